@@ -1,0 +1,1 @@
+"""The types that hooks and stages exchange. None of them loads NumPy or torch."""

@@ -1,0 +1,53 @@
+"""The errors that vpack raises. Each message gives the cause and the remedy, and is complete as it stands."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+
+
+class VpackError(Exception):
+    """The base of every error that vpack raises on purpose."""
+
+    exit_status = 2
+
+
+class InputError(VpackError):
+    """A file, setting or text that vpack cannot use."""
+
+
+class PackageError(InputError):
+    """A Core ML package that is malformed, or that the runtime cannot run."""
+
+
+class RunError(InputError):
+    """A call that a package's signature or the definition of one of its operations does not allow."""
+
+
+class UnscorableError(InputError):
+    """A context and pool that have no scores. `reason` is a stable word for programs to match."""
+
+    def __init__(self, message: str, reason: str = "unscorable") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class PluginError(VpackError):
+    """A plugin that cannot be loaded, or whose answer breaks a hook's contract."""
+
+
+class CheckError(VpackError):
+    """A gate or check that ran and failed. `report` is where its report was kept, if it has one."""
+
+    exit_status = 1
+
+    def __init__(self, message: str, report: Path | None = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The remedy for a word that is not among `choices`: the nearest one, or else all of them."""
+    known = list(choices)
+    if nearest := get_close_matches(word.lower(), known, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    return f"choose from {', '.join(known)}" if known else "there is none to choose from"
