@@ -1,0 +1,49 @@
+"""A compressed matrix, as the compressor hands it to the package writer."""
+
+from dataclasses import dataclass
+
+from vpack.contracts.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """Weight = scale × (value − offset), where a value is a code or the palette's entry for it.
+
+    Scales, offsets and palettes each cover a block of the matrix: their first two sizes divide its shape.
+    """
+
+    codes: Array
+    """[rows, columns], one code a byte: int8 values, or uint8 indices where there is a palette."""
+    bits: int
+    scales: Array | None = None
+    """float32 [row blocks, column blocks]."""
+    offsets: Array | None = None
+    """int8, in the range of the codes and the shape of the scales. Not for palettes."""
+    palette: Array | None = None
+    """float32 [row blocks, column blocks, 2**bits]."""
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of the data as stored, without the headers and padding of the weight file."""
+        packed = (part for part in (self.codes, self.offsets) if part is not None)
+        floats = (part for part in (self.scales, self.palette) if part is not None)
+        return sum(-(-part.size * self.bits // 8) for part in packed) + sum(part.nbytes for part in floats)
+
+    def decode(self) -> Array:
+        """The FP32 matrix that Core ML's definitions give for this data."""
+        import numpy as np
+
+        def blocks(matrix: Array, table: Array) -> Array:
+            rows, columns = matrix.shape
+            return matrix.reshape(table.shape[0], rows // table.shape[0], -1, columns // table.shape[1])
+
+        if self.palette is None:
+            values = self.codes.astype(np.float32)
+        else:
+            row, _, column, _ = np.ogrid[: self.palette.shape[0], :1, : self.palette.shape[1], :1]
+            values = self.palette[row, column, blocks(self.codes, self.palette)].reshape(self.codes.shape)
+        if self.offsets is not None:
+            blocks(values, self.offsets)[...] -= self.offsets[:, None, :, None]
+        if self.scales is not None:
+            blocks(values, self.scales)[...] *= self.scales[:, None, :, None]
+        return values

@@ -1,0 +1,129 @@
+"""The settings of vpack's one decoder, and the tensors that they call for."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from vpack.errors import InputError
+
+# Far above any model that fits a phone; checked before anything is allocated.
+SIZE_LIMITS = {
+    "vocab_size": 1 << 20,
+    "context_length": 1 << 24,
+    "d_model": 1 << 15,
+    "n_layers": 256,
+    "n_heads": 512,
+    "n_kv_heads": 512,
+    "head_dim": 1024,
+    "d_ff": 1 << 17,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rotary:
+    """Rotary positions, on the two halves of each head. The last three settings belong to `llama3`."""
+
+    theta: float = 10000.0
+    scaling: Literal["none", "linear", "llama3"] = "none"
+    factor: float = 1.0
+    low_freq_factor: float = 1.0
+    high_freq_factor: float = 4.0
+    original_length: int = 8192
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig:
+    """A pre-norm causal decoder. The defaults give RMSNorm, SwiGLU, learned positions and a tied head."""
+
+    vocab_size: int
+    context_length: int
+    d_model: int
+    n_layers: int
+    n_heads: int
+    n_kv_heads: int
+    head_dim: int
+    d_ff: int
+    norm: Literal["rmsnorm", "layernorm"] = "rmsnorm"
+    norm_eps: float = 1e-5
+    activation: Literal["silu", "gelu", "gelu_tanh", "relu"] = "silu"
+    gated_ffn: bool = True
+    fused_qkv: bool = True
+    qkv_bias: bool = False
+    projection_bias: bool = False
+    ffn_bias: bool = False
+    qk_norm: bool = False
+    tie_embeddings: bool = True
+    rotary: Rotary | None = None
+    """None means a learned position table."""
+    windows: tuple[int | None, ...] = ()
+    """For each layer, how many positions a token sees, itself included. None, or no entries, means all."""
+
+    def __post_init__(self) -> None:
+        for name, limit in SIZE_LIMITS.items():
+            value = getattr(self, name)
+            _require(type(value) is int, f"{name} is {value!r}; it must be a whole number")
+            _require(1 <= value <= limit, f"{name} is {value:,}; it must be from 1 to {limit:,}")
+        _require(
+            self.n_heads % self.n_kv_heads == 0,
+            f"n_heads is {self.n_heads}; it must be a multiple of n_kv_heads, {self.n_kv_heads}",
+        )
+        _require(0 < self.norm_eps < 1, f"norm_eps is {self.norm_eps}; it must be between 0 and 1")
+        _require(
+            len(self.windows) in (0, self.n_layers),
+            f"windows has {len(self.windows)} entries; it needs one for each of {self.n_layers} layers",
+        )
+        _require(all(size is None or size >= 1 for size in self.windows), "a window must be 1 or more")
+        if self.rotary:
+            _require(self.head_dim % 2 == 0, f"head_dim is {self.head_dim}; rotary positions need it even")
+            _require(self.rotary.theta > 0, f"rotary.theta is {self.rotary.theta}; it must be above 0")
+            _require(self.rotary.factor > 0, f"rotary.factor is {self.rotary.factor}; it must be above 0")
+
+    def window(self, layer: int) -> int | None:
+        """The layer's sliding window, or None where it has none or the context is too short to fill it."""
+        size = self.windows[layer] if self.windows else None
+        return size if size is not None and size < self.context_length else None
+
+    def cache_shape(self, slots: int, rows: int = 1) -> tuple[int, int, int, int, int]:
+        """The shape of a key or value cache: [layers, rows, key/value heads, slots, head width]."""
+        return (self.n_layers, rows, self.n_kv_heads, slots, self.head_dim)
+
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The name and shape of every tensor that the decoder needs. A tied head has no tensor."""
+        shapes: dict[str, tuple[int, ...]] = {}
+
+        def add(name: str, shape: tuple[int, ...], bias: bool = False) -> None:
+            shapes[f"{name}.weight"] = shape
+            if bias:
+                shapes[f"{name}.bias"] = shape[:1]
+
+        width, norm_bias = self.d_model, self.norm == "layernorm"
+        queries, keys = self.n_heads * self.head_dim, self.n_kv_heads * self.head_dim
+        add("token_embedding", (self.vocab_size, width))
+        if not self.rotary:
+            add("position_embedding", (self.context_length, width))
+        for layer in range(self.n_layers):
+            at = f"blocks.{layer}"
+            add(f"{at}.attention_norm", (width,), norm_bias)
+            fused, apart = {"qkv": queries + 2 * keys}, {"query": queries, "key": keys, "value": keys}
+            for part, rows in (fused if self.fused_qkv else apart).items():
+                add(f"{at}.attention.{part}", (rows, width), self.qkv_bias)
+            for part in ("query_norm", "key_norm") if self.qk_norm else ():
+                add(f"{at}.attention.{part}", (self.head_dim,), norm_bias)
+            add(f"{at}.attention.projection", (width, queries), self.projection_bias)
+            add(f"{at}.ffn_norm", (width,), norm_bias)
+            for part in ("gate", "up") if self.gated_ffn else ("up",):
+                add(f"{at}.ffn.{part}", (self.d_ff, width), self.ffn_bias)
+            add(f"{at}.ffn.down", (width, self.d_ff), self.ffn_bias)
+        add("final_norm", (width,), norm_bias)
+        if not self.tie_embeddings:
+            add("lm_head", (self.vocab_size, width))
+        return shapes
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(math.prod(shape) for shape in self.weight_shapes().values())
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise InputError(message)

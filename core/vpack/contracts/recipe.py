@@ -1,0 +1,96 @@
+"""Recipes: how weights are stored, and how their values are chosen."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from vpack.errors import InputError, suggest
+
+DEFAULT_RECIPE = "int8-b32"
+CALIBRATED_SUFFIX = "-gptq"
+COMMON_RECIPES = ("fp32", "int8-b32", "int8-channel", "int4-b32", "int4-channel", "pal6-channel", "pal4-b64")
+MIN_ELEMENTS = 2048
+"""Only tensors with more elements than this are compressed."""
+
+_FORMAT = re.compile(r"(?P<kind>int(?=[48]-)|pal(?=[46]))(?P<bits>\d)(?:-(?P<group>channel|b[1-9]\d{0,4}))?")
+
+
+@dataclass(frozen=True)
+class Format:
+    """How one tensor is stored: as floats, as scaled integers, or as indices into a palette."""
+
+    kind: Literal["fp", "int", "pal"]
+    bits: int
+    group: int | Literal["channel"] | None = None
+    """What shares a scale: a block of this many weights along a row, or a whole row. None is no scales."""
+
+    @classmethod
+    def parse(cls, text: str) -> Format:
+        name = text.strip().lower()
+        if name == "fp32":
+            return FP32
+        if not (match := _FORMAT.fullmatch(name)):
+            raise InputError(f"unknown recipe {text!r}; {suggest(name, (*COMMON_RECIPES, 'auto'))}")
+        kind: Literal["int", "pal"] = "int" if match["kind"] == "int" else "pal"
+        if (group := match["group"]) in (None, "channel"):
+            return cls(kind, int(match["bits"]), "channel" if group else None)
+        return cls(kind, int(match["bits"]), int(group[1:]))
+
+    def __str__(self) -> str:
+        group = {None: "", "channel": "-channel"}.get(self.group, f"-b{self.group}")  # type: ignore[arg-type]
+        return f"{self.kind}{self.bits}{group}"
+
+
+FP32 = Format("fp", 32)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A format for every selected tensor, except those that an override names."""
+
+    format: Format | None
+    """None is `auto`: each tensor gets the format that best spends a size budget."""
+    calibrated: bool = False
+    """Whether values are chosen to keep the model's output on calibration text, or plainly rounded."""
+    overrides: tuple[tuple[str, Format], ...] = ()
+    """Shell-style patterns of tensor names; the first that matches decides."""
+
+    @classmethod
+    def parse(cls, text: str) -> Recipe:
+        name = text.strip().lower()
+        if name == "auto":
+            return cls(None, calibrated=True)
+        stored = Format.parse(name.removesuffix(CALIBRATED_SUFFIX))
+        return cls(stored, calibrated=name.endswith(CALIBRATED_SUFFIX) and stored != FP32)
+
+    def override(self, tensor: str) -> Format | None:
+        return next((stored for pattern, stored in self.overrides if fnmatchcase(tensor, pattern)), None)
+
+    @property
+    def formats(self) -> set[Format | None]:
+        return {self.format, *(stored for _, stored in self.overrides)}
+
+    @property
+    def is_lossless(self) -> bool:
+        return self.formats == {FP32}
+
+    @property
+    def has_8_bits_or_more(self) -> bool:
+        return all(stored is not None and stored.bits >= 8 for stored in self.formats)
+
+    @property
+    def name(self) -> str:
+        """As in `model_version`: `int8-b32`, `int4-b32-gptq`, `auto`; `-mixed` where overrides differ."""
+        if self.format is None:
+            return "auto"
+        mixed = "-mixed" if len(self.formats) > 1 else ""
+        return f"{self.format}{mixed}{CALIBRATED_SUFFIX if self.calibrated else ''}"
+
+    @property
+    def label(self) -> str:
+        """As in file names: FP32, INT8, INT4, PAL4, PAL6, or MIXED where tensors differ in kind or bits."""
+        labels = {f"{stored.kind}{stored.bits}".upper() if stored else "MIXED" for stored in self.formats}
+        return labels.pop() if len(labels) == 1 else "MIXED"

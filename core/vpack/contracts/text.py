@@ -1,0 +1,71 @@
+"""A language's side of a build: its tokenizer, its text rules and its texts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol, runtime_checkable
+
+
+@dataclass(frozen=True)
+class SpecialIds:
+    """`bos` is the token that the model expects before any text; None where it expects none."""
+
+    pad: int | None = None
+    unk: int | None = None
+    bos: int | None = None
+    eos: int | None = None
+
+
+@runtime_checkable
+class Tokenizer(Protocol):
+    """Text to token ids and back. SentencePiece and tokenizer.json both stand behind it."""
+
+    @property
+    def files(self) -> Mapping[str, bytes]:
+        """The files that an app needs, by their usual names. The first one defines the tokens."""
+
+    @property
+    def vocab_size(self) -> int: ...
+
+    @property
+    def special(self) -> SpecialIds: ...
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of the text alone: no BOS or EOS is added, and no control token is read out of it."""
+
+    def decode(self, ids: Sequence[int]) -> str: ...
+
+    def piece(self, token: int) -> str: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextRules:
+    """How a language is scored and generated. A release stores them, so it runs without its plugin."""
+
+    sentence_ends: str = ".!?"
+    separators: str = ","
+    """Marks that do not count as text at the start of a suggested phrase."""
+    forbidden_ids: tuple[int, ...] = ()
+    """Tokens that generation never picks."""
+    context_must_round_trip: bool = False
+    sum_dtype: Literal["float32", "float64"] = "float64"
+    """The precision in which a candidate's log-probabilities are added up."""
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Candidates that compete to follow one context."""
+
+    context: str
+    candidates: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FixtureTexts:
+    """The texts from which a build makes its gates' inputs and the app's fixtures."""
+
+    tokenization: tuple[str, ...]
+    scoring: tuple[Pool, ...]
+    prompts: tuple[str, ...]
+    """Beginnings of sentences, for generation."""
+    quality: tuple[str, ...]
+    """Passages on which the loss of compression is measured. Never used for calibration."""

@@ -1,0 +1,47 @@
+"""JSON values into typed records, with errors that name the file and the key."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from vpack.errors import InputError
+
+Record = TypeVar("Record")
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    # Inside a tuple, a plain dataclass takes this config. A dropped key could change the arithmetic.
+    return TypeAdapter(tuple[kind], config=ConfigDict(extra="forbid", allow_inf_nan=False))
+
+
+def parse_record(kind: type[Record], value: Any, origin: Path | str) -> Record:
+    """`value` as a dataclass of the given kind. Unknown keys are refused."""
+    try:
+        record: Record = _adapter(kind).validate_python((value,))[0]
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"][1:])) or "the top level"
+        cause = {"missing": "is missing", "unexpected_keyword_argument": "is not a known key"}.get(
+            first["type"], f"is wrong ({first['msg'].lower()})"
+        )
+        raise InputError(f"{origin}: {key} {cause}; correct it, or restore the file") from None
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
+    return record
+
+
+def require_format(document: Mapping[str, Any], name: str, newest: int, origin: Path) -> None:
+    """Refuse a document that is not in vpack's format of this name, or in a version from the future."""
+    if document.get("format") != name:
+        raise InputError(f"{origin}: its format is {document.get('format')!r}, not {name!r}; check the path")
+    version = document.get("format_version")
+    if type(version) is not int or version < 1:
+        raise InputError(f"{origin}: format_version is {version!r}, not a version; restore the file")
+    if version > newest:
+        raise InputError(
+            f"{origin}: format version {version} is newer than this vpack reads (up to {newest}); upgrade vpack"
+        )

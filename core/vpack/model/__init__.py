@@ -1,0 +1,1 @@
+"""One decoder for every family, with its attention written once."""

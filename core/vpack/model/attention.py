@@ -1,0 +1,65 @@
+"""Attention, written once for every graph, from operations that Core ML runs correctly."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from vpack.contracts.model import ModelConfig, Rotary
+from vpack.model.views import Segment
+
+# Selected, not added, so no finite value in a hidden slot can get through; finfo.min turns into NaN.
+MASKED_SCORE = -1e9
+
+
+def visibility(positions: Tensor, key_positions: Tensor, window: int | None, grouped: bool) -> Tensor:
+    """Which keys each token sees, in a shape that broadcasts over the heads."""
+    own = positions[:, :, None]
+    visible = own >= key_positions
+    if window is not None:
+        visible = torch.logical_and(visible, key_positions > own - window)
+    return visible[:, None, None] if grouped else visible[:, None]
+
+
+def attend(query: Tensor, segments: Sequence[Segment], visible: Sequence[Tensor]) -> Tensor:
+    """Mix the values for queries [B, H, T, E], or [B, H, G, T, E] where G heads share each key head."""
+    if query.dim() == 5:
+        segments = [Segment(keys[:, :, None], values[:, :, None]) for keys, values in segments]
+    scores = [
+        torch.where(seen, query @ segment.keys.transpose(-1, -2), MASKED_SCORE)
+        for segment, seen in zip(segments, visible, strict=True)
+    ]
+    if len(segments) == 1:
+        return scores[0].softmax(-1) @ segments[0].values
+    # One softmax over all segments, without joining them: a shared prefix would be copied for each row.
+    peak = functools.reduce(torch.maximum, (part.amax(-1, keepdim=True) for part in scores))
+    weights = [(part - peak).exp() for part in scores]
+    mixed = (part @ segment.values for part, segment in zip(weights, segments, strict=True))
+    total = functools.reduce(torch.add, (part.sum(-1, keepdim=True) for part in weights))
+    return functools.reduce(torch.add, mixed) / total
+
+
+def rotary_tables(config: ModelConfig, rotary: Rotary) -> tuple[Tensor, Tensor]:
+    """For each position, the cosines and signed sines [context, E] that `rotate` multiplies by."""
+    # Angles are rounded to FP32 at each step, as in training. Their powers and sines come from the C
+    # library in FP64, so the tables do not depend on the processor's vector instructions.
+    exponents = torch.arange(0, config.head_dim, 2).float() / config.head_dim
+    speeds = 1.0 / torch.tensor([rotary.theta**exponent for exponent in exponents.tolist()])
+    if rotary.scaling == "linear":
+        speeds = speeds / rotary.factor
+    elif rotary.scaling == "llama3":
+        turns = rotary.original_length / (2 * math.pi / speeds)
+        kept = ((turns - rotary.low_freq_factor) / (rotary.high_freq_factor - rotary.low_freq_factor)).clamp(
+            0, 1
+        )
+        speeds = (1 - kept) * speeds / rotary.factor + kept * speeds
+    angles = (torch.arange(config.context_length).float()[:, None] * speeds).tolist()
+    cos, sin = (torch.tensor([list(map(wave, row)) for row in angles]) for wave in (math.cos, math.sin))
+    return torch.cat([cos, cos], dim=1), torch.cat([-sin, sin], dim=1)
+
+
+def rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    first, second = heads.chunk(2, dim=-1)
+    return heads * cos + torch.cat([second, first], dim=-1) * sin

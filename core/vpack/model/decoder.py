@@ -1,0 +1,209 @@
+"""The decoder. Its parameters have the names of `ModelConfig.weight_shapes`."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from vpack.contracts.arrays import Array, Weights
+from vpack.contracts.model import ModelConfig
+from vpack.model.attention import attend, rotary_tables, rotate, visibility
+from vpack.model.views import Causal, Segment, View
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "silu": functional.silu,
+    "gelu": functional.gelu,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+    "relu": functional.relu,
+}
+
+
+@dataclass(frozen=True)
+class Pass:
+    """What the layers of one forward pass share."""
+
+    view: View
+    rows: int | Tensor
+    """The batch size: a traced value where it is flexible."""
+    visible: dict[int | None, Sequence[Tensor]]
+    """For each window size, a mask for each of the view's segments."""
+    rotation: tuple[Tensor, Tensor] | None
+
+
+def _empty(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape, device="meta"))
+
+
+class Table(nn.Module):
+    def __init__(self, rows: int, width: int) -> None:
+        super().__init__()
+        self.weight = _empty(rows, width)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return functional.embedding(ids, self.weight)
+
+
+class Linear(nn.Module):
+    """Like nn.Linear, but with no time spent on initial values that loading would replace."""
+
+    def __init__(self, inputs: int, outputs: int, bias: bool) -> None:
+        super().__init__()
+        self.weight = _empty(outputs, inputs)
+        self.bias = _empty(outputs) if bias else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.linear(x, self.weight, self.bias)
+
+
+class Norm(nn.Module):
+    def __init__(self, config: ModelConfig, width: int) -> None:
+        super().__init__()
+        self.eps, self.width = config.norm_eps, width
+        self.weight = _empty(width)
+        self.bias = _empty(width) if config.norm == "layernorm" else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.bias is not None:
+            return functional.layer_norm(x, (self.width,), self.weight, self.bias, self.eps)
+        # From primitives: coremltools' lowering of rms_norm inflates epsilon.
+        return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + self.eps) * self.weight
+
+
+class Attention(nn.Module):
+    def __init__(self, config: ModelConfig, layer: int) -> None:
+        super().__init__()
+        self.config, self.layer = config, layer
+        queries, keys = config.n_heads * config.head_dim, config.n_kv_heads * config.head_dim
+        if config.fused_qkv:
+            self.qkv = Linear(config.d_model, queries + 2 * keys, config.qkv_bias)
+        else:
+            self.query, self.key, self.value = (
+                Linear(config.d_model, outputs, config.qkv_bias) for outputs in (queries, keys, keys)
+            )
+        if config.qk_norm:
+            self.query_norm, self.key_norm = Norm(config, config.head_dim), Norm(config, config.head_dim)
+        self.projection = Linear(queries, config.d_model, config.projection_bias)
+
+    def forward(self, x: Tensor, shared: Pass) -> Tensor:
+        config = self.config
+        query, key, value = self._heads(x, shared.rows)
+        if config.qk_norm:
+            query, key = self.query_norm(query), self.key_norm(key)
+        if shared.rotation:
+            query, key = rotate(query, *shared.rotation), rotate(key, *shared.rotation)
+        query = query * config.head_dim**-0.5
+        segments = shared.view.segments(self.layer, Segment(key, value))
+        visible = shared.visible[config.window(self.layer)]
+        if (group := config.n_heads // config.n_kv_heads) == 1:
+            mixed = attend(query, segments, visible).transpose(1, 2)
+        else:
+            query = query.reshape(shared.rows, config.n_kv_heads, group, -1, config.head_dim)  # type: ignore[call-overload]
+            mixed = attend(query, segments, visible).permute(0, 3, 1, 2, 4)
+        output: Tensor = self.projection(mixed.reshape(shared.rows, -1, config.n_heads * config.head_dim))  # type: ignore[call-overload]
+        return output
+
+    def _heads(self, x: Tensor, rows: int | Tensor) -> Sequence[Tensor]:
+        """Queries, keys and values, each [B, heads, T, E]."""
+        counts = [self.config.n_heads, self.config.n_kv_heads, self.config.n_kv_heads]
+
+        def heads(projection: Linear, count: int) -> Tensor:
+            split: Tensor = projection(x).reshape(rows, -1, count, self.config.head_dim)
+            return split.transpose(1, 2)
+
+        if self.config.fused_qkv:
+            return torch.split(heads(self.qkv, sum(counts)), counts, dim=1)
+        return list(map(heads, (self.query, self.key, self.value), counts))
+
+
+class FeedForward(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.activation = ACTIVATIONS[config.activation]
+        self.gate = Linear(config.d_model, config.d_ff, config.ffn_bias) if config.gated_ffn else None
+        self.up = Linear(config.d_model, config.d_ff, config.ffn_bias)
+        self.down = Linear(config.d_ff, config.d_model, config.ffn_bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        inner = (
+            self.activation(self.up(x)) if self.gate is None else self.activation(self.gate(x)) * self.up(x)
+        )
+        output: Tensor = self.down(inner)
+        return output
+
+
+class Block(nn.Module):
+    def __init__(self, config: ModelConfig, layer: int) -> None:
+        super().__init__()
+        self.attention_norm, self.attention = Norm(config, config.d_model), Attention(config, layer)
+        self.ffn_norm, self.ffn = Norm(config, config.d_model), FeedForward(config)
+
+    def forward(self, x: Tensor, shared: Pass) -> Tensor:
+        x = x + self.attention(self.attention_norm(x), shared)
+        return torch.add(x, self.ffn(self.ffn_norm(x)))
+
+
+class Decoder(nn.Module):
+    """A decoder on the given weights. It shares their memory, and leaves gradients off."""
+
+    def __init__(self, config: ModelConfig, weights: Weights) -> None:
+        super().__init__()
+        self.config = config
+        self.token_embedding = Table(config.vocab_size, config.d_model)
+        if config.rotary:
+            cos, sin = rotary_tables(config, config.rotary)
+            self.cos, self.sin = nn.Buffer(cos, persistent=False), nn.Buffer(sin, persistent=False)
+        else:
+            self.position_embedding = Table(config.context_length, config.d_model)
+        self.blocks = nn.ModuleList(Block(config, layer) for layer in range(config.n_layers))
+        self.final_norm = Norm(config, config.d_model)
+        if not config.tie_embeddings:
+            self.lm_head = Table(config.vocab_size, config.d_model)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            self.load_state_dict(
+                {name: torch.from_numpy(array) for name, array in weights.items()}, assign=True
+            )
+        self.requires_grad_(False).eval()
+
+    @property
+    def head(self) -> Table:
+        return self.token_embedding if self.config.tie_embeddings else self.lm_head
+
+    def begin(self, ids: Tensor, positions: Tensor, view: View, rows: int | Tensor) -> tuple[Tensor, Pass]:
+        """The first block's input for ids [B, T] at positions [B or 1, T], and what the blocks share."""
+        config, x, rotation = self.config, self.token_embedding(ids), None
+        if config.rotary:
+            cos, sin = (functional.embedding(positions, table)[:, None] for table in (self.cos, self.sin))
+            rotation = (cos, sin)
+        else:
+            x = x + self.position_embedding(positions)
+        grouped = config.n_heads > config.n_kv_heads
+        visible: dict[int | None, Sequence[Tensor]] = {
+            window: [visibility(positions, keys, window, grouped) for keys in view.key_positions]
+            for window in dict.fromkeys(map(config.window, range(config.n_layers)))
+        }
+        return x, Pass(view, rows, visible, rotation)
+
+    def states(self, ids: Tensor, positions: Tensor, view: View, rows: int | Tensor = 1) -> Tensor:
+        """The last block's output [B, T, D]."""
+        x, shared = self.begin(ids, positions, view, rows)
+        for block in self.blocks:
+            x = block(x, shared)
+        return x
+
+    def logits(self, states: Tensor) -> Tensor:
+        return functional.linear(self.final_norm(states), self.head.weight)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        """The plain forward pass: ids [B, T] to logits [B, T, V]."""
+        positions = torch.arange(ids.shape[1])[None]
+        return self.logits(self.states(ids, positions, Causal(positions), ids.shape[0]))
+
+    def sequence_logits(self, ids: Sequence[int]) -> Array:
+        """The plain forward pass of one sequence, as a `Forward`."""
+        with torch.inference_mode():
+            return self.forward(torch.tensor([list(ids)]))[0].numpy()

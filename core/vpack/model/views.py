@@ -1,0 +1,130 @@
+"""Which keys a token sees, and where its own go: all that differs between the graphs.
+
+Every key has an absolute position, and a token sees the keys at or before its own (and inside the layer's
+window). A view hides a key by giving it the position HIDDEN, which is after every token.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+HIDDEN = 1 << 20
+
+
+class Segment(NamedTuple):
+    """Keys and values [B, H, S, E] that are stored together. One that all rows share has B = 1."""
+
+    keys: Tensor
+    values: Tensor
+
+
+class View(Protocol):
+    key_positions: Sequence[Tensor]
+    """For each segment, the positions of its keys, in a shape that broadcasts to [B, T, S]."""
+
+    def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
+        """Take in a layer's new keys and values, and give all that its tokens may look at."""
+
+
+def _slots(cache: Tensor) -> Tensor:
+    return torch.arange(cache.shape[3], dtype=torch.int32)
+
+
+def _joined(cache: Segment, layer: int, new: Segment) -> Segment:
+    return Segment(*(torch.cat([old[layer], part], dim=2) for old, part in zip(cache, new, strict=True)))
+
+
+def _stacked(layers: Sequence[Segment]) -> Segment:
+    return Segment(*(torch.stack(parts) for parts in zip(*layers, strict=True)))
+
+
+class Causal:
+    """No cache: the tokens see each other."""
+
+    def __init__(self, positions: Tensor) -> None:
+        self.key_positions: Sequence[Tensor] = [positions[:, None]]
+
+    def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
+        return [new]
+
+
+class StaticCache:
+    """One slot for each position. New keys replace their slots; later slots are hidden by being later."""
+
+    def __init__(self, cache: Segment, slots: int, start: Tensor, count: int | Tensor) -> None:
+        slot = torch.arange(slots, dtype=torch.int32)
+        offset = torch.where(slot >= start, slot - start, HIDDEN)
+        # For each slot, where its content is in the old cache followed by the new keys.
+        self._sources = torch.where(offset >= count, slot, offset + slots)
+        self._cache = cache
+        self._layers: list[Segment] = []
+        self.key_positions: Sequence[Tensor] = [slot[None, None]]
+
+    def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
+        joined = _joined(self._cache, layer, new)
+        self._layers.append(Segment(*(part.index_select(2, self._sources) for part in joined)))
+        return self._layers[-1:]
+
+    def updated(self) -> Segment:
+        """The whole caches [L, 1, H, S, E] with the new keys and values in them."""
+        return _stacked(self._layers)
+
+
+class _AfterPrefix:
+    """The common part of the views that follow a cached prefix and hand back only what is new."""
+
+    def __init__(self, prefix: Segment, prefix_length: Tensor) -> None:
+        slot = _slots(prefix.keys)
+        self._prefix = prefix
+        self._layers: list[Segment] = []
+        self.key_positions: Sequence[Tensor] = [torch.where(slot >= prefix_length, HIDDEN, slot)[None, None]]
+
+    def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
+        self._layers.append(new)
+        return [Segment(self._prefix.keys[layer], self._prefix.values[layer]), self._own(layer, new)]
+
+    def _own(self, layer: int, new: Segment) -> Segment:
+        return new
+
+    def added(self) -> Segment:
+        """The new keys and values [L, B, H, T, E]."""
+        return _stacked(self._layers)
+
+
+class Branches(_AfterPrefix):
+    """Rows that continue one shared prefix, which is never copied for them."""
+
+    def __init__(self, prefix: Segment, prefix_length: Tensor, positions: Tensor) -> None:
+        super().__init__(prefix, prefix_length)
+        self.key_positions = [*self.key_positions, positions[:, None]]
+
+
+class GrowingCache(_AfterPrefix):
+    """Branches that each bring a cache of their own, filled to `lengths` [B, 1] and padded after that."""
+
+    def __init__(
+        self, prefix: Segment, prefix_length: Tensor, cache: Segment, lengths: Tensor, positions: Tensor
+    ) -> None:
+        super().__init__(prefix, prefix_length)
+        slot = _slots(cache.keys)[None]
+        cached = torch.where(slot >= lengths, HIDDEN, slot + prefix_length)
+        self._cache = cache
+        self.key_positions = [*self.key_positions, torch.cat([cached, positions], dim=1)[:, None]]
+
+    def _own(self, layer: int, new: Segment) -> Segment:
+        return _joined(self._cache, layer, new)
+
+
+class Trie(_AfterPrefix):
+    """Nodes in depth-first order: node i sees node j when j <= i < subtree_end[j]."""
+
+    def __init__(
+        self, prefix: Segment, prefix_length: Tensor, positions: Tensor, subtree_end: Tensor
+    ) -> None:
+        super().__init__(prefix, prefix_length)
+        node = torch.arange(positions.shape[1], dtype=torch.int32)
+        i, j = node[:, None], node[None]
+        is_ancestor = torch.where(i >= j, subtree_end, 0) > i
+        self.key_positions = [*self.key_positions, torch.where(is_ancestor, positions, HIDDEN)[None]]

@@ -1,0 +1,1 @@
+"""Hook specs, discovery, the default answers, and the `Language` facade that checks every answer."""

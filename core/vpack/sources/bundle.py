@@ -1,0 +1,118 @@
+"""vpack's own bundle: a folder with the weights, the config, the tokenizer and a hashed manifest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from vpack.contracts.arrays import Array
+from vpack.contracts.bundle import Bundle, Compared, Provenance
+from vpack.contracts.model import ModelConfig
+from vpack.contracts.text import TextRules, Tokenizer
+from vpack.errors import InputError
+from vpack.files.folders import MANIFEST, staged_folder
+from vpack.files.hashes import FileRecord, folder_problems, hash_file, inventory, sha256_folder
+from vpack.files.records import parse_record, require_format
+from vpack.files.text import json_bytes, read_json
+from vpack.sources.weights import decoder_weights, require_memory, require_vocabulary
+from vpack.tokenizer import load_tokenizer
+
+FORMAT, VERSION = "vpack_bundle", 1
+WEIGHTS, CONFIG = "weights.safetensors", "config.json"
+
+
+@dataclass(frozen=True)
+class _Manifest:
+    format: str
+    format_version: int
+    provenance: Provenance
+    text_rules: TextRules
+    compared: Compared
+    padded_vocabulary: bool
+    files: Mapping[str, FileRecord]
+
+
+def check_folder(folder: Path, listed: Any) -> dict[Path, FileRecord]:
+    """Check a folder against the `files` of its manifest.json; give the record of each file and the manifest.
+
+    `listed` maps each path to its `bytes` and `sha256`. Stray system files are passed over.
+    """
+    records = parse_record(dict[str, FileRecord], listed, f"{folder / MANIFEST}, under 'files'")
+    if problems := folder_problems(folder, records, unlisted=(MANIFEST,)):
+        raise InputError(problems[0])
+    return {folder / MANIFEST: hash_file(folder / MANIFEST)} | {
+        folder / name: records[name] for name in records
+    }
+
+
+def read_bundle(folder: Path) -> Bundle:
+    """Load a folder that `write_bundle` or `vpack export` wrote."""
+    document = read_json(folder / MANIFEST)
+    require_format(document, FORMAT, VERSION, folder / MANIFEST)
+    manifest = parse_record(_Manifest, document, folder / MANIFEST)
+    files = check_folder(folder, document["files"])
+    config = parse_record(ModelConfig, read_json(folder / CONFIG), folder / CONFIG)
+    require_memory(config, folder / CONFIG)
+    tokenizer = load_tokenizer(folder)
+    require_vocabulary(tokenizer, config, folder / next(iter(tokenizer.files)), manifest.padded_vocabulary)
+    try:
+        state = load_file(folder / WEIGHTS)
+    except (SafetensorError, OSError, TypeError) as error:
+        raise InputError(f"{folder / WEIGHTS}: cannot be read ({error}); export the bundle again") from None
+    return Bundle(
+        config=config,
+        weights=decoder_weights(state, config, folder / WEIGHTS),
+        tokenizer=tokenizer,
+        provenance=manifest.provenance,
+        sha256=files[folder / MANIFEST].sha256,
+        files=files,
+        rules=manifest.text_rules,
+        compared=manifest.compared,
+    )
+
+
+def write_bundle(
+    output: Path | str,
+    state_dict: Mapping[str, Any],
+    config: ModelConfig,
+    tokenizer: Tokenizer | Path | str,
+    *,
+    provenance: Provenance | None = None,
+    rules: TextRules | None = None,
+    compared: Compared = "logits",
+    padded_vocabulary: bool = False,
+    force: bool = False,
+) -> Path:
+    """Write a model as a bundle that `vpack build --source` takes, and return its folder.
+
+    `state_dict` holds torch tensors or arrays under the names of `config.weight_shapes()`. A provenance with
+    an empty `sha256` is given the hash of the files written here.
+    """
+    keep = [Path(tokenizer)] if isinstance(tokenizer, Path | str) else []
+    if isinstance(tokenizer, Path | str):
+        tokenizer = load_tokenizer(Path(tokenizer))
+    require_vocabulary(tokenizer, config, "write_bundle", padded_vocabulary)
+    weights = decoder_weights(state_dict, config, "the state dict")
+    origin = provenance or Provenance(architecture="vpack_decoder", version="model", sha256="")
+    with staged_folder(Path(output), force, keep) as stage:
+        contents = {WEIGHTS: save({name: _narrowest(array) for name, array in weights.items()})}
+        for name, content in (contents | {CONFIG: json_bytes(config), **tokenizer.files}).items():
+            (stage.folder / name).write_bytes(content)
+        origin = replace(origin, sha256=origin.sha256 or sha256_folder(stage.folder))
+        files = inventory(stage.folder)
+        manifest = _Manifest(
+            FORMAT, VERSION, origin, rules or TextRules(), compared, padded_vocabulary, files
+        )
+        (stage.folder / MANIFEST).write_bytes(json_bytes(manifest))
+    return Path(output)
+
+
+def _narrowest(array: Array) -> Array:
+    """FP16 where that loses nothing, as for a model that was saved in half precision."""
+    with np.errstate(over="ignore"):
+        half = array.astype(np.float16)
+    return half if np.array_equal(half, array) else array

@@ -1,0 +1,98 @@
+"""Weights from any reader, checked against their config and widened to FP32."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from vpack.contracts.arrays import Array
+from vpack.contracts.model import ModelConfig
+from vpack.contracts.text import Tokenizer
+from vpack.errors import InputError
+
+EMBEDDING, HEAD = "token_embedding.weight", "lm_head.weight"
+
+# The peak of a build, from benchmarks/scaling.py: this many times the FP32 weights, and the libraries.
+PEAK_PER_WEIGHT_BYTE = 5
+PEAK_OF_LIBRARIES = 700_000_000
+
+
+def require_memory(config: ModelConfig, origin: Path | str) -> None:
+    """Refuse a model that this machine cannot build, before any of it is allocated."""
+    needed = PEAK_OF_LIBRARIES + PEAK_PER_WEIGHT_BYTE * 4 * config.parameter_count
+    if needed > (total := _memory_limit()):
+        raise InputError(
+            f"{origin}: a model of {config.parameter_count:,} parameters needs about {needed / 1e9:,.1f} GB of "
+            f"memory to build, and this machine has {total / 1e9:,.1f} GB; check the sizes, or use a larger machine"
+        )
+
+
+def _memory_limit() -> int:
+    """The machine's memory, or the container's share of it."""
+    limits = [psutil.virtual_memory().total]
+    for path in map(Path, ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")):
+        if path.is_file() and (limit := path.read_text().strip()).isdigit():
+            limits.append(int(limit))
+    return int(min(limits))
+
+
+def decoder_weights(state: Mapping[str, Any], config: ModelConfig, origin: Path | str) -> dict[str, Array]:
+    """Exactly the config's tensors from a state dict of torch tensors or arrays, as finite FP32 arrays.
+
+    A tied head may be in the state dict; it must then equal the embedding, and is dropped.
+    """
+    shapes = config.weight_shapes()
+    for name, shape in shapes.items():
+        if name not in state:
+            raise InputError(
+                f"{origin}: has no tensor {name}, which the config calls for; use the config it was trained with"
+            )
+        if (actual := tuple(getattr(state[name], "shape", ()))) != shape:
+            raise InputError(
+                f"{origin}: {name} has the shape {list(actual)}, but the config calls for {list(shape)}; "
+                "use the config it was trained with"
+            )
+    if unknown := [name for name in state if name not in shapes and name != HEAD]:
+        raise InputError(
+            f"{origin}: has a tensor {unknown[0]} with no place in the config; use the config it was trained with"
+        )
+    weights = {name: finite_fp32(name, state[name], origin) for name in shapes}
+    if (
+        HEAD in state
+        and HEAD not in shapes
+        and not np.array_equal(finite_fp32(HEAD, state[HEAD], origin), weights[EMBEDDING])
+    ):
+        raise InputError(
+            f"{origin}: the head is untied: {HEAD} differs from {EMBEDDING}, though the config ties them; "
+            "export the model again with one shared matrix"
+        )
+    return weights
+
+
+def finite_fp32(name: str, tensor: Any, origin: Path | str) -> Array:
+    """A torch tensor or an array as a contiguous FP32 array, with no copy where it is one already."""
+    if "float" not in str(kind := getattr(tensor, "dtype", type(tensor).__name__)) or "float8" in str(kind):
+        raise InputError(f"{origin}: {name} is {kind}, not FP32, FP16 or BF16; use the unquantized model")
+    array = np.ascontiguousarray(
+        tensor if isinstance(tensor, np.ndarray) else tensor.detach().cpu().float(), np.float32
+    )
+    if not (finite := np.isfinite(array)).all():
+        index = [int(at) for at in np.unravel_index(finite.argmin(), array.shape)]
+        raise InputError(
+            f"{origin}: {name} is not finite: it holds {'NaN' if np.isnan(array[tuple(index)]) else 'infinity'} "
+            f"at {index}; use a checkpoint from before training diverged"
+        )
+    return array
+
+
+def require_vocabulary(
+    tokenizer: Tokenizer, config: ModelConfig, origin: Path | str, padded: bool = False
+) -> None:
+    """Refuse a tokenizer of another size. With `padded`, the model may have unused rows after its tokens."""
+    if tokenizer.vocab_size > config.vocab_size or (tokenizer.vocab_size < config.vocab_size and not padded):
+        raise InputError(
+            f"{origin}: the tokenizer has {tokenizer.vocab_size} tokens, but the model has {config.vocab_size}; "
+            "use the tokenizer that the model was trained with"
+        )

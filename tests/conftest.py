@@ -1,0 +1,25 @@
+import os
+import sys
+
+# Tests run side by side on few cores; set before NumPy and torch start their thread pools.
+for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(name, "1")
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("macos") and sys.platform != "darwin":
+        pytest.skip("needs Core ML, which only macOS has")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """One cache for the run: graphs are converted once, and the user's cache is left alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VPACK_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
