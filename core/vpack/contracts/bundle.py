@@ -28,9 +28,7 @@ class Source:
     reference: Path | None = None
 
     @classmethod
-    def parse(
-        cls, location: str | Path | None, tokenizer: Path | None = None, reference: Path | None = None
-    ) -> Source:
+    def parse(cls, location: str | Path | None, tokenizer: Path | None = None, reference: Path | None = None) -> Source:
         """A source from the value of `--source`: a path, `hf:ORG/NAME[@revision]`, or None."""
         if isinstance(location, str) and location.lower().startswith(HUB_PREFIX):
             return cls(None, location[len(HUB_PREFIX) :], tokenizer, reference)

@@ -43,24 +43,18 @@ def check_destination(destination: Path, force: bool, keep: Iterable[Path] = ())
         return
     for path in keep:
         if path.resolve().is_relative_to(destination.resolve()):
-            raise InputError(
-                f"{destination}: holds the input {path}, so it is never replaced; choose another --output"
-            )
+            raise InputError(f"{destination}: holds the input {path}, so it is never replaced; choose another --output")
     try:
         manifest = read_json(destination / MANIFEST)
     except InputError:
         manifest = {}
-    if not str(manifest.get("format")).startswith(_FORMAT_PREFIX) or not isinstance(
-        manifest.get("files"), dict
-    ):
+    if not str(manifest.get("format")).startswith(_FORMAT_PREFIX) or not isinstance(manifest.get("files"), dict):
         raise InputError(
             f"{destination}: already exists, and vpack did not write it, so even --force leaves it alone; "
             "choose another --output or remove it yourself"
         )
     if not force:
-        raise InputError(
-            f"{destination}: already exists; pass --force to replace it, or choose another --output"
-        )
+        raise InputError(f"{destination}: already exists; pass --force to replace it, or choose another --output")
     known = {MANIFEST, *REPORTS, *manifest["files"]}
     for name in [*present, *([".git"] if (destination / ".git").exists() else [])]:
         if name not in known:

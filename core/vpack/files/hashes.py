@@ -80,9 +80,7 @@ def is_safe_path(path: str) -> bool:
 
 def path_inside(folder: Path, relative: str) -> Path:
     """The place that a manifest's path names, refused if it or a link on its way leads out of the folder."""
-    if not is_safe_path(relative) or not Path(os.path.realpath(folder / relative)).is_relative_to(
-        folder.resolve()
-    ):
+    if not is_safe_path(relative) or not Path(os.path.realpath(folder / relative)).is_relative_to(folder.resolve()):
         raise InputError(f"{folder}: the path {relative!r} leads outside the folder; do not trust this copy")
     return folder / relative
 
@@ -94,9 +92,7 @@ def check_file(path: Path, sha256: str, listed_in: str, size: int | None = None)
     if actual.sha256 == sha256.lower() and size in (None, actual.bytes):
         return actual
     if actual.sha256 == sha256.lower():
-        raise InputError(
-            f"{path}: has {actual.bytes:,} bytes, but {listed_in} says {size:,}; restore that file"
-        )
+        raise InputError(f"{path}: has {actual.bytes:,} bytes, but {listed_in} says {size:,}; restore that file")
     if cause := _resaved(path, sha256.lower()):
         raise InputError(
             f"{path}: differs from what {listed_in} hashed only in {cause}; restore the original bytes "
@@ -141,6 +137,4 @@ def folder_problems(folder: Path, listed: Mapping[str, FileRecord], unlisted: tu
             except InputError as error:
                 problems.append(str(error))
     extra = (name for name in list_files(folder) if name not in listed and name not in unlisted)
-    return problems + [
-        f"{folder / name}: extra file, not in the manifest; move it elsewhere" for name in extra
-    ]
+    return problems + [f"{folder / name}: extra file, not in the manifest; move it elsewhere" for name in extra]

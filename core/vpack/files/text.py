@@ -53,13 +53,10 @@ def read_json(path: Path, limit: int = MAX_TEXT_BYTES) -> dict[str, Any]:
         value = json.loads(read_text(path, limit))
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{path}, line {error.lineno}: not valid JSON ({error.msg}); "
-            "if the file was cut short, copy it again"
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}); if the file was cut short, copy it again"
         ) from None
     except (RecursionError, ValueError):
-        raise InputError(
-            f"{path}: nested too deeply or holds an absurd number; is it the right file?"
-        ) from None
+        raise InputError(f"{path}: nested too deeply or holds an absurd number; is it the right file?") from None
     if not isinstance(value, dict):
         raise InputError(f"{path}: holds a JSON {type(value).__name__}, not an object; is it the right file?")
     return value

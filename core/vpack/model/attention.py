@@ -51,9 +51,7 @@ def rotary_tables(config: ModelConfig, rotary: Rotary) -> tuple[Tensor, Tensor]:
         speeds = speeds / rotary.factor
     elif rotary.scaling == "llama3":
         turns = rotary.original_length / (2 * math.pi / speeds)
-        kept = ((turns - rotary.low_freq_factor) / (rotary.high_freq_factor - rotary.low_freq_factor)).clamp(
-            0, 1
-        )
+        kept = ((turns - rotary.low_freq_factor) / (rotary.high_freq_factor - rotary.low_freq_factor)).clamp(0, 1)
         speeds = (1 - kept) * speeds / rotary.factor + kept * speeds
     angles = (torch.arange(config.context_length).float()[:, None] * speeds).tolist()
     cos, sin = (torch.tensor([list(map(wave, row)) for row in angles]) for wave in (math.cos, math.sin))

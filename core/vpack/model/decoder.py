@@ -128,9 +128,7 @@ class FeedForward(nn.Module):
         self.down = Linear(config.d_ff, config.d_model, config.ffn_bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        inner = (
-            self.activation(self.up(x)) if self.gate is None else self.activation(self.gate(x)) * self.up(x)
-        )
+        inner = self.activation(self.up(x)) if self.gate is None else self.activation(self.gate(x)) * self.up(x)
         output: Tensor = self.down(inner)
         return output
 
@@ -164,9 +162,7 @@ class Decoder(nn.Module):
             self.lm_head = Table(config.vocab_size, config.d_model)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-            self.load_state_dict(
-                {name: torch.from_numpy(array) for name, array in weights.items()}, assign=True
-            )
+            self.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()}, assign=True)
         self.requires_grad_(False).eval()
 
     @property

@@ -120,9 +120,7 @@ class GrowingCache(_AfterPrefix):
 class Trie(_AfterPrefix):
     """Nodes in depth-first order: node i sees node j when j <= i < subtree_end[j]."""
 
-    def __init__(
-        self, prefix: Segment, prefix_length: Tensor, positions: Tensor, subtree_end: Tensor
-    ) -> None:
+    def __init__(self, prefix: Segment, prefix_length: Tensor, positions: Tensor, subtree_end: Tensor) -> None:
         super().__init__(prefix, prefix_length)
         node = torch.arange(positions.shape[1], dtype=torch.int32)
         i, j = node[:, None], node[None]

@@ -47,9 +47,7 @@ def fixture_texts(bundle: Bundle) -> FixtureTexts | None:
 
 
 @_hookspec
-def resource_names(
-    bundle: Bundle, graphs: tuple[str, ...], recipe: Recipe, merge: bool
-) -> ResourceNames | None:
+def resource_names(bundle: Bundle, graphs: tuple[str, ...], recipe: Recipe, merge: bool) -> ResourceNames | None:
     """Name the files of a build, and rename any inputs. Required."""
 
 

@@ -44,9 +44,7 @@ def check_folder(folder: Path, listed: Any) -> dict[Path, FileRecord]:
     records = parse_record(dict[str, FileRecord], listed, f"{folder / MANIFEST}, under 'files'")
     if problems := folder_problems(folder, records, unlisted=(MANIFEST,)):
         raise InputError(problems[0])
-    return {folder / MANIFEST: hash_file(folder / MANIFEST)} | {
-        folder / name: records[name] for name in records
-    }
+    return {folder / MANIFEST: hash_file(folder / MANIFEST)} | {folder / name: records[name] for name in records}
 
 
 def read_bundle(folder: Path) -> Bundle:
@@ -104,9 +102,7 @@ def write_bundle(
             (stage.folder / name).write_bytes(content)
         origin = replace(origin, sha256=origin.sha256 or sha256_folder(stage.folder))
         files = inventory(stage.folder)
-        manifest = _Manifest(
-            FORMAT, VERSION, origin, rules or TextRules(), compared, padded_vocabulary, files
-        )
+        manifest = _Manifest(FORMAT, VERSION, origin, rules or TextRules(), compared, padded_vocabulary, files)
         (stage.folder / MANIFEST).write_bytes(json_bytes(manifest))
     return Path(output)
 

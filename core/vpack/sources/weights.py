@@ -87,9 +87,7 @@ def finite_fp32(name: str, tensor: Any, origin: Path | str) -> Array:
     return array
 
 
-def require_vocabulary(
-    tokenizer: Tokenizer, config: ModelConfig, origin: Path | str, padded: bool = False
-) -> None:
+def require_vocabulary(tokenizer: Tokenizer, config: ModelConfig, origin: Path | str, padded: bool = False) -> None:
     """Refuse a tokenizer of another size. With `padded`, the model may have unused rows after its tokens."""
     if tokenizer.vocab_size > config.vocab_size or (tokenizer.vocab_size < config.vocab_size and not padded):
         raise InputError(
