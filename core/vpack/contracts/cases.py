@@ -1,0 +1,15 @@
+"""A ranking case, from whatever file it was read."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """A pool in its own order, and the texts that count as right; these need not be in the pool."""
+
+    id: str
+    context: str
+    candidates: tuple[str, ...]
+    answers: tuple[str, ...]
+    groups: tuple[str, ...] = ()
+    """Labels of the subsets that the case is also counted in, such as `source:kdconv`."""

@@ -1,0 +1,1 @@
+"""The graphs: their signatures, and the traceable modules that compute them."""

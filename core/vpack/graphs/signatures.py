@@ -1,0 +1,61 @@
+"""The inputs and outputs of every function of every graph. docs/graphs.md says what they mean."""
+
+from vpack.contracts.graph import Axis, Signature, TensorSpec
+from vpack.contracts.model import ModelConfig
+
+MAX_ROWS = 16
+MAX_ALLOWED = 1024
+MAX_NODES = 256
+MAX_TARGETS = 512
+
+Size = int | Axis
+
+
+def _ints(name: str, *shape: Size) -> TensorSpec:
+    return TensorSpec(name, "int32", shape)
+
+
+def _floats(name: str, *shape: Size) -> TensorSpec:
+    return TensorSpec(name, "float32", shape)
+
+
+def graph_signature(config: ModelConfig, graph: str, role: str = "main") -> Signature:
+    """The signature that a function must have, whoever traces it."""
+    length, vocabulary = config.context_length, config.vocab_size
+    tokens, rows = Axis("T", 1, length), Axis("B", 1, MAX_ROWS)
+
+    def pair(pattern: str, batch: Size, slots: Size) -> tuple[TensorSpec, ...]:
+        shape = (config.n_layers, batch, config.n_kv_heads, slots, config.head_dim)
+        return tuple(_floats(pattern.format(part), *shape) for part in ("key", "value"))
+
+    prefix = (_ints("prefix_length", 1), *pair("prefix_{}", 1, Axis("P", 1, length)))
+    one_row, all_logits = _ints("input_ids", 1, tokens), _floats("logits", 1, tokens, vocabulary)
+    many_rows = _ints("input_ids", rows, tokens)
+    step = (many_rows, *prefix, _ints("position", rows), *pair("{}_cache", rows, Axis("S", 1, length)))
+    match graph, role:
+        case "stateless", "main":
+            return Signature((one_row,), (all_logits,))
+        case "kv", "main":
+            return Signature(
+                (one_row, *pair("{}_cache", 1, length), _ints("position", 1)),
+                (all_logits, *pair("new_{}_cache", 1, length)),
+            )
+        case "rank", "main":
+            nodes, targets = Axis("N", 1, MAX_NODES), Axis("K", 1, MAX_TARGETS)
+            trie = (_ints(name, 1, nodes) for name in ("input_ids", "positions", "subtree_end"))
+            wanted = (_ints("rows", Axis("R", 1, MAX_NODES)), _ints("target_rows", targets), _ints("targets", targets))
+            return Signature(
+                (*trie, *wanted, *prefix), (_floats("target_logprobs", targets), *pair("new_{}", 1, nodes))
+            )
+        case "batch", "prefix":
+            return Signature((one_row, *prefix), pair("new_{}", 1, tokens))
+        case "batch", "logits":
+            return Signature(step, (_floats("logits", rows, vocabulary), *pair("new_{}", rows, tokens)))
+        case "batch", "scored":
+            allowed = Axis("K", 1, MAX_ALLOWED)
+            scores = (_floats("logsumexp", rows), _floats("allowed_logits", rows, allowed))
+            return Signature((*step, _ints("allowed", allowed)), (*scores, *pair("new_{}", rows, tokens)))
+        case "batch", "score":
+            inputs = (many_rows, *prefix, _ints("targets", rows, tokens))
+            return Signature(inputs, (_floats("target_logprobs", rows, tokens),))
+    raise ValueError(f"the graph {graph!r} has no function {role!r}")
