@@ -1,11 +1,36 @@
 """Tokenizers: SentencePiece and tokenizer.json, behind `vpack.contracts.text.Tokenizer`."""
 
+import codecs
 from pathlib import Path
 
-from vpack.contracts.text import Tokenizer
+from vpack.errors import InputError
+from vpack.files.text import read_bytes
 from vpack.tokenizer.sentence_piece import SentencePiece
+from vpack.tokenizer.settings import SETTINGS_FILES, read_settings
+from vpack.tokenizer.tokenizer_json import TokenizerJson
+
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model")
+"""The files that can define a folder's tokens, in order of preference."""
 
 
-def load_tokenizer(path: Path) -> Tokenizer:
-    """The tokenizer in a SentencePiece model, a tokenizer.json, or a folder that holds either."""
-    return SentencePiece.read(path / "tokenizer.model" if path.is_dir() else path)
+def load_tokenizer(path: Path, *, default_eos: int | None = None) -> SentencePiece | TokenizerJson:
+    """The tokenizer in a SentencePiece model, a tokenizer.json, or a folder that holds either.
+
+    Hugging Face's settings and chat template are read from beside it. `default_eos` is the end token of a
+    tokenizer.json whose settings name none.
+    """
+    path = tokenizer_paths(path)[0]
+    start, settings = read_bytes(path)[:4], read_settings(path.parent)
+    # By content too, as a release may rename the file. No SentencePiece model starts with a brace.
+    if path.suffix.lower() == ".json" or start.removeprefix(codecs.BOM_UTF8).startswith(b"{"):
+        return TokenizerJson.read(path, settings, default_eos)
+    return SentencePiece.read(path, settings)
+
+
+def tokenizer_paths(path: Path) -> list[Path]:
+    """The files that `load_tokenizer` reads. The first defines the tokens."""
+    if path.is_dir():
+        if not (found := [path / name for name in TOKENIZER_FILES if (path / name).exists()]):
+            raise InputError(f"{path}: has no {' or '.join(TOKENIZER_FILES)}; copy the model's tokenizer into it")
+        path = found[0]
+    return [path, *(path.parent / name for name in SETTINGS_FILES if (path.parent / name).is_file())]

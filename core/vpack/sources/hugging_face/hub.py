@@ -1,0 +1,155 @@
+"""A model's files, on the hub or in a folder, with a message of its own for each way that fetching fails."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from vpack.contracts.bundle import HUB_PREFIX
+from vpack.errors import InputError
+from vpack.files.hashes import is_litter
+from vpack.sources.hugging_face.extra import require_extra
+
+CONFIG = "config.json"
+TIMEOUT_SECONDS = 10
+_NAME = re.compile(r"(?P<repository>(?:\w[\w.-]*/)?\w[\w.-]*)(?:@(?P<revision>\w[\w./-]*))?", re.ASCII)
+_COMMIT = re.compile("[0-9a-f]{40}")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The files of one model. `fetch` gives the path of one of `names`, downloading it first if need be."""
+
+    origin: str
+    """How messages name the model."""
+    names: frozenset[str]
+    fetch: Callable[[str], Path]
+    repository: str | None = None
+    revision: str | None = None
+
+    def label(self, name: str) -> str:
+        return f"{self.origin}/{name}"
+
+
+class _UnreachableError(InputError):
+    """The hub gave no answer, so the local cache may stand in for it."""
+
+
+def open_folder(folder: Path) -> Checkpoint:
+    return Checkpoint(str(folder), _names_in(folder), folder.joinpath)
+
+
+def open_hub(hub: str) -> Checkpoint:
+    """The model `ORG/NAME[@revision]`, pinned to one commit. Nothing but its config is downloaded yet."""
+    require_extra(HUB_PREFIX + hub)
+    repository, commit = _split(resolve_revision(hub))
+    try:
+        names, offline = _list_remote(repository, commit), None
+    except _UnreachableError as error:
+        names, offline = _names_in(_cached_folder(repository, commit, error)), error
+
+    def fetch(name: str) -> Path:
+        if offline is not None:
+            return _cached_folder(repository, commit, offline) / name
+        return _download(repository, commit, name)
+
+    origin = HUB_PREFIX + repository + (" (the cached copy, as the hub is out of reach)" if offline else "")
+    return Checkpoint(origin, names, fetch, repository, commit)
+
+
+def resolve_revision(hub: str) -> str:
+    """`ORG/NAME[@revision]` as `ORG/NAME@<commit>`: from the hub, or from its local cache when offline."""
+    repository, revision = _split(hub)
+    if _COMMIT.fullmatch(revision):
+        return f"{repository}@{revision}"
+    require_extra(HUB_PREFIX + hub)
+    try:
+        # Asked first because it fails at once without a network, where a download would keep retrying.
+        _list_remote(repository, revision)
+        # Downloading by the revision's name is what records its commit in the cache, for offline use.
+        folder = _download(repository, revision, CONFIG).parent
+    except _UnreachableError as error:
+        folder = _cached_folder(repository, revision, error)
+    return f"{repository}@{folder.name}"
+
+
+def _split(hub: str) -> tuple[str, str]:
+    if not (match := _NAME.fullmatch(hub.strip())) or ".." in hub:
+        raise InputError(f"{HUB_PREFIX}{hub}: not a model's name; write hf:ORG/NAME or hf:ORG/NAME@revision")
+    return match["repository"], match["revision"] or "main"
+
+
+def _names_in(folder: Path) -> frozenset[str]:
+    return frozenset(path.name for path in folder.iterdir() if path.is_file() and not is_litter(path.name))
+
+
+def _cached_folder(repository: str, revision: str, otherwise: InputError) -> Path:
+    from huggingface_hub import try_to_load_from_cache
+
+    if not isinstance(path := try_to_load_from_cache(repository, CONFIG, revision=revision), str):
+        raise otherwise
+    return Path(path).parent
+
+
+def _list_remote(repository: str, revision: str) -> frozenset[str]:
+    from huggingface_hub import HfApi
+
+    with _explained(repository, revision, CONFIG):
+        listing = HfApi().model_info(repository, revision=revision, timeout=TIMEOUT_SECONDS)
+    names = frozenset(file.rfilename for file in listing.siblings or ())
+    if CONFIG not in names:
+        raise InputError(f"{HUB_PREFIX}{repository}: has no {CONFIG}; name a model in transformers' format")
+    return names
+
+
+def _download(repository: str, revision: str, name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    with _explained(repository, revision, name):
+        return Path(hf_hub_download(repository, name, revision=revision))
+
+
+@contextmanager
+def _explained(repository: str, revision: str, name: str) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    origin = HUB_PREFIX + repository
+    try:
+        yield
+    except errors.GatedRepoError:
+        raise InputError(
+            f"{origin}: the model is gated; accept its terms on its Hugging Face page, then run `hf auth login`"
+        ) from None
+    except errors.RepositoryNotFoundError:
+        raise InputError(
+            f"{origin}: Hugging Face has no such model; check the name, or run `hf auth login` if it is private"
+        ) from None
+    except errors.RevisionNotFoundError:
+        raise InputError(f"{origin}: has no revision {revision!r}; give a branch, a tag or a commit") from None
+    except errors.RemoteEntryNotFoundError:
+        raise InputError(f"{origin}: {name} is missing on the hub; try another revision") from None
+    except errors.HFValidationError as error:
+        raise InputError(f"{origin}: not a model's name ({error}); write hf:ORG/NAME") from None
+    except errors.HfHubHTTPError as error:
+        if (status := error.response.status_code) >= 500 or status == 429:
+            raise _unreachable(origin, f"it answers HTTP {status}") from error
+        raise InputError(
+            f"{origin}: the hub refuses this model (HTTP {status}); check the name and your access to it"
+        ) from error
+    except errors.OfflineModeIsEnabled as error:
+        raise _unreachable(origin, "HF_HUB_OFFLINE is set") from error
+    # `HTTPError` is the base class of whichever HTTP library the installed client uses.
+    except (errors.LocalEntryNotFoundError, errors.HTTPError) as error:  # type: ignore[attr-defined]
+        raise _unreachable(origin, "no network connection") from error
+    except OSError as error:
+        raise InputError(
+            f"{origin}: {name} could not be saved ({error}); free some space, or move the cache with HF_HOME"
+        ) from error
+
+
+def _unreachable(origin: str, cause: str) -> _UnreachableError:
+    return _UnreachableError(
+        f"{origin}: cannot reach Hugging Face ({cause}), and the model is not in the local cache; "
+        "try again online, or give --source a folder that holds the model"
+    )

@@ -1,0 +1,102 @@
+"""A Hugging Face model as a bundle. Cheap refusals come first, and the weights last."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from vpack.contracts.bundle import Bundle, Original, Provenance, Source
+from vpack.contracts.text import TextRules, Tokenizer
+from vpack.errors import InputError
+from vpack.files.hashes import hash_file, sha256_json
+from vpack.files.text import read_json, read_text
+from vpack.sources.hugging_face.extra import require_extra
+from vpack.sources.hugging_face.families import read_config
+from vpack.sources.hugging_face.hub import CONFIG, Checkpoint, open_folder, open_hub
+from vpack.sources.hugging_face.original import load_original
+from vpack.sources.hugging_face.tensors import INDEX, read_weights, weight_files
+from vpack.sources.weights import require_memory, require_vocabulary
+from vpack.tokenizer import TOKENIZER_FILES, load_tokenizer, tokenizer_paths
+from vpack.tokenizer.settings import SETTINGS_FILES
+
+CARD = "README.md"
+
+
+def read_hugging_face(source: Source) -> Bundle:
+    """The model that `source.hub` names, or the one in the folder `source.path`."""
+    require_extra(str(source))
+    checkpoint = open_folder(source.path or Path()) if source.hub is None else open_hub(source.hub)
+    config_path = checkpoint.fetch(CONFIG)
+    settings = read_json(config_path)
+    family, config = read_config(settings, checkpoint.label(CONFIG))
+    require_memory(config, checkpoint.origin)
+    names = weight_files(checkpoint)
+
+    tokenizer_files = tokenizer_paths(source.tokenizer or _fetch_tokenizer(checkpoint))
+    tokenizer = _read_tokenizer(tokenizer_files[0], settings)
+    require_vocabulary(tokenizer, config, tokenizer_files[0], padded=True)
+    card = checkpoint.fetch(CARD) if CARD in checkpoint.names else None
+
+    paths = [checkpoint.fetch(name) for name in names]
+    weights = read_weights([path for path in paths if path.name != INDEX], family, config, checkpoint.origin)
+    files = {path: hash_file(path) for path in (config_path, *tokenizer_files, *paths)}
+    hashes = dict(sorted((path.name, record.sha256) for path, record in files.items()))
+    sha256 = sha256_json(hashes)
+    details: dict[str, Any] = {"files": hashes}
+    # A folder's name is a fact of the host, so a local model is named by its family and its hash.
+    version = f"{settings['model_type']}-{sha256[:8]}"
+    if checkpoint.repository and checkpoint.revision:
+        details = {"repository": checkpoint.repository, "revision": checkpoint.revision} | details
+        version = f"{checkpoint.repository.rpartition('/')[2]}-{checkpoint.revision[:8]}"
+    return Bundle(
+        config=config,
+        weights=weights,
+        tokenizer=tokenizer,
+        provenance=Provenance(
+            architecture=settings["model_type"],
+            version=version,
+            sha256=sha256,
+            licence=_licence(card) if card else None,
+            details=details,
+        ),
+        sha256=sha256,
+        files=files | ({card: hash_file(card)} if card else {}),
+        # Rows that only pad the vocabulary have no text.
+        rules=TextRules(forbidden_ids=tuple(range(tokenizer.vocab_size, config.vocab_size))),
+        compared="log_probabilities",
+        original=Original("transformers", partial(load_original, config_path.parent)),
+    )
+
+
+def _fetch_tokenizer(checkpoint: Checkpoint) -> Path:
+    if not (found := [name for name in TOKENIZER_FILES if name in checkpoint.names]):
+        raise InputError(
+            f"{checkpoint.origin}: has no {' or '.join(TOKENIZER_FILES)}; save the tokenizer beside the model "
+            "with transformers' save_pretrained, or name one with --tokenizer"
+        )
+    for name in checkpoint.names.intersection(SETTINGS_FILES):
+        checkpoint.fetch(name)
+    return checkpoint.fetch(found[0])
+
+
+def _read_tokenizer(path: Path, settings: dict[str, Any]) -> Tokenizer:
+    """Old checkpoints such as GPT-2 name their end token only in config.json."""
+    eos = settings.get("eos_token_id")
+    eos = eos[0] if isinstance(eos, list) and eos else eos
+    return load_tokenizer(path, default_eos=eos if type(eos) is int else None)
+
+
+def _licence(card: Path) -> str | None:
+    """The licence that the model card's front matter states: its name, or a list of names."""
+    import yaml  # comes with the extra
+
+    try:
+        front = re.match(r"\s*---[ \t]*\n(.*?)\n---", read_text(card), re.DOTALL)
+        fields = yaml.load(front[1], yaml.BaseLoader) if front else None  # this loader builds only text and lists
+    except (InputError, yaml.YAMLError, RecursionError):
+        return None
+    if not isinstance(fields, dict):
+        return None
+    stated = fields.get("license_name", "other") if fields.get("license") == "other" else fields.get("license")
+    names = stated if isinstance(stated, list) else [stated]
+    return ", ".join(name for name in names if isinstance(name, str)) or None
