@@ -1,0 +1,98 @@
+"""A saved .mlpackage, read and checked."""
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+
+from vpack.contracts.arrays import Array
+from vpack.contracts.graph import Signature
+from vpack.errors import InputError, PackageError, suggest
+from vpack.runtime.description import Interface, read_interface
+from vpack.runtime.folder import MAX_MODEL_BYTES, UnusableError, WeightFile, find_model, read_file
+from vpack.runtime.mil import Block, Reader
+from vpack.runtime.schema import Message, Model_pb2
+
+_MODEL_FOLDER = "@model_path/"
+
+
+class Package:
+    """An ML Program package. Opening it checks its whole structure, and reads none of its weights."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = Path(path)
+        self.weight_files: dict[str, WeightFile] = {}
+        with self._naming_the_package():
+            model = find_model(self.path)
+            self.spec: Message = _parse(model, read_file(self.path, model, MAX_MODEL_BYTES))
+            self._reader = Reader(_WeightFiles(self.path, posixpath.dirname(model), self.weight_files).open)
+            description, program = self.spec.description, self.spec.mlProgram
+            self.functions: Mapping[str, Block] = {
+                name: self._reader.function(program.functions[name]) for name in sorted(program.functions)
+            }
+            described = {function.name: function for function in description.functions}
+            self.default_function: str = description.defaultFunctionName if described else "main"
+            described = described or {"main": description}
+            if missing := sorted(described.keys() - self.functions.keys()):
+                raise PackageError(f"the program has no function {missing[0]!r}")
+            if self.default_function not in described:
+                raise PackageError(f"the default function {self.default_function!r} is not described")
+            self.interfaces: Mapping[str, Interface] = {
+                name: read_interface(message, self.functions[name]) for name, message in described.items()
+            }
+        self.signatures: Mapping[str, Signature] = {
+            name: interface.signature for name, interface in self.interfaces.items()
+        }
+        self.metadata: Mapping[str, str] = dict(sorted(description.metadata.userDefined.items()))
+
+    def value(self, message: Message) -> Array:
+        """A MIL Value of this package as a read-only array. A blob of whole bytes is mapped, not copied."""
+        with self._naming_the_package():
+            return self._reader.constant(message).array()
+
+    def function_name(self, name: str | None) -> str:
+        """`name` if the package has that function; for None, the default one."""
+        if name is not None and name not in self.signatures:
+            raise InputError(f"{self.path}: there is no function {name!r}; {suggest(name, self.signatures)}")
+        return self.default_function if name is None else name
+
+    @contextmanager
+    def _naming_the_package(self) -> Iterator[None]:
+        try:
+            yield
+        except UnusableError as error:
+            raise PackageError(f"{self.path}: {error}") from None
+        except PackageError as error:
+            raise PackageError(f"{self.path}: {error}; copy or build the package again") from None
+        except OSError as error:
+            raise PackageError(f"{self.path}: cannot read {error.filename}: {error.strerror}") from error
+
+
+class _WeightFiles:
+    """Opens each weight file once. Apart from `Package`, so that no cycle keeps the files mapped."""
+
+    def __init__(self, package: Path, folder: str, opened: dict[str, WeightFile]) -> None:
+        self._package, self._folder, self._opened = package, folder, opened
+
+    def open(self, name: str) -> WeightFile:
+        if name not in self._opened:
+            if not name.startswith(_MODEL_FOLDER):
+                raise PackageError(f"the weight file {name!r} is not under {_MODEL_FOLDER}")
+            path = f"{self._folder}/{name.removeprefix(_MODEL_FOLDER)}"
+            self._opened[name] = WeightFile(self._package, path)
+        return self._opened[name]
+
+
+def _parse(name: str, data: bytes) -> Message:
+    try:
+        spec = Model_pb2.Model.FromString(data)
+    except DecodeError:
+        raise PackageError(f"{name} is cut short, or is not a Core ML model") from None
+    kind = spec.WhichOneof("Type")
+    if kind is None:
+        raise PackageError(f"{name} holds no model")
+    if kind != "mlProgram":
+        raise UnusableError(f'this is a {kind}, not an ML Program; convert with convert_to="mlprogram"')
+    return spec
