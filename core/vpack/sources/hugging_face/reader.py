@@ -88,7 +88,7 @@ def _read_tokenizer(path: Path, settings: dict[str, Any]) -> Tokenizer:
 
 def _licence(card: Path) -> str | None:
     """The licence that the model card's front matter states: its name, or a list of names."""
-    import yaml  # comes with the extra
+    import yaml  # type: ignore[import-untyped, unused-ignore]  # it comes with the extra
 
     try:
         front = re.match(r"\s*---[ \t]*\n(.*?)\n---", read_text(card), re.DOTALL)

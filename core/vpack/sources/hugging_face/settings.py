@@ -24,9 +24,10 @@ class Settings:
         value: Any = self._values.get(key, absent)
         if kind is float and type(value) is int and abs(value) < 1 << 63:
             value = float(value)
-        if value is not None and (type(value) is not kind or (kind is float and not math.isfinite(value))):
+        finite = not isinstance(value, float) or math.isfinite(value)
+        if value is not None and (type(value) is not kind or not finite):
             raise InputError(f"{self._shown(key)}; it must be {_KINDS.get(kind, 'an object')}")
-        return value  # type: ignore[no-any-return]
+        return value
 
     def get(self, key: str, kind: type[Value], default: Value | None = None) -> Value:
         """A setting that is required unless it has a default."""

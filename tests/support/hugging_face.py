@@ -1,0 +1,168 @@
+"""Tiny random models in Hugging Face's format, made and saved by transformers itself."""
+
+import io
+import json
+from functools import cache
+
+import pytest
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CORPUS = [
+    "The quick brown fox jumps over the lazy dog.",
+    "She sells sea shells by the sea shore, and the shells she sells are sea shells.",
+    "A question has a state and some options. Answer with the letter of one option: A, B, C or D.",
+    "When the rain stops, we will walk to the harbour and watch the boats come in.",
+    "system user assistant State Question Options Answer",
+]
+CHAT_TEMPLATE = (
+    "{% for message in messages %}"
+    "{{ '<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>\n' }}"
+    "{% endfor %}"
+    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}"
+    "{% if enable_thinking is defined and enable_thinking is false %}{{ '(no thinking)\n' }}{% endif %}"
+    "{% endif %}"
+)
+VOCABULARY = 384
+
+_GPT2 = {"n_embd": 32, "n_head": 4, "n_layer": 2}
+_LLAMA = {
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+}
+_LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 16}
+
+# Name: (model_type, settings). Between them they set every switch of the decoder.
+MODELS = {
+    "gpt2": ("gpt2", _GPT2),
+    "gpt2-untied-gelu": ("gpt2", _GPT2 | {"tie_word_embeddings": False, "activation_function": "gelu", "n_inner": 40}),
+    "gpt2-relu": ("gpt2", _GPT2 | {"activation_function": "relu", "layer_norm_epsilon": 0.01}),
+    "llama": ("llama", _LLAMA | {"tie_word_embeddings": True}),
+    "llama-biases": ("llama", _LLAMA | {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 4}),
+    "llama-linear": (
+        "llama",
+        _LLAMA | {"rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 500.0}, "rms_norm_eps": 0.01},
+    ),
+    "llama3": (
+        "llama",
+        _LLAMA | {"rope_parameters": {"rope_type": "llama3", "rope_theta": 100.0, **_LLAMA3}, "head_dim": 16},
+    ),
+    "mistral": ("mistral", _LLAMA | {"sliding_window": 5, "num_key_value_heads": 1, "intermediate_size": 40}),
+    "mistral-full": ("mistral", _LLAMA | {"sliding_window": None, "hidden_act": "gelu_pytorch_tanh"}),
+    "qwen2": ("qwen2", _LLAMA | {"use_sliding_window": True, "sliding_window": 4, "max_window_layers": 1}),
+    "qwen2-window-off": ("qwen2", _LLAMA | {"sliding_window": 4, "max_window_layers": 0}),
+    "qwen3": (
+        "qwen3",
+        _LLAMA
+        | {"head_dim": 16, "tie_word_embeddings": True, "use_sliding_window": True, "sliding_window": 6}
+        | {"layer_types": ["sliding_attention", "full_attention"]},
+    ),
+    "qwen3-biases": ("qwen3", _LLAMA | {"head_dim": 8, "attention_bias": True}),
+}
+
+
+def save_model(folder, name, *, length=48, dtype="float32", shard_size="1GB", tokenizer="bytes"):
+    """Save the model `MODELS[name]` with a tokenizer that leaves some rows of its vocabulary unused."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    model_type, settings = MODELS[name]
+    config = AutoConfig.for_model(
+        model_type,
+        vocab_size=VOCABULARY,
+        max_position_embeddings=length,
+        bos_token_id=None,
+        eos_token_id=2,
+        **json.loads(json.dumps(settings)),
+    )
+    model = AutoModelForCausalLM.from_config(config)
+    # transformers starts with zero biases and unit norms, which would hide a tensor in the wrong place.
+    generator = torch.Generator().manual_seed(0)
+    for key, parameter in model.named_parameters():
+        is_gain = parameter.dim() == 1 and key.endswith(".weight")
+        parameter.data = torch.randn(parameter.shape, generator=generator) * 0.2 + is_gain
+    model.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size=shard_size)
+    save_tokenizer(folder, tokenizer)
+    return folder
+
+
+def save_tokenizer(folder, kind="bytes"):
+    """`bytes`: byte-level BPE with no BOS. `unigram`: a dummy prefix, NFKC and a BOS. `sentencepiece`: the same."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if kind == "sentencepiece":
+        (folder / "tokenizer.model").write_bytes(_sentence_piece())
+        return folder
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|im_end|>", "bos_token": "<|im_start|>"}
+    (folder / "tokenizer.json").write_text(_byte_level() if kind == "bytes" else _unigram(), encoding="utf-8")
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    (folder / "chat_template.jinja").write_text(CHAT_TEMPLATE)
+    return folder
+
+
+def edit_json(path, remove=(), **changes):
+    values = {key: value for key, value in json.loads(path.read_text()).items() if key not in remove}
+    path.write_text(json.dumps(values | changes))
+
+
+def require_hub(name):
+    """The model's pinned name, or a skip that says why the hub cannot give it."""
+    from vpack import InputError
+    from vpack.sources.hugging_face import resolve_revision
+
+    try:
+        return resolve_revision(name)
+    except InputError as error:
+        pytest.skip(str(error))
+
+
+@cache
+def _byte_level():
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY - 8,
+        special_tokens=["<|endoftext|>", "<|im_start|>", "<|im_end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(CORPUS, trainer)
+    return tokenizer.to_str()
+
+
+@cache
+def _unigram():
+    from sentencepiece import SentencePieceProcessor
+    from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+
+    source = SentencePieceProcessor(model_proto=_sentence_piece())
+    controls = ["<unk>", "<|im_start|>", "<|im_end|>"]
+    pieces = [(source.id_to_piece(token), source.get_score(token)) for token in range(3, source.vocab_size())]
+    tokenizer = Tokenizer(models.Unigram([(text, 0.0) for text in controls] + pieces, 0, True))
+    tokenizer.add_special_tokens(controls)
+    tokenizer.normalizer = normalizers.NFKC()
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Metaspace(prepend_scheme="first")])
+    tokenizer.post_processor = processors.TemplateProcessing("<|im_start|> $A", special_tokens=[("<|im_start|>", 1)])
+    return tokenizer.to_str()
+
+
+@cache
+def _sentence_piece():
+    from sentencepiece import SentencePieceTrainer
+
+    model = io.BytesIO()
+    SentencePieceTrainer.train(
+        sentence_iterator=iter(CORPUS),
+        model_writer=model,
+        vocab_size=VOCABULARY - 8,
+        hard_vocab_limit=False,
+        byte_fallback=True,
+        num_threads=1,
+        minloglevel=2,
+    )
+    return model.getvalue()
