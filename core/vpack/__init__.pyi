@@ -30,6 +30,7 @@ from .errors import PluginError as PluginError
 from .errors import RunError as RunError
 from .errors import UnscorableError as UnscorableError
 from .errors import VpackError as VpackError
+from .files.fields import Fields as Fields
 from .files.hashes import FileRecord as FileRecord
 from .files.hashes import check_file as check_file
 from .files.hashes import hash_file as hash_file
@@ -42,4 +43,10 @@ from .sources.bundle import check_folder as check_folder
 from .sources.bundle import read_bundle as read_bundle
 from .sources.bundle import write_bundle as write_bundle
 from .sources.default import load_source as load_source
+from .sources.family import Family as Family
+from .sources.family import Findings as Findings
+from .sources.family import Saved as Saved
+from .sources.pieces import PieceContract as PieceContract
+from .sources.reference import read_reference as read_reference
+from .sources.torch_file import read_torch as read_torch
 from .tokenizer import load_tokenizer as load_tokenizer

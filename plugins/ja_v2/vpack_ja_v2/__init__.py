@@ -1,0 +1,31 @@
+"""Japanese V2: VimeML's models, packaged for the Vime keyboard.
+
+Each hook imports its own module, so that listing the plugins loads neither NumPy nor SentencePiece.
+"""
+
+from __future__ import annotations
+
+import vpack
+
+
+@vpack.hookimpl
+def load_bundle(source: vpack.Source) -> vpack.Bundle:
+    from vpack_ja_v2.sources import FAMILY
+
+    return FAMILY.load(source)
+
+
+@vpack.hookimpl
+def fixture_texts() -> vpack.FixtureTexts:
+    from vpack_ja_v2.texts import read_texts
+
+    return read_texts()
+
+
+@vpack.hookimpl
+def resource_names(
+    bundle: vpack.Bundle, graphs: tuple[str, ...], recipe: vpack.Recipe, merge: bool
+) -> vpack.ResourceNames:
+    from vpack_ja_v2.names import choose_names
+
+    return choose_names(bundle, graphs, recipe, merge)
