@@ -20,7 +20,17 @@ class Encoded:
     offsets: Array | None = None
     """int8, in the range of the codes and the shape of the scales. Not for palettes."""
     palette: Array | None = None
-    """float32 [row blocks, column blocks, 2**bits]."""
+    """[row blocks, column blocks, 2**bits]: float32, or int8 where there are scales."""
+
+    def __post_init__(self) -> None:
+        # For iOS 18, coremltools scales the palette and then looks codes up in it, never the reverse.
+        if self.palette is None or self.scales is None:
+            return
+        if any(blocks % scaled for blocks, scaled in zip(self.palette.shape[:2], self.scales.shape, strict=True)):
+            raise ValueError(
+                "a scale must cover whole palettes: for iOS 18, coremltools writes only shift_scale(palette) then "
+                "lut_to_dense (see its canonicalize_quantized_lut_pattern); give each scaled block an int8 palette"
+            )
 
     @property
     def nbytes(self) -> int:
@@ -41,7 +51,8 @@ class Encoded:
             values = self.codes.astype(np.float32)
         else:
             row, _, column, _ = np.ogrid[: self.palette.shape[0], :1, : self.palette.shape[1], :1]
-            values = self.palette[row, column, blocks(self.codes, self.palette)].reshape(self.codes.shape)
+            entries = self.palette.astype(np.float32)
+            values = entries[row, column, blocks(self.codes, self.palette)].reshape(self.codes.shape)
         if self.offsets is not None:
             blocks(values, self.offsets)[...] -= self.offsets[:, None, :, None]
         if self.scales is not None:
