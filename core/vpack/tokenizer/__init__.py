@@ -9,6 +9,8 @@ from vpack.tokenizer.sentence_piece import SentencePiece
 from vpack.tokenizer.settings import SETTINGS_FILES, read_settings
 from vpack.tokenizer.tokenizer_json import TokenizerJson
 
+__all__ = ["TOKENIZER_FILES", "SentencePiece", "TokenizerJson", "load_tokenizer", "tokenizer_paths"]
+
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model")
 """The files that can define a folder's tokens, in order of preference."""
 
