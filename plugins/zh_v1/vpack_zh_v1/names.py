@@ -51,7 +51,7 @@ def _notes(config: vpack.ModelConfig, graphs: tuple[str, ...], recipe: vpack.Rec
     if recipe.label != "INT8":
         yield f"The Vime client looks for packages named INT8; these are {recipe.label}."
     if merge:
-        yield "The Vime client loads one package for each graph; a merged one needs an app that picks functions by name."
+        yield "The Vime client loads one package for each graph; a merged one needs an app that picks its functions."
     if not has_client_format(graphs):
         yield "No Vime format fits without the stateless or the batch graph, so the documents are generic."
     if "batch" not in graphs:
