@@ -28,12 +28,13 @@ ARRAY_DTYPES = frozenset(_DTYPES.values())
 class Interface:
     """A function's signature, with what a `Signature` cannot say.
 
-    `enumerated` has the only shapes allowed for the inputs that list theirs.
+    `enumerated` has the only shapes allowed for the inputs that list theirs; `ranged` names those that give ranges.
     """
 
     signature: Signature
     states: tuple[TensorSpec, ...]
     enumerated: Mapping[str, tuple[tuple[int, ...], ...]]
+    ranged: tuple[str, ...]
 
     def check(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """The inputs of a call in the signature's order, as contiguous read-only views."""
@@ -90,7 +91,8 @@ def read_interface(message: Message, body: Block) -> Interface:
         tuple(_feature(feature, body) for feature in features)
         for features in (message.input, message.output, message.state)
     )
-    return Interface(Signature(inputs, outputs), states, enumerated)
+    ranged = tuple(feature.name for feature in message.input if feature.type.multiArrayType.shapeRange.sizeRanges)
+    return Interface(Signature(inputs, outputs), states, enumerated, ranged)
 
 
 def _feature(feature: Message, body: Block) -> TensorSpec:

@@ -1,6 +1,5 @@
 """The files of a .mlpackage: finding its model, and mapping its weights."""
 
-import hashlib
 import json
 import mmap
 import os
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from vpack.contracts.arrays import Array
 from vpack.errors import PackageError
+from vpack.files.hashes import sha256_bytes
 from vpack.runtime.values import ValueType, from_bytes
 
 MAX_MANIFEST_BYTES = 1_000_000
@@ -73,6 +73,8 @@ class WeightFile:
 
     def __init__(self, package: Path, name: str) -> None:
         self.name = name
+        self._seen: set[int] = set()
+        self._claimed = 0
         path = _locate(package, name)
         self.size = path.stat().st_size
         if self.size < _FILE_HEADER.size:
@@ -94,12 +96,17 @@ class WeightFile:
             raise PackageError(f"the blob at byte {offset:,} of {self.name} does not hold {declared}")
         if start + size > self.size:
             raise PackageError(f"{self.name} ends at byte {self.size:,}, but a blob runs to {start + size:,}")
+        if offset not in self._seen:
+            self._seen.add(offset)
+            self._claimed += size
+        if self._claimed > self.size:
+            raise PackageError(f"the blobs of {self.name} overlap")
         return from_bytes(memoryview(self._map)[start : start + size], declared)
 
     @cached_property
     def digest(self) -> str:
         """The SHA-256 of the whole file."""
-        return hashlib.sha256(self._map).hexdigest()
+        return sha256_bytes(self._map)
 
     def release(self) -> None:
         """Stop counting the pages read so far against this process. They come back when next read."""

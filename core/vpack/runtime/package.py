@@ -10,10 +10,13 @@ from google.protobuf.message import DecodeError
 from vpack.contracts.arrays import Array
 from vpack.contracts.graph import Signature
 from vpack.errors import InputError, PackageError, suggest
+from vpack.files.hashes import is_safe_path
 from vpack.runtime.description import Interface, read_interface
 from vpack.runtime.folder import MAX_MODEL_BYTES, UnusableError, WeightFile, find_model, read_file
 from vpack.runtime.mil import Block, Reader
 from vpack.runtime.schema import Message, Model_pb2
+
+MAX_WEIGHT_FILES = 64
 
 _MODEL_FOLDER = "@model_path/"
 
@@ -26,7 +29,9 @@ class Package:
         self.weight_files: dict[str, WeightFile] = {}
         with self._naming_the_package():
             model = find_model(self.path)
-            self.spec: Message = _parse(model, read_file(self.path, model, MAX_MODEL_BYTES))
+            data = read_file(self.path, model, MAX_MODEL_BYTES)
+            self.model_bytes = len(data)
+            self.spec: Message = _parse(model, data)
             self._reader = Reader(_WeightFiles(self.path, posixpath.dirname(model), self.weight_files).open)
             description, program = self.spec.description, self.spec.mlProgram
             self.functions: Mapping[str, Block] = {
@@ -80,7 +85,11 @@ class _WeightFiles:
         if name not in self._opened:
             if not name.startswith(_MODEL_FOLDER):
                 raise PackageError(f"the weight file {name!r} is not under {_MODEL_FOLDER}")
-            path = f"{self._folder}/{name.removeprefix(_MODEL_FOLDER)}"
+            if not is_safe_path(relative := name.removeprefix(_MODEL_FOLDER)):
+                raise PackageError(f"the weight file {name!r} is not a plain path inside the package")
+            if len(self._opened) == MAX_WEIGHT_FILES:
+                raise PackageError(f"there are more than {MAX_WEIGHT_FILES} weight files")
+            path = f"{self._folder}/{relative}"
             self._opened[name] = WeightFile(self._package, path)
         return self._opened[name]
 

@@ -50,6 +50,7 @@ def make_plan(body: Block, weights: Weights) -> Plan:
     for operation in body.operations:
         if operation.type != "const":
             find_kernel(operation)
+    weights.check_total()
     slots = _Slots(weights)
     inputs = {name: slots.define(name) for name in body.inputs}
     calls: dict[Hashable, tuple[Operation, tuple[int, ...], tuple[int, ...]]] = {}

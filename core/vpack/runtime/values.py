@@ -205,4 +205,5 @@ def unpack(packed: Array, element: Element, size: int) -> Array:
         sign = 1 << (bits - 1)
         flat ^= sign
         flat -= sign
-    return flat.view(element.dtype)
+        return flat.view(np.int8)
+    return flat

@@ -13,6 +13,7 @@ from vpack.runtime.package import Package
 from vpack.runtime.values import BlobAddress, Constant
 
 MAX_CHAIN = 4  # coremltools writes chains of two
+MAX_ELEMENTS_PER_BYTE = 64  # a 1-bit palette has 8
 
 
 class WeightPool:
@@ -44,6 +45,21 @@ class Weights:
                 self._sources[operation.name] = value
             elif operation.is_constant:
                 self._sources[operation.name] = operation
+        self._package_bytes = package.model_bytes + sum(file.size for file in self._files.values())
+
+    def check_total(self) -> None:
+        """Refuse a function that decodes the same few bytes over and over, until memory runs out."""
+        types = {}
+        for name, source in self._sources.items():
+            if isinstance(source, Constant):
+                types[source.key] = source.type
+            elif name not in source.outputs or source.outputs[name].size is None:
+                raise PackageError(f"{label(source)} does not declare its size")
+            else:
+                types[name] = source.outputs[name]
+        total = sum(declared.size or 0 for declared in types.values())
+        if total > MAX_ELEMENTS_PER_BYTE * self._package_bytes:
+            raise PackageError(f"{total:,} weights are too many for a package of {self._package_bytes:,} bytes")
 
     def __contains__(self, argument: Argument) -> bool:
         return isinstance(argument, Constant) or argument in self._sources
@@ -74,23 +90,27 @@ class Weights:
                 parts += item.parameter, self._key(self.source(item.argument), links - 1)
         return tuple(parts)
 
-    def _decode(self, source: Constant | Operation) -> Array:
-        if isinstance(source, Constant):
-            return source.array()
-        try:
-            arguments = []
-            for item in bind(source):
-                if isinstance(item, Default):
-                    arguments.append(item.value)
-                else:
-                    value = self._decode(self.source(item.argument))
-                    arguments.append(item.convert(value) if item.convert else value)
-            with np.errstate(all="ignore"):
-                result: Array = find_kernel(source).run(*arguments)
-        except FAULTS as error:
-            raise PackageError(f"{label(source)}: {error}") from error
-        declared = source.outputs.get(source.name)
+    def _decode(self, operation: Operation) -> Array:
+        result, declared = decode(operation, self.source), operation.outputs.get(operation.name)
         if declared is None or result.dtype != declared.element.dtype or not declared.allows(result.shape):
-            raise PackageError(f"{label(source)} gives {result.dtype} {list(result.shape)}, not {declared}")
+            raise PackageError(f"{label(operation)} gives {result.dtype} {list(result.shape)}, not {declared}")
         result.flags.writeable = False
         return result
+
+
+def decode(source: Constant | Operation, find: Callable[[Argument], Constant | Operation]) -> Array:
+    """The value of a constant, or of a chain of decodings whose arguments `find` looks up."""
+    if isinstance(source, Constant):
+        return source.array()
+    try:
+        arguments = []
+        for item in bind(source):
+            if isinstance(item, Default):
+                arguments.append(item.value)
+            else:
+                value = decode(find(item.argument), find)
+                arguments.append(item.convert(value) if item.convert else value)
+        with np.errstate(all="ignore"):
+            return np.asarray(find_kernel(source).run(*arguments))
+    except FAULTS as error:
+        raise PackageError(f"{label(source)}: {error}") from error

@@ -6,9 +6,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from vpack.contracts.arrays import Array
-from vpack.runtime.ops.table import Ints, check_size, operation
+from vpack.runtime.ops.blas import aligned_empty
+from vpack.runtime.ops.table import Ints, operation
 
-_CHUNK = 1 << 16  # elements decoded at a time, so that what lies between two passes stays in the cache
+_MAX_VECTOR = 32
+_CHUNK = 1 << 16  # indices looked up at a time, as NumPy first widens them to 64 bits
 
 
 def _in_blocks(shape: Ints, counts: Ints) -> tuple[list[int], list[int]]:
@@ -24,7 +26,8 @@ def constexpr_blockwise_shift_scale(data: Array, scale: Array, offset: Array | N
     split, per_block = _in_blocks(data.shape, scale.shape)
     if offset is not None and offset.shape != scale.shape:
         raise ValueError(f"offset has the shape {list(offset.shape)}, but scale has {list(scale.shape)}")
-    result = data.astype(scale.dtype).reshape(split)
+    result = aligned_empty(split, scale.dtype)
+    result[...] = data.reshape(split)
     if offset is not None:
         result -= offset.astype(scale.dtype).reshape(per_block)
     result *= scale.reshape(per_block)
@@ -39,12 +42,12 @@ def constexpr_lut_to_dense(indices: Array, lut: Array, vector_axis: int | None =
         raise ValueError(f"indices must be unsigned and of at most 8 bits, not {indices.dtype}")
     if (top := indices.max()) >= entries:
         raise IndexError(f"index {top} is outside a palette of {entries}")
-    check_size([*indices.shape, width])
-    # NumPy widens indices to 64 bits, so look them up a few rows at a time.
-    starts = np.arange(0, math.prod(counts) * entries, entries, np.int32).reshape(per_block)
+    if width > _MAX_VECTOR:
+        raise ValueError(f"a palette has vectors of {width}; the limit is {_MAX_VECTOR}")
+    starts = np.arange(0, math.prod(counts) * entries, entries, dtype=np.int32).reshape(per_block)
     places = indices if starts.size == 1 else indices.reshape(split) + starts
     places, table = places.reshape(-1), lut.reshape(-1, width)
-    values = np.empty((indices.size, width), lut.dtype)
+    values = aligned_empty((indices.size, width), lut.dtype)
     for start in range(0, indices.size, _CHUNK):
         table.take(places[start : start + _CHUNK], 0, values[start : start + _CHUNK], "clip")
     if width == 1:

@@ -97,19 +97,23 @@ def clip(x: Array, alpha: Array, beta: Array) -> Array:
     return np.minimum(np.maximum(x, alpha), beta)
 
 
+def _plus(x: Array, epsilon: Array | float) -> Array:
+    return np.add(x, epsilon, dtype=x.dtype)
+
+
 @operation()
 def log(x: Array, epsilon: Array | float = 1e-45) -> Array:
-    return np.log(x + x.dtype.type(epsilon))
+    return np.log(_plus(x, epsilon))
 
 
 @operation()
 def rsqrt(x: Array, epsilon: Array | float = 1e-12) -> Array:
-    return np.reciprocal(np.sqrt(x + x.dtype.type(epsilon)))
+    return np.reciprocal(np.sqrt(_plus(x, epsilon)))
 
 
 @operation()
 def inverse(x: Array, epsilon: Array | float = 1e-4) -> Array:
-    return np.reciprocal(x + x.dtype.type(epsilon))
+    return np.reciprocal(_plus(x, epsilon))
 
 
 @operation()

@@ -6,12 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from vpack.contracts.arrays import Array
+from vpack.runtime.ops.blas import project
 from vpack.runtime.ops.reductions import softmax
 from vpack.runtime.ops.table import operation
-
-
-def _project(rows: Array, weight: Array) -> Array:
-    return rows @ weight.T
 
 
 def _linear_together(xs: Sequence[Array], weight: Array, bias: Array | None = None) -> list[Array]:
@@ -28,7 +25,7 @@ def _linear_together(xs: Sequence[Array], weight: Array, bias: Array | None = No
 def linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
     if weight.ndim != 2 or x.shape[-1:] != weight.shape[1:]:
         raise ValueError(f"x of shape {list(x.shape)} does not fit a weight of shape {list(weight.shape)}")
-    result = _project(x.reshape(-1, x.shape[-1]), weight)
+    result = project(x.reshape(-1, x.shape[-1]), weight)
     if bias is not None:
         result += bias
     return result.reshape(*x.shape[:-1], len(weight))

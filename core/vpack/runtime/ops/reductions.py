@@ -1,25 +1,32 @@
 """Operations along whole axes."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from vpack.contracts.arrays import Array
 from vpack.runtime.ops.table import Ints, operation
 
+# The ufuncs themselves: np.sum and its kin add microseconds to each call.
+_sum: Callable[..., Array] = np.add.reduce
+_max: Callable[..., Array] = np.maximum.reduce
+_min: Callable[..., Array] = np.minimum.reduce
+
 
 @operation()
 def reduce_sum(x: Array, axes: Ints | None = None, keep_dims: bool = False) -> Array:
-    return np.asarray(np.add.reduce(x, axes, x.dtype, keepdims=keep_dims))
+    return np.asarray(_sum(x, axes, x.dtype, keepdims=keep_dims))
 
 
 @operation()
 def reduce_max(x: Array, axes: Ints | None = None, keep_dims: bool = False) -> Array:
-    return np.asarray(np.maximum.reduce(x, axes, keepdims=keep_dims))
+    return np.asarray(_max(x, axes, keepdims=keep_dims))
 
 
 @operation()
 def reduce_min(x: Array, axes: Ints | None = None, keep_dims: bool = False) -> Array:
-    return np.asarray(np.minimum.reduce(x, axes, keepdims=keep_dims))
+    return np.asarray(_min(x, axes, keepdims=keep_dims))
 
 
 @operation()
@@ -41,9 +48,9 @@ def reduce_log_sum_exp(x: Array, axes: Ints | None = None, keep_dims: bool = Fal
 
 @operation()
 def softmax(x: Array, axis: int = -1) -> Array:
-    result: Array = x - np.maximum.reduce(x, axis, keepdims=True)
+    result: Array = x - _max(x, axis, keepdims=True)
     np.exp(result, out=result)
-    result /= np.add.reduce(result, axis, keepdims=True)
+    result /= _sum(result, axis, keepdims=True)
     return result
 
 

@@ -14,7 +14,8 @@ from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 from vpack.contracts.arrays import Array
-from vpack.runtime.values import MAX_ELEMENTS
+
+MAX_MADE_ELEMENTS = 2**28
 
 Ints: TypeAlias = tuple[int, ...]
 
@@ -82,5 +83,5 @@ def operation(
 def check_size(shape: Iterable[int]) -> None:
     """Refuse a result that a few bytes of program could make as large as they like."""
     sizes = list(shape)
-    if math.prod(sizes) > MAX_ELEMENTS:
-        raise ValueError(f"a result of shape {sizes} is over the limit of {MAX_ELEMENTS:,} elements")
+    if math.prod(sizes) > MAX_MADE_ELEMENTS:
+        raise ValueError(f"a result of shape {sizes} is over the limit of {MAX_MADE_ELEMENTS:,} elements")

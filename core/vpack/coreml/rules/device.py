@@ -1,0 +1,58 @@
+"""Rules on what a device, or the tools on the way to one, may trip over."""
+
+import stat
+from collections.abc import Iterator
+
+from vpack.coreml.rules.finding import Finding
+from vpack.coreml.survey import Survey
+from vpack.files.hashes import list_files
+
+DEVICE_OPERATIONS = frozenset(
+    """add cast concat const constexpr_blockwise_shift_scale exp expand_dims gather greater greater_equal linear
+    matmul maximum mul pow range_1d real_div reduce_log_sum_exp reduce_max reduce_mean reduce_sum reshape rsqrt
+    scatter_nd select shape silu slice_by_index softmax split squeeze stack sub transpose""".split()  # noqa: SIM905
+)
+"""The operations known to run in a shipping keyboard: iOS 18, CPU only, FP32."""
+
+_DECLARE = "load it with CPU_ONLY, and say so in the metadata `compute_units`"
+_DATE = "com.github.apple.coremltools.conversion_date"
+
+
+def _cpu_only(survey: Survey) -> bool:
+    return survey.package.metadata.get("compute_units") == "CPU_ONLY"
+
+
+def compute_units(survey: Survey) -> Iterator[Finding]:
+    if _cpu_only(survey):
+        return
+    compressed = [tensor for tensor in survey.tensors if tensor.decodings]
+    if table := next((tensor for tensor in compressed if tensor.is_table), None):
+        message = f"a gather from the compressed {table.name!r} aborts on the GPU; {_DECLARE}"
+        yield Finding("compute-units", "warning", message, table.flow.name)
+    for tensor in compressed:
+        if {"constexpr_lut_to_dense", "constexpr_blockwise_shift_scale"} <= {op.type for op in tensor.decodings}:
+            message = f"a palette with scales, such as {tensor.name!r}, crashes the Neural Engine; {_DECLARE}"
+            yield Finding("compute-units", "warning", message, tensor.flow.name)
+            return
+
+
+def operations(survey: Survey) -> Iterator[Finding]:
+    for flow in survey.flows.values():
+        kinds = {operation.type for operation in flow.operations}
+        if "scaled_dot_product_attention" in kinds:
+            message = "fused attention is wrong on the Neural Engine in iOS 26; use matmul and softmax"
+            yield Finding("fused-attention", "note" if _cpu_only(survey) else "warning", message, flow.name)
+        if untried := sorted(kinds - DEVICE_OPERATIONS):
+            message = f"not among the operations known to run in a keyboard: {', '.join(untried)}; try them on a device"
+            yield Finding("untried-operation", "note", message, flow.name)
+
+
+def files(survey: Survey) -> Iterator[Finding]:
+    folder = survey.package.path
+    for name in list_files(folder):
+        mode = (folder / name).lstat().st_mode
+        if stat.S_ISREG(mode) and stat.S_IMODE(mode) & ~0o220 != 0o444:
+            message = f"{name} has the mode {stat.S_IMODE(mode):04o}; give it 0644, so that any account can bundle it"
+            yield Finding("file-mode", "warning", message)
+    if _DATE in survey.package.metadata:
+        yield Finding("dated", "note", "the metadata holds the day of conversion, so a rebuild gives other bytes")
