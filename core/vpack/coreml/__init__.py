@@ -1,0 +1,1 @@
+"""Core ML packages: convert, save, lint, inspect and compile."""

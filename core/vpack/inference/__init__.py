@@ -1,0 +1,1 @@
+"""Scoring and generation on a saved package, over any graph and any runtime."""

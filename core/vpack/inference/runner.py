@@ -1,0 +1,42 @@
+"""A graph of a saved package, called by role and with vpack's input names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from vpack.contracts.arrays import Array
+from vpack.contracts.graph import Signature
+from vpack.contracts.model import ModelConfig
+from vpack.runtime import Program, Usage
+
+Call = Mapping[str, Any]
+"""Inputs by name. Lists of whole numbers become int32 arrays; arrays are passed as they are."""
+
+
+@dataclass(frozen=True)
+class GraphRunner:
+    graph: str
+    config: ModelConfig
+    program: Program
+    functions: Mapping[str, str]
+    """For each role, the function's name in the package."""
+    renamed_inputs: Mapping[str, str] = field(default_factory=dict)
+
+    def signature(self, role: str = "main") -> Signature:
+        """As the package declares it, with the app's input names."""
+        return self.program.package.signatures[self.functions[role]]
+
+    def run(self, role: str, call: Call, usage: Usage | None = None) -> dict[str, Array]:
+        return self.program.function(self.functions[role]).run(self._inputs(call), usage)
+
+    def run_many(self, role: str, calls: Sequence[Call], usage: Usage | None = None) -> list[dict[str, Array]]:
+        """Independent calls, which the portable runtime runs side by side."""
+        return self.program.function(self.functions[role]).run_many(list(map(self._inputs, calls)), usage)
+
+    def _inputs(self, call: Call) -> dict[str, Array]:
+        return {
+            self.renamed_inputs.get(name, name): value if isinstance(value, np.ndarray) else np.array(value, np.int32)
+            for name, value in call.items()
+        }

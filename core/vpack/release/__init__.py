@@ -1,0 +1,1 @@
+"""A release folder: its manifest, probes, generic client documents and reports."""

@@ -1,0 +1,113 @@
+"""A release folder, open for scoring and generation. It needs no plugin."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from vpack.contracts.text import Tokenizer
+from vpack.errors import InputError
+from vpack.files.hashes import check_file, folder_problems, sha256_json
+from vpack.inference.engines import FOR_GENERATING, FOR_SCORING, Engine, engine_for
+from vpack.inference.generator import Generator
+from vpack.inference.runner import GraphRunner
+from vpack.inference.scorer import Scorer
+from vpack.inference.texts import TextEncoder
+from vpack.release.manifest import Manifest
+from vpack.runtime import Program, WeightPool, default_runtime, open_compiled, open_package
+from vpack.tokenizer import load_tokenizer
+
+
+class Release:
+    """Each file is checked against the manifest when it is first used."""
+
+    def __init__(
+        self, root: Path, manifest: Manifest, runtime: str | None = None, pool: WeightPool | None = None
+    ) -> None:
+        self.root, self.manifest = root, manifest
+        self.runtime = runtime or default_runtime()
+        self._pool = pool
+        self._programs: dict[str, Program] = {}
+
+    @classmethod
+    def open(cls, folder: Path | str, runtime: str | None = None) -> Release:
+        """`runtime` is "portable" or "native"; the default is Core ML on a Mac, and portable elsewhere."""
+        return cls(Path(folder), Manifest.read(Path(folder)), runtime)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return load_tokenizer(self._checked(self.manifest.tokenizer))
+
+    @property
+    def encoder(self) -> TextEncoder:
+        return TextEncoder(self.tokenizer, self.manifest.text_rules, self.manifest.config.context_length)
+
+    @property
+    def can_generate(self) -> bool:
+        return any(graph in self.manifest.graphs for graph in FOR_GENERATING)
+
+    def scorer(self, graph: str | None = None) -> Scorer:
+        """A new scorer on the graph, or on the cheapest one here."""
+        return Scorer(self.engine(graph or self._cheapest(FOR_SCORING)), self.encoder)
+
+    def generator(self, graph: str | None = None) -> Generator:
+        """A generator on the graph, or on the cheapest one here that gives logits."""
+        return Generator(self.engine(graph or self._cheapest(FOR_GENERATING)), self.encoder)
+
+    def engine(self, graph: str) -> Engine:
+        """The graph at the level of token ids."""
+        return engine_for(self.runner(graph))
+
+    def runner(self, graph: str) -> GraphRunner:
+        """The graph at the level of tensors."""
+        if (entry := self.manifest.graphs.get(graph)) is None:
+            raise InputError(f"{self.root}: has no graph {graph!r}; choose from {', '.join(self.manifest.graphs)}")
+        if entry.path not in self._programs:
+            package = self._checked(entry.path)
+            self._programs[entry.path] = (
+                open_compiled(self._checked(entry.compiled), package)
+                if entry.compiled and self.runtime == "native"
+                else open_package(package, self.runtime, pool=self._pool)
+            )
+        return GraphRunner(
+            graph, self.manifest.config, self._programs[entry.path], entry.functions, entry.renamed_inputs
+        )
+
+    def resource_name(self, graph: str) -> str:
+        """The file that the app bundles for the graph: its .mlmodelc once compiled, else its .mlpackage."""
+        entry = self.manifest.graphs[graph]
+        return PurePosixPath(entry.compiled or entry.path).name
+
+    def package_sha256(self, graph: str) -> str:
+        """One hash for the graph's .mlpackage: that of its inventory."""
+        return sha256_json(self.manifest.files_under(self.manifest.graphs[graph].path))
+
+    def compiled_files_sha256(self, graph: str) -> dict[str, str] | None:
+        """The hash of each file in the graph's .mlmodelc, or None while it is not compiled."""
+        if (compiled := self.manifest.graphs[graph].compiled) is None:
+            return None
+        return {name: record.sha256 for name, record in self.manifest.files_under(compiled).items()}
+
+    @property
+    def tokenizer_sha256(self) -> str:
+        """The hash of the file that defines the tokens."""
+        path = self.manifest.tokenizer
+        records = self.manifest.files
+        return (records.get(path) or records[f"{path}/{next(iter(self.tokenizer.files))}"]).sha256
+
+    def _cheapest(self, graphs: Sequence[str]) -> str:
+        for graph in graphs:
+            if graph in self.manifest.graphs:
+                return graph
+        raise InputError(f"{self.root}: this needs one of the graphs {', '.join(graphs)}; build with --graphs")
+
+    def _checked(self, relative: str) -> Path:
+        path = self.root / relative
+        if record := self.manifest.files.get(relative):
+            check_file(path, record.sha256, "the manifest", record.bytes)
+        elif not path.is_dir():
+            raise InputError(f"{path}: missing, though the manifest names it; copy the whole folder again")
+        elif problems := folder_problems(path, self.manifest.files_under(relative), unlisted=()):
+            raise InputError(problems[0])
+        return path

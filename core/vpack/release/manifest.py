@@ -1,0 +1,111 @@
+"""manifest.json: what a release holds and where it came from. Nothing in it depends on the time or the host."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vpack.contracts.bundle import Compared, Provenance
+from vpack.contracts.graph import GRAPH_ROLES
+from vpack.contracts.model import ModelConfig
+from vpack.contracts.text import TextRules
+from vpack.errors import InputError
+from vpack.files.folders import MANIFEST
+from vpack.files.hashes import FileRecord, path_inside
+from vpack.files.records import parse_record, require_format
+from vpack.files.text import json_bytes, read_json
+
+FORMAT, VERSION = "vpack_release", 1
+
+
+@dataclass(frozen=True)
+class GraphEntry:
+    path: str
+    """The .mlpackage, relative to the release."""
+    functions: Mapping[str, str]
+    """For each role, the function's name in the package."""
+    renamed_inputs: Mapping[str, str] = field(default_factory=dict)
+    compiled: str | None = None
+    """The .mlmodelc, once `vpack compile` has made it."""
+
+
+@dataclass(frozen=True)
+class TensorRecord:
+    name: str
+    shape: tuple[int, ...]
+    format: str
+    bytes: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class GateRecord:
+    """A gate that ran and passed, bound to the hashes of what it ran. Its figures are in the report."""
+
+    name: str
+    runtime: str | None
+    packages: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    format: str = FORMAT
+    format_version: int = VERSION
+    language: str
+    model_version: str
+    recipe: str
+    provenance: Provenance
+    source_sha256: str
+    config: ModelConfig
+    text_rules: TextRules
+    compared: Compared
+    tokenizer: str
+    """Its file or folder, relative to the release."""
+    client_manifest: str
+    client_fixtures: str
+    """These two are the file names that the plugin or the config chose for the main client documents."""
+    graphs: Mapping[str, GraphEntry]
+    tensors: tuple[TensorRecord, ...]
+    gates: tuple[GateRecord, ...]
+    strict_fp32_alignment_passed: bool
+    """Whether the shipped weights meet the strict rule against FP32 logits; compressed ones rarely do."""
+    notes: tuple[str, ...]
+    hooks: Mapping[str, str]
+    """For each hook that was asked, who answered."""
+    versions: Mapping[str, str]
+    documents: tuple[str, ...] = ()
+    """The paths of the files that `client_documents` gave."""
+    files: Mapping[str, FileRecord]
+
+    @classmethod
+    def read(cls, folder: Path) -> Manifest:
+        path = folder / MANIFEST
+        if not folder.exists():
+            raise InputError(f"{folder}: no such folder; give one that `vpack build` wrote")
+        if not path.exists():
+            raise InputError(
+                f"{folder}: not a release, as it has no {MANIFEST}; give a folder that `vpack build` wrote"
+            )
+        document = read_json(path)
+        require_format(document, FORMAT, VERSION, path)
+        manifest = parse_record(cls, document, path)
+        if not manifest.graphs:
+            raise InputError(f"{path}: lists no graph; restore the file")
+        for graph, entry in manifest.graphs.items():
+            if set(entry.functions) != set(GRAPH_ROLES.get(graph, ())) or not entry.functions:
+                raise InputError(
+                    f"{path}: the graph {graph!r} has functions that vpack does not know; restore the file"
+                )
+        named = (place for entry in manifest.graphs.values() for place in (entry.path, entry.compiled) if place)
+        for relative in (manifest.tokenizer, *named, *manifest.documents, *manifest.files):
+            path_inside(folder, relative)
+        return manifest
+
+    def write(self, folder: Path) -> None:
+        (folder / MANIFEST).write_bytes(json_bytes(self))
+
+    def files_under(self, path: str) -> dict[str, FileRecord]:
+        """The inventory of a folder in the release, such as a package, relative to that folder."""
+        start = path + "/"
+        return {name.removeprefix(start): record for name, record in self.files.items() if name.startswith(start)}

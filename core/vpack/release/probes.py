@@ -1,0 +1,159 @@
+"""probes.json: inputs with the outputs that the saved packages gave, to replay anywhere without a plugin.
+
+Caches are made by running the package, not stored, so every function is covered in a small file.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from vpack.contracts.arrays import Array
+from vpack.contracts.text import FixtureTexts, Pool
+from vpack.errors import InputError, RunError
+from vpack.files.records import parse_record, require_format
+from vpack.files.text import json_text, read_json
+from vpack.inference.agreement import compare
+from vpack.inference.engines import FOR_GENERATING, BatchEngine, Branch
+from vpack.inference.snapshot import EMPTY, prefix_inputs
+from vpack.inference.tokens import Ids, log_softmax
+from vpack.inference.trie import fitting_count, pack_trie
+from vpack.parallel import map_threads
+from vpack.release.folder import Release
+from vpack.release.report import Check
+
+FORMAT, VERSION = "vpack_probes", 1
+PROBES = "probes.json"
+_POOLS, _SAMPLED_TOKENS = 3, 64
+
+
+@dataclass(frozen=True)
+class Tokenized:
+    text: str
+    ids: Ids
+
+
+@dataclass(frozen=True)
+class PackedRank:
+    """One call of `rank`, to test an app's packer against. The prefix is the cache of `prefix_ids`."""
+
+    context: str
+    candidates: tuple[str, ...]
+    prefix_ids: Ids
+    input_ids: Ids
+    positions: Ids
+    subtree_end: Ids
+    rows: Ids
+    target_rows: Ids
+    targets: Ids
+    paths: tuple[Ids, ...]
+    target_logprobs: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probes:
+    format: str = FORMAT
+    format_version: int = VERSION
+    tokenization: tuple[Tokenized, ...]
+    pools: tuple[Pool, ...]
+    sequence: Ids
+    """As long as the context, and one more: scored whole, and stepped through."""
+    sampled_tokens: Ids
+    """The tokens whose log-probabilities are kept of each step's."""
+    expected: dict[str, dict[str, tuple[float, ...]]]
+    """For each graph and case, log-probabilities."""
+    rank: tuple[PackedRank, ...]
+
+
+def write_probes(release: Release, texts: FixtureTexts, sequence: Ids) -> None:
+    vocabulary = release.manifest.config.vocab_size
+    probes = Probes(
+        tokenization=tuple(Tokenized(text, tuple(release.tokenizer.encode(text))) for text in texts.tokenization),
+        pools=texts.scoring[:_POOLS],
+        sequence=sequence,
+        sampled_tokens=tuple(range(0, vocabulary, -(-vocabulary // _SAMPLED_TOKENS))),
+        expected={},
+        rank=tuple(_packed(release, texts.scoring)) if "rank" in release.manifest.graphs else (),
+    )
+    cases = list(_cases(release, probes))
+    for (graph, case, _), values in zip(cases, map_threads(lambda case: case[2](), cases), strict=True):
+        probes.expected.setdefault(graph, {})[case] = tuple(values.tolist())
+    rank = tuple(replace(call, target_logprobs=tuple(_run_rank(release, call).tolist())) for call in probes.rank)
+    (release.root / PROBES).write_text(json_text(replace(probes, rank=rank), indent=None) + "\n", encoding="utf-8")
+
+
+def replay_probes(release: Release) -> list[Check]:
+    """Run every probe on the release's runtime, under the strict rule."""
+    document = read_json(path := release.root / PROBES)
+    require_format(document, FORMAT, VERSION, path)
+    probes = parse_record(Probes, document, path)
+    wrong = [row for row in probes.tokenization if tuple(release.tokenizer.encode(row.text)) != row.ids]
+    error = f"{len(wrong)} texts get other ids, such as {wrong[0].text!r}" if wrong else None
+    checks = [Check("tokenization", error=error, figures={"values": len(probes.tokenization)})]
+    for graph, case, run in _cases(release, probes):
+        checks.append(_replayed(graph, case, run, probes.expected.get(graph, {}).get(case, ())))
+    for index, call in enumerate(probes.rank):
+        checks.append(_replayed("rank", f"packed {index}", partial(_run_rank, release, call), call.target_logprobs))
+    return checks
+
+
+def _replayed(graph: str, case: str, run: Callable[[], Array], expected: Sequence[float]) -> Check:
+    try:
+        agreement = compare(np.array(expected), run())
+    except (InputError, RunError) as error:
+        return Check(case, graph, PROBES, str(error))
+    return Check(case, graph, PROBES, None if agreement.passed else str(agreement), agreement.figures())
+
+
+def _cases(release: Release, probes: Probes) -> Iterator[tuple[str, str, Callable[[], Array]]]:
+    for graph in release.manifest.graphs:
+        release.runner(graph)  # opened here, before any thread asks for it
+        yield graph, "whole context", partial(_whole, release, graph, probes.sequence)
+        yield graph, "pools", partial(_pools, release, graph, probes.pools)
+        if graph in FOR_GENERATING:
+            yield graph, "steps", partial(_steps, release, graph, probes)
+
+
+def _whole(release: Release, graph: str, ids: Ids) -> Array:
+    return release.engine(graph).score(EMPTY, ids[:1], [ids[1:]]).tails[0]
+
+
+def _pools(release: Release, graph: str, pools: Sequence[Pool]) -> Array:
+    scorer = release.scorer(graph)
+    candidates = (candidate for pool in pools for candidate in scorer.score(pool.context, pool.candidates).candidates)
+    return np.concatenate([candidate.token_log_probabilities for candidate in candidates])
+
+
+def _steps(release: Release, graph: str, probes: Probes) -> Array:
+    """Two branches of different lengths, each moved on by one token."""
+    engine, ids, tokens = release.engine(graph), probes.sequence, list(probes.sampled_tokens)
+    snapshot = engine.prefill(EMPTY, ids[:6])
+    branches = [Branch(snapshot, ids[6:7]), Branch(snapshot.rewound(3), ids[7:8])]
+    values = [log_softmax(logits)[tokens] for logits, _ in engine.advance(branches)]
+    if isinstance(engine, BatchEngine):
+        output = engine.runner.run("scored", engine.step_inputs(branches) | {"allowed": tokens})
+        values += list(output["allowed_logits"] - output["logsumexp"][:, None])
+    return np.concatenate(values)
+
+
+def _packed(release: Release, pools: Sequence[Pool]) -> Iterator[PackedRank]:
+    for index, pool in enumerate(pools):
+        tokenized = release.encoder.pool(pool.context, pool.candidates)
+        cached = (tokenized.shared - 1) * (index % 2)  # every other call has its context cached
+        shared = tokenized.context[cached : tokenized.shared]
+        if fitting_count(shared, sorted(tokenized.tails)) == len(pool.candidates):
+            trie = pack_trie(cached, shared, tokenized.tails)
+            lists = (trie.input_ids, trie.positions, trie.subtree_end, trie.rows, trie.target_rows, trie.targets)
+            paths = tuple(map(tuple, trie.paths))
+            yield PackedRank(pool.context, pool.candidates, tokenized.context[:cached], *map(tuple, lists), paths=paths)  # type: ignore[arg-type,misc]
+
+
+def _run_rank(release: Release, call: PackedRank) -> Array:
+    engine = release.engine("rank")
+    nodes = {"input_ids": [call.input_ids], "positions": [call.positions], "subtree_end": [call.subtree_end]}
+    wanted = {"rows": call.rows, "target_rows": call.target_rows, "targets": call.targets}
+    prefix = prefix_inputs(engine.config, engine.prefill(EMPTY, call.prefix_ids))
+    return engine.runner.run("main", {**nodes, **wanted, **prefix})["target_logprobs"]
