@@ -1,12 +1,15 @@
 """Typed access to a document in someone else's format, where unknown keys are none of our business."""
 
+from __future__ import annotations
+
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from vpack.errors import InputError
+from vpack.files.rows import read_rows
 
 Value = TypeVar("Value")
 
@@ -34,15 +37,22 @@ class Fields:
         value: Any = ((self.optional(parent, dict) or {}) if parent else self.values).get(name)
         if value is None:
             return None
-        fits = isinstance(value, (int, float) if kind is float else kind) and isinstance(value, bool) == (kind is bool)
+        fits = isinstance(value, (int, float) if kind is float else kind) and not (
+            isinstance(value, bool) and kind in (int, float)
+        )
         if not fits:
             raise self.error(f"{key} is {_SHORT.repr(value)}, but must be {_KINDS.get(kind, kind.__name__)}")
         return value  # type: ignore[no-any-return]
 
-    def items(self, key: str, kind: type[Value]) -> list[Value]:
+    def list_of(self, key: str, kind: type[Value]) -> list[Value]:
         """A list whose items are all of one kind."""
-        table = Fields({f"[{at}]": item for at, item in enumerate(self.get(key, list))}, f"{self.origin}, under {key}")
-        return [table.get(place, kind) for place in table.values]
+        items = {f"item {number}": item for number, item in enumerate(self.get(key, list), 1)}
+        return [Fields(items, f"{self.origin}, under {key}", self.remedy).get(name, kind) for name in items]
+
+    def tables(self, key: str) -> list[Fields]:
+        """A list of tables, each of which names its place in its errors."""
+        items = enumerate(self.list_of(key, dict), 1)
+        return [Fields(item, f"{self.origin}, item {number} of {key}", self.remedy) for number, item in items]
 
     def expect(self, key: str, expected: Any, because: str = "it must be") -> None:
         """Refuse any value but `expected`. `because` leads up to it in the message: "the config gives"."""
@@ -51,3 +61,11 @@ class Fields:
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.origin}: {cause}; {self.remedy}")
+
+
+def read_tables(path: Path) -> Iterator[Fields]:
+    """Each object of a JSON Lines file or a JSON array. The first bad row is refused, by its line."""
+    for row in read_rows(path):
+        if row.problem:
+            raise InputError(f"{path}, line {row.line}: {row.problem}")
+        yield Fields(row.fields, f"{path}, line {row.line}")

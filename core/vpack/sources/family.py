@@ -5,6 +5,7 @@ The layout is read here. A plugin gives the names of its formats, and checks wha
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from vpack.errors import InputError, suggest
 from vpack.files.fields import Fields
 from vpack.files.folders import MANIFEST
 from vpack.files.hashes import FileRecord, hash_file, is_litter, sha256_bytes
-from vpack.files.text import json_text, read_json
+from vpack.files.text import read_json
 from vpack.sources.bundle import check_folder
 from vpack.sources.default import load_source
 from vpack.sources.pieces import PieceContract
@@ -191,6 +192,9 @@ class Family:
         return self._assemble(saved, state, folder / WEIGHTS, files)
 
     def _assemble(self, saved: Saved, state: Mapping[str, Any], origin: Path, files: dict[Path, FileRecord]) -> Bundle:
+        for name, tensor in state.items():
+            if getattr(tensor, "is_meta", False) or "sparse" in str(getattr(tensor, "layout", "")):
+                raise InputError(f"{origin}: {name} is sparse or has no data; {_REMEDY}")
         # Sizes come before hashes: "12288 tokens, not 16384" says more than "another hash".
         weights = decoder_weights(state, saved.config, origin)
         tokenizer = load_tokenizer(saved.tokenizer)
@@ -202,9 +206,9 @@ class Family:
         files = {**files, saved.tokenizer: hash_file(saved.tokenizer), **findings.files}
         details = {**saved.details, **findings.details}
         try:
-            json_text(details)
+            json.dumps(details, allow_nan=False)
         except (TypeError, ValueError) as error:
-            raise saved.record.error(f"its provenance is not plain values ({error})") from None
+            raise saved.record.error(f"its signatures are not plain values ({error})") from None
         sha256 = files[saved.path].sha256
         provenance = Provenance(
             architecture=self.architecture,
@@ -237,6 +241,11 @@ class Family:
         else:
             reference, files = read_reference(folder, bundle.config)
         return replace(bundle, reference=reference, files={**bundle.files, **files})
+
+
+def saved_config(config: ModelConfig) -> dict[str, Any]:
+    """A config as the 13 keys that a family's files hold."""
+    return {key: getattr(config, key) for key in (*_SIZES, "norm_eps")} | _FIXED | {"dropout": 0.0}
 
 
 def _read_config(fields: Fields) -> ModelConfig:

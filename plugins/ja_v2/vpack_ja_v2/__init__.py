@@ -5,6 +5,8 @@ Each hook imports its own module, so that listing the plugins loads neither NumP
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import vpack
 
 
@@ -29,3 +31,17 @@ def resource_names(
     from vpack_ja_v2.names import choose_names
 
     return choose_names(bundle, graphs, recipe, merge)
+
+
+@vpack.hookimpl
+def client_documents(release: vpack.Release, texts: vpack.FixtureTexts) -> list[vpack.Document] | None:
+    from vpack_ja_v2.documents import write_documents
+
+    return write_documents(release, texts)
+
+
+@vpack.hookimpl
+def load_cases(path: Path) -> list[vpack.Case] | None:
+    from vpack_ja_v2.benchmark import read_cases
+
+    return read_cases(path)

@@ -20,3 +20,6 @@ RULES = vpack.TextRules(
     context_must_round_trip=False,
     sum_dtype="float32",
 )
+
+# Within this the client expects a cached graph to agree with the stateless one.
+TOLERANCE = {"atol": 3e-4, "rtol": 3e-4}

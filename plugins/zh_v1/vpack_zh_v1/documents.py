@@ -1,0 +1,133 @@
+"""The ZhV1 manifest and fixtures; with the batch graph, those of kvbatch-v4 too."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+
+import vpack
+from vpack_zh_v1 import contract, kv_batch
+from vpack_zh_v1.names import V4_MANIFEST, has_client_format
+
+
+def write_documents(release: vpack.Release, texts: vpack.FixtureTexts) -> list[vpack.Document] | None:
+    manifest = release.manifest
+    if manifest.provenance.architecture != contract.ARCHITECTURE or not has_client_format(manifest.graphs):
+        return None
+    parts, has_v1 = vpack.DocumentParts(release), "stateless" in manifest.graphs
+    graph = "stateless" if has_v1 else "batch"
+    pools = parts.score(graph, texts.scoring)
+    steps = list(_chunk_steps(release.engine("kv"), pools)) if has_v1 and "kv" in manifest.graphs else []
+    documents = list(_fixtures(parts, graph, texts, pools, steps))
+    header = parts.header() | {"release_name": _release_name(release), "reserved_ids": contract.RESERVED_IDS}
+    if has_v1:
+        documents.append(vpack.Document.json(f"Resources/{manifest.client_manifest}", _manifest(parts, header, steps)))
+    if "batch" in manifest.graphs:
+        name = V4_MANIFEST if has_v1 else manifest.client_manifest
+        documents += [vpack.Document.json(f"Resources/{name}", kv_batch.manifest(parts, header))]
+        documents += kv_batch.fixtures(parts, texts)
+    return documents
+
+
+def _release_name(release: vpack.Release) -> str:
+    provenance = release.manifest.provenance
+    return str(provenance.details.get("release_name", provenance.version))
+
+
+def _manifest(parts: vpack.DocumentParts, header: dict[str, Any], steps: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Two readers want two shapes: VimeML's installer the packager's, and the app the installer's. This has both."""
+    release, has_kv = parts.release, "kv" in parts.release.manifest.graphs
+    packaged = {
+        "format": "vime_ios_lm_zh_v1",
+        **header,
+        **parts.compression(),
+        "n_layers": release.manifest.config.n_layers,
+        "models": {graph: parts.package(graph) for graph in ("stateless", "kv") if graph in release.manifest.graphs},
+        "stateless_interface": parts.interface("stateless"),
+        "scoring": "Add up the log-probabilities of a candidate's tokens after those that the whole pool shares.",
+        **(_packaged_kv(parts, steps) if has_kv else {}),
+    }
+    stateless = parts.package("stateless")
+    installed = {
+        "compiled_files_sha256": stateless["compiled_files_sha256"],
+        "source_manifest_sha256": stateless["source_manifest_sha256"],
+        "vimeml_resource_manifest_sha256": hashlib.sha256(vpack.Document.json("", packaged).content).hexdigest(),
+        "interface": packaged["stateless_interface"],
+        "policy": "Run on the CPU only. Never cut text to fit: keep the pool's own order instead.",
+    }
+    if has_kv:
+        resource = {"resource": PurePosixPath(release.resource_name("kv")).stem}
+        installed["kv"] = parts.package("kv") | resource | parts.cache() | {"alignment_tolerance": contract.TOLERANCE}
+    return packaged | installed | {"graphs": parts.graphs()}
+
+
+def _packaged_kv(parts: vpack.DocumentParts, steps: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    delta = max((abs(step["suffix_sum"] - step["stateless_sum"]) for step in steps), default=None)
+    return {
+        "kv_graph": "chunk",
+        "kv_interface": parts.interface("kv"),
+        **parts.cache(),
+        "kv_vs_stateless_alignment_sha256": parts.gates_sha256(),
+        "kv_chunk_fixture_max_suffix_sum_delta": delta,
+        "kv_chunk_fixture_within_1e-4": None if delta is None else delta <= 1e-4,
+    }
+
+
+def _fixtures(
+    parts: vpack.DocumentParts,
+    graph: str,
+    texts: vpack.FixtureTexts,
+    pools: Sequence[vpack.ScoredPool],
+    steps: Sequence[dict[str, Any]],
+) -> Iterator[vpack.Document]:
+    manifest, model = parts.release.manifest, parts.metadata(graph) | {"release_name": _release_name(parts.release)}
+    scoring = [
+        {
+            **pool.row(),
+            "common_prefix_tokens_including_bos": len(pool.prefix_ids),
+            "scored_tokens": [candidate.scored_tokens for candidate in pool.scores.candidates],
+        }
+        for pool in pools
+    ]
+    client = {
+        "format": "vime_client_fixtures_zh_v1",
+        "model": model,
+        "tokenization": parts.tokenization(texts.tokenization),
+        "scoring": scoring,
+        "kv_chunk_steps": steps,
+    }
+    device = {
+        "format": "vimeml_device_fixtures_v2",
+        "model": model,
+        "bundle_manifest_sha256": manifest.provenance.sha256,
+        "candidates": [row for pool in pools for row in pool.token_rows()],
+    }
+    path = PurePosixPath(manifest.client_fixtures)
+    yield vpack.Document.json(str(path), client)
+    yield vpack.Document.json(str(path.with_stem(path.stem + "Device")), device)
+
+
+def _chunk_steps(engine: vpack.Engine, pools: Sequence[vpack.ScoredPool]) -> Iterator[dict[str, Any]]:
+    """Each candidate as the client decodes it: one call for the shared prefix, then one token a call."""
+    starts = engine.advance([vpack.Branch(vpack.Snapshot(), pool.prefix_ids) for pool in pools])
+    for pool, start in zip(pools, starts, strict=True):
+        for candidate in pool.scores.candidates:
+            targets, states = candidate.token_ids, [start]
+            for token in targets[:-1]:
+                states += engine.advance([vpack.Branch(states[-1].snapshot, (token,))])
+            values = np.array(
+                [vpack.log_softmax(state.logits)[token] for state, token in zip(states, targets, strict=True)]
+            )
+            yield {
+                "context": pool.context,
+                "text": candidate.text,
+                "prefix_ids": pool.prefix_ids,
+                "prefix_chunk_calls": 1,
+                "decode_ids": targets[:-1],
+                "targets": targets,
+                "target_log_probabilities": values.tolist(),
+                "suffix_sum": float(values.sum(dtype=contract.RULES.sum_dtype)),
+                "stateless_sum": candidate.log_probability_sum,
+            }
