@@ -55,7 +55,7 @@ def read_file(package: Path, name: str, limit: int) -> bytes:
 
 
 def _locate(package: Path, name: str) -> Path:
-    if "\0" in name:
+    if not name.isprintable():
         raise PackageError(f"{name!r} is not a file name")
     path = Path(os.path.realpath(package / name))
     if not path.is_relative_to(os.path.realpath(package)):

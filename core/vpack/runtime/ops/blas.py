@@ -62,7 +62,7 @@ def project_in_tiles(rows: Array, weight: Array, tile: int) -> Array:
     count, width = rows.shape
     aligned = aligned_empty(rows.shape, rows.dtype)
     aligned[...] = rows
-    result = np.empty((count, len(weight)), rows.dtype)
+    result = aligned_empty((count, len(weight)), rows.dtype)
     tiles = len(weight) // tile
     whole = tiles * tile
     columns = result[:, :whole].reshape(count, tiles, tile).swapaxes(0, 1)
