@@ -23,3 +23,19 @@ def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VPACK_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def tiny_source(tmp_path_factory):
+    """The folder of a tiny vpack bundle. Shared: copy it before changing it."""
+    from support import tiny
+
+    return tiny.write_model(tmp_path_factory.mktemp("tiny") / "source")
+
+
+@pytest.fixture(scope="session")
+def tiny_release(tiny_source, tmp_path_factory):
+    """The folder of its INT8 release, with all four graphs. Shared: copy it before changing it."""
+    from support import tiny
+
+    return tiny.build(tiny_source, tmp_path_factory.mktemp("tiny") / "release", graphs="stateless,kv,rank,batch").output

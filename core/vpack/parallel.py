@@ -3,6 +3,7 @@
 BLAS rounds differently for each thread count. So it is held to one thread, and whole tasks run side by side.
 """
 
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 
 # Each task holds its own activations, so more workers cost memory; the work is bound by bandwidth anyway.
 MAX_WORKERS = 4
+_PR_SET_PDEATHSIG = 1
 
 
 def worker_count() -> int:
@@ -69,7 +71,7 @@ def in_background(task: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
         return
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_serve, args=(task, sender, receiver))
+    child = context.Process(target=_serve, args=(task, sender))
     child.start()
     sender.close()
 
@@ -94,8 +96,8 @@ def in_background(task: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
         receiver.close()
 
 
-def _serve(task: Callable[[], Result], sender: Connection, receiver: Connection) -> None:
-    receiver.close()  # or sending would block for ever once the parent is killed
+def _serve(task: Callable[[], Result], sender: Connection) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # do not outlive a killed parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends this process
     try:
         sender.send((task(), None))

@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,6 +77,11 @@ def is_safe_path(path: str) -> bool:
     return all(part not in ("", ".", "..") for part in path.split("/")) and not any(
         character in "\\:" or character < " " for character in path
     )
+
+
+def is_safe_name(name: str) -> bool:
+    """Whether this names a file that is visible, and safe in a shell, in Xcode and on any file system."""
+    return re.fullmatch(r"\w[\w.+-]*(?<!\.)", name) is not None and len(name.encode()) <= 200 and not is_litter(name)
 
 
 def path_inside(folder: Path, relative: str) -> Path:

@@ -15,7 +15,7 @@ from vpack.inference.runner import GraphRunner
 from vpack.inference.scorer import Scorer
 from vpack.inference.texts import TextEncoder
 from vpack.release.manifest import Manifest
-from vpack.runtime import Program, WeightPool, default_runtime, open_compiled, open_package
+from vpack.runtime import Program, WeightPool, available_runtimes, default_runtime, open_compiled, open_package
 from vpack.tokenizer import load_tokenizer
 
 
@@ -26,7 +26,10 @@ class Release:
         self, root: Path, manifest: Manifest, runtime: str | None = None, pool: WeightPool | None = None
     ) -> None:
         self.root, self.manifest = root, manifest
-        self.runtime = runtime or default_runtime()
+        self.runtime = (runtime or default_runtime()).lower()
+        if self.runtime not in available_runtimes():
+            cause = "needs macOS, the only system with Core ML" if self.runtime == "native" else "is unknown"
+            raise InputError(f"the runtime {runtime!r} {cause}; choose {' or '.join(available_runtimes())}")
         self._pool = pool
         self._programs: dict[str, Program] = {}
 
@@ -61,7 +64,7 @@ class Release:
 
     def runner(self, graph: str) -> GraphRunner:
         """The graph at the level of tensors."""
-        if (entry := self.manifest.graphs.get(graph)) is None:
+        if (entry := self.manifest.graphs.get(graph := graph.lower())) is None:
             raise InputError(f"{self.root}: has no graph {graph!r}; choose from {', '.join(self.manifest.graphs)}")
         if entry.path not in self._programs:
             package = self._checked(entry.path)

@@ -2,17 +2,29 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from vpack.contracts.text import Pool
+from vpack.contracts.bundle import Bundle
+from vpack.contracts.text import FixtureTexts, Pool
 from vpack.files.hashes import sha256_json
+from vpack.graphs.signatures import graph_signature
 from vpack.inference.scorer import Scores
 from vpack.inference.tokens import Ids
 from vpack.release.folder import Release
 from vpack.sources.family import saved_config
 
 MINIMUM_IOS, COMPUTE_UNITS = 18, "CPU_ONLY"
+
+
+def fitting_texts(texts: FixtureTexts, bundle: Bundle) -> FixtureTexts:
+    """Without the pools and prompts that are too long for this model, unless that would leave none."""
+
+    def fits(text: str) -> bool:
+        return len(bundle.tokenizer.encode(text)) < bundle.config.context_length
+
+    pools = tuple(pool for pool in texts.scoring if all(fits(pool.context + end) for end in ("", *pool.candidates)))
+    return replace(texts, scoring=pools or texts.scoring, prompts=tuple(filter(fits, texts.prompts)) or texts.prompts)
 
 
 @dataclass(frozen=True)
@@ -90,7 +102,10 @@ class DocumentParts:
         return {graph: self.package(graph) | {"functions": dict(entry.functions)} for graph, entry in entries.items()}
 
     def interface(self, graph: str, role: str = "main") -> dict[str, str]:
-        return self.release.runner(graph).signature(role).describe()
+        """A line on each tensor. Unlike the package's own description, it names the axes that must be equal."""
+        manifest = self.release.manifest
+        lines, renamed = graph_signature(manifest.config, graph, role).describe(), manifest.graphs[graph].renamed_inputs
+        return {renamed.get(name, name): line for name, line in lines.items()}
 
     def cache(self) -> dict[str, Any]:
         config = self.release.manifest.config

@@ -1,0 +1,3 @@
+from vpack.cli import main
+
+main()

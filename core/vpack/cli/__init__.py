@@ -1,0 +1,36 @@
+"""The commands: the only part of vpack that prints or exits. Each imports its work when it runs."""
+
+import gc
+
+import typer
+
+from vpack.cli import build, cache, choose, inspect, text, verify
+from vpack.cli.frame import global_options
+
+app = typer.Typer(
+    help="Package small language models as Core ML resources, and prove them right on any machine.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.callback()(global_options)
+for command in (
+    build.build,
+    build.export,
+    verify.verify,
+    inspect.inspect,
+    text.score,
+    text.generate,
+    choose.choose,
+):
+    app.command()(command)
+app.add_typer(cache.app, name="cache")
+
+
+def main() -> None:
+    try:
+        app(prog_name="vpack")
+    finally:
+        gc.freeze()  # or the interpreter spends half a second on torch's objects as it exits

@@ -1,0 +1,162 @@
+"""`vpack build` and `vpack export`."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import vpack
+from vpack.cli.frame import Force, Json, Output, Verbose, be_verbose, command, print_error, showing_progress, size_text
+from vpack.cli.gates import print_gates
+from vpack.errors import CheckError, InputError
+
+if TYPE_CHECKING:
+    from vpack.pipeline.build import Built
+    from vpack.pipeline.targets import ConfigResult
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+_LANG = _option("CODE", "The language, as `vpack plugins list` shows it.")
+Source = Annotated[str | None, _option("PATH|hf:ORG/NAME", "The model. Default: the language's starter.")]
+Tokenizer = Annotated[Path | None, _option("FILE", "A checkpoint's tokenizer, if it is not beside it.")]
+
+
+def build(
+    lang: Annotated[str | None, _LANG] = None,
+    source: Source = None,
+    tokenizer: Tokenizer = None,
+    reference: Annotated[Path | None, _option("DIR", "Frozen logits that the FP32 packages must match.")] = None,
+    recipe: Annotated[str | None, _option("NAME", "int8-b32 (default), fp32, int4-b32-gptq, auto, and more.")] = None,
+    graphs: Annotated[str | None, _option("LIST", "Of stateless, kv, rank, batch. Default: stateless,kv.")] = None,
+    merge: Annotated[bool | None, typer.Option("--merge/--no-merge", help="Put all graphs in one package.")] = None,
+    context_length: Annotated[int | None, _option("N", "Default: the model's, up to 512.")] = None,
+    calibration: Annotated[Path | None, _option("FILE", "Text for calibrated rounding; turns it on.")] = None,
+    max_size: Annotated[str | None, _option("SIZE", "The most that a package may weigh, such as 15MB.")] = None,
+    model_version: Annotated[str | None, _option("TEXT", "The version that the app sees.")] = None,
+    config: Annotated[Path | None, _option("FILE", "Build the targets of a TOML file; flags override it.")] = None,
+    target: Annotated[list[str] | None, _option("NAME", "Build only this target. May be repeated.")] = None,
+    output: Annotated[Path | None, _option("DIR", "Default: dist/CODE. With --config, it holds the targets.")] = None,
+    force: Force = False,
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")] = False,
+    as_json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    """Build and check Core ML resources for a language, or for a config's targets."""
+    flags: dict[str, Any] = {
+        "lang": lang,
+        "source": source,
+        "tokenizer": tokenizer,
+        "reference": reference,
+        "recipe": recipe,
+        "graphs": graphs,
+        "merge": merge,
+        "context_length": context_length,
+        "calibration": calibration,
+        "max_size": max_size,
+        "model_version": model_version,
+        "output": output,
+        "force": force or None,
+        "no_cache": no_cache or None,
+    }
+    given = {name: value for name, value in flags.items() if value is not None}
+    if verbose:
+        be_verbose()
+    with command(as_json) as out:
+        if config is not None:
+            with showing_progress() as progress:
+                result = vpack.build_config(config, target or (), progress=progress, **given)
+            _print_targets(out, result)
+            raise typer.Exit(result.exit_status)
+        if target:
+            raise InputError("--target names a target of a config; give the file with --config")
+        if lang is None:
+            raise InputError("say what to build: --lang CODE (see `vpack plugins list`), or --config FILE")
+        with showing_progress() as progress:
+            built = vpack.build(progress=progress, **given)
+        if as_json:
+            out.json(built_json(built))
+        else:
+            print_built(out, built)
+            _print_next_steps(out, built)
+
+
+def export(
+    lang: Annotated[str, _LANG],
+    output: Annotated[Path, _option("DIR", "The bundle's folder.")],
+    source: Source = None,
+    tokenizer: Tokenizer = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Turn any source into vpack's own bundle, which builds the same packages."""
+    with command(as_json) as out:
+        exported = vpack.export(lang, source, output, tokenizer=tokenizer, force=force)
+        if as_json:
+            out.json(exported)
+            return
+        out.line(f"Exported {output}", bold=True)
+        out.table([(name, size_text(record.bytes)) for name, record in exported.files.items()], right=[1])
+        out.line(f'Pin it in a config: source_sha256 = "{exported.sha256}"')
+        out.line(f"Next: vpack build --lang {shlex.quote(lang)} --source {shlex.quote(str(output))}")
+
+
+def built_json(built: Built) -> dict[str, Any]:
+    return {"output": built.output, **built.report.to_json()}
+
+
+def print_built(out: Output, built: Built) -> None:
+    report = built.report
+    when = f"from the cache, checked {report.created}" if report.from_cache else f"{sum(report.timings.values()):.1f} s"
+    out.line(f"Built {built.output}: {report.model_version} ({when})", bold=True)
+    out.table([(name, size_text(size)) for name, size in report.sizes.items()], right=[1])
+    print_gates(out, report.gates, report.not_run, report.runtime)
+    for note in report.notes:
+        out.line(f"Note: {note}", fg="yellow")
+
+
+def _print_next_steps(out: Output, built: Built) -> None:
+    folder = shlex.quote(str(built.output))
+    steps = [("read the report", shlex.quote(str(built.output / "report.html")))]
+    steps += [("try it", f"vpack score {folder} --context TEXT CANDIDATE...")]
+    if not all(entry.compiled for entry in built.manifest.graphs.values()):
+        steps += [("on a Mac", f"vpack compile {folder}")]
+    out.line("Next", bold=True)
+    out.table([*steps, ("in the app", f"bundle the files in {shlex.quote(str(built.output / 'Resources'))}")])
+
+
+def _print_targets(out: Output, result: ConfigResult) -> None:
+    for target in result.targets:
+        if target.built and not out.as_json:
+            print_built(out, target.built)
+            out.line()
+        if target.error:
+            print_error(f"target {target.name}: {target.error}")
+    for collision in result.collisions:
+        print_error(collision)
+    if out.as_json:
+        targets = [
+            {"name": target.name, **built_json(target.built)}
+            if target.built
+            else {
+                "name": target.name,
+                "passed": False,
+                "error": str(target.error),
+                "report": target.error.report if isinstance(target.error, CheckError) else None,
+            }
+            for target in result.targets
+        ]
+        out.json({"passed": not result.exit_status, "targets": targets, "collisions": result.collisions})
+        return
+    count = sum(target.built is not None for target in result.targets)
+    collided = ", but their resource names collide" if result.collisions else ""
+    out.line(f"{count} of {len(result.targets)} targets built{collided}", bold=True)
+    out.table(
+        (target.name, "passed", target.output) if target.built else (target.name, "FAILED", "nothing was published")
+        for target in result.targets
+    )

@@ -1,0 +1,167 @@
+"""What all commands share: common options, output, progress, and errors as one message with an exit status."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import time
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
+
+import typer
+
+from vpack.errors import CheckError, InputError, VpackError
+
+if TYPE_CHECKING:
+    from vpack.contracts.progress import Progress, Step
+
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the output, if vpack wrote it.")]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Show coremltools' log, and tracebacks.")]
+ReleaseFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A release that `vpack build` wrote.")]
+Graph = Annotated[str | None, typer.Option(metavar="NAME", help="The graph to run. Default: the cheapest there is.")]
+Runtime = Annotated[str | None, typer.Option(metavar="NAME", help="portable, or native (the default on a Mac).")]
+
+_log = logging.getLogger("vpack")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"vpack {version('vpack-coreml')}")
+        raise typer.Exit
+
+
+def global_options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+    verbose: Verbose = False,
+) -> None:
+    if verbose:
+        be_verbose()
+
+
+def be_verbose() -> None:
+    logging.basicConfig()
+    _log.setLevel(logging.DEBUG)
+
+
+class Output:
+    """A command's standard output. Text is never read as markup, and cannot steer the terminal."""
+
+    def __init__(self, stream: TextIO, as_json: bool) -> None:
+        self._stream, self.as_json = stream, as_json
+
+    def json(self, value: Any, indent: int | None = 2) -> None:
+        from vpack.files.text import json_text
+
+        typer.echo(json_text(value, indent).encode(errors="backslashreplace"), self._stream)
+
+    def line(self, text: str = "", **style: Any) -> None:
+        typer.secho(printable(text), self._stream, **style)
+
+    def table(self, rows: Iterable[Sequence[object]], right: Sequence[int] = (), indent: str = "  ") -> None:
+        """Aligned columns; those in `right` hold numbers."""
+        from rich.cells import cell_len
+
+        cells = [[printable(str(cell)) for cell in row] for row in rows]
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        for row in cells:
+            padded = []
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True)):
+                space = " " * (width - cell_len(cell))
+                styled = typer.style(cell, fg=_COLOURS[cell]) if cell in _COLOURS else cell
+                padded.append(space + styled if index in right else styled + space)
+            typer.echo((indent + "  ".join(padded)).rstrip(), self._stream)
+
+
+_COLOURS = {"passed": "green", "ok": "green", "FAILED": "red", "broken": "red", "not run": "yellow"}
+
+
+def printable(text: str) -> str:
+    """Control characters, which a model or a file may hold, as escapes."""
+    return "".join(
+        character if character.isprintable() or character in "\u3000\u200d\xa0" else ascii(character)[1:-1]
+        for character in text
+    )
+
+
+def size_text(size: int) -> str:
+    return f"{size / 1e6:,.2f} MB" if size >= 100_000 else f"{size / 1e3:,.1f} kB"
+
+
+def print_error(error: object) -> None:
+    typer.echo(typer.style("error: ", fg="red", bold=True) + printable(" ".join(str(error).split("\n"))), err=True)
+
+
+@contextmanager
+def command(as_json: bool = False) -> Iterator[Output]:
+    """The frame of every command. Whatever a plugin or a library prints goes to standard error."""
+    output = Output(sys.stdout, as_json)
+    try:
+        with redirect_stdout(sys.stderr):
+            try:
+                yield output
+            except BrokenPipeError:
+                raise  # the reader has had enough; typer ends quietly
+            except OSError as error:
+                place = f"{error.filename}: " if error.filename else ""
+                raise InputError(
+                    f"{place}{error.strerror or error}; check the path, permissions and free space"
+                ) from error
+    except VpackError as error:
+        if _log.isEnabledFor(logging.DEBUG):
+            traceback.print_exc()
+        print_error(error)
+        if as_json:
+            report = error.report if isinstance(error, CheckError) else None
+            output.json({"passed": False, "error": str(error), "report": report})
+        raise typer.Exit(error.exit_status) from None
+    except KeyboardInterrupt:
+        print_error("interrupted")
+        raise typer.Exit(130) from None
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """On standard error: a live line on a terminal, and in a log a line for each stage and every ten seconds."""
+    if not sys.stderr.isatty():
+        yield _logged_progress()
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.SpinnerColumn(finished_text="✓"),
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+    )
+    console = Console(file=sys.stderr)
+    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False) as live:
+
+        def show(step: Step) -> None:
+            if not live.tasks or live.tasks[-1].description != step.stage:
+                if live.tasks:
+                    live.update(live.task_ids[-1], total=1, completed=1)
+                live.add_task(step.stage, total=step.total)
+            live.update(live.task_ids[-1], total=step.total, completed=step.done)
+
+        yield show
+
+
+def _logged_progress() -> Progress:
+    stage, shown = "", 0.0
+
+    def show(step: Step) -> None:
+        nonlocal stage, shown
+        if step.stage != stage or time.monotonic() > shown + 10:
+            count = f" {step.done:,}" + (f"/{step.total:,}" if step.total else "") if step.done else ""
+            typer.echo(f"{step.stage}...{count}", err=True)
+            stage, shown = step.stage, time.monotonic()
+
+    return show

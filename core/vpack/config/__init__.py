@@ -1,0 +1,1 @@
+"""Validated build settings, from flags or from a config file."""

@@ -1,0 +1,111 @@
+"""A config file: `[defaults]`, and a `[targets.NAME]` table for each release. Validated whole, before any work."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from vpack.config.settings import INPUT_KEYS, Settings
+from vpack.config.validation import KeyPath, as_flag, make_settings
+from vpack.contracts.bundle import HUB_PREFIX
+from vpack.errors import InputError, suggest
+from vpack.files.hashes import is_safe_name
+from vpack.files.text import read_text
+
+MAX_CONFIG_BYTES = 1_000_000
+_TABLES = ("defaults", "targets")
+_SMART_QUOTES = "“”‘’"
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    settings: Settings
+    """Its `output` is the target's own folder."""
+    origin: str
+    """The file and table, for messages."""
+
+
+def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()) -> list[Target]:
+    """The chosen targets, or all. A flag overrides a target's value, which overrides a default."""
+    document = _parse(path)
+    for key, table in document.items():
+        if key not in _TABLES:
+            hint = (
+                "put it under [defaults] or [targets.NAME]" if key in Settings.model_fields else suggest(key, _TABLES)
+            )
+            raise InputError(f"{path}: unknown key {key!r}; {hint}")
+        _require_table(table, path, key)
+    defaults, tables = document.get("defaults", {}), document.get("targets", {})
+    if not tables:
+        raise InputError(f'{path}: has no target; add a table such as [targets.NAME] with lang = "CODE"')
+    _check_defaults(defaults, path)
+    targets: dict[str, Target] = {}
+    for name, table in tables.items():
+        _require_table(table, path, f"targets.{name}")
+        if not is_safe_name(name):
+            raise InputError(f"{path}: targets.{name}: not a plain folder name; use letters, digits, '.', '-' and '_'")
+        if twin := targets.get(name.lower()):
+            raise InputError(f"{path}: targets {twin.name} and {name} would share a folder on a Mac; rename one")
+        is_chosen = not chosen or name.lower() in map(str.lower, chosen)
+        targets[name.lower()] = _target(path, name, defaults, table, flags if is_chosen else {})
+    for name in chosen:
+        if name.lower() not in targets:
+            raise InputError(f"{path}: has no target {name!r}; {suggest(name, tables)}")
+    return [targets[name] for name in dict.fromkeys(map(str.lower, chosen)) or targets]
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    text = read_text(path, MAX_CONFIG_BYTES)
+    try:
+        return tomli.loads(text)
+    except tomli.TOMLDecodeError as error:
+        line = text.split("\n")[error.lineno - 1]
+        remedy = "correct that line"
+        if any(quote in line for quote in _SMART_QUOTES):
+            remedy = 'use straight quotes (")'
+        elif "\\" in line:
+            remedy = "write paths with '/', or in single quotes"
+        elif any(character.isspace() and not character.isascii() for character in line):
+            remedy = "replace its no-break or full-width space with a plain one"
+        raise InputError(f"{path}, line {error.lineno}: not valid TOML ({error.msg}); {remedy}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path}: nested too deeply or holds an absurd number; is it the right file?") from None
+
+
+def _require_table(value: Any, path: Path, key: str) -> None:
+    if not isinstance(value, dict):
+        raise InputError(f"{path}: {key} must be a table; write its keys under [{key}], with single brackets")
+
+
+def _check_defaults(defaults: Mapping[str, Any], path: Path) -> None:
+    """Each default is checked even if every target overrides it. The stand-ins are what a target may add."""
+    stand_ins = {"lang": "any", "max_size": "1GB", "cases": "any"}
+    make_settings(stand_ins | dict(defaults), lambda key: f"{path}: {'.'.join(('defaults', *key))}")
+
+
+def _target(
+    path: Path, name: str, defaults: Mapping[str, Any], table: Mapping[str, Any], flags: Mapping[str, Any]
+) -> Target:
+    values = {**defaults, **table}
+    for key in defaults.keys() & table.keys():
+        if isinstance(defaults[key], dict) and isinstance(table[key], dict):
+            # The target's own entries come first, since the first override that matches decides.
+            values[key] = table[key] | {
+                inner: value for inner, value in defaults[key].items() if inner not in table[key]
+            }
+    for key in (*INPUT_KEYS, "output"):
+        if isinstance(value := values.get(key), str):
+            if not value.strip() or "\0" in value:
+                raise InputError(f"{path}: targets.{name}.{key}: is not a path; give one or leave the key out")
+            is_hub = key == "source" and value.strip().lower().startswith(HUB_PREFIX)
+            values[key] = value.strip() if is_hub else path.parent / Path(value.strip()).expanduser()
+
+    def locate(key: KeyPath) -> str:
+        return as_flag(key) if key and key[0] in flags else f"{path}: {'.'.join(('targets', name, *key))}"
+
+    settings = make_settings(values | dict(flags), locate)
+    output = (settings.output or Path("dist")) / name
+    return Target(name, settings.model_copy(update={"output": output}), f"{path}: targets.{name}")

@@ -1,0 +1,193 @@
+"""The settings of one build. Flags, config files and the Python API all end up here."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypedDict, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    model_validator,
+)
+
+from vpack.contracts.bundle import Source
+from vpack.contracts.graph import GRAPH_ROLES
+from vpack.contracts.recipe import DEFAULT_RECIPE, Format, Recipe
+from vpack.errors import InputError, suggest
+from vpack.files.hashes import is_safe_name
+
+DEFAULT_GRAPHS = ("stateless", "kv")
+DEFAULT_MAX_CONTEXT = 512
+MIN_CONTEXT, MAX_CONTEXT = 16, 8192
+
+NameKey = Literal["stateless", "kv", "rank", "batch", "merged", "tokenizer", "manifest", "fixtures"]
+NAME_KEYS: tuple[str, ...] = get_args(NameKey)
+
+_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+
+
+def parse_size(value: Any) -> int:
+    """Bytes, from a whole number or from text such as `15MB`. MB is 10^6 bytes, and MiB is 2^20."""
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d{1,9})?)\s*([a-z]*)", str(value).strip().lower())
+    if not match or match[2] not in _UNITS or ("." in match[1] and not match[2]):
+        raise ValueError(f"{value!r} is not a size; write it like 15MB, 14.5MB or 15000000")
+    if (size := int(Decimal(match[1]) * _UNITS[match[2]])) < 1000:
+        raise ValueError(f"{value!r} is only {size} bytes; add a unit, as in 15MB")
+    return size
+
+
+def _graphs(value: Any) -> tuple[str, ...]:
+    words = value.split(",") if isinstance(value, str) else value
+    if not isinstance(words, list | tuple) or not all(isinstance(word, str) for word in words):
+        raise ValueError(f'{value!r} is not a list of graphs; write it like "stateless,kv"')
+    names = {word.strip().lower() for word in words} - {""}
+    for name in sorted(names - set(GRAPH_ROLES)):
+        raise ValueError(f"unknown graph {name!r}; {suggest(name, GRAPH_ROLES)}")
+    if not names:
+        raise ValueError(f"no graph is named; choose from {', '.join(GRAPH_ROLES)}")
+    return tuple(graph for graph in GRAPH_ROLES if graph in names)
+
+
+def _text(value: str) -> str:
+    if not value.strip() or not value.isprintable():
+        raise ValueError(f"{value!r} is empty or not one line of text; give a value or leave the key out")
+    return value.strip()
+
+
+def _word(value: str) -> str:
+    return _text(value).lower()
+
+
+def _canonical(parse: Callable[[str], str]) -> AfterValidator:
+    """pydantic adds the key's path to a ValueError alone."""
+
+    def validate(value: str) -> str:
+        try:
+            return parse(value)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+
+    return AfterValidator(validate)
+
+
+def _sha256(value: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{64}", digest := _word(value).removeprefix("sha256:")):
+        raise ValueError(f"{value!r} is not a SHA-256; give its 64 hexadecimal digits")
+    return digest
+
+
+def _file_name(value: str) -> str:
+    if not is_safe_name(value.strip()):
+        raise ValueError(f"{value!r} is not a plain file name; use letters, digits, '.', '-' and '_'")
+    return value.strip()
+
+
+_STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+_Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+_Positive = Annotated[float, Field(gt=0, strict=True)]
+
+
+class Limits(BaseModel):
+    """What a release may lose against FP32. Only `mean_kl` has a default, which follows the recipe."""
+
+    model_config = _STRICT
+
+    mean_kl: _Positive | None = None
+    p99_kl: _Positive | None = None
+    top1_agreement: _Share | None = None
+    """The least that is accepted; the others are the most."""
+    perplexity_ratio: _Positive | None = None
+    changed_rankings: Annotated[StrictInt, Field(ge=0)] | None = None
+    top1_loss: _Share | None = None
+    """Of accuracy on `cases`: 0.01 is one percentage point."""
+
+
+class Options(TypedDict, total=False):
+    """What `vpack.build` takes besides the language: the fields of `Settings`, before validation."""
+
+    source: str | Path | None
+    tokenizer: str | Path | None
+    reference: str | Path | None
+    source_sha256: str | None
+    recipe: str
+    overrides: Mapping[str, str]
+    calibration: str | Path | None
+    max_size: str | int | None
+    graphs: str | tuple[str, ...] | list[str]
+    merge: bool
+    context_length: int | None
+    model_version: str | None
+    resource_names: Mapping[str, str]
+    limits: Mapping[str, float]
+    cases: str | Path | None
+    output: str | Path | None
+    force: bool
+    no_cache: bool
+
+
+class Settings(BaseModel):
+    model_config = _STRICT | ConfigDict(protected_namespaces=())
+
+    lang: Annotated[str, AfterValidator(_word)]
+    source: Annotated[str | None, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)] = (
+        None
+    )
+    tokenizer: Path | None = None
+    reference: Path | None = None
+    source_sha256: Annotated[str, AfterValidator(_sha256)] | None = None
+    recipe: Annotated[str, _canonical(lambda text: Recipe.parse(text).name)] = DEFAULT_RECIPE
+    overrides: dict[str, Annotated[str, _canonical(lambda text: str(Format.parse(text)))]] = {}
+    calibration: Path | None = None
+    max_size: Annotated[int, BeforeValidator(parse_size)] | None = None
+    graphs: Annotated[tuple[str, ...], BeforeValidator(_graphs)] = DEFAULT_GRAPHS
+    merge: StrictBool = False
+    context_length: Annotated[StrictInt, Field(ge=MIN_CONTEXT, le=MAX_CONTEXT)] | None = None
+    model_version: Annotated[str, AfterValidator(_text)] | None = None
+    resource_names: dict[NameKey, Annotated[str, AfterValidator(_file_name)]] = {}
+    limits: Limits = Limits()
+    cases: Path | None = None
+    output: Path | None = None
+    force: StrictBool = False
+    no_cache: StrictBool = False
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if self.recipe == "auto" and self.max_size is None:
+            raise ValueError("the recipe auto needs a budget; give one with --max-size or max_size, such as 15MB")
+        if self.calibration and self.parsed_recipe.is_lossless:
+            raise ValueError("the recipe fp32 rounds nothing, so calibration has no use; leave it out")
+        if self.limits.top1_loss is not None and self.cases is None:
+            raise ValueError("limits.top1_loss needs cases to be measured on; name a file with `cases`")
+        return self
+
+    @property
+    def parsed_source(self) -> Source:
+        return Source.parse(self.source, self.tokenizer, self.reference)
+
+    @property
+    def parsed_recipe(self) -> Recipe:
+        """Giving calibration text asks for calibrated rounding."""
+        recipe = Recipe.parse(self.recipe)
+        overrides = tuple((pattern, Format.parse(stored)) for pattern, stored in self.overrides.items())
+        return replace(recipe, overrides=overrides, calibrated=recipe.calibrated or self.calibration is not None)
+
+    @property
+    def destination(self) -> Path:
+        return self.output or Path("dist", self.lang)
+
+    @property
+    def inputs(self) -> dict[str, Path]:
+        """The files and folders that the build reads, by key."""
+        paths = {key: getattr(self, key) for key in INPUT_KEYS} | {"source": self.parsed_source.path}
+        return {key: path for key, path in paths.items() if path is not None}
+
+
+INPUT_KEYS = ("source", "tokenizer", "reference", "calibration", "cases")

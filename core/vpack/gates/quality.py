@@ -1,0 +1,160 @@
+"""The quality gate: what compression cost, against the FP32 packages on the language's texts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from vpack.config.settings import Limits
+from vpack.contracts.arrays import Array
+from vpack.contracts.recipe import Recipe
+from vpack.contracts.text import FixtureTexts, Pool
+from vpack.gates.saved import Saved
+from vpack.inference.agreement import Agreement, compare
+from vpack.inference.engines import FOR_GENERATING, FOR_SCORING, Engine, engine_for
+from vpack.inference.generator import Generator, Sampling
+from vpack.inference.scorer import Scorer, Scores
+from vpack.inference.texts import TextEncoder
+from vpack.inference.tokens import Ids, log_softmax
+from vpack.parallel import map_threads
+from vpack.release.report import Check, Gate
+
+# Correct INT8 gives about 0.002 nats at worst.
+MEAN_KL_FOR_8_BITS, MEAN_KL_FOR_FEWER = 0.01, 0.25
+_SAMPLED_PROMPTS, _GREEDY = 4, Sampling(temperature=0, max_new_tokens=8)
+_TOKENS_AT_ONCE = 192  # short windows run side by side, so that each weight is read once for them all
+_ROWS = 8  # of logits at a time, to stay in the processor's cache
+_HISTOGRAM_EDGES = 10 ** (np.arange(-16, 5) / 2)
+
+
+@dataclass(frozen=True)
+class _Window:
+    """For each position of one sequence."""
+
+    kl: Array
+    same_top1: Array
+    extra_loss: Array
+    """The FP32 log-probability of the text's next token, less the compressed one."""
+    strict: Agreement
+
+
+def quality_gate(
+    fp32: Saved, compressed: Saved, encoder: TextEncoder, texts: FixtureTexts, recipe: Recipe, limits: Limits
+) -> Gate:
+    both = (fp32, compressed)
+    windows = [ids for passage in texts.quality for ids in encoder.windows(passage) if len(ids) > 1]
+    groups = _grouped(windows)
+    tasks: list[Any] = [partial(_score, saved, encoder, texts.scoring) for saved in both]
+    tasks += [partial(_sample, saved, encoder, texts.prompts[:_SAMPLED_PROMPTS]) for saved in both]
+    tasks += [partial(_measure, fp32, compressed, group, index == 0) for index, group in enumerate(groups)]
+    old_scores, new_scores, old_texts, new_texts, *parts = map_threads(lambda task: task(), tasks)
+    measured: list[_Window] = [window for part in parts for window in part]
+
+    kl = np.concatenate([window.kl for window in measured])
+    changes = _ranking_changes(texts.scoring, old_scores, new_scores)
+    strict = sum((window.strict for window in measured), Agreement())
+    figures: dict[str, Any] = {
+        "tokens": len(kl),
+        "mean_kl": float(kl.mean()),
+        "mean_kl_interval": _interval([window.kl for window in measured]),
+        "p99_kl": float(np.percentile(kl, 99)),
+        "top1_agreement": float(np.concatenate([window.same_top1 for window in measured]).mean()),
+        "perplexity_ratio": math.exp(min(np.concatenate([window.extra_loss for window in measured]).mean(), 700)),
+        "pools": len(texts.scoring),
+        "changed_rankings": len(changes),
+        "strict_fp32": {"passed": strict.passed, **strict.figures()},
+        "kl_histogram": {
+            "edges": _HISTOGRAM_EDGES.tolist(),
+            "counts": np.histogram(kl.clip(*_HISTOGRAM_EDGES[[0, -1]]), _HISTOGRAM_EDGES)[0].tolist(),
+        },
+        "ranking_changes": changes,
+        "samples": [
+            {"prompt": prompt, "fp32": old, "compressed": new}
+            for prompt, old, new in zip(texts.prompts, old_texts, new_texts, strict=False)
+        ],
+    }
+    default = MEAN_KL_FOR_8_BITS if recipe.has_8_bits_or_more else MEAN_KL_FOR_FEWER
+    bounds = {"mean_kl": default} | limits.model_dump(exclude_none=True)
+    checks = tuple(_limit(name, figures[name], bound) for name, bound in bounds.items() if name in figures)
+    return Gate(
+        name="quality",
+        summary=f"mean KL {figures['mean_kl']:.2g} (limit {bounds['mean_kl']:g}), "
+        f"top-1 agreement {figures['top1_agreement']:.1%}, {len(changes)} of {len(texts.scoring)} rankings changed",
+        runtime=compressed.runtime,
+        packages=compressed.hashes,
+        checks=checks,
+        figures=figures,
+    )
+
+
+def _limit(name: str, value: float, limit: float) -> Check:
+    is_floor = name == "top1_agreement"
+    error = None
+    if not (value >= limit if is_floor else value <= limit):
+        error = (
+            f"{value:.4g} is {'under' if is_floor else 'over'} the limit of {limit:g}; "
+            f"choose a recipe with more bits, or set limits.{name} in a config"
+        )
+    return Check(name, against="FP32", error=error, figures={"value": value, "limit": limit})
+
+
+def _grouped(windows: Sequence[Ids]) -> list[list[Ids]]:
+    groups: list[list[Ids]] = [[]]
+    for ids in windows:
+        if groups[-1] and sum(map(len, groups[-1])) + len(ids) > _TOKENS_AT_ONCE:
+            groups.append([])
+        groups[-1].append(ids)
+    return groups
+
+
+def _measure(fp32: Saved, compressed: Saved, windows: Sequence[Ids], strictly: bool) -> list[_Window]:
+    calls = [{"input_ids": [ids[:-1]]} for ids in windows]
+    outputs = (saved.runners["stateless"].run_many("main", calls) for saved in (fp32, compressed))
+    measured = []
+    for ids, old, new in zip(windows, *outputs, strict=True):
+        before, after = old["logits"][0], new["logits"][0]
+        kl, loss = np.empty((2, len(before)))
+        for start in range(0, len(before), _ROWS):
+            rows = slice(start, start + _ROWS)
+            expected = log_softmax(before[rows])
+            gap = expected - log_softmax(after[rows])
+            kl[rows] = np.einsum("ij,ij->i", np.exp(expected), gap)
+            loss[rows] = gap[np.arange(len(gap)), list(ids[1:][rows])]
+        strict = compare(before, after) if strictly else Agreement()
+        measured.append(_Window(kl.clip(min=0), before.argmax(-1) == after.argmax(-1), loss, strict))
+    return measured
+
+
+def _interval(windows: Sequence[Array]) -> list[float] | None:
+    """95% bounds on the mean, by resampling whole windows: the tokens of one are not independent."""
+    if len(windows) < 2:
+        return None
+    sums, counts = np.array([[kl.sum(), len(kl)] for kl in windows]).T
+    picks = np.random.default_rng(0).integers(len(windows), size=(1000, len(windows)))
+    return [float(bound) for bound in np.percentile(sums[picks].sum(1) / counts[picks].sum(1), [2.5, 97.5])]
+
+
+def cheapest_engine(saved: Saved, graphs: Sequence[str]) -> Engine:
+    return engine_for(saved.runners[next(graph for graph in graphs if graph in saved.runners)])
+
+
+def _score(saved: Saved, encoder: TextEncoder, pools: Sequence[Pool]) -> list[Scores]:
+    scorer = Scorer(cheapest_engine(saved, FOR_SCORING), encoder)
+    return [scorer.score(pool.context, pool.candidates) for pool in pools]
+
+
+def _sample(saved: Saved, encoder: TextEncoder, prompts: Sequence[str]) -> list[str]:
+    generator = Generator(cheapest_engine(saved, FOR_GENERATING), encoder)
+    return [generation.text for generation in generator.generate_many(prompts, _GREEDY)]
+
+
+def _ranking_changes(pools: Sequence[Pool], before: Sequence[Scores], after: Sequence[Scores]) -> list[dict[str, Any]]:
+    changes = []
+    for pool, *both in zip(pools, before, after, strict=True):
+        old, new = ([candidate.text for candidate in scores.ranked()] for scores in both)
+        if old != new:
+            changes.append({"context": pool.context, "fp32": old, "compressed": new, "top1_changed": old[0] != new[0]})
+    return changes

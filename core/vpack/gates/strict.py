@@ -1,0 +1,197 @@
+"""The strict gates: saved packages compute what a plain forward pass computes on the same weights."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from vpack.contracts.arrays import Array
+from vpack.contracts.bundle import Bundle, Compared
+from vpack.contracts.encoded import Encoded
+from vpack.errors import PackageError, RunError
+from vpack.gates.cases import Cases, Finding, Same, Trial
+from vpack.gates.oracles import ForwardOracle, FrozenOracle, Oracle, plain_forward
+from vpack.gates.saved import Saved
+from vpack.gates.trials import TRIALS
+from vpack.inference.agreement import ATOL, RTOL, Agreement, compare
+from vpack.inference.tokens import log_softmax
+from vpack.parallel import map_threads
+from vpack.release.report import Check, Gate
+
+_ITSELF = "itself"
+_STATELESS = "the stateless graph"
+
+
+def fp32_gates(saved: Saved, bundle: Bundle, stored: Collection[str], cases: Cases, oracle: Oracle) -> list[Gate]:
+    """The gate `fp32`, and `reference` where the bundle has one. `stored` names the weights that were saved."""
+    frozen = [FrozenOracle(bundle.reference)] if bundle.reference else []
+    checks = run_trials(saved, cases, [oracle, *frozen], bundle.compared)
+    own = [check for check in checks if not any(check.against == other.name for other in frozen)]
+    read_back, _ = _read_back(saved, stored, lambda name: bundle.weights[name], "the source")
+    gates = [_gate("fp32", saved, [*own, read_back], bundle.compared, {"oracle": oracle.name})]
+    return gates + [
+        _gate("reference", saved, [check for check in checks if check.against == other.name], bundle.compared, {})
+        for other in frozen
+    ]
+
+
+def compressed_gate(
+    saved: Saved,
+    bundle: Bundle,
+    stored: Collection[str],
+    cases: Cases,
+    encoded: Mapping[str, Encoded],
+    plainly_rounded: Collection[str],
+) -> Gate:
+    """Tells a fault of conversion, which fails here, from the loss of compression, which does not."""
+
+    def chosen(name: str) -> Array:
+        return encoded[name].decode() if name in encoded else bundle.weights[name]
+
+    try:
+        read_back, weights = _read_back(saved, stored, chosen, "the compressor's choice")
+    except PackageError as error:
+        return _gate("compressed", saved, [Check("weights read back", error=str(error))], bundle.compared, {})
+    if read_back.error:
+        return _gate("compressed", saved, [read_back], bundle.compared, {})
+    # A weight with the same values as another is stored as that one, and so is compressed with it.
+    for name, source in bundle.weights.items():
+        if name not in weights:
+            twin = next((other for other in encoded if np.array_equal(bundle.weights[other], source)), None)
+            weights[name] = source if twin is None else weights[twin]
+
+    def measure(name: str) -> tuple[float, float]:
+        return _rounding_error(bundle.weights[name], weights[name], encoded[name] if name in plainly_rounded else None)
+
+    errors = dict(zip(encoded, map_threads(measure, encoded), strict=True))
+    checks = [read_back]
+    if plainly_rounded:
+        worst = max(plainly_rounded, key=lambda name: errors[name][1])
+        steps = errors[worst][1]
+        error_text = f"{worst} is {steps:.3f} steps from the source" if steps > 0.5 + _STEP_ROUNDING else None
+        checks.append(Check("within half a step", against="the source", error=error_text, figures={"steps": steps}))
+
+    def stateless(ids: Sequence[int]) -> Array:
+        logits: Array = saved.runners["stateless"].run("main", {"input_ids": [ids]})["logits"][0]
+        return logits
+
+    forwards = {"the plain forward pass on the weights read back": plain_forward(bundle, weights)}
+    forwards |= {_STATELESS: stateless} if len(saved.runners) > 1 else {}
+    try:
+        oracles = map_threads(lambda name: ForwardOracle(name, forwards[name], cases.long), forwards)
+        checks += run_trials(saved, cases, oracles, bundle.compared)
+    except (RunError, PackageError) as error:
+        checks.append(Check("long", "stateless", error=str(error)))
+    figures = {"tensor_errors": {name: relative for name, (relative, _) in errors.items()}}
+    return _gate("compressed", saved, checks, bundle.compared, figures)
+
+
+# FP32 rounds the quotient that picks a code, and the product that decodes it, each by up to 128 · 2^-24 steps.
+_STEP_ROUNDING = 2**-15
+
+
+def _rounding_error(source: Array, decoded: Array, grid: Encoded | None) -> tuple[float, float]:
+    """The error's size relative to the matrix, and on a uniform grid its largest size in steps."""
+    error = decoded - source
+    relative = float(np.linalg.norm(error) / max(float(np.linalg.norm(source)), 1e-30))
+    if grid is None or grid.scales is None:
+        return relative, 0.0
+    steps = np.maximum(np.abs(grid.scales), np.finfo(np.float32).tiny)[:, None, :, None]
+    blocks = error.reshape(steps.shape[0], -1, steps.shape[2], error.shape[1] // steps.shape[2])
+    blocks /= steps
+    return relative, float(max(blocks.max(), -blocks.min()))
+
+
+def _read_back(
+    saved: Saved, stored: Collection[str], expected: Callable[[str], Array], against: str
+) -> tuple[Check, dict[str, Array]]:
+    """Every stored weight, bit for bit: a changed one need not show in the few cases that run."""
+
+    def read(name: str) -> tuple[Array, str | None]:
+        copies, wanted = saved.read_back(name), expected(name)
+        for package, copy in {id(copy): (package, copy) for package, copy in copies.items()}.values():
+            if not np.array_equal(copy, wanted):
+                count = int((copy != wanted).sum()) if copy.shape == wanted.shape else wanted.size
+                return copy, f"{name} in {package} differs in {count:,} of {wanted.size:,} values"
+        return next(iter(copies.values()), wanted), None if copies else f"no package holds {name}"
+
+    results = dict(zip(stored, map_threads(read, stored), strict=True))
+    error = next((error for _, error in results.values() if error), None)
+    check = Check("weights read back", against=against, error=error, figures={"tensors": len(results)})
+    return check, {name: value for name, (value, _) in results.items()}
+
+
+def run_trials(saved: Saved, cases: Cases, oracles: Sequence[Oracle], compared: Compared) -> list[Check]:
+    """One check for each graph, case and oracle."""
+    trials = [(graph, trial) for graph, runner in saved.runners.items() for trial in TRIALS[graph](runner, cases)]
+    trials.sort(key=lambda pair: "token by token" not in pair[1].name)  # the longest goes first
+    totals: dict[tuple[str, str, str], Agreement] = defaultdict(Agreement)
+    broken = []
+    for (graph, trial), (results, error) in zip(
+        trials, map_threads(partial(_run_trial, oracles, compared), trials), strict=True
+    ):
+        for case, against, agreement in results:
+            totals[case, graph, against] += agreement
+        if error:
+            broken.append(Check(trial.name, graph, error=error))
+    checks = [Check(*key, None if total.passed else str(total), total.figures()) for key, total in totals.items()]
+    return sorted(broken + checks, key=lambda check: list(saved.runners).index(check.graph or ""))
+
+
+def _run_trial(
+    oracles: Sequence[Oracle], compared: Compared, job: tuple[str, Trial]
+) -> tuple[list[tuple[str, str, Agreement]], str | None]:
+    graph, trial = job
+    others = [oracle for oracle in oracles if (oracle.name, graph) != (_STATELESS, "stateless")]
+    results = []
+    try:
+        for finding in trial.run():
+            results += [(finding.case, *result) for result in _judge(finding, others, compared)]
+    except (RunError, PackageError) as error:
+        return results, str(error)
+    except (IndexError, ValueError) as error:  # from handling an output of the wrong shape
+        return results, f"an output does not have its declared shape ({error})"
+    return results, None
+
+
+def _judge(finding: Finding, oracles: Sequence[Oracle], compared: Compared) -> Iterator[tuple[str, Agreement]]:
+    def ruled(logits: Array) -> Array:
+        return logits if compared == "logits" else log_softmax(logits)
+
+    if isinstance(finding, Same):
+        pair = (finding.expected, finding.actual)
+        yield _ITSELF, compare(*(map(ruled, pair) if finding.are_logits else pair))
+        return
+    actual = finding.actual if finding.derive else ruled(finding.actual)
+    for oracle in oracles:
+        if (logits := oracle.logits(finding)) is not None:
+            rows = logits[finding.start : finding.start + finding.count]
+            yield oracle.name, compare((finding.derive or ruled)(rows), actual)
+
+
+def _gate(name: str, saved: Saved, checks: Sequence[Check], compared: Compared, extra: Mapping[str, Any]) -> Gate:
+    def over(key: str) -> list[float]:
+        return [check.figures[key] for check in checks if key in check.figures] or [0]
+
+    figures = {
+        "compared": compared,
+        "atol": ATOL,
+        "rtol": RTOL,
+        "values": sum(over("values")),
+        "outside_tolerance": sum(over("outside_tolerance")),
+        "max_abs": max(over("max_abs")),
+        "tolerance_used": max(over("tolerance_used")),
+    }
+    summary = (
+        f"{len(checks)} checks, max error {max(over('max_abs')):.1e}, {max(over('tolerance_used')):.0%} of tolerance"
+    )
+    return Gate(
+        name=name,
+        summary=summary,
+        runtime=saved.runtime,
+        packages=saved.hashes,
+        checks=tuple(checks),
+        figures=figures | dict(extra),
+    )

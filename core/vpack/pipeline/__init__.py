@@ -1,0 +1,1 @@
+"""The jobs that the commands do, from loading a source to publishing a release."""

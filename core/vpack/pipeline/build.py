@@ -1,0 +1,105 @@
+"""Build one release: from the cache if it is there, and into its folder whole or not at all."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
+
+from vpack.config.settings import Options, Settings
+from vpack.config.validation import make_settings
+from vpack.contracts.progress import Progress, Step, silent
+from vpack.errors import CheckError, InputError
+from vpack.files.folders import REPORTS, Stage, staged_folder
+from vpack.pipeline.cache import Cache
+from vpack.pipeline.release_cache import ReleaseCache
+from vpack.plugins.discovery import find_language
+from vpack.plugins.language import Language, load_language
+from vpack.release.manifest import Manifest
+from vpack.release.report import Report
+
+
+@dataclass(frozen=True)
+class Built:
+    output: Path
+    manifest: Manifest
+    report: Report
+
+
+def build(lang: str | Language, *, progress: Progress = silent, **options: Unpack[Options]) -> Built:
+    """Build and check a release. The options are those of `vpack build` and of a config target.
+
+    `lang` is an installed language's code, or a `Language` made from a plugin object. A failed gate raises
+    `CheckError`, and bad input `InputError`; either way the output is left as it was.
+    """
+    if isinstance(lang, Language):
+        return build_release(make_settings({"lang": lang.code, **options}), progress, lang)
+    return build_release(make_settings({"lang": lang, **options}), progress)
+
+
+def build_release(
+    settings: Settings, progress: Progress = silent, language: Language | None = None, keep: Iterable[Path] = ()
+) -> Built:
+    """`keep` names further files that replacing the output must not take with it."""
+    entry = None if language else find_language(settings.lang)
+    require_inputs(settings)
+    cache = None if settings.no_cache else Cache.from_environment()
+    output = settings.destination
+    with staged_folder(output, settings.force, [*settings.inputs.values(), *keep]) as stage:
+        # A plugin that was passed in has no files to be keyed by.
+        releases = ReleaseCache(cache, settings, entry) if cache and entry else None
+        if releases and releases.restore(stage.folder):
+            progress(Step("Copying from the cache"))
+            replace(Report.read(stage.folder), from_cache=True).write(stage.folder)
+        else:
+            _build_anew(language or load_language(settings.lang), settings, stage, cache, releases, progress)
+        built = Built(output, Manifest.read(stage.folder), Report.read(stage.folder))
+    _remove_failure(output)
+    return built
+
+
+def require_inputs(settings: Settings) -> None:
+    for key, path in settings.inputs.items():
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder; check the path given as the {key}")
+        if not (path.is_file() or path.is_dir()):
+            raise InputError(f"{path}: not a regular file or a folder; save the {key} to a file first")
+
+
+def failure_folder(output: Path) -> Path:
+    """Where a failed build's reports are kept."""
+    whole = output if output.name not in ("", "..") else output.resolve()
+    return whole.with_name(whole.name + ".failed")
+
+
+def _build_anew(
+    language: Language,
+    settings: Settings,
+    stage: Stage,
+    cache: Cache | None,
+    releases: ReleaseCache | None,
+    progress: Progress,
+) -> None:
+    progress(Step("Loading the model"))
+    from vpack.pipeline.journal import GateFailedError
+    from vpack.pipeline.stages import run_stages
+
+    try:
+        read = run_stages(language, settings, stage, cache, progress)
+    except GateFailedError as failure:
+        (kept := failure_folder(settings.destination)).mkdir(exist_ok=True)
+        failure.so_far.write(kept)
+        raise CheckError(
+            f"{failure}. Nothing was published; see {kept / 'report.html'}", kept / "report.json"
+        ) from None
+    if releases:
+        releases.store(stage.folder, read)
+
+
+def _remove_failure(output: Path) -> None:
+    """An earlier failure's reports would now mislead."""
+    with suppress(OSError, InputError):
+        Report.read(folder := failure_folder(output))
+        for name in REPORTS:
+            (folder / name).unlink(missing_ok=True)
+        folder.rmdir()

@@ -1,0 +1,102 @@
+"""Everything that a build asks of the plugin and the source, checked before the long work begins."""
+
+from dataclasses import dataclass, replace
+
+from vpack.config.settings import DEFAULT_MAX_CONTEXT, MIN_CONTEXT, Settings
+from vpack.contracts.bundle import Bundle
+from vpack.contracts.graph import GRAPH_ROLES
+from vpack.contracts.recipe import Recipe
+from vpack.contracts.resources import COMPILED_SUFFIX, PACKAGE_SUFFIX, ResourceNames
+from vpack.contracts.text import FixtureTexts
+from vpack.errors import InputError, UnscorableError
+from vpack.inference.texts import TextEncoder
+from vpack.plugins.answers import BadAnswerError, check_names
+from vpack.plugins.language import Language
+
+STARTER_NOTE = (
+    "This is the starter model: a tiny one, for trying vpack and wiring up an app. Build your own with --source."
+)
+_POSITIONS = "position_embedding.weight"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    bundle: Bundle
+    recipe: Recipe
+    names: ResourceNames
+    texts: FixtureTexts
+    model_version: str
+
+    @property
+    def encoder(self) -> TextEncoder:
+        return TextEncoder(self.bundle.tokenizer, self.bundle.rules, self.bundle.config.context_length)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*([STARTER_NOTE] if self.bundle.provenance.starter else []), *self.names.notes)
+
+
+def gather_inputs(language: Language, settings: Settings) -> Inputs:
+    source, recipe = settings.parsed_source, settings.parsed_recipe
+    bundle = language.load_bundle(source)
+    if settings.source_sha256 not in (None, bundle.sha256):
+        raise InputError(
+            f"{source}: its SHA-256 is {bundle.sha256}, but source_sha256 pins {settings.source_sha256}; "
+            "restore the pinned source, or pin this one"
+        )
+    bundle = _with_context_length(bundle, settings)
+    names = _renamed(language.resource_names(bundle, settings.graphs, recipe, settings.merge), bundle, settings)
+    version = settings.model_version or f"{bundle.provenance.version}-{recipe.name}-v1"
+    if bundle.provenance.starter and "starter" not in version.lower():
+        version = f"starter-{version}"
+    inputs = Inputs(bundle, recipe, names, language.fixture_texts(bundle), version)
+    _check_texts(inputs, language)
+    return inputs
+
+
+def _with_context_length(bundle: Bundle, settings: Settings) -> Bundle:
+    longest = bundle.config.context_length
+    length = settings.context_length or min(longest, DEFAULT_MAX_CONTEXT)
+    if length > longest:
+        raise InputError(
+            f"--context-length is {length}, but {settings.parsed_source} has {longest} positions; ask for fewer"
+        )
+    if length < MIN_CONTEXT:
+        raise InputError(f"{settings.parsed_source}: has {length} positions; the gates need {MIN_CONTEXT} or more")
+    weights = dict(bundle.weights)
+    if bundle.forward is None and _POSITIONS in weights:
+        weights[_POSITIONS] = weights[_POSITIONS][:length]
+    return replace(bundle, config=replace(bundle.config, context_length=length), weights=weights)
+
+
+def _renamed(names: ResourceNames, bundle: Bundle, settings: Settings) -> ResourceNames:
+    """With the names that the config sets. It may give a package's with or without the extension."""
+    chosen: dict[str, str] = {
+        key: name.removesuffix(PACKAGE_SUFFIX).removesuffix(COMPILED_SUFFIX)
+        for key, name in settings.resource_names.items()
+    }
+    packages = {graph: chosen.pop(graph) for graph in GRAPH_ROLES if graph in chosen}
+    names = replace(names, packages={**names.packages, **packages}, **chosen)  # type: ignore[arg-type]
+    try:
+        check_names(names, bundle.config, settings.graphs, settings.merge)
+    except BadAnswerError as error:
+        raise InputError(f"resource_names: {error}") from None
+    return names
+
+
+def _check_texts(inputs: Inputs, language: Language) -> None:
+    encoder, texts = inputs.encoder, inputs.texts
+    try:
+        for pool in texts.scoring:
+            encoder.pool(pool.context, pool.candidates)
+        for prompt in texts.prompts:
+            encoder.prompt(prompt)
+    except UnscorableError as error:
+        if error.reason != "context_length":
+            raise language.blame("fixture_texts", str(error)) from None
+        raise InputError(
+            f"a context length of {encoder.context_length} is too short for the fixture texts of {language.code!r} "
+            f"({str(error).partition(', but')[0]}); raise --context-length"
+        ) from None
+    if not any(len(ids) > 1 for passage in texts.quality for ids in encoder.windows(passage)):
+        raise language.blame("fixture_texts", "quality has no passage of two or more tokens; give about 2,000 tokens")

@@ -1,0 +1,89 @@
+"""Whole releases in the cache, found again without loading the model, torch or coremltools.
+
+Which files a source consists of is only known once it has been loaded. So the key covers all else, and each
+entry lists the files that were read: it is a hit if they still have the same hashes, wherever they are now.
+"""
+
+import os
+import platform
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+
+from vpack.config.settings import INPUT_KEYS, Settings
+from vpack.errors import InputError
+from vpack.files.hashes import FileRecord, hash_file, inventory, is_litter, sha256_json
+from vpack.files.records import parse_record
+from vpack.pipeline.cache import Cache
+from vpack.pipeline.versions import BUILDING, OPTIONAL, code_hash, versions
+from vpack.plugins.discovery import LanguageEntry
+
+
+class ReleaseCache:
+    def __init__(self, store: Cache, settings: Settings, language: LanguageEntry) -> None:
+        self._store, self._inputs = store, {key: path.absolute() for key, path in settings.inputs.items()}
+        distribution = language.entry_point.dist
+        self._key = sha256_json(
+            {
+                "settings": settings.model_dump(mode="json", exclude={*INPUT_KEYS, "output", "force", "no_cache"}),
+                "source": self._source_outline(settings),
+                "inputs": {
+                    key: inventory(path) if path.is_dir() else hash_file(path)
+                    for key, path in self._inputs.items()
+                    if key != "source"
+                },
+                "code": [code_hash("vpack"), code_hash(language.entry_point.module)],
+                "plugin": [
+                    language.provider,
+                    language.entry_point.value,
+                    distribution and distribution.read_text("RECORD"),
+                ],
+                "versions": versions([*BUILDING, *OPTIONAL]),
+                "platform": [platform.system(), platform.machine(), platform.python_version()],
+            }
+        )
+
+    def restore(self, folder: Path) -> bool:
+        """Fill the folder with the cached release, if there is an intact one."""
+        current = cache(lambda name: hash_file(self._locate(name)))
+        for entry in self._store.find("releases", self._key):
+            with suppress(OSError, InputError):
+                read = parse_record(dict[str, FileRecord], entry.notes.get("read"), entry.folder)
+                if all(current(name) == record for name, record in read.items()) and entry.copy_to(folder):
+                    return True
+        return False
+
+    def store(self, folder: Path, read: Mapping[Path, FileRecord]) -> None:
+        """`read` holds the files of the bundle. With none, nothing could tell that the source has changed."""
+        if read:
+            named = {self._name(path.absolute()): record for path, record in read.items()}
+            fill = partial(shutil.copytree, folder, copy_function=shutil.copyfile)
+            self._store.put("releases", f"{self._key}-{sha256_json(named)[:16]}", fill, {"read": named})
+
+    def _source_outline(self, settings: Settings) -> object:
+        """What decides which files are read: a hub model's commit, or the names in a folder."""
+        source = settings.parsed_source
+        if source.hub is not None:
+            from vpack.sources.hugging_face import resolve_revision
+
+            return resolve_revision(source.hub)
+        if source.path and source.path.is_dir():
+            return sorted(name for name in os.listdir(source.path) if not is_litter(name))  # noqa: PTH208
+        return "file" if source.path else "starter"
+
+    def _name(self, path: Path) -> str:
+        """A file by its place beside or below one of the inputs, so that these may move."""
+        for key, given in self._inputs.items():
+            if path == given:
+                return f"{key}:"
+        for key, given in self._inputs.items():
+            if path.is_relative_to(folder := given if given.is_dir() else given.parent):
+                return f"{key}:{path.relative_to(folder)}"
+        return f":{path}"
+
+    def _locate(self, name: str) -> Path:
+        key, _, relative = name.partition(":")
+        given = self._inputs.get(key, Path("/"))
+        return (given if given.is_dir() or not relative else given.parent) / relative

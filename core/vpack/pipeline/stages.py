@@ -1,0 +1,175 @@
+"""One build: load, trace, convert, gate, compress, gate, and write the fixtures."""
+
+import gc
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch  # noqa: F401  (so that `single_threaded` holds it too)
+
+from vpack.compression import Compression
+from vpack.config.settings import Settings
+from vpack.contracts.progress import Progress
+from vpack.contracts.resources import RESOURCES
+from vpack.files.folders import Stage
+from vpack.files.hashes import FileRecord
+from vpack.gates.cases import Cases
+from vpack.gates.oracles import source_oracle
+from vpack.gates.quality import quality_gate
+from vpack.gates.saved import Saved
+from vpack.gates.static import lint_gate, size_gate, source_gate
+from vpack.gates.strict import compressed_gate, fp32_gates
+from vpack.parallel import single_threaded
+from vpack.pipeline.cache import Cache
+from vpack.pipeline.conversion import Functions, converting
+from vpack.pipeline.documents import file_sizes, listed_files, write_documents
+from vpack.pipeline.inputs import gather_inputs
+from vpack.pipeline.journal import Journal
+from vpack.pipeline.layout import Layout
+from vpack.pipeline.versions import BUILDING, versions
+from vpack.pipeline.weights import Selection, compress_weights, select_weights, tensor_records
+from vpack.plugins.language import Language
+from vpack.release.folder import Release
+from vpack.release.manifest import Manifest
+from vpack.release.probes import write_probes
+from vpack.runtime import WeightPool, default_runtime
+
+NO_MAC = "needs a Mac: run `vpack compile` there"
+
+
+def run_stages(
+    language: Language, settings: Settings, stage: Stage, cache: Cache | None, progress: Progress
+) -> Mapping[Path, FileRecord]:
+    """Fill the stage's folder with a release, and return the source's files. A failed gate raises."""
+    with single_threaded(), _collector_paused():
+        build = _Build(language, settings, stage, Journal(progress))
+        shipped = build.compress(*build.convert_and_gate(cache))
+        build.write_release(shipped)
+        return build.bundle.files
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Tracing and converting make millions of objects that live on; scanning them takes a fifth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class _Build:
+    def __init__(self, language: Language, settings: Settings, stage: Stage, journal: Journal) -> None:
+        self.language, self.settings, self.stage, self.journal = language, settings, stage, journal
+        self.runtime, self.pool = default_runtime(), WeightPool()
+        journal.stage("Loading the model")
+        self.inputs = gather_inputs(language, settings)
+        self.bundle = self.inputs.bundle
+        self.layout = Layout.of(self.inputs.names, settings.graphs, settings.merge)
+        journal.begin(language.code, self.inputs, self.runtime, self._planned_gates())
+        journal.require(source_gate(self.bundle))
+        self.cases = Cases.make(self.inputs.encoder, self.inputs.texts.quality, self.bundle.reference)
+
+    def convert_and_gate(self, cache: Cache | None) -> tuple[Functions, Selection, Saved]:
+        """Nothing is compressed until the FP32 packages are proved right."""
+        self.journal.stage("Tracing and converting")
+        with converting(self.language, self.bundle, list(self.layout.gated), cache, self.stage.scratch) as wait:
+            oracle = source_oracle(self.bundle, self.cases.long)
+            functions = wait()
+        selection = select_weights(self.language, self.inputs, functions)
+
+        self.journal.stage("Checking the FP32 packages")
+        fp32 = self._save("fp32", functions, Compression({}, {}))
+        if not (lint := lint_gate(fp32)).passed or self.inputs.recipe.is_lossless:
+            self.journal.require(lint)
+        self.journal.require(*fp32_gates(fp32, self.bundle, selection.stored, self.cases, oracle))
+        return functions, selection, fp32
+
+    def compress(self, functions: Functions, selection: Selection, fp32: Saved) -> Path:
+        """Give the folder that holds the packages to ship."""
+        journal, inputs, root, saved = self.journal, self.inputs, self.stage.scratch / "fp32", fp32
+        journal.stage("Compressing")
+        per_package = Counter(entry.path for entry in self.layout.shipped.values() for _ in entry.functions)
+        largest = (max(self.layout.sizes(root).values()), max(per_package.values()))
+        compression = compress_weights(inputs, self.settings, selection, *largest, journal.progress)
+        journal.notes += compression.notes
+        journal.tensors = tensor_records(inputs, selection, compression)
+        journal.compression = {"calibration": compression.calibration, "curve": compression.curve}
+        if not inputs.recipe.is_lossless:
+            journal.stage("Checking the compressed packages")
+            root, saved = self.stage.scratch / "compressed", self._save("compressed", functions, compression)
+            journal.require(lint_gate(saved))
+        journal.sizes = self.layout.sizes(root)
+        if self.settings.max_size:
+            journal.require(size_gate(journal.sizes, saved.hashes, self.settings.max_size))
+        if not inputs.recipe.is_lossless:
+            plain = [name for name in compression.encoded if compression.treatments[name].plain]
+            journal.require(
+                compressed_gate(saved, self.bundle, selection.stored, self.cases, compression.encoded, plain)
+            )
+            journal.stage("Measuring quality")
+            journal.require(
+                quality_gate(fp32, saved, inputs.encoder, inputs.texts, inputs.recipe, self.settings.limits)
+            )
+        return root
+
+    def write_release(self, packages: Path) -> None:
+        self.journal.stage("Writing the fixtures")
+        root, tokenizer = self.stage.folder, self.bundle.tokenizer
+        (packages / RESOURCES).rename(root / RESOURCES)
+        place = root / RESOURCES / self.inputs.names.tokenizer
+        for name, content in tokenizer.files.items():
+            path = place / name if len(tokenizer.files) > 1 else place
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(content)
+        # Fixtures come from the portable runtime on every system, so that a Mac writes the same kind of numbers.
+        release = Release(root, self._manifest(), "portable", self.pool)
+        write_probes(release, self.inputs.texts, self.cases.long + self.cases.long[1:2])
+        self.journal.sizes = file_sizes(write_documents(release, self.language, self.inputs.texts))
+        self.journal.report().write(root)
+
+    def _save(self, name: str, functions: Functions, compression: Compression) -> Saved:
+        root = self.stage.scratch / name
+        self.layout.save(root, functions, self.bundle, compression.encoded)
+        return Saved.open(root, self.layout.gated, self.bundle.config, self.runtime, self.pool)
+
+    def _planned_gates(self) -> dict[str, str | None]:
+        lossless = "the recipe fp32 compresses nothing" if self.inputs.recipe.is_lossless else None
+        return {
+            "source": None,
+            "fp32": None,
+            "reference": None if self.bundle.reference else "no --reference was given",
+            "lint": None,
+            **({"size": None} if self.settings.max_size else {}),
+            "compressed": lossless,
+            "quality": lossless,
+            "native": NO_MAC,
+        }
+
+    def _manifest(self) -> Manifest:
+        bundle, names, journal = self.bundle, self.inputs.names, self.journal
+        quality = next((gate for gate in journal.gates if gate.name == "quality"), None)
+        return Manifest(
+            language=self.language.code,
+            model_version=self.inputs.model_version,
+            recipe=self.inputs.recipe.name,
+            provenance=bundle.provenance,
+            source_sha256=bundle.sha256,
+            config=bundle.config,
+            text_rules=bundle.rules,
+            compared=bundle.compared,
+            tokenizer=f"{RESOURCES}/{names.tokenizer}",
+            client_manifest=names.manifest,
+            client_fixtures=names.fixtures,
+            graphs=self.layout.shipped,
+            tensors=journal.tensors,
+            gates=tuple(gate.record for gate in journal.gates),
+            strict_fp32_alignment_passed=quality is None or quality.figures["strict_fp32"]["passed"],
+            notes=tuple(journal.notes),
+            hooks={},
+            versions=versions(BUILDING),
+            files=listed_files(self.stage.folder),
+        )

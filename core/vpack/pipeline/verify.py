@@ -1,0 +1,78 @@
+"""Check a release from its folder alone: hashes, the lint, and the probes replayed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from vpack.errors import PackageError
+from vpack.files.folders import MANIFEST, REPORTS
+from vpack.files.hashes import folder_problems
+from vpack.gates.static import lint_checks
+from vpack.release.folder import Release
+from vpack.release.probes import replay_probes
+from vpack.release.report import Check, Gate
+from vpack.runtime import Package
+
+
+@dataclass(frozen=True)
+class Verification:
+    runtime: str
+    gates: tuple[Gate, ...]
+    not_run: dict[str, str]
+
+    @property
+    def passed(self) -> bool:
+        return all(gate.passed for gate in self.gates)
+
+
+def verify(folder: Path | str, runtime: str | None = None) -> Verification:
+    """A folder that is no release raises `InputError`; one that fails a check gives `passed` False."""
+    release = Release.open(folder, runtime)
+    gates, steps = [], {"files": files_gate, "lint": _lint_gate, "probes": probes_gate}
+    for step in steps.values():
+        gates.append(step(release))
+        if not gates[-1].passed:  # a file that is not the one listed is not run
+            break
+    not_run = dict.fromkeys(list(steps)[len(gates) :], "an earlier check failed")
+    return Verification(release.runtime, tuple(gates), not_run)
+
+
+def files_gate(release: Release) -> Gate:
+    files = release.manifest.files
+    problems = folder_problems(release.root, files, unlisted=(MANIFEST, *REPORTS))
+    return Gate(
+        name="files",
+        summary=f"{len(files)} listed, {len(problems)} missing, changed or extra",
+        checks=tuple(Check("hashes", error=problem) for problem in problems) or (Check("hashes"),),
+    )
+
+
+def _lint_gate(release: Release) -> Gate:
+    try:
+        paths = {release.root / entry.path for entry in release.manifest.graphs.values()}
+        checks, remarks = lint_checks({path.name: Package(path) for path in sorted(paths)})
+    except PackageError as error:
+        checks, remarks = [Check("reading the packages", error=str(error))], []
+    return Gate(
+        name="lint",
+        summary=f"{len(checks)} packages, {len(remarks)} remarks",
+        packages=_hashes(release),
+        checks=tuple(checks),
+        figures={"findings": remarks},
+    )
+
+
+def probes_gate(release: Release) -> Gate:
+    checks = replay_probes(release)
+    largest = max(check.figures.get("max_abs", 0.0) for check in checks)
+    return Gate(
+        name="probes",
+        summary=f"{len(checks)} replayed, max error {largest:.1e}",
+        runtime=release.runtime,
+        packages=_hashes(release),
+        checks=tuple(checks),
+        figures={"max_abs": largest},
+    )
+
+
+def _hashes(release: Release) -> dict[str, str]:
+    return {Path(entry.path).name: release.package_sha256(graph) for graph, entry in release.manifest.graphs.items()}

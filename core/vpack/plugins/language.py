@@ -1,0 +1,180 @@
+"""One language, behind one typed method for each hook. The pipeline never sees pluggy."""
+
+from __future__ import annotations
+
+import inspect
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+from vpack.contracts.cases import Case
+from vpack.errors import InputError, PluginError, VpackError, suggest
+from vpack.plugins import answers, defaults, hookspecs
+from vpack.plugins.discovery import find_language
+
+if TYPE_CHECKING:
+    from vpack.contracts.bundle import Bundle, Source
+    from vpack.contracts.graph import TracedGraph
+    from vpack.contracts.recipe import Recipe
+    from vpack.contracts.resources import Document, ResourceNames
+    from vpack.contracts.text import FixtureTexts
+    from vpack.release.folder import Release
+
+HOOKS = tuple(name for name, value in vars(hookspecs).items() if hasattr(value, f"{hookspecs.PROJECT}_spec"))
+REQUIRED_HOOKS = ("fixture_texts", "resource_names")
+DEFAULT = "default"
+
+
+def load_language(code: str) -> Language:
+    """A fresh facade on an installed language. No other language is imported."""
+    entry = find_language(code)
+    with _blamed(f"plugin {entry.provider} (language {entry.code!r}) failed to import"):
+        plugin = entry.entry_point.load()
+    return Language(entry.code, plugin, entry.provider)
+
+
+@contextmanager
+def _blamed(who: str, allowed: tuple[type[BaseException], ...] = ()) -> Iterator[None]:
+    """Turn whatever a plugin's code raises, an exit included, into an error that names the plugin."""
+    try:
+        yield
+    except allowed:
+        raise
+    except SystemExit as error:
+        raise PluginError(f"{who}: it called exit({error.code!r}); a plugin must raise, not exit") from error
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        at = "" if place.filename.startswith("<") else f" ({Path(place.filename).name}, line {place.lineno})"
+        raise PluginError(f"{who}: {type(error).__name__}: {error}{at}; fix or reinstall the plugin") from error
+
+
+class Language:
+    """`plugin` is a module or object with `@hookimpl` functions. Every answer is checked on arrival."""
+
+    def __init__(self, code: str, plugin: object, provider: str | None = None) -> None:
+        self.code, self.provider = code, provider or getattr(plugin, "__name__", type(plugin).__name__)
+        self.answered_by: dict[str, str] = {}
+        """For each hook asked so far: the provider, or "default"."""
+        self._plugin, self._name = plugin, f"plugin {self.provider} (language {code!r})"
+        self._manager = pluggy.PluginManager(hookspecs.PROJECT)
+        self._manager.add_hookspecs(hookspecs)
+        self._manager.register(defaults)
+        self.hooks = self._register()
+        """The hooks that the plugin implements."""
+
+    def load_bundle(self, source: Source) -> Bundle:
+        bundle: Bundle = self._ask("load_bundle", answers.check_bundle, source=source)
+        if (language := bundle.provenance.language) not in (None, self.code):
+            raise InputError(
+                f"{source}: is a model for {language!r}, not {self.code!r}; build it with --lang {language}"
+            )
+        if source.reference and bundle.reference is None:
+            raise InputError(f"{source.reference}: {self._name} did not read this reference; leave out --reference")
+        return bundle
+
+    def trace_graph(self, bundle: Bundle, graph: str, role: str) -> tuple[TracedGraph, bool]:
+        """The traced function, and whether it is vpack's own."""
+        traced = self._ask_plugin("trace_graph", bundle=bundle, graph=graph, role=role)
+        if traced is None and bundle.forward is not None:
+            raise InputError(f"{self._name} cannot trace the graph {graph!r} of its own architecture; check --graphs")
+        if traced is None:
+            return self._ask_default("trace_graph", bundle=bundle, graph=graph, role=role), True
+        with self._checking("trace_graph"):
+            answers.check_traced(traced, bundle.config, graph, role)
+        return traced, False
+
+    def select_quantizable(self, bundle: Bundle, eligible: tuple[str, ...]) -> tuple[str, ...]:
+        def check(selected: Sequence[str]) -> None:
+            answers.check_selection(selected, eligible)
+
+        selected = self._ask("select_quantizable", check, bundle=bundle, eligible=eligible)
+        return tuple(name for name in eligible if name in selected)
+
+    def fixture_texts(self, bundle: Bundle) -> FixtureTexts:
+        texts: FixtureTexts = self._ask("fixture_texts", answers.check_texts, bundle=bundle)
+        return texts
+
+    def resource_names(self, bundle: Bundle, graphs: tuple[str, ...], recipe: Recipe, merge: bool) -> ResourceNames:
+        def check(names: ResourceNames) -> None:
+            answers.check_names(names, bundle.config, graphs, merge)
+
+        names: ResourceNames = self._ask(
+            "resource_names", check, bundle=bundle, graphs=graphs, recipe=recipe, merge=merge
+        )
+        return names
+
+    def client_documents(self, release: Release, texts: FixtureTexts) -> list[Document]:
+        def check(documents: Sequence[Document]) -> None:
+            graphs = release.manifest.graphs.values()
+            models = {path for entry in graphs for path in (entry.path, entry.compiled) if path}
+            answers.check_documents(documents, [release.manifest.tokenizer, *models])
+
+        return list(self._ask("client_documents", check, release=release, texts=texts))
+
+    def load_cases(self, path: Path) -> Iterator[Case]:
+        """Read lazily, so that memory does not grow with the number of cases."""
+        if (cases := self._ask_plugin("load_cases", path=path)) is None:
+            yield from self._ask_default("load_cases", path=path)
+            return
+        with _blamed(f"{self._name} failed in load_cases", (VpackError, OSError)), self._checking("load_cases"):
+            for case in cases:
+                answers.require_type(case, Case, "an item of its answer")
+                yield case
+
+    def blame(self, hook: str, mistake: str) -> PluginError:
+        """The error for a mistake in an answer that only shows once it is used."""
+        return PluginError(f"{self._name}, in {hook}: {mistake}")
+
+    def _ask(self, hook: str, check: Callable[[Any], None], **arguments: Any) -> Any:
+        answer = self._ask_plugin(hook, **arguments)
+        if answer is None and hook in REQUIRED_HOOKS:
+            raise self.blame(hook, "it answered None, but this hook has no default; return a value")
+        if answer is None:
+            answer = self._ask_default(hook, **arguments)
+        with self._checking(hook):
+            check(answer)
+        return answer
+
+    def _ask_plugin(self, hook: str, **arguments: Any) -> Any:
+        with _blamed(f"{self._name} failed in {hook}", (VpackError, OSError)):
+            answer = self._manager.subset_hook_caller(hook, [defaults])(**arguments)
+        if answer is not None:
+            self.answered_by[hook] = self.provider
+        return answer
+
+    def _ask_default(self, hook: str, **arguments: Any) -> Any:
+        self.answered_by.setdefault(hook, DEFAULT)
+        return self._manager.subset_hook_caller(hook, [self._plugin])(**arguments)
+
+    @contextmanager
+    def _checking(self, hook: str) -> Iterator[None]:
+        try:
+            yield
+        except answers.BadAnswerError as error:
+            raise self.blame(hook, str(error)) from None
+
+    def _register(self) -> tuple[str, ...]:
+        plugin, manager = self._plugin, self._manager
+        if inspect.isclass(plugin):
+            raise PluginError(f"{self._name}: its entry point is a class; name a module, or an instance")
+        try:
+            manager.register(plugin, name=f"language {self.code}")
+        except pluggy.PluginValidationError as error:
+            raise PluginError(f"{self._name}: {' '.join(str(error).split())}; use the hook's own names") from None
+        hooks = []
+        for caller in manager.get_hookcallers(plugin) or ():
+            if not caller.has_spec():
+                raise PluginError(f"{self._name}: unknown hook {caller.name!r}; {suggest(caller.name, HOOKS)}")
+            if any(implementation.wrapper or implementation.hookwrapper for implementation in caller.get_hookimpls()):
+                raise self.blame(caller.name, "wrappers are not supported; answer, or return None for the default")
+            hooks.append(caller.name)
+        for hook in HOOKS:
+            if hook not in hooks and callable(getattr(plugin, hook, None)):
+                raise PluginError(f"{self._name}: {hook} is not marked as a hook; put @vpack.hookimpl above it")
+        if missing := [hook for hook in REQUIRED_HOOKS if hook not in hooks]:
+            raise PluginError(f"{self._name}: the required hook {missing[0]} is missing; add it, with @vpack.hookimpl")
+        return tuple(hook for hook in HOOKS if hook in hooks)

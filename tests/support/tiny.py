@@ -1,0 +1,78 @@
+"""A tiny language for tests: a tokenizer with byte fallback, a two-layer model, and a plugin with the required hooks."""
+
+import io
+import random
+from dataclasses import replace
+from functools import cache
+
+import sentencepiece
+
+import vpack
+from vpack.tokenizer.sentence_piece import SentencePiece
+
+WORDS = ["the", "a", "cat", "cats", "dog", "sat", "sits", "ran", "on", "under", "mat", "hat", "rain", "today", "and", "then", "very", "small", "red", "blue"]
+
+
+def sentences(count, seed):
+    rng = random.Random(seed)
+    return [" ".join(rng.choices(WORDS, k=rng.randint(3, 9))) + "." for _ in range(count)]
+
+
+@cache
+def tokenizer():
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(sentences(300, seed=0)),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=320,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        add_dummy_prefix=False,
+        remove_extra_whitespaces=False,
+        pad_id=0,
+        unk_id=1,
+        bos_id=2,
+        eos_id=3,
+        num_threads=1,
+        minloglevel=2,
+    )
+    return SentencePiece(model.getvalue())
+
+
+CONFIG = vpack.ModelConfig(
+    vocab_size=320, context_length=48, d_model=64, n_layers=2, n_heads=2, n_kv_heads=2, head_dim=32, d_ff=96
+)
+RULES = vpack.TextRules(forbidden_ids=(0, 1, 2), context_must_round_trip=True)
+TEXTS = vpack.FixtureTexts(
+    tokenization=("the cat", "猫", " two  spaces"),
+    scoring=(
+        vpack.Pool("the cat", (" sat", " sits on", "s ran")),
+        vpack.Pool("", ("a dog", "a dog ran", "rain")),
+        vpack.Pool("a red", (" hat", " 帽")),
+    ),
+    prompts=("the cat", "a small"),
+    quality=tuple(" ".join(sentences(4, seed)) for seed in range(1, 7)),
+)
+
+
+def write_model(folder, seed=0, **changes):
+    """A vpack bundle; `changes` are fields of the config."""
+    config = replace(CONFIG, **changes)
+    return vpack.write_bundle(folder, vpack.random_weights(config, seed), config, tokenizer(), rules=RULES)
+
+
+class Plugin:
+    @vpack.hookimpl
+    def fixture_texts(self):
+        return TEXTS
+
+    @vpack.hookimpl
+    def resource_names(self, bundle, recipe):
+        return vpack.standard_names("Tiny", bundle, recipe)
+
+
+def build(source, output, plugin=None, **options):
+    return vpack.build(
+        vpack.Language("xx", plugin or Plugin(), "vpack-xx 1.0"), source=source, output=output, **options
+    )
