@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import vpack
-from support.vimeml import PLUGINS, RESERVED_IDS, SPECIAL_IDS, TRAINING_SHA256, read, sha256
+from support.vimeml import PLUGINS, RESERVED_IDS, SPECIAL_IDS, TEXTS, TRAINING_SHA256, read, sha256
 
 pytestmark = pytest.mark.slow
 
@@ -44,7 +44,7 @@ def ask_again(folder, **changes):
     """The plugin's documents for a release with a changed manifest, by path."""
     manifest = dataclasses.replace(vpack.Release.open(folder).manifest, **changes)
     plugin = PLUGINS[manifest.language]
-    texts = plugin.fixture_texts()
+    texts = TEXTS[manifest.language]
     few = dataclasses.replace(texts, tokenization=(), scoring=texts.scoring[:1], prompts=())
     documents = plugin.client_documents(vpack.Release(folder, manifest), few)
     return documents and {document.path: document.content for document in documents}

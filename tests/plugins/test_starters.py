@@ -1,5 +1,6 @@
 """The starter models, the texts and the tool that trains a starter."""
 
+import dataclasses
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import vpack
-from support.vimeml import PLUGINS
+from support.vimeml import PLUGINS, TEXTS
 
 TOOL = Path(__file__).parents[2] / "tools" / "train_starter.py"
 
@@ -16,7 +17,8 @@ TOOL = Path(__file__).parents[2] / "tools" / "train_starter.py"
 @pytest.fixture(scope="module", params=["ja", "zh"])
 def starter(request):
     plugin = PLUGINS[request.param]
-    return plugin.load_bundle(vpack.Source()), plugin.fixture_texts()
+    bundle = plugin.load_bundle(vpack.Source())
+    return bundle, plugin.fixture_texts(bundle)
 
 
 def mean_loss(bundle, texts):
@@ -60,6 +62,14 @@ def test_the_texts_are_enough_for_the_gates_and_the_client(starter):
         assert len(set(texts.prompts)) == 20
 
 
+def test_pools_that_a_short_context_cannot_hold_are_left_out(starter):
+    bundle, texts = starter
+    short = dataclasses.replace(bundle, config=dataclasses.replace(bundle.config, context_length=8))
+    kept = PLUGINS[bundle.provenance.language].fixture_texts(short).scoring
+    assert set() < set(kept) < set(texts.scoring)
+    assert max(len(bundle.tokenizer.encode(pool.context + text)) for pool in kept for text in pool.candidates) < 8
+
+
 def test_importing_a_plugin_loads_no_heavy_library():
     heavy = {"numpy", "torch", "sentencepiece", "pydantic", "coremltools"}
     code = f"import sys, vpack_ja_v2, vpack_zh_v1; print(*{heavy} & set(sys.modules))"
@@ -68,7 +78,7 @@ def test_importing_a_plugin_loads_no_heavy_library():
 
 @pytest.mark.slow
 def test_the_tool_trains_a_starter_that_the_plugin_accepts(tmp_path):
-    passages = PLUGINS["zh"].fixture_texts().quality
+    passages = TEXTS["zh"].quality
     (text := tmp_path / "text.txt").write_text("\n".join(passages), encoding="utf-8")
     arguments = ["zh", text, tmp_path / "starter", "--steps", "16", "--vocab-size", "1200"]
     subprocess.run([sys.executable, TOOL, *arguments], check=True, capture_output=True)

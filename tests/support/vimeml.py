@@ -13,8 +13,11 @@ import torch
 
 import vpack_ja_v2
 import vpack_zh_v1
+from vpack_ja_v2 import texts as ja_texts
+from vpack_zh_v1 import texts as zh_texts
 
 PLUGINS = {"ja": vpack_ja_v2, "zh": vpack_zh_v1}
+TEXTS = {"ja": ja_texts.read_texts(), "zh": zh_texts.read_texts()}
 ARCHITECTURES = {"ja": "tiny_gpt_v2", "zh": "tiny_gpt_zh13"}
 GENERATIONS = {"ja": "v2", "zh": "zh_v1"}
 SPECIAL_IDS = {"pad": 0, "unk": 1, "bos": 2, "eos": 3}
@@ -39,7 +42,7 @@ def tokenizer_bytes(language, **changes):
     if language == "zh":
         settings |= {"control_symbols": ("<CTX>", "<READ>", "<OUT>"), "user_defined_symbols": ("\n",)}
     settings = {key: list(value) if isinstance(value, tuple) else value for key, value in (settings | changes).items()}
-    model, texts = io.BytesIO(), PLUGINS[language].fixture_texts()
+    model, texts = io.BytesIO(), TEXTS[language]
     lines = [*texts.quality, *(pool.context + text for pool in texts.scoring for text in pool.candidates)]
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(lines), model_writer=model, num_threads=1, minloglevel=2, **settings
@@ -128,9 +131,19 @@ class Model:
 def write_model(root, language, seed=0, tokenizer=None, **sizes):
     """Write checkpoint/, bundle/ and reference/ under `root`."""
     config = {
-        "vocab_size": VOCAB_SIZE, "context_length": 128, "d_model": 64, "n_heads": 2, "n_layers": 2, "d_ff": 96,
-        "dropout": 0.0, "norm": "rmsnorm", "norm_eps": 1e-5, "activation": "swiglu", "bias": False,
-        "tie_embeddings": True, "position_embedding": "learned",
+        "vocab_size": VOCAB_SIZE,
+        "context_length": 128,
+        "d_model": 64,
+        "n_heads": 2,
+        "n_layers": 2,
+        "d_ff": 96,
+        "dropout": 0.0,
+        "norm": "rmsnorm",
+        "norm_eps": 1e-5,
+        "activation": "swiglu",
+        "bias": False,
+        "tie_embeddings": True,
+        "position_embedding": "learned",
         **sizes,
     }
     model = Model(language, root, config, _weights(config, seed), tokenizer or tokenizer_bytes(language))

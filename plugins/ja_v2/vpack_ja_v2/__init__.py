@@ -18,10 +18,10 @@ def load_bundle(source: vpack.Source) -> vpack.Bundle:
 
 
 @vpack.hookimpl
-def fixture_texts() -> vpack.FixtureTexts:
+def fixture_texts(bundle: vpack.Bundle) -> vpack.FixtureTexts:
     from vpack_ja_v2.texts import read_texts
 
-    return read_texts()
+    return vpack.fitting_texts(read_texts(), bundle)
 
 
 @vpack.hookimpl
