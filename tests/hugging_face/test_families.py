@@ -33,7 +33,7 @@ def test_every_family_and_switch_agrees_with_transformers(saved, name, capfd):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_half_precision_shards(saved, dtype):
-    folder = saved("qwen2", dtype=dtype, shard_size="20KB")
+    folder = saved("qwen2", dtype=dtype, shard_size="60KB")
     bundle = assert_agrees(folder)
     assert len([path for path in bundle.files if path.suffix == ".safetensors"]) > 2
     assert {array.dtype for array in bundle.weights.values()} == {np.dtype("float32")}

@@ -59,7 +59,7 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(copy_of, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.folder = copy_of("qwen2", dtype="float16", shard_size="20KB")
+        server.folder = copy_of("qwen2", dtype="float16", shard_size="60KB")
         server.state, server.requested = "open", []
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(constants, "ENDPOINT", address)

@@ -73,7 +73,7 @@ def test_a_tokenizer_from_elsewhere(copy_of, tmp_path):
         (lambda state: state.pop(NORM), "has no tensor norm.weight"),
         (lambda state: state.update({"score.weight": state[NORM]}), "score.weight with no place"),
         (lambda state: state.update({"norm.weight": state[NORM]}), "a second time"),
-        (lambda state: state.update({NORM: state[NORM][:8]}), rf"{NORM} has the shape \[8\].*\[32\]"),
+        (lambda state: state.update({NORM: state[NORM][:8]}), rf"{NORM} has the shape \[8\].*\[64\]"),
         (lambda state: state.update({NORM: state[NORM] * np.nan}), f"{NORM} is not finite"),
         (lambda state: state.update({NORM: state[NORM].astype(np.int8)}), "int8.*unquantized"),
         (lambda state: state.update({"lm_head.weight": state[EMBEDDING] + 1}), "tie_word_embeddings is true"),
@@ -115,7 +115,7 @@ def test_each_fault_of_the_weights_file_has_its_message(copy_of, damage, words):
 
 
 def test_a_shard_that_is_missing_or_outside_the_folder(copy_of):
-    folder = copy_of("qwen2", dtype="float16", shard_size="20KB")
+    folder = copy_of("qwen2", dtype="float16", shard_size="60KB")
     shard = sorted(folder.glob("model-*"))[1]
     shard.unlink()
     with pytest.raises(InputError, match=f"the shard {shard.name} is missing"):

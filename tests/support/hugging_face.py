@@ -1,10 +1,14 @@
 """Tiny random models in Hugging Face's format, made and saved by transformers itself."""
 
+import hashlib
 import io
 import json
 from functools import cache
 
+import numpy as np
 import pytest
+
+import vpack
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CORPUS = [
@@ -24,10 +28,10 @@ CHAT_TEMPLATE = (
 )
 VOCABULARY = 384
 
-_GPT2 = {"n_embd": 32, "n_head": 4, "n_layer": 2}
+_GPT2 = {"n_embd": 64, "n_head": 4, "n_layer": 2}
 _LLAMA = {
-    "hidden_size": 32,
-    "intermediate_size": 64,
+    "hidden_size": 64,
+    "intermediate_size": 96,
     "num_hidden_layers": 2,
     "num_attention_heads": 4,
     "num_key_value_heads": 2,
@@ -47,7 +51,7 @@ MODELS = {
     ),
     "llama3": (
         "llama",
-        _LLAMA | {"rope_parameters": {"rope_type": "llama3", "rope_theta": 100.0, **_LLAMA3}, "head_dim": 16},
+        _LLAMA | {"rope_parameters": {"rope_type": "llama3", "rope_theta": 100.0, **_LLAMA3}, "head_dim": 32},
     ),
     "mistral": ("mistral", _LLAMA | {"sliding_window": 5, "num_key_value_heads": 1, "intermediate_size": 40}),
     "mistral-full": ("mistral", _LLAMA | {"sliding_window": None, "hidden_act": "gelu_pytorch_tanh"}),
@@ -56,7 +60,7 @@ MODELS = {
     "qwen3": (
         "qwen3",
         _LLAMA
-        | {"head_dim": 16, "tie_word_embeddings": True, "use_sliding_window": True, "sliding_window": 6}
+        | {"head_dim": 32, "tie_word_embeddings": True, "use_sliding_window": True, "sliding_window": 6}
         | {"layer_types": ["sliding_attention", "full_attention"]},
     ),
     "qwen3-biases": ("qwen3", _LLAMA | {"head_dim": 8, "attention_bias": True}),
@@ -82,7 +86,7 @@ def save_model(folder, name, *, length=48, dtype="float32", shard_size="1GB", to
     generator = torch.Generator().manual_seed(0)
     for key, parameter in model.named_parameters():
         is_gain = parameter.dim() == 1 and key.endswith(".weight")
-        parameter.data = torch.randn(parameter.shape, generator=generator) * 0.2 + is_gain
+        parameter.data = torch.randn(parameter.shape, generator=generator) * 0.12 + is_gain
     model.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size=shard_size)
     save_tokenizer(folder, tokenizer)
     return folder
@@ -108,13 +112,69 @@ def edit_json(path, remove=(), **changes):
 
 def require_hub(name):
     """The model's pinned name, or a skip that says why the hub cannot give it."""
-    from vpack import InputError
     from vpack.sources.hugging_face import resolve_revision
 
     try:
         return resolve_revision(name)
-    except InputError as error:
+    except vpack.InputError as error:
         pytest.skip(str(error))
+
+
+class Plugin:
+    """The least that a language must answer."""
+
+    @vpack.hookimpl
+    def fixture_texts(self):
+        pools = (vpack.Pool("She sells", (" sea shells", " the dog")), vpack.Pool("", ("The fox", "A boat")))
+        return vpack.FixtureTexts(
+            tokenization=("a <|im_end|>",), scoring=pools, prompts=("The",), quality=tuple(CORPUS)
+        )
+
+    @vpack.hookimpl
+    def resource_names(self, bundle, recipe):
+        return vpack.standard_names("Tiny", bundle, recipe)
+
+
+def build_model(folder, output, recipe="fp32", **options):
+    return vpack.build(vpack.Language("xx", Plugin()), source=folder, output=output, recipe=recipe, **options)
+
+
+def load_with_transformers(folder):
+    from transformers import AutoModelForCausalLM
+
+    return AutoModelForCausalLM.from_pretrained(folder, dtype="float32").requires_grad_(False)
+
+
+def greedy_by_transformers(model, ids, count, forbidden=()):
+    import torch
+
+    options = {"do_sample": False, "max_new_tokens": count, "suppress_tokens": list(forbidden) or None}
+    return tuple(model.generate(torch.tensor([ids]), **options)[0, len(ids) :].tolist())
+
+
+def assert_choices_equal_transformers(folder, rows, choices, tolerance):
+    """The prompt is spelled out here, so that a change to it cannot pass unnoticed."""
+    import torch
+    from transformers import AutoTokenizer
+
+    model, tokenizer = load_with_transformers(folder), AutoTokenizer.from_pretrained(folder)
+    for row, choice in zip(rows, choices, strict=True):
+        labels = "ABCD"[: len(row["options"])]
+        options = "".join(f"{label}. {at['description']}\n" for label, at in zip(labels, row["options"], strict=True))
+        content = f"State:\n{row['state']}\n\nQuestion: {row['question']}\n\nOptions:\n{options}\n"
+        messages = [{"role": "user", "content": content + "Answer with the letter of one option."}]
+        text = tokenizer.apply_chat_template(
+            messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
+        ids, answers = tokenizer.encode(text, add_special_tokens=False), tokenizer.convert_tokens_to_ids(list(labels))
+        logits = model(torch.tensor([ids]), use_cache=False).logits[0, -1]
+        assert (choice.id, choice.option_ids) == (row["id"], tuple(at["id"] for at in row["options"]))
+        assert (choice.prompt_version, choice.prompt_sha256) == (1, hashlib.sha256(text.encode()).hexdigest())
+        assert (choice.input_tokens, list(choice.answer_token_ids)) == (len(ids), answers)
+        assert choice.full_vocab_argmax_id == logits.argmax()
+        np.testing.assert_allclose(choice.probabilities, logits[answers].softmax(-1).numpy(), atol=tolerance, rtol=0)
+        np.testing.assert_allclose(choice.option_logits, logits[answers].numpy(), atol=10 * tolerance, rtol=0)
+        np.testing.assert_allclose(choice.allowed_token_mass, float(logits.softmax(-1)[answers].sum()), rtol=1e-3)
 
 
 @cache

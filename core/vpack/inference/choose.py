@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import string
 import time
 from collections.abc import Mapping
@@ -16,7 +17,7 @@ from vpack.files.fields import Fields
 from vpack.files.hashes import sha256_bytes, sha256_json
 from vpack.files.text import json_text
 from vpack.inference.chat import ChatTemplate
-from vpack.inference.engines import Branch, Engine
+from vpack.inference.engines import FOR_GENERATING, Branch, Engine
 from vpack.inference.snapshot import EMPTY, Snapshot
 from vpack.inference.tokens import Ids, common_length, log_softmax
 
@@ -121,6 +122,8 @@ class Chooser:
     """Answers questions on one graph. Use one for each thread: it remembers the last state."""
 
     def __init__(self, engine: Engine, tokenizer: Tokenizer, cache: bool = True) -> None:
+        if engine.runner.graph not in FOR_GENERATING:
+            raise InputError(f"no logits leave the {engine.runner.graph} graph; use one of {', '.join(FOR_GENERATING)}")
         self._engine, self._template = engine, ChatTemplate(tokenizer)
         self._caches = cache and engine.runner.graph != "stateless"
         self._labels = _label_tokens(self._template, tokenizer)
@@ -135,6 +138,8 @@ class Chooser:
             )
         if (size := len(message := question.message)) > MAX_MESSAGE_CHARACTERS:
             raise InputError(f"{origin}: too long: {size:,} characters, over {MAX_MESSAGE_CHARACTERS:,}; shorten it")
+        if re.search("[\ud800-\udfff]", message):
+            raise InputError(f"{origin}: not valid Unicode: it holds half of a surrogate pair; correct the text")
         try:
             prompt = self._template.prompt(message)
         except InputError as error:

@@ -1,0 +1,51 @@
+"""Whole gated builds of tiny models, with windows shorter than the context, against transformers."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import vpack
+from support.hugging_face import build_model, greedy_by_transformers, load_with_transformers
+
+pytestmark = pytest.mark.slow
+
+ALL = "stateless,kv,rank,batch"
+CONTEXT, CANDIDATES = "She sells sea shells by the", [" sea shore, and the shells", " sea shore, and a dog", " fox"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "graphs", "recipe"),
+    [
+        ("gpt2", {}, ALL, "int8-b32"),
+        ("qwen3", {"dtype": "bfloat16"}, ALL, "fp32"),
+        ("mistral", {"tokenizer": "sentencepiece"}, "kv,rank", "int8-b32"),
+        ("qwen2", {"dtype": "float16", "shard_size": "60KB"}, "kv,rank", "fp32"),
+        ("llama3", {"tokenizer": "unigram"}, "kv,rank", "fp32"),
+    ],
+)
+def test_every_graph_scores_and_generates_as_transformers_does(saved, tmp_path, name, options, graphs, recipe):
+    folder = saved(name, **options)
+    built = build_model(folder, tmp_path / "out", graphs=graphs, recipe=recipe, merge=True, context_length=40)
+    assert built.manifest.compared == "log_probabilities"
+    assert len({entry.path for entry in built.manifest.graphs.values()}) == 1
+    gates = {gate["name"]: gate for gate in json.loads((built.output / "report.json").read_text())["gates"]}
+    assert "transformers" in json.dumps(gates["fp32"])
+
+    release, model = vpack.Release.open(built.output), load_with_transformers(folder)
+    pool = release.encoder.pool(CONTEXT, CANDIDATES)
+    assert min(map(len, pool.sequences)) > max(filter(None, built.manifest.config.windows), default=0)
+    expected = []
+    for ids in pool.sequences:
+        values = model(torch.tensor([ids])).logits[0].log_softmax(-1).numpy()
+        expected.append(sum(values[at - 1, ids[at]] for at in range(pool.shared, len(ids))))
+    for graph in built.manifest.graphs:
+        sums = release.scorer(graph).score(CONTEXT, CANDIDATES).sums
+        np.testing.assert_allclose(sums, expected, atol=1e-3 if recipe == "fp32" else 0.2)
+        if recipe == "fp32" and graph != "rank":
+            made = release.generator(graph).generate("the sea", vpack.Sampling(temperature=0, max_new_tokens=16))
+            forbidden = built.manifest.text_rules.forbidden_ids
+            assert made.new_token_ids == greedy_by_transformers(model, release.encoder.prompt("the sea"), 16, forbidden)
+    if name == "mistral":  # its feed-forward width, 40, does not divide into blocks of 32
+        assert "40" in next(at.reason for at in built.manifest.tensors if at.name == "blocks.0.ffn.down.weight")

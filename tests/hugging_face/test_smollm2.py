@@ -1,0 +1,49 @@
+"""A real chat model from the hub, through the example plugin: one FP32 build, compared with transformers."""
+
+import importlib
+from pathlib import Path
+
+import pytest
+
+import vpack
+from support.hugging_face import (
+    SMOLLM2,
+    assert_choices_equal_transformers,
+    greedy_by_transformers,
+    load_with_transformers,
+    require_hub,
+)
+from vpack.files.rows import read_rows
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "vpack-en"
+
+
+@pytest.mark.hub
+@pytest.mark.slow
+def test_smollm2_generates_and_chooses_as_transformers_does(tmp_path, monkeypatch):
+    from huggingface_hub import hf_hub_download
+    from transformers import AutoTokenizer
+
+    require_hub(SMOLLM2)
+    monkeypatch.syspath_prepend(EXAMPLE / "src")
+    plugin = importlib.import_module("vpack_en")
+    language = vpack.Language("en", plugin)
+    built = vpack.build(language, recipe="fp32", graphs="kv", context_length=128, output=tmp_path / "out")
+    revision = plugin.DEFAULT_MODEL.partition("@")[2]
+    assert (built.manifest.provenance.details["revision"], built.manifest.provenance.licence) == (
+        revision,
+        "apache-2.0",
+    )
+
+    folder = Path(hf_hub_download(SMOLLM2, "config.json", revision=revision)).parent
+    release, theirs = vpack.Release.open(built.output), AutoTokenizer.from_pretrained(folder)
+    for text in plugin.fixture_texts().tokenization:
+        assert release.tokenizer.encode(text) == theirs.encode(text, split_special_tokens=True)
+    prompt = "The capital of France is"
+    made = release.generator().generate(prompt, vpack.Sampling(temperature=0, max_new_tokens=16))
+    assert made.new_token_ids == greedy_by_transformers(load_with_transformers(folder), theirs.encode(prompt), 16)
+
+    rows = [row.fields for row in read_rows(EXAMPLE / "rows.jsonl")]
+    choices = list(vpack.choose(built.output, rows))
+    assert [choice.cache_hit for choice in choices] == [False, True, False]
+    assert_choices_equal_transformers(folder, rows, choices, 1e-3)
