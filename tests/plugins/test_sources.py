@@ -85,7 +85,8 @@ def test_the_tokenizer_may_be_elsewhere(model):
     alone.parent.mkdir()
     model.checkpoint.rename(alone)
     assert_refused(model, alone, "tokenizer.model", "--tokenizer")
-    bundle = load(model, alone.parent, tokenizer=model.checkpoint.with_name("tokenizer.model"))
+    renamed = model.checkpoint.with_name("tokenizer.model").rename(model.checkpoint.with_name("AppTokenizer.model"))
+    bundle = load(model, alone.parent, tokenizer=renamed)
     assert bundle.tokenizer.files["tokenizer.model"] == model.tokenizer
     assert_refused(model, model.bundle, "leave out --tokenizer", tokenizer=model.bundle / "tokenizer.model")
 

@@ -261,7 +261,7 @@ def _read_config(fields: Fields) -> ModelConfig:
     try:
         config = ModelConfig(**sizes, n_kv_heads=heads, head_dim=max(1, width // max(1, heads)), norm_eps=eps)
     except InputError as error:
-        raise InputError(f"{fields.origin}: {error}") from None
+        raise InputError(f"{fields.origin}: {error}; correct the config") from None
     if width % heads:
         raise fields.error(f"d_model is {width}, which does not divide into {heads} heads")
     require_memory(config, fields.origin)

@@ -59,7 +59,7 @@ def _fixtures(parts: vpack.DocumentParts, graph: str, texts: vpack.FixtureTexts)
         "model": model,
         "tokenization": parts.tokenization(texts.tokenization),
         "scoring": [pool.row() for pool in pools],
-        "phrases": _phrases(parts.release.generator(), texts),
+        "phrases": _phrases(parts.release.generator(graph), texts),
     }
     device = {
         "format": "vimeml_device_fixtures_v2",

@@ -30,7 +30,7 @@ def read_cases(path: Path) -> list[vpack.Case] | None:
     return [
         vpack.Case(
             id=name,
-            context=item.optional("left_context", str) or "",
+            context=item.get("left_context", str),
             candidates=pools[name],
             answers=_answers(item),
             groups=tuple(_groups(name, item, overlap)),
@@ -63,6 +63,8 @@ def _development_items(path: Path) -> dict[str, vpack.Fields]:
             f"{path}: has only the blind split, which must stay unseen while choosing a model or a recipe; "
             "use a folder with development items"
         )
+    if not items:
+        raise vpack.InputError(f"{path}: has no items; copy it again")
     return items
 
 
@@ -85,7 +87,7 @@ def _answers(item: vpack.Fields) -> tuple[str, ...]:
 
 
 def _groups(name: str, item: vpack.Fields, overlap: Collection[str] | None) -> Iterator[str]:
-    yield f"source:{item.get('source', str)}"
+    yield f"source:{item.get('source', str).strip().lower()}"
     yield from (f"length:{low}-{high}" for low, high in _LENGTHS if low <= len(item.get("target", str)) <= high)
     if stratum := item.optional("stratum", str):
         yield f"stratum:{stratum}"
