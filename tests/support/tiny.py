@@ -1,4 +1,4 @@
-"""A tiny language for tests: a tokenizer with byte fallback, a two-layer model, and a plugin with the required hooks."""
+"""A tiny language for tests: a tokenizer with byte fallback, a two-layer model, and a minimal plugin."""
 
 import io
 import random
@@ -10,7 +10,8 @@ import sentencepiece
 import vpack
 from vpack.tokenizer.sentence_piece import SentencePiece
 
-WORDS = ["the", "a", "cat", "cats", "dog", "sat", "sits", "ran", "on", "under", "mat", "hat", "rain", "today", "and", "then", "very", "small", "red", "blue"]
+VOCABULARY = "the a cat cats dog sat sits ran on under mat hat rain today and then very small red blue"
+WORDS = VOCABULARY.split()
 
 
 def sentences(count, seed):

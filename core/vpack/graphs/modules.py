@@ -98,7 +98,7 @@ class Logits(_Graph):
 
 
 class Scored(Logits):
-    def forward(self, *inputs: Tensor) -> Outputs:  # type: ignore[override]
+    def forward(self, *inputs: Tensor) -> Outputs:
         *step, allowed = inputs
         logits, *added = super().forward(*step)
         return _logsumexp(logits), logits.index_select(1, allowed), *added

@@ -159,7 +159,8 @@ class BatchEngine(Engine):
 
     def score(self, snapshot: Snapshot, shared: Ids, tails: Sequence[Ids]) -> Scored:
         snapshot = self.prefill(snapshot, shared[:-1])
-        prefix, scores = prefix_inputs(self.config, snapshot), {}
+        prefix = prefix_inputs(self.config, snapshot)
+        scores: dict[Ids, Array] = {}
         for group in _groups(sorted(tails, key=len), MAX_ROWS):  # like lengths together, for the least padding
             targets = [tail + (0,) * (len(group[-1]) - len(tail)) for tail in group]
             call = {"input_ids": [shared[-1:] + row[:-1] for row in targets], "targets": targets, **prefix}
@@ -183,7 +184,7 @@ class RankEngine(Engine):
         waiting = sorted({tail[:MAX_NODES] for tail in tails})
         if not fitting_count(shared, waiting[:1]):
             snapshot, shared = self.prefill(snapshot, shared[:-1]), shared[-1:]
-        scores, context = {}, snapshot
+        scores: dict[Ids, Array] = {}
         while waiting:
             count = fitting_count(shared, waiting)
             found, context = self._rank(snapshot, shared, waiting[:count])

@@ -27,8 +27,8 @@ class Pass:
     """What the layers of one forward pass share."""
 
     view: View
-    rows: int | Tensor
-    """The batch size: a traced value where it is flexible."""
+    rows: int
+    """The batch size; while tracing a flexible one, the tracer's stand-in for it."""
     visible: dict[int | None, Sequence[Tensor]]
     """For each window size, a mask for each of the view's segments."""
     rotation: tuple[Tensor, Tensor] | None
@@ -101,12 +101,12 @@ class Attention(nn.Module):
         if (group := config.n_heads // config.n_kv_heads) == 1:
             mixed = attend(query, segments, visible).transpose(1, 2)
         else:
-            query = query.reshape(shared.rows, config.n_kv_heads, group, -1, config.head_dim)  # type: ignore[call-overload]
+            query = query.reshape(shared.rows, config.n_kv_heads, group, -1, config.head_dim)
             mixed = attend(query, segments, visible).permute(0, 3, 1, 2, 4)
-        output: Tensor = self.projection(mixed.reshape(shared.rows, -1, config.n_heads * config.head_dim))  # type: ignore[call-overload]
+        output: Tensor = self.projection(mixed.reshape(shared.rows, -1, config.n_heads * config.head_dim))
         return output
 
-    def _heads(self, x: Tensor, rows: int | Tensor) -> Sequence[Tensor]:
+    def _heads(self, x: Tensor, rows: int) -> Sequence[Tensor]:
         """Queries, keys and values, each [B, heads, T, E]."""
         counts = [self.config.n_heads, self.config.n_kv_heads, self.config.n_kv_heads]
 
@@ -169,7 +169,7 @@ class Decoder(nn.Module):
     def head(self) -> Table:
         return self.token_embedding if self.config.tie_embeddings else self.lm_head
 
-    def begin(self, ids: Tensor, positions: Tensor, view: View, rows: int | Tensor) -> tuple[Tensor, Pass]:
+    def begin(self, ids: Tensor, positions: Tensor, view: View, rows: int) -> tuple[Tensor, Pass]:
         """The first block's input for ids [B, T] at positions [B or 1, T], and what the blocks share."""
         config, x, rotation = self.config, self.token_embedding(ids), None
         if config.rotary:
@@ -184,7 +184,7 @@ class Decoder(nn.Module):
         }
         return x, Pass(view, rows, visible, rotation)
 
-    def states(self, ids: Tensor, positions: Tensor, view: View, rows: int | Tensor = 1) -> Tensor:
+    def states(self, ids: Tensor, positions: Tensor, view: View, rows: int = 1) -> Tensor:
         """The last block's output [B, T, D]."""
         x, shared = self.begin(ids, positions, view, rows)
         for block in self.blocks:

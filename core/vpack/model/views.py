@@ -53,7 +53,7 @@ class Causal:
 class StaticCache:
     """One slot for each position. New keys replace their slots; later slots are hidden by being later."""
 
-    def __init__(self, cache: Segment, slots: int, start: Tensor, count: int | Tensor) -> None:
+    def __init__(self, cache: Segment, slots: int, start: Tensor, count: int) -> None:
         slot = torch.arange(slots, dtype=torch.int32)
         offset = torch.where(slot >= start, slot - start, HIDDEN)
         # For each slot, where its content is in the old cache followed by the new keys.

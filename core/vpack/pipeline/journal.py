@@ -10,14 +10,14 @@ from vpack.contracts.progress import Progress, Step
 from vpack.errors import CheckError
 from vpack.pipeline.inputs import Inputs
 from vpack.release.manifest import TensorRecord
-from vpack.release.report import Gate, Report
+from vpack.release.report import Check, Gate, Report
 
 
 class GateFailedError(CheckError):
     """Carries the report, which `build` keeps beside the output."""
 
     def __init__(self, gate: Gate, so_far: Report) -> None:
-        first, *others = gate.failures or ["it made no check"]
+        first, *others = gate.failures or [Check("any", error="the gate made no check")]
         more = f" ({len(others)} more of its checks failed)" if others else ""
         super().__init__(f"the {gate.name} gate failed in {first}{more}")
         self.so_far = so_far

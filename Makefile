@@ -1,0 +1,34 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+
+.PHONY: demo test quick lint wheel-check setup
+
+# Build both languages from their starter models, into dist/.
+demo: $(READY)
+	$(BIN)/vpack build --lang zh --force
+	$(BIN)/vpack build --lang ja --force
+	$(BIN)/vpack score dist/ja --context コーヒーを 飲む 呑む 野武
+
+test: $(READY)
+	$(BIN)/pytest -n 2 --dist loadfile
+
+quick: $(READY)
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel-check: $(READY)
+	tools/check_wheel.sh $(BIN)/python
+
+setup: $(READY)
+
+$(READY): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[hf,dev]"
+	touch $@

@@ -1,0 +1,84 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import vpack
+from support.cli import invoke, run
+
+
+def test_score_prints_a_ranking_or_only_json(tiny_release):
+    arguments = ("score", tiny_release, "--context", "the cat", " sat", "[bold]\x1b[2J")
+    result = json.loads(invoke(*arguments, "--json").stdout)
+    assert [candidate["text"] for candidate in result["candidates"]] == [" sat", "[bold]\x1b[2J"]
+    assert (result["common_prefix_tokens_including_bos"], result["calls"], result["graph"]) == (4, 1, "rank")
+    table = invoke(*arguments, "--graph", "KV").stdout
+    assert f"{result['candidates'][0]['log_probability_sum']:.3f}" in table
+    assert "[bold]\\x1b[2J" in table, "text is shown as text"
+
+
+@pytest.mark.parametrize(
+    ("flag", "key"), [("--greedy", "new_token_ids"), ("--phrases", "phrases"), ("--next-pieces", "next_pieces")]
+)
+def test_generate(tiny_release, flag, key):
+    result = json.loads(invoke("generate", tiny_release, "the cat", flag, "--json").stdout)
+    assert result["graph"] == "batch"
+    assert result[key]
+    assert invoke("generate", tiny_release, "the cat", flag).stdout.strip()
+
+
+def test_inspect_shows_ranges_operations_and_bits(tiny_release):
+    result = invoke("inspect", tiny_release / "Resources/TinyKVINT8.mlpackage")
+    assert result.exit_code == 0
+    for expected in ("int32 [1, 1..48]", "linear 11", "token_embedding_weight", "9.00", "nothing found"):
+        assert expected in result.stdout
+    assert len(json.loads(invoke("inspect", tiny_release, "--json").stdout)["packages"]) == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("build", "say what to build"),
+        ("build --lang ko", "language 'ko' is not installed; choose ja or zh"),
+        ("build --lang zh --graphs stateles", "did you mean 'stateless'"),
+        ("build --lang zh --source nowhere", "nowhere: no such file or folder"),
+        ("build --lang zh --context-length 129", "has 128 positions"),
+        ("score nowhere a", "nowhere: no such folder"),
+        ("score RELEASE a --graph trie", "has no graph 'trie'"),
+        ("score RELEASE a --runtime metal", "'metal' is unknown"),
+        ("score RELEASE " + "猫" * 17, "never cuts text"),
+        ("generate RELEASE a --top-p 0", "top_p is 0"),
+        ("inspect nowhere", "nowhere"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(tiny_release, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    result = invoke(*(tiny_release if word == "RELEASE" else word for word in arguments.split()))
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr.splitlines()[-1]
+    assert result.stderr.count("error:") == 1
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_a_build_with_no_input_is_quiet_and_says_it_is_a_starter(tmp_path):
+    result = run("build", "--lang", "zh", "--no-cache", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert all(line.endswith("...") for line in result.stderr.splitlines()), "stages, and nothing from coremltools"
+    assert "starter model" in result.stdout
+    assert vpack.verify(tmp_path / "dist/zh").passed
+
+
+def test_light_commands_stay_light(tiny_release):
+    script = f"""
+import sys, vpack, vpack_ja_v2, vpack_zh_v1, vpack.cli
+assert not {{"numpy", "pydantic"}} & set(sys.modules)
+vpack.score({str(tiny_release)!r}, "the", [" cat"], runtime="portable")
+assert not {{"torch", "coremltools"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_every_public_name_resolves():
+    assert all(getattr(vpack, name) is not None for name in vpack.__all__)

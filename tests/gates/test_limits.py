@@ -1,0 +1,141 @@
+"""The gates that planted faults do not reach: source, reference, rounding, quality and size."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import vpack
+from support import tiny
+from vpack.inference.agreement import compare
+from vpack.pipeline import weights as weights_stage
+
+
+def loading(change):
+    class Plugin(tiny.Plugin):
+        @vpack.hookimpl
+        def load_bundle(self, source):
+            return change(vpack.load_source(source))
+
+    return Plugin()
+
+
+@pytest.fixture
+def build(tiny_release, tiny_source, tmp_path):
+    return lambda plugin=None, **options: tiny.build(tiny_source, tmp_path / "out", plugin, **options)
+
+
+def gate_of(built, name):
+    return next(gate for gate in built.report.gates if gate.name == name)
+
+
+def test_the_strict_rule_is_absolute_plus_relative():
+    expected = np.array([0.0, 100.0], np.float32)
+    assert compare(expected, expected + np.float32([2.9e-4, 0.03])).passed
+    assert compare(expected, expected + np.float32([3.1e-4, 0.031])).outside_tolerance == 2
+    assert not compare(expected[:0], expected[:0]).passed, "comparing nothing proves nothing"
+    for wrong in (np.array([0, np.nan]), np.array([0, np.inf]), np.zeros(3)):
+        with pytest.raises(vpack.RunError):
+            compare(expected, wrong)
+
+
+def test_source_gate_names_a_nan_that_a_plugin_let_through(build):
+    def poison(bundle):
+        return replace(bundle, weights={**bundle.weights, "final_norm.weight": np.full(64, np.nan, np.float32)})
+
+    with pytest.raises(vpack.CheckError, match=r"source gate.*final_norm\.weight holds NaN"):
+        build(loading(poison))
+
+
+def test_fp32_gate_trusts_the_original_over_the_decoder(build):
+    def disagree(bundle):
+        forward = vpack.Decoder(replace(bundle.config, norm_eps=1e-3), bundle.weights).sequence_logits
+        return replace(bundle, original=vpack.Original("the trainer", lambda: forward))
+
+    with pytest.raises(vpack.CheckError, match=r"fp32 gate.*against the trainer"):
+        build(loading(disagree))
+
+
+@pytest.mark.parametrize("wrong", [None, "cases", "steps"])
+def test_reference_gate(build, wrong):
+    def freeze(bundle):
+        ids = (2, *range(300, 312))
+        logits = vpack.Decoder(bundle.config, bundle.weights).sequence_logits(ids)
+        parts = {
+            part: {"short": vpack.ReferenceCase(ids, 13, logits + 0.01 * (part == wrong))}
+            for part in ("cases", "steps")
+        }
+        return replace(bundle, reference=vpack.Reference(**parts))
+
+    if wrong:
+        with pytest.raises(
+            vpack.CheckError, match="reference gate failed in case 'short" + (", token" * (wrong == "steps"))
+        ):
+            build(loading(freeze))
+    else:
+        assert gate_of(build(loading(freeze)), "reference").figures["values"] == 3 * 13 * 320
+
+
+def test_rounding_that_is_not_the_nearest_is_caught(build, monkeypatch):
+    compress = weights_stage.compress
+
+    def off_by_one(job):
+        compression = compress(job)
+        codes = compression.encoded["blocks.0.ffn.up.weight"].codes
+        codes[0, np.abs(codes[0]).argmin()] += 2
+        return compression
+
+    monkeypatch.setattr(weights_stage, "compress", off_by_one)
+    with pytest.raises(vpack.CheckError, match=r"within half a step.*blocks\.0\.ffn\.up\.weight"):
+        build()
+
+
+@pytest.mark.parametrize(
+    "limits", [{"mean_kl": 1e-3}, {"p99_kl": 1e-3}, {"top1_agreement": 1.0}, {"perplexity_ratio": 0.5}], ids=str
+)
+def test_quality_limits(build, limits, tmp_path):
+    with pytest.raises(vpack.CheckError, match=f"quality gate failed in case '{next(iter(limits))}'"):
+        build(recipe="int4-channel", limits=limits)
+    assert not (tmp_path / "out").exists()
+
+
+def test_quality_figures_match_torch_and_a_later_success_clears_the_failure(build, tiny_source, tmp_path):
+    with pytest.raises(vpack.CheckError, match=r"size gate.*over the budget of 50,000"):
+        build(recipe="int4-b32", max_size="50kB")
+    built = build(recipe="int4-b32", max_size="500kB")
+    assert not (tmp_path / "out.failed").exists()
+
+    bundle, release = vpack.read_bundle(tiny_source), vpack.Release.open(built.output)
+    kl, loss = [], []
+    for ids in (ids for passage in tiny.TEXTS.quality for ids in release.encoder.windows(passage) if len(ids) > 1):
+        exact = torch.tensor(vpack.Decoder(bundle.config, bundle.weights).sequence_logits(ids[:-1]))
+        rounded = torch.tensor(release.runner("stateless").run("main", {"input_ids": [ids[:-1]]})["logits"][0])
+        kl += torch.distributions.kl_divergence(*(torch.distributions.Categorical(logits=x) for x in (exact, rounded)))
+        losses = [
+            torch.nn.functional.cross_entropy(x, torch.tensor(ids[1:]), reduction="none") for x in (rounded, exact)
+        ]
+        loss += losses[0] - losses[1]
+    figures = gate_of(built, "quality").figures
+    assert figures["tokens"] == len(kl)
+    assert figures["mean_kl"] == pytest.approx(np.mean(kl), rel=1e-3)
+    assert figures["perplexity_ratio"] == pytest.approx(np.exp(np.mean(loss)), rel=1e-4)
+    assert figures["mean_kl_interval"][0] < figures["mean_kl"] < figures["mean_kl_interval"][1]
+    assert figures["strict_fp32"]["passed"] is built.manifest.strict_fp32_alignment_passed is False
+
+
+def test_what_did_not_run_is_never_passed(build):
+    built = build(recipe="fp32")
+    report = json.loads((built.output / "report.json").read_text())
+    assert [gate["name"] for gate in report["gates"]] == ["source", "lint", "fp32"]
+    assert report["not_run"].keys() >= {"reference", "compressed", "quality"}
+    assert built.manifest.graphs["stateless"].path == "Resources/TinyFP32.mlpackage"
+
+
+def test_gates_are_bound_to_the_packages_that_ship(tiny_release):
+    release = vpack.Release.open(tiny_release)
+    shipped = {release.resource_name(graph): release.package_sha256(graph) for graph in release.manifest.graphs}
+    bound = {gate.name: gate.packages for gate in release.manifest.gates}
+    assert bound["compressed"] == bound["quality"] == bound["lint"] == shipped
+    assert not set(bound["fp32"].values()) & set(shipped.values())

@@ -1,0 +1,104 @@
+"""Each fault is planted in a saved package, in the middle of a real build, and a gate must stop that build."""
+
+import json
+from functools import partial
+
+import pytest
+
+import vpack
+from support import faults, tiny
+from vpack.pipeline.layout import Layout
+
+WEIGHT = "blocks_1_ffn_up_weight"
+
+
+@pytest.fixture
+def failure(tiny_release, tiny_source, tmp_path, monkeypatch):
+    """Build with a fault in one graph's package of one stage; give the failed gate and its failed checks."""
+
+    def build(graph, plant, stage="fp32"):
+        save = Layout.save
+
+        def save_with_fault(layout, root, *rest):
+            save(layout, root, *rest)
+            if root.name == stage:
+                plant(root / layout.shipped[graph].path)
+
+        monkeypatch.setattr(Layout, "save", save_with_fault)
+        with pytest.raises(vpack.CheckError) as caught:
+            tiny.build(tiny_source, tmp_path / "out", graphs=graph)
+        assert sorted(path.name for path in tmp_path.iterdir()) == ["out.failed"]
+        report = json.loads(caught.value.report.read_text())
+        [gate] = [gate for gate in report["gates"] if not gate["passed"]]
+        failed = [check for check in gate["checks"] if check["error"]]
+        assert report["passed"] is False
+        assert failed[0]["case"] in str(caught.value)
+        assert failed[0]["error"] in str(caught.value)
+        assert "quality" in report["not_run"]
+        return gate["name"], {check["case"]: check["error"] for check in failed}
+
+    return build
+
+
+@pytest.mark.parametrize("stage", ["fp32", "compressed"])
+def test_one_changed_weight(failure, stage):
+    gate, cases = failure("kv", partial(faults.change_one_weight, variable=WEIGHT), stage)
+    assert gate == stage
+    assert "blocks.1.ffn.up.weight" in cases["weights read back"]
+    assert "differs in 1 of" in cases["weights read back"]
+
+
+@pytest.mark.parametrize("stage", ["fp32", "compressed"])
+def test_swapped_key_and_value(failure, stage):
+    gate, cases = failure("kv", partial(faults.swap_inputs, first="key_cache", second="value_cache"), stage)
+    assert gate == stage
+    assert {"token by token", "the last slot", "branches A, B, A"} <= cases.keys()
+    assert "long" not in cases, "an empty cache cannot show it"
+
+
+@pytest.mark.parametrize("graph", ["stateless", "kv", "rank"])
+def test_mask_off_by_one(failure, graph):
+    gate, cases = failure(graph, faults.shift_mask)
+    assert gate == "fp32"
+    assert {"short", "long"} <= cases.keys()
+
+
+def test_baked_in_length(failure):
+    gate, cases = failure("stateless", partial(faults.bake_length, length=2))
+    assert gate == "fp32"
+    assert {"bos", "short", "long"} <= cases.keys()
+
+
+def test_lost_range(failure):
+    gate, cases = failure("stateless", partial(faults.narrow_range, name="input_ids", high=2))
+    assert gate == "lint"
+    assert "1..2" in cases["interface of main"]
+
+
+@pytest.mark.parametrize("only_in", [None, "add"], ids=["everywhere", "by the position table alone"])
+def test_position_ignored(failure, only_in):
+    gate, cases = failure("kv", partial(faults.ignore_input, name="position", value=0, only_in=only_in))
+    assert gate in ("fp32", "lint")
+    assert gate == "lint" or {"chunks of 1, 3 and the rest", "a rewind"} <= cases.keys()
+
+
+def test_siblings_seen_in_a_trie(failure):
+    gate, cases = failure("rank", faults.see_siblings)
+    assert gate == "fp32"
+    assert cases.keys() == {"random tries", "the largest trie"}, "a chain has no siblings"
+
+
+def test_masked_prefix_slots_seen(failure):
+    plant = partial(faults.ignore_input, name="prefix_length", value=1000, only_in="greater_equal")
+    gate, cases = failure("rank", plant)
+    assert gate == "fp32"
+    assert "random tries" in cases
+
+
+@pytest.mark.parametrize("role", ["prefix", "logits", "scored", "score"])
+def test_each_function_of_batch_is_gated(failure, role):
+    gate, cases = failure(
+        "batch", partial(faults.swap_inputs, first="prefix_key", second="prefix_value", function=role)
+    )
+    assert gate == "fp32"
+    assert any(case.startswith("ragged rows") for case in cases)

@@ -1,0 +1,91 @@
+"""Faults to plant in saved packages. Each edits the files, as a broken converter would have written them."""
+
+import struct
+from contextlib import contextmanager
+
+from vpack.runtime.schema import MIL_pb2, Model_pb2
+
+DATA = "Data/com.apple.CoreML"
+
+
+@contextmanager
+def editing(package, function=None):
+    path = package / DATA / "model.mlmodel"
+    model = Model_pb2.Model.FromString(path.read_bytes())
+    body = model.mlProgram.functions[function or "main"]
+    yield model, body.block_specializations[body.opset].operations
+    path.write_bytes(model.SerializeToString())
+
+
+def bindings(operations, name):
+    return [
+        binding
+        for operation in operations
+        for bound in operation.inputs.values()
+        for binding in bound.arguments
+        if binding.name == name
+    ]
+
+
+def fix_to(binding, value, shape=()):
+    """Bind an int32 constant in place of a variable."""
+    tensor = binding.value.type.tensorType
+    tensor.dataType, tensor.rank = MIL_pb2.INT32, len(shape)
+    for size in shape:
+        tensor.dimensions.add().constant.size = size
+    binding.value.immediateValue.tensor.ints.values.append(value)
+
+
+def change_one_weight(package, variable):
+    """The smallest change there is: the lowest bit of one value."""
+    with editing(package) as (_, operations):
+        [operation] = [operation for operation in operations if operation.outputs[0].name == variable]
+        value = (
+            operation.attributes["val"] if operation.type == "const" else operation.inputs["data"].arguments[0].value
+        )
+    path = package / DATA / "weights/weight.bin"
+    data = bytearray(path.read_bytes())
+    (start,) = struct.unpack_from("<Q", data, value.blobFileValue.offset + 16)
+    data[start + 400] ^= 1
+    path.write_bytes(data)
+
+
+def swap_inputs(package, first, second, function=None):
+    with editing(package, function) as (_, operations):
+        for binding in [*bindings(operations, first), *bindings(operations, second)]:
+            binding.name = second if binding.name == first else first
+
+
+def shift_mask(package, function=None):
+    """`>=` becomes `>` where it makes the attention mask: no token sees itself."""
+    with editing(package, function) as (_, operations):
+        for operation in operations:
+            if operation.type == "greater_equal" and operation.outputs[0].type.tensorType.rank == 3:
+                operation.type = "greater"
+
+
+def bake_length(package, length):
+    """The positions always run to the length that was traced."""
+    with editing(package) as (_, operations):
+        steps = next(operation for operation in operations if operation.type == "range_1d")
+        fix_to(steps.inputs["end"].arguments[0], length)
+
+
+def ignore_input(package, name, value, function=None, only_in=None):
+    """An input of one element is read as a constant, in all operations or in those of one type."""
+    with editing(package, function) as (_, operations):
+        for binding in bindings([operation for operation in operations if only_in in (None, operation.type)], name):
+            fix_to(binding, value, shape=(1,))
+
+
+def see_siblings(package):
+    """A node of the trie sees every earlier node that is no deeper, not only its ancestors."""
+    with editing(package) as (_, operations):
+        for binding in bindings(operations, "subtree_end"):
+            fix_to(binding, 1000, shape=(1, 1))
+
+
+def narrow_range(package, name, high):
+    with editing(package) as (model, _):
+        [declared] = [feature for feature in model.description.input if feature.name == name]
+        declared.type.multiArrayType.shapeRange.sizeRanges[1].upperBound = high

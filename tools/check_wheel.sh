@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Build the wheel, install it without extras in a new environment outside the checkout, and use it there.
+# Usage: tools/check_wheel.sh PYTHON   (one that has `build` and hatchling)
+set -euo pipefail
+python=$1
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+"$python" -m build --no-isolation --outdir "$work" . >/dev/null # the wheel is built from the sdist
+"$python" -m venv "$work/venv"
+cd "$work"
+venv/bin/python -m pip install --quiet ./*.whl
+for lang in ja zh; do
+    venv/bin/vpack build --lang "$lang" --no-cache
+    venv/bin/vpack verify "dist/$lang"
+done
