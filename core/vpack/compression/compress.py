@@ -2,22 +2,24 @@
 
 from vpack.compression.job import Compression, Job
 from vpack.compression.plain import round_plainly
-from vpack.compression.plan import block_notes, check_budget, fixed_formats, treatment
+from vpack.compression.plan import allowed_formats, block_notes, treatments
 from vpack.contracts.progress import Step
 from vpack.contracts.recipe import FP32
-from vpack.errors import InputError
 
 
 def compress(job: Job) -> Compression:
     """Choose a format and values for each selected matrix. Bad input is refused before any long work."""
-    formats = fixed_formats(job)
-    if job.recipe.calibrated:
-        raise InputError(f"the recipe {job.recipe.name} is not available yet; use one with plain rounding")
-    check_budget(job, formats)
-    encoded = {}
+    allowed = allowed_formats(job)
+    if job.recipe.calibrated and any(formats != [FP32] for formats in allowed.values()):
+        from vpack.compression.calibrated import compress_calibrated  # loads torch
+
+        return compress_calibrated(job, allowed)
+    formats, encoded = {name: choices[0] for name, choices in allowed.items()}, {}
     for done, (name, stored) in enumerate(formats.items()):
-        job.progress(Step("Compressing", done, len(formats)))
+        job.progress(Step("Rounding", done, len(formats)))
         if stored != FP32:
             encoded[name] = round_plainly(job.bundle.weights[name], stored)
-    treatments = {name: treatment(job, name, stored) for name, stored in formats.items()}
-    return Compression(encoded, treatments, tuple(block_notes(job, formats)))
+    notes = block_notes(job, formats)
+    if job.calibration is not None:
+        notes.append(f"The calibration file was not used: the recipe {job.recipe.name} calibrates nothing here.")
+    return Compression(encoded, treatments(job, formats), tuple(notes))

@@ -4,24 +4,38 @@ from dataclasses import replace
 
 from vpack.contracts.recipe import Format
 
+# With this many weights for each entry, a float32 palette adds at most 1/16 bit to a weight.
+_WEIGHTS_PER_FLOAT_ENTRY = 512
+
 
 def fitted(stored: Format, shape: tuple[int, ...]) -> Format:
-    """The format with its block widened until it divides a row, so that it never costs more than was asked."""
-    if not isinstance(stored.group, int) or shape[1] % stored.group == 0:
-        return stored
-    block = next((size for size in range(stored.group, shape[1]) if shape[1] % size == 0), None)
-    return replace(stored, group=block or "channel")
+    """The format with its block grown until it divides the matrix, so that it never costs more than was asked."""
+
+    def grown(block: int | None, size: int) -> int | None:
+        if block is None or size % block == 0:
+            return block
+        return next((larger for larger in range(block, size) if size % larger == 0), None)
+
+    return replace(stored, rows=grown(stored.rows, shape[0]), columns=grown(stored.columns, shape[1]))
 
 
-def scale_shape(stored: Format, shape: tuple[int, ...]) -> tuple[int, int] | None:
-    """How many scales there are down and across the matrix. Integers need one at least; a palette does not."""
-    if stored.group is None:
-        return (1, 1) if stored.kind == "int" else None
-    return (shape[0], 1 if stored.group == "channel" else shape[1] // stored.group)
+def block_counts(stored: Format, shape: tuple[int, ...]) -> tuple[int, int]:
+    """How many blocks there are down and across the matrix."""
+    return shape[0] // (stored.rows or shape[0]), shape[1] // (stored.columns or shape[1])
+
+
+def has_float_palettes(stored: Format, shape: tuple[int, ...]) -> bool:
+    """Whether palettes hold float32 entries. Those of small blocks hold int8 entries and a scale."""
+    down, across = block_counts(stored, shape)
+    size = shape[0] * shape[1] // (down * across)
+    return stored.kind == "pal" and (down * across == 1 or size >= _WEIGHTS_PER_FLOAT_ENTRY << stored.bits)
 
 
 def stored_bytes(stored: Format, shape: tuple[int, ...]) -> int:
     """What `Encoded.nbytes` will be, known before any value is chosen."""
-    down, across = scale_shape(stored, shape) or (0, 0)
-    entries = 2**stored.bits if stored.kind == "pal" else 0
-    return -(-shape[0] * shape[1] * stored.bits // 8) + 4 * (down * across + entries)
+    down, across = block_counts(stored, shape)
+    if stored.kind == "pal":
+        per_block = 4 << stored.bits if has_float_palettes(stored, shape) else 4 + (1 << stored.bits)
+    else:
+        per_block = 4 if stored.kind == "int" else 0
+    return -(-shape[0] * shape[1] * stored.bits // 8) + down * across * per_block

@@ -1,38 +1,87 @@
-"""Scalar palettes: k-means in one dimension, on a histogram so that its cost does not grow with the matrix."""
+"""K-means in one dimension for many palettes at once, on histograms.
+
+Entries are whole numbers from -top to top, and a histogram has two bins to the unit. The point halfway between
+two entries is then always the edge of a bin, so a bin has one nearest entry, and rounding is a table look-up.
+"""
 
 import numpy as np
 
 from vpack.contracts.arrays import Array
 
-_BINS = 1 << 13
-_ITERATIONS = 40
+_ITERATIONS = 12
 
 
-def fit_palette(values: Array, size: int, importance: Array | None = None) -> Array:
-    """`size` ascending float32 entries with a low squared error on the values, each counted by its importance."""
-    values = values.reshape(-1)
-    low, high = float(values.min()), float(values.max())
-    if high - low < 1e-30:
-        return np.full(size, low, np.float32)
-    bins = ((values - np.float32(low)) * np.float32((_BINS - 1) / (high - low)) + np.float32(0.5)).astype(np.intp)
-    mass = np.bincount(bins, None if importance is None else importance.reshape(-1), _BINS).astype(np.float64)
-    centres = low + np.arange(_BINS) * ((high - low) / (_BINS - 1))
-    # The best entries are about as dense as the cube root of the mass. Lloyd's steps alone would take
-    # thousands of rounds to get there. Square roots are exact everywhere, so the power is 3/8 instead.
-    root = np.sqrt(np.sqrt(mass))
-    density = np.cumsum(root * np.sqrt(root))
-    palette = centres[np.searchsorted(density, (np.arange(size) + 0.5) * (density[-1] / size))]
-    masses, moments = (np.concatenate([[0.0], np.cumsum(part)]) for part in (mass, mass * centres))
-    for _ in range(_ITERATIONS):
-        edges = np.concatenate([[0], np.searchsorted(centres, (palette[1:] + palette[:-1]) / 2), [_BINS]])
-        cell = np.diff(masses[edges])
-        palette = np.sort(np.divide(np.diff(moments[edges]), cell, out=palette, where=cell > 1e-12 * masses[-1]))
-    return palette.astype(np.float32)
+def bin_count(top: int) -> int:
+    return 4 * top
 
 
-def nearest(palette: Array, values: Array) -> Array:
-    """For each value, the index of the nearest entry of an ascending palette."""
-    codes = np.zeros(values.shape, np.uint8)
-    for boundary in (palette[1:] + palette[:-1]) / 2:
-        codes += values > boundary
-    return codes
+def to_bins(values: Array, top: int) -> Array:
+    """The bins of values given in units. Those beyond ±top go to the outermost bins."""
+    return np.minimum(np.maximum(values * 2 + 2 * top, 0), bin_count(top) - 1).astype(np.intp)
+
+
+def code_tables(palettes: Array, top: int) -> Array:
+    """For ascending palettes [P, size], the index of the nearest entry for each bin: [P, bins]."""
+    indices = np.broadcast_to(np.arange(palettes.shape[1], dtype=np.uint8), palettes.shape)
+    return np.repeat(indices.reshape(-1), np.diff(_edges(palettes, top)).reshape(-1)).reshape(len(palettes), -1)
+
+
+def fit_palettes(mass: Array, size: int) -> tuple[Array, Array]:
+    """For histograms [P, bins]: ascending palettes [P, size], and the squared error of each, in units."""
+    top = mass.shape[1] // 4
+    centres = _centres(top)
+    sums = [_running(part) for part in (mass, mass * centres)]
+    palettes = _first_guess(mass, size)
+    for iteration in range(_ITERATIONS + 1):
+        edges = _edges(palettes, top)
+        cells, moments = (np.diff(np.take_along_axis(part, edges, axis=1)) for part in sums)
+        if iteration < _ITERATIONS:
+            means = np.divide(moments, cells, out=palettes.astype(np.float64), where=cells > 1e-12 * sums[0][:, -1:])
+            palettes = np.sort(np.rint(means).clip(-top, top).astype(np.intp))
+    squares = (mass * (centres * centres)).sum(axis=1)
+    return palettes, np.maximum(squares + (palettes * (palettes * cells - 2 * moments)).sum(axis=1), 0)
+
+
+def blurred(mass: Array, width: float) -> Array:
+    """The histograms of the same values, each moved at random within `width` standard deviations of its block."""
+    bins, centres = mass.shape[1], _centres(mass.shape[1] // 4)
+    total = np.maximum(mass.sum(axis=1), 1e-300)
+    variance = (mass * (centres * centres)).sum(axis=1) / total - ((mass * centres).sum(axis=1) / total) ** 2
+    reach = np.rint(width * np.sqrt(np.maximum(variance, 0))).astype(np.intp)[:, None]
+    running, at = _running(mass), np.arange(bins)
+    low, high = (np.take_along_axis(running, end.clip(0, bins), axis=1) for end in (at - reach, at + reach + 1))
+    return np.maximum(high - low, 0) / (2 * reach + 1)
+
+
+def _first_guess(mass: Array, size: int) -> Array:
+    # The best entries are about as dense as the cube root of the mass; from anywhere else, Lloyd's steps take
+    # thousands of rounds. The power here is 1/4 + 1/16 + 1/64, as square roots round alike on every processor.
+    root, density = mass, np.ones(mass.shape)
+    for _ in range(3):
+        root = np.sqrt(np.sqrt(root))
+        density *= root
+    density += 1e-100
+    for _ in range(3):  # no unit can use more than one entry
+        density = np.minimum(density, _running(density)[:, -1:] / (2 * size))
+    share = _running(density)[:, 1:]
+    share = share / share[:, -1:]
+    row = np.arange(len(mass))[:, None]
+    bins = np.searchsorted((share + row).reshape(-1), (np.arange(size) + 0.5) / size + row) - row * mass.shape[1]
+    return np.rint(_centres(mass.shape[1] // 4)[bins]).astype(np.intp)
+
+
+def _edges(palettes: Array, top: int) -> Array:
+    """The first bin of each entry, then the number of bins."""
+    edges = np.zeros((len(palettes), palettes.shape[1] + 1), np.intp)
+    edges[:, 1:-1], edges[:, -1] = palettes[:, 1:] + palettes[:, :-1] + 2 * top, bin_count(top)
+    return edges
+
+
+def _centres(top: int) -> Array:
+    return (np.arange(bin_count(top)) + 0.5) / 2 - top
+
+
+def _running(mass: Array) -> Array:
+    running = np.zeros((len(mass), mass.shape[1] + 1))
+    np.cumsum(mass, axis=1, out=running[:, 1:])
+    return running

@@ -3,26 +3,53 @@
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
+from vpack.compression.auto import candidates
 from vpack.compression.job import Job, Treatment
 from vpack.compression.layout import fitted, stored_bytes
-from vpack.contracts.recipe import FP32, Format
+from vpack.contracts.recipe import DEFAULT_RECIPE, FP32, Format
 from vpack.errors import InputError, suggest
 
 
-def fixed_formats(job: Job) -> dict[str, Format]:
-    """The format of every tensor that is not left to `auto`."""
+def allowed_formats(job: Job) -> dict[str, list[Format]]:
+    """The formats that each tensor may take, smallest first: one, unless it is left to `auto`."""
+    if job.recipe.format is None and job.budget is None:
+        raise InputError("the recipe auto needs a size to aim for; add --max-size, such as --max-size 15MB")
+    if job.recipe.calibrated and job.bundle.forward is not None:
+        raise InputError(
+            f"the recipe {job.recipe.name} calibrates through vpack's own decoder, and this model has an architecture "
+            f"of its own; use a recipe with plain rounding, such as {DEFAULT_RECIPE}"
+        )
     _check_overrides(job)
-    asked = {name: job.recipe.override(name) or job.recipe.format for name in job.selected}
-    return {name: fitted(stored, job.bundle.weights[name].shape) for name, stored in asked.items() if stored}
+    allowed = {}
+    for name in job.selected:
+        asked, shape = _asked(job, name), job.bundle.weights[name].shape
+        allowed[name] = [fitted(asked, shape)] if asked else candidates(shape)
+    _check_budget(job, sum(stored_bytes(allowed[name][0], job.bundle.weights[name].shape) for name in allowed))
+    return allowed
 
 
-def total_bytes(job: Job, formats: Mapping[str, Format]) -> int:
-    return sum(stored_bytes(stored, job.bundle.weights[name].shape) for name, stored in formats.items())
+def treatments(job: Job, formats: Mapping[str, Format]) -> dict[str, Treatment]:
+    return {name: _treatment(job, name, stored) for name, stored in formats.items()}
 
 
-def check_budget(job: Job, smallest: Mapping[str, Format]) -> None:
-    """Refuse a budget that even these formats, the smallest that the recipe allows, would exceed."""
-    if job.budget is None or (needed := total_bytes(job, smallest)) <= job.budget:
+def block_notes(job: Job, formats: Mapping[str, Format]) -> list[str]:
+    """One line for each shape that did not divide into the blocks asked for."""
+    changed: dict[str, list[str]] = {}
+    for name, stored in formats.items():
+        if (asked := _asked(job, name)) and asked != stored:
+            changed.setdefault(f"{_misfit(job, name, asked)}, so it is stored as {stored}", []).append(name)
+    return [
+        f"{first}{f' and {len(others)} more' if others else ''}: {cause}."
+        for cause, (first, *others) in changed.items()
+    ]
+
+
+def _asked(job: Job, name: str) -> Format | None:
+    return job.recipe.override(name) or job.recipe.format
+
+
+def _check_budget(job: Job, needed: int) -> None:
+    if job.budget is None or needed <= job.budget:
         return
     size = job.overhead + needed
     # Rounded up, so that the figure works when it is typed back in.
@@ -35,30 +62,24 @@ def check_budget(job: Job, smallest: Mapping[str, Format]) -> None:
     )
 
 
-def treatment(job: Job, name: str, stored: Format) -> Treatment:
-    asked = job.recipe.override(name) or job.recipe.format
+def _treatment(job: Job, name: str, stored: Format) -> Treatment:
+    asked = _asked(job, name)
     if pattern := next((pattern for pattern, _ in job.recipe.overrides if fnmatchcase(name, pattern)), None):
         reason = f"the override {pattern!r}"
     else:
         reason = "the recipe's format" if asked else "the best use of the size budget"
     if asked and asked != stored:
-        reason += f"; its width, {job.bundle.weights[name].shape[1]}, does not divide into blocks of {asked.group}"
+        reason += f"; {_misfit(job, name, asked)}"
     if job.recipe.calibrated and stored != FP32:
         reason += "; calibrated"
     return Treatment(str(stored), reason, plain=stored.kind == "int" and not job.recipe.calibrated)
 
 
-def block_notes(job: Job, formats: Mapping[str, Format]) -> list[str]:
-    """One line for each width that did not divide into the blocks asked for."""
-    changed: dict[tuple[int, Format, Format], list[str]] = {}
-    for name, stored in formats.items():
-        if (asked := job.recipe.override(name) or job.recipe.format) and asked != stored:
-            changed.setdefault((job.bundle.weights[name].shape[1], asked, stored), []).append(name)
-    return [
-        f"A width of {width} does not divide into blocks of {asked.group}: {stored} is used for {names[0]}"
-        + (f" and {len(names) - 1} more." if names[1:] else ".")
-        for (width, asked, stored), names in changed.items()
-    ]
+def _misfit(job: Job, name: str, asked: Format) -> str:
+    rows, columns = job.bundle.weights[name].shape
+    if asked.columns and columns % asked.columns:
+        return f"a width of {columns} does not divide into blocks of {asked.columns}"
+    return f"a height of {rows} does not divide into blocks of {asked.rows}"
 
 
 def _check_overrides(job: Job) -> None:

@@ -11,37 +11,46 @@ from vpack.errors import InputError, suggest
 
 DEFAULT_RECIPE = "int8-b32"
 CALIBRATED_SUFFIX = "-gptq"
-COMMON_RECIPES = ("fp32", "int8-b32", "int8-channel", "int4-b32", "int4-channel", "pal6-channel", "pal4-b64")
+COMMON_RECIPES = ("fp32", "int8-b32", "int8-channel", "int4-b32", "int4-channel", "pal6", "pal4", "pal4-channel")
 MIN_ELEMENTS = 2048
 """Only tensors with more elements than this are compressed."""
 
-_FORMAT = re.compile(r"(?P<kind>int(?=[48]-)|pal(?=[46]))(?P<bits>\d)(?:-(?P<group>channel|b[1-9]\d{0,4}))?")
+_SIZE = r"[1-9]\d{0,5}"
+_INTEGERS = re.compile(rf"int(?P<bits>[48])-(?:channel|b(?P<columns>{_SIZE}))")
+_PALETTES = re.compile(rf"pal(?P<bits>[346])(?:-r(?P<rows>{_SIZE}))?(?:-c(?P<columns>{_SIZE}))?")
 
 
 @dataclass(frozen=True)
 class Format:
-    """How one tensor is stored: as floats, as scaled integers, or as indices into a palette."""
+    """How one tensor is stored: as floats, as scaled integers, or as indices into palettes."""
 
     kind: Literal["fp", "int", "pal"]
     bits: int
-    group: int | Literal["channel"] | None = None
-    """What shares a scale: a block of this many weights along a row, or a whole row. None is no scales."""
+    rows: int | None = None
+    columns: int | None = None
+    """The size of the block that shares a scale or a palette. None is all the rows, or all the columns."""
 
     @classmethod
     def parse(cls, text: str) -> Format:
         name = text.strip().lower()
         if name == "fp32":
             return FP32
-        if not (match := _FORMAT.fullmatch(name)):
-            raise InputError(f"unknown recipe {text!r}; {suggest(name, (*COMMON_RECIPES, 'auto'))}")
-        kind: Literal["int", "pal"] = "int" if match["kind"] == "int" else "pal"
-        if (group := match["group"]) in (None, "channel"):
-            return cls(kind, int(match["bits"]), "channel" if group else None)
-        return cls(kind, int(match["bits"]), int(group[1:]))
+        if match := _INTEGERS.fullmatch(name):
+            return cls("int", int(match["bits"]), 1, _size(match["columns"]))
+        if match := _PALETTES.fullmatch(re.sub("-channel$", "-r1", name).replace("-b", "-r1-c")):
+            return cls("pal", int(match["bits"]), _size(match["rows"]), _size(match["columns"]))
+        raise InputError(f"unknown recipe {text!r}; {suggest(name, (*COMMON_RECIPES, 'auto'))}")
 
     def __str__(self) -> str:
-        group = {None: "", "channel": "-channel"}.get(self.group, f"-b{self.group}")  # type: ignore[arg-type]
-        return f"{self.kind}{self.bits}{group}"
+        if self.rows == 1:
+            block = f"-b{self.columns}" if self.columns else "-channel"
+        else:
+            block = (f"-r{self.rows}" if self.rows else "") + (f"-c{self.columns}" if self.columns else "")
+        return f"{self.kind}{self.bits}{block}"
+
+
+def _size(digits: str | None) -> int | None:
+    return int(digits) if digits else None
 
 
 FP32 = Format("fp", 32)
@@ -91,6 +100,6 @@ class Recipe:
 
     @property
     def label(self) -> str:
-        """As in file names: FP32, INT8, INT4, PAL4, PAL6, or MIXED where tensors differ in kind or bits."""
+        """As in file names: FP32, INT8, INT4, PAL6, PAL4, PAL3, or MIXED where tensors differ in kind or bits."""
         labels = {f"{stored.kind}{stored.bits}".upper() if stored else "MIXED" for stored in self.formats}
         return labels.pop() if len(labels) == 1 else "MIXED"

@@ -1,0 +1,69 @@
+"""Calibrated compression: measure the model on text, choose formats where the recipe leaves them open, round."""
+
+from collections.abc import Callable, Mapping
+from threading import Lock
+from typing import TypeVar
+
+from vpack.compression.auto import Option, allocate, curve
+from vpack.compression.calibration import calibration_for
+from vpack.compression.curvature import measure
+from vpack.compression.feedback import round_with_feedback
+from vpack.compression.grid import Grid, Importance, fit_grid
+from vpack.compression.job import Compression, CurvePoint, Job
+from vpack.compression.layout import stored_bytes
+from vpack.compression.plan import block_notes, treatments
+from vpack.contracts.encoded import Encoded
+from vpack.contracts.progress import Step
+from vpack.contracts.recipe import FP32, Format
+from vpack.parallel import map_threads, single_threaded
+
+Result = TypeVar("Result")
+
+
+def compress_calibrated(job: Job, allowed: Mapping[str, list[Format]]) -> Compression:
+    """`allowed` lists the formats that each tensor may take, smallest first."""
+    weights = job.bundle.weights
+    lossy = [name for name, formats in allowed.items() if formats != [FP32]]
+
+    def grid(name: str, stored: Format) -> Grid:
+        return fit_grid(weights[name], stored, Importance(*(side.costs for side in sides[name])))
+
+    def options_for(name: str) -> list[Option]:
+        return [
+            Option(stored, stored_bytes(stored, weights[name].shape), 0 if stored == FP32 else grid(name, stored).loss)
+            for stored in allowed[name]
+        ]
+
+    def encode(name: str) -> Encoded:
+        fitted = grid(name, formats[name])
+        return fitted.encode(round_with_feedback(weights[name], fitted, *sides.pop(name)))
+
+    with single_threaded():
+        calibration = calibration_for(job)
+        sums = measure(job.bundle, lossy, calibration.windows, job.progress)
+        sides = _for_each(job, "Factoring", lossy, lambda name: sums.pop(name).sides())
+        formats = {name: choices[0] for name, choices in allowed.items()}
+        points: tuple[CurvePoint, ...] = ()
+        if job.recipe.format is None and job.budget is not None:
+            options = _for_each(job, "Comparing formats", list(allowed), options_for)
+            chosen = allocate(options, job.budget)
+            formats = {name: option.format for name, option in chosen.items()}
+            points = curve(options, chosen, job.overhead)
+        encoded = _for_each(job, "Rounding", [name for name in lossy if formats[name] != FP32], encode)
+    notes = (*block_notes(job, formats), *calibration.notes)
+    return Compression(encoded, treatments(job, formats), notes, points, calibration.record)
+
+
+def _for_each(job: Job, stage: str, names: list[str], function: Callable[[str], Result]) -> dict[str, Result]:
+    lock, done = Lock(), 0
+
+    def run(name: str) -> Result:
+        nonlocal done
+        result = function(name)
+        with lock:
+            done += 1
+            job.progress(Step(stage, done, len(names)))
+        return result
+
+    job.progress(Step(stage, 0, len(names)))
+    return dict(zip(names, map_threads(run, names), strict=True))

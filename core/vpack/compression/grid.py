@@ -1,0 +1,136 @@
+"""The values that each weight of a matrix may take: fitting them, and rounding onto them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from vpack.compression.layout import block_counts, has_float_palettes
+from vpack.compression.palettes import bin_count, blurred, code_tables, fit_palettes, to_bins
+from vpack.contracts.arrays import Array
+from vpack.contracts.encoded import Encoded
+from vpack.contracts.recipe import Format
+
+_INT8_TOP, _FLOAT_TOP = 127, 2047
+# How much of a block's largest weight its integers may reach.
+_CLIPPINGS = np.linspace(1, 0.45, 12, dtype=np.float32)
+# Few enough numbers at a time to stay in the processor's cache from the first pass to the last.
+_SLICE = 1 << 17
+BLUR = 8.0
+
+
+class Importance(NamedTuple):
+    """An error e in weight [i, j] costs rows[i] × columns[j] × e²."""
+
+    rows: Array
+    columns: Array
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A weight becomes its block's unit times one of the block's levels."""
+
+    format: Format
+    shape: tuple[int, ...]
+    units: Array
+    """float32 [row blocks, column blocks]."""
+    levels: Array
+    """Ascending whole numbers within ±top: [row blocks, column blocks, count], or [count] for integer formats."""
+    top: int
+    loss: float
+    """The expected cost of rounding onto it."""
+
+    def encode(self, codes: Array) -> Encoded:
+        """The stored form of a matrix of indices into the levels."""
+        bits = self.format.bits
+        if self.format.kind == "int":
+            return Encoded(self.levels.astype(np.int8)[codes], bits, self.units)
+        if has_float_palettes(self.format, self.shape):
+            return Encoded(codes, bits, palette=self.levels.astype(np.float32) * self.units[..., None])
+        return Encoded(codes, bits, self.units, palette=self.levels.astype(np.int8))
+
+
+class Rounder:
+    """Rounds some rows of a matrix onto its grid. Values are laid out [columns, rows], or [rows] for one column."""
+
+    def __init__(self, grid: Grid, rows: Array) -> None:
+        down, across = grid.units.shape
+        used, which = np.unique(rows // (grid.shape[0] // down), return_inverse=True)
+        self._top, self._width = grid.top, grid.shape[1] // across
+        self._units = np.ascontiguousarray(grid.units[used][which].T)
+        self._divisors = _divisors(self._units)
+        if grid.levels.ndim == 1:
+            levels, palette = grid.levels[None], np.zeros(self._units.shape, np.intp)
+        else:
+            levels = grid.levels[used].reshape(-1, grid.levels.shape[2])
+            palette = which * across + np.arange(across)[:, None]
+        self._table, self._table_starts = code_tables(levels, grid.top).reshape(-1), palette * bin_count(grid.top)
+        self._levels, self._level_starts = levels.astype(np.float32).reshape(-1), palette * levels.shape[1]
+
+    def codes(self, values: Array, columns: Array | int) -> Array:
+        block = columns // self._width
+        return self._table[to_bins(values / self._divisors[block], self._top) + self._table_starts[block]]
+
+    def values(self, codes: Array, columns: Array | int) -> Array:
+        block = columns // self._width
+        values: Array = self._levels[codes + self._level_starts[block]] * self._units[block]
+        return values
+
+
+def fit_grid(weight: Array, stored: Format, importance: Importance | None = None) -> Grid:
+    """The grid of this format with the least cost. Without `importance`, every weight counts alike."""
+    rows, columns = importance or (np.ones(size, np.float32) for size in weight.shape)
+    down, across = block_counts(stored, weight.shape)
+    blocks = weight.reshape(down, -1, across, weight.shape[1] // across)
+    by_block = Importance(rows.reshape(down, -1, 1, 1), columns.reshape(1, 1, across, -1))
+    peaks = np.maximum(blocks.max(axis=(1, 3)), -blocks.min(axis=(1, 3)))
+    if stored.kind == "int":
+        half = 1 << (stored.bits - 1)
+        units, loss = _search_scales(blocks, peaks / np.float32(half - 1), half, by_block)
+        return Grid(stored, weight.shape, units, np.arange(-half, half), half, loss)
+    top = _FLOAT_TOP if has_float_palettes(stored, weight.shape) else _INT8_TOP
+    units = peaks / np.float32(top)
+    levels, loss = np.empty((down, across, 1 << stored.bits), np.int16), 0.0
+    for band in slices(down, across * bin_count(top)):
+        mass = _histograms(blocks[band], units[band], top, by_block._replace(rows=by_block.rows[band]))
+        if importance:
+            # Error feedback will move each weight by about a step, so the palette must not learn them by heart.
+            mass = blurred(mass, BLUR / (1 << stored.bits))
+        palettes, errors = fit_palettes(mass, 1 << stored.bits)
+        levels[band] = palettes.reshape(-1, *levels.shape[1:])
+        loss += float((errors * units[band].reshape(-1).astype(np.float64) ** 2).sum())
+    return Grid(stored, weight.shape, units, levels, top, loss)
+
+
+def slices(count: int, size: int) -> Iterator[slice]:
+    """Cut `count` items of `size` numbers each into runs that fit the cache."""
+    step = max(1, _SLICE // size)
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def _divisors(units: Array) -> Array:
+    return np.where(units > 0, units, np.float32(1))
+
+
+def _histograms(blocks: Array, units: Array, top: int, importance: Importance) -> Array:
+    down, height, across, width = blocks.shape
+    starts = np.arange(down * across).reshape(down, 1, across, 1) * bin_count(top)
+    mass = np.zeros(down * across * bin_count(top))
+    for part in slices(height, max(1, down * across * width * _SLICE // max(mass.size, _SLICE))):
+        bins = to_bins(blocks[:, part] / _divisors(units)[:, None, :, None], top) + starts
+        mass += np.bincount(bins.reshape(-1), (importance.rows[:, part] * importance.columns).reshape(-1), mass.size)
+    return mass.reshape(down * across, -1)
+
+
+def _search_scales(blocks: Array, widest: Array, half: int, importance: Importance) -> tuple[Array, float]:
+    """For each block of one row, the scale with the least cost: a finer step pays for clipping a few weights."""
+    scales, loss = np.empty_like(widest), 0.0
+    for part in slices(len(blocks), blocks[0].size):
+        values, costs = blocks[part, 0] / _divisors(widest[part])[..., None], []
+        for clipping in _CLIPPINGS:
+            error = np.rint(values / clipping).clip(-half, half - 1) * clipping - values
+            costs.append(np.einsum("rbw,bw->rb", error * error, importance.columns[0, 0]))
+        scales[part] = widest[part] * _CLIPPINGS[np.argmin(costs, axis=0)]
+        loss += float((np.min(costs, axis=0) * widest[part] ** 2 * importance.rows[part, 0, 0]).sum(dtype=np.float64))
+    return scales, loss
