@@ -4,6 +4,7 @@ BLAS rounds differently for each thread count. So it is held to one thread, and 
 """
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import signal
@@ -25,6 +26,7 @@ Result = TypeVar("Result")
 # Each task holds its own activations, so more workers cost memory; the work is bound by bandwidth anyway.
 MAX_WORKERS = 4
 _PR_SET_PDEATHSIG = 1
+_WORKER = "vpack worker"
 
 
 def worker_count() -> int:
@@ -71,7 +73,7 @@ def in_background(task: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
         return
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_serve, args=(task, sender))
+    child = context.Process(target=_serve, name=_WORKER, args=(task, sender))
     child.start()
     sender.close()
 
@@ -96,9 +98,15 @@ def in_background(task: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
         receiver.close()
 
 
+def is_worker() -> bool:
+    """Whether this process is one that `in_background` started."""
+    return multiprocessing.current_process().name == _WORKER
+
+
 def _serve(task: Callable[[], Result], sender: Connection) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # do not outlive a killed parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends this process
+    gc.freeze()  # a collection would write to every page that is shared with the parent, and so copy it
     try:
         sender.send((task(), None))
     except (VpackError, OSError) as error:

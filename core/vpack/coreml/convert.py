@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stderr
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from vpack.contracts.graph import Axis, TracedGraph
 from vpack.coreml.converted import WEIGHT_PREFIX, Converted, blob_of, main_block, rename_variables, variable_name
 from vpack.errors import PackageError
 from vpack.files.hashes import sha256_bytes, sha256_json
+from vpack.parallel import is_worker
 from vpack.runtime.package import Package
 from vpack.runtime.schema import Message
 
@@ -79,11 +81,13 @@ def convert(traced: TracedGraph, names: Mapping[str, str], scratch: Path, short_
 
 
 def import_coremltools() -> Any:
-    """coremltools, without its log lines, and without the second that it spends to see if transformers imports."""
+    """coremltools, without its log lines, and without two imports of a second each that converting never uses."""
     with _quiet(), ExitStack() as stack:
-        if "transformers" not in sys.modules:
+        if "transformers" not in sys.modules:  # it only tries whether this imports
             sys.modules["transformers"] = None  # type: ignore[assignment]
             stack.callback(sys.modules.pop, "transformers")
+        if is_worker():  # which ends with the conversion, so nobody can miss the training tools
+            sys.modules.setdefault("coremltools.optimize.torch", ModuleType("coremltools.optimize.torch"))
         import coremltools
 
     return coremltools

@@ -4,12 +4,10 @@ import json
 import mmap
 import os
 import struct
-from functools import cached_property
 from pathlib import Path
 
 from vpack.contracts.arrays import Array
 from vpack.errors import PackageError
-from vpack.files.hashes import sha256_bytes
 from vpack.runtime.values import ValueType, from_bytes
 
 MAX_MANIFEST_BYTES = 1_000_000
@@ -102,11 +100,6 @@ class WeightFile:
         if self._claimed > self.size:
             raise PackageError(f"the blobs of {self.name} overlap")
         return from_bytes(memoryview(self._map)[start : start + size], declared)
-
-    @cached_property
-    def digest(self) -> str:
-        """The SHA-256 of the whole file."""
-        return sha256_bytes(self._map)
 
     def release(self) -> None:
         """Stop counting the pages read so far against this process. They come back when next read."""

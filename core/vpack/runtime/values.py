@@ -3,12 +3,14 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from vpack.contracts.arrays import Array
 from vpack.errors import PackageError
+from vpack.files.hashes import sha256_bytes
 from vpack.runtime.schema import Message
 
 MAX_RANK = 16
@@ -101,6 +103,11 @@ class Constant:
     def key(self) -> Hashable:
         """Equal for constants of one package that are the same value."""
         return self.source, self.type
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for blobs of the same data, in any package."""
+        return sha256_bytes(self.stored)
 
     def array(self) -> Array:
         """The value, read-only. Only types narrower than a byte are copied."""

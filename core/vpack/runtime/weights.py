@@ -17,7 +17,7 @@ MAX_ELEMENTS_PER_BYTE = 64  # a 1-bit palette has 8
 
 
 class WeightPool:
-    """Decoded weights, shared by the packages opened with it wherever their weight files have equal content.
+    """Decoded weights, shared by the packages opened with it wherever the stored data is the same.
 
     They are kept for as long as the pool is.
     """
@@ -35,7 +35,7 @@ class WeightPool:
 
 
 class Weights:
-    """The constants of one function. With `by_content`, they go in the pool under their files' hashes."""
+    """The constants of one function. With `by_content`, they go in the pool under their data's hashes."""
 
     def __init__(self, package: Package, body: Block, pool: WeightPool, by_content: bool) -> None:
         self._files, self._pool, self._by_content = package.weight_files, pool, by_content
@@ -78,7 +78,7 @@ class Weights:
     def _key(self, source: Constant | Operation, links: int) -> Hashable:
         if isinstance(source, Constant):
             if self._by_content and isinstance(source.source, BlobAddress):
-                return self._files[source.source.file].digest, source.source.offset, source.type
+                return source.digest, source.type
             return source.key
         if not links:
             raise PackageError(f"{label(source)} is in a chain of more than {MAX_CHAIN} decodings")
