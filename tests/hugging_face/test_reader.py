@@ -140,3 +140,17 @@ def test_the_reader_and_the_tokenizer_import_nothing_heavy(saved):
         "print(sorted({'torch', 'transformers', 'huggingface_hub'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, saved("llama")], text=True) == "[]\n"
+
+
+def test_the_original_is_freed_with_its_function_while_the_collector_is_paused(saved):
+    # In a new process, since only the first load makes the cycles.
+    script = (
+        "import gc, sys, weakref, vpack\n"
+        "gc.disable()\n"
+        "def gate():\n"
+        "    forward = vpack.load_source(vpack.Source.parse(sys.argv[1])).original.load()\n"
+        "    forward([1, 2])\n"
+        "    return weakref.ref(forward)\n"
+        "print(gate()())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, saved("llama")], text=True) == "None\n"

@@ -1,8 +1,12 @@
 """transformers' own forward pass: the reference that a wrong mapping of weights cannot agree with."""
 
+import ctypes
+import gc
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from vpack.contracts.arrays import Array, Forward
 from vpack.errors import InputError
@@ -32,7 +36,19 @@ def load_original(folder: Path) -> Forward:
             logits: Array = model(torch.tensor([list(ids)]), use_cache=False, return_dict=True).logits[0].numpy()
         return logits
 
+    # Loading leaves tracebacks in reference cycles. They hold every calling frame, and through those the model,
+    # for as long as a build has the collector paused.
+    gc.collect(0)
+    weakref.finalize(forward, _free, model)
     return forward
+
+
+def _free(model: Any) -> None:
+    """Give the weights' memory back to the system."""
+    for parameter in model.parameters():
+        parameter.data = parameter.new_empty(0)
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)  # glibc would keep the pages, where other threads cannot use them
 
 
 @contextmanager
