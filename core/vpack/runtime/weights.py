@@ -38,14 +38,14 @@ class Weights:
     """The constants of one function. With `by_content`, they go in the pool under their data's hashes."""
 
     def __init__(self, package: Package, body: Block, pool: WeightPool, by_content: bool) -> None:
-        self._files, self._pool, self._by_content = package.weight_files, pool, by_content
+        self._pool, self._by_content = pool, by_content
         self._sources: dict[str, Constant | Operation] = {}
         for operation in body.operations:
             if operation.type == "const" and isinstance(value := operation.inputs["val"][0], Constant):
                 self._sources[operation.name] = value
             elif operation.is_constant:
                 self._sources[operation.name] = operation
-        self._package_bytes = package.model_bytes + sum(file.size for file in self._files.values())
+        self._package_bytes = package.model_bytes + sum(file.size for file in package.weight_files.values())
 
     def check_total(self) -> None:
         """Refuse a function that decodes the same few bytes over and over, until memory runs out."""
