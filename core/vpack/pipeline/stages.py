@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-import torch  # noqa: F401  (so that `single_threaded` holds it too)
-
 from vpack.compression import Compression
 from vpack.config.settings import Settings
 from vpack.contracts.progress import Progress
@@ -42,16 +40,18 @@ def run_stages(
     language: Language, settings: Settings, stage: Stage, cache: Cache | None, progress: Progress
 ) -> Mapping[Path, FileRecord]:
     """Fill the stage's folder with a release, and return the source's files. A failed gate raises."""
-    with single_threaded(), _collector_paused():
+    with _collector_paused():
         build = _Build(language, settings, stage, Journal(progress))
-        shipped = build.compress(*build.convert_and_gate(cache))
-        build.write_release(shipped)
+        import torch  # noqa: F401  (not before bad input is refused, but in time for `single_threaded` to hold it)
+
+        with single_threaded():
+            build.write_release(build.compress(*build.convert_and_gate(cache)))
         return build.bundle.files
 
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Tracing and converting make millions of objects that live on; scanning them takes a fifth of the time."""
+    """Importing and converting make millions of objects that live on; scanning them takes a fifth of the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -3,18 +3,22 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from vpack.contracts.bundle import Bundle
 from vpack.contracts.text import FixtureTexts, Pool
 from vpack.files.hashes import sha256_json
 from vpack.graphs.signatures import graph_signature
-from vpack.inference.scorer import Scores
+from vpack.inference.beam import Phrase
+from vpack.inference.scorer import Scorer, Scores
 from vpack.inference.tokens import Ids
+from vpack.parallel import map_threads
 from vpack.release.folder import Release
 from vpack.sources.family import saved_config
 
 MINIMUM_IOS, COMPUTE_UNITS = 18, "CPU_ONLY"
+_PROMPTS_AT_ONCE = 2
 
 
 def fitting_texts(texts: FixtureTexts, bundle: Bundle) -> FixtureTexts:
@@ -138,11 +142,19 @@ class DocumentParts:
             {"text": text, "ids": (ids := tokenizer.encode(text)), "decoded": tokenizer.decode(ids)} for text in texts
         ]
 
-    def score(self, graph: str, pools: Sequence[Pool]) -> list[ScoredPool]:
+    def score(self, graph: str | None, pools: Sequence[Pool]) -> list[ScoredPool]:
         """Each pool scored from nothing, so that no row depends on the one before."""
-        scored = []
-        for pool in pools:
-            tokens = self.release.encoder.pool(pool.context, pool.candidates)
-            scores = self.release.scorer(graph).score(pool.context, pool.candidates)
-            scored.append(ScoredPool(pool.context, tokens.context[: tokens.shared], scores))
-        return scored
+
+        def score(scorer: Scorer, pool: Pool) -> ScoredPool:
+            tokens = scorer.encoder.pool(pool.context, pool.candidates)
+            return ScoredPool(
+                pool.context, tokens.context[: tokens.shared], scorer.score(pool.context, pool.candidates)
+            )
+
+        return map_threads(lambda job: score(*job), [(self.release.scorer(graph), pool) for pool in pools])
+
+    def phrases(self, graph: str, prompts: Sequence[str]) -> list[list[Phrase]]:
+        """Each prompt's phrases. The groups are fixed, so the numbers do not depend on the number of cores."""
+        groups = (prompts[start : start + _PROMPTS_AT_ONCE] for start in range(0, len(prompts), _PROMPTS_AT_ONCE))
+        jobs = [partial(self.release.generator(graph).phrases_many, group) for group in groups]
+        return [phrases for group in map_threads(lambda job: job(), jobs) for phrases in group]

@@ -59,7 +59,7 @@ def _fixtures(parts: vpack.DocumentParts, graph: str, texts: vpack.FixtureTexts)
         "model": model,
         "tokenization": parts.tokenization(texts.tokenization),
         "scoring": [pool.row() for pool in pools],
-        "phrases": _phrases(parts.release.generator(graph), texts),
+        "phrases": _phrases(parts, graph, texts),
     }
     device = {
         "format": "vimeml_device_fixtures_v2",
@@ -71,14 +71,14 @@ def _fixtures(parts: vpack.DocumentParts, graph: str, texts: vpack.FixtureTexts)
     yield vpack.Document.json(_beside(manifest.client_fixtures, "Device"), device)
 
 
-def _phrases(generator: vpack.Generator, texts: vpack.FixtureTexts) -> list[dict[str, Any]]:
+def _phrases(parts: vpack.DocumentParts, graph: str, texts: vpack.FixtureTexts) -> list[dict[str, Any]]:
     """The first phrase of twenty prompts. A weak model may find none for some; scoring contexts then stand in."""
     waiting = list(dict.fromkeys([*texts.prompts, *(pool.context for pool in texts.scoring if pool.context)]))
     rows: list[dict[str, Any]] = []
     barren = []
     while prompts := waiting[: PHRASES - len(rows)]:
         del waiting[: len(prompts)]
-        for prompt, phrases in zip(prompts, generator.phrases_many(prompts), strict=True):
+        for prompt, phrases in zip(prompts, parts.phrases(graph, prompts), strict=True):
             if phrases:
                 text, ids, total = phrases[0].text, phrases[0].token_ids, phrases[0].log_probability_sum
                 rows.append({"prompt": prompt, "firstText": text, "firstIDs": ids, "firstSum": total})
