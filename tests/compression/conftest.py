@@ -1,9 +1,9 @@
 from dataclasses import replace
 
 import pytest
-from support import tiny
 
 import vpack
+from support import tiny
 from vpack.compression import Job
 from vpack.contracts.recipe import Format, Recipe
 

@@ -8,9 +8,9 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import tiny
 
 import vpack
+from support import tiny
 from vpack.compression import compress
 from vpack.compression.feedback import Side, round_with_feedback
 from vpack.compression.grid import fit_grid

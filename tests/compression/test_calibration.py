@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from support import tiny
 
 import vpack
+from support import tiny
 from vpack.compression.calibration import calibration_for
 from vpack.compression.samples import sample_passages
 from vpack.compression.texts import HeldOut

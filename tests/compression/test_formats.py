@@ -52,6 +52,7 @@ def test_integers_have_the_values_of_coremltools(name, bits, block):
 def test_coremltools_decodes_the_same_matrix(name):
     from coremltools import target
     from coremltools.converters.mil import Builder as mb
+
     from support.programs import sub_byte
 
     encoded, decoded = round_plainly(weights(32, 128), Format.parse(name)), []

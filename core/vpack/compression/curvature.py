@@ -24,9 +24,10 @@ from vpack.parallel import map_threads
 
 # Fixed, not the number of cores: they decide the order of the sums.
 _TASKS, _TOKENS_PER_TASK = 2, 256
-MAX_FULL_OUTPUTS = 2048
-"""Above this many rows only G's diagonal is kept: the text is too short to estimate the rest."""
-INPUT_SHRINKAGE, OUTPUT_SHRINKAGE = 0.03, 0.3
+# The text is short, so correlations are trusted only in part.
+_INPUT_SHRINKAGE, _OUTPUT_SHRINKAGE = 0.1, 0.35
+# Their outputs are many and hardly correlated, so only G's diagonal is worth its memory.
+_HIDDEN_UNITS = ("ffn.gate.weight", "ffn.up.weight")
 # A token that the text never makes likely still counts this much, relative to the average one.
 _UNSEEN = 0.1
 
@@ -44,7 +45,7 @@ class Curvature:
         """The output and input sides, scaled so that their costs multiply to nats a token."""
         outputs = self.outputs + _UNSEEN * self.outputs.mean() if self.is_table else self.outputs
         total = float((outputs if outputs.dim() == 1 else outputs.diagonal()).sum()) or 1.0
-        return Side.of(outputs / total, OUTPUT_SHRINKAGE), Side.of(self.inputs / (2 * self.tokens), INPUT_SHRINKAGE)
+        return Side.of(outputs / total, _OUTPUT_SHRINKAGE), Side.of(self.inputs / (2 * self.tokens), _INPUT_SHRINKAGE)
 
 
 _Update: TypeAlias = tuple[str, Callable[[Curvature], None]]
@@ -53,14 +54,15 @@ _Update: TypeAlias = tuple[str, Callable[[Curvature], None]]
 
 def measure(bundle: Bundle, names: Sequence[str], windows: Windows, progress: Progress) -> dict[str, Curvature]:
     decoders = [Decoder(bundle.config, bundle.weights) for _ in range(_TASKS)]
-    sums = {name: _empty(decoders[0].get_submodule(name.removesuffix(".weight"))) for name in names}
+    sums = {name: _empty(decoders[0], name) for name in names}
     count, length = windows.ids.shape
     step = max(1, _TOKENS_PER_TASK // length)
     starts = range(0, count, step)
 
     def observe(task: tuple[Decoder, int]) -> list[_Update]:
         decoder, start = task
-        return _observe(decoder, names, *(torch.from_numpy(part[start : start + step]) for part in windows), start)
+        ids, positions = (torch.from_numpy(part[start : start + step]) for part in windows)
+        return _observe(decoder, names, ids, positions, seed=start)
 
     def add(updates: list[_Update], name: str) -> None:
         torch.set_flush_denormal(True)
@@ -80,10 +82,14 @@ def measure(bundle: Bundle, names: Sequence[str], windows: Windows, progress: Pr
     return sums
 
 
-def _empty(module: nn.Module) -> Curvature:
-    rows, columns = module.get_parameter("weight").shape
-    is_table = isinstance(module, Table)
-    outputs = torch.zeros(rows) if is_table or rows > MAX_FULL_OUTPUTS else torch.zeros(rows, rows)
+def _module(decoder: Decoder, name: str) -> nn.Module:
+    return decoder.get_submodule(name.removesuffix(".weight"))
+
+
+def _empty(decoder: Decoder, name: str) -> Curvature:
+    rows, columns = decoder.get_parameter(name).shape
+    is_table = isinstance(_module(decoder, name), Table)
+    outputs = torch.zeros(rows) if is_table or name.endswith(_HIDDEN_UNITS) else torch.zeros(rows, rows)
     return Curvature(outputs, torch.zeros(columns, columns), is_table)
 
 
@@ -94,7 +100,7 @@ def _observe(decoder: Decoder, names: Sequence[str], ids: Tensor, positions: Ten
     def record(name: str, module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
         calls[name] = (inputs[0].detach(), output.requires_grad_())
 
-    modules = {name: decoder.get_submodule(name.removesuffix(".weight")) for name in names}
+    modules = {name: _module(decoder, name) for name in names}
     with ExitStack() as hooks, torch.enable_grad():
         for name, module in modules.items():
             hooks.enter_context(module.register_forward_hook(partial(record, name)))

@@ -17,7 +17,9 @@ _INT8_TOP, _FLOAT_TOP = 127, 2047
 _CLIPPINGS = np.linspace(1, 0.45, 12, dtype=np.float32)
 # Few enough numbers at a time to stay in the processor's cache from the first pass to the last.
 _SLICE = 1 << 17
-BLUR = 8.0
+# Error feedback moves each weight before it is rounded, so a palette must not learn the weights by heart. They are
+# spread over this many standard deviations, divided by the number of entries: about two steps.
+_BLUR = 8.0
 
 
 class Importance(NamedTuple):
@@ -70,7 +72,8 @@ class Rounder:
 
     def codes(self, values: Array, columns: Array | int) -> Array:
         block = columns // self._width
-        return self._table[to_bins(values / self._divisors[block], self._top) + self._table_starts[block]]
+        codes: Array = self._table[to_bins(values / self._divisors[block], self._top) + self._table_starts[block]]
+        return codes
 
     def values(self, codes: Array, columns: Array | int) -> Array:
         block = columns // self._width
@@ -95,8 +98,7 @@ def fit_grid(weight: Array, stored: Format, importance: Importance | None = None
     for band in slices(down, across * bin_count(top)):
         mass = _histograms(blocks[band], units[band], top, by_block._replace(rows=by_block.rows[band]))
         if importance:
-            # Error feedback will move each weight by about a step, so the palette must not learn them by heart.
-            mass = blurred(mass, BLUR / (1 << stored.bits))
+            mass = blurred(mass, _BLUR / (1 << stored.bits))
         palettes, errors = fit_palettes(mass, 1 << stored.bits)
         levels[band] = palettes.reshape(-1, *levels.shape[1:])
         loss += float((errors * units[band].reshape(-1).astype(np.float64) ** 2).sum())

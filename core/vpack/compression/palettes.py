@@ -17,7 +17,8 @@ def bin_count(top: int) -> int:
 
 def to_bins(values: Array, top: int) -> Array:
     """The bins of values given in units. Those beyond ±top go to the outermost bins."""
-    return np.minimum(np.maximum(values * 2 + 2 * top, 0), bin_count(top) - 1).astype(np.intp)
+    bins: Array = np.minimum(np.maximum(values * 2 + 2 * top, 0), bin_count(top) - 1).astype(np.intp)
+    return bins
 
 
 def code_tables(palettes: Array, top: int) -> Array:
@@ -50,7 +51,8 @@ def blurred(mass: Array, width: float) -> Array:
     reach = np.rint(width * np.sqrt(np.maximum(variance, 0))).astype(np.intp)[:, None]
     running, at = _running(mass), np.arange(bins)
     low, high = (np.take_along_axis(running, end.clip(0, bins), axis=1) for end in (at - reach, at + reach + 1))
-    return np.maximum(high - low, 0) / (2 * reach + 1)
+    spread: Array = np.maximum(high - low, 0) / (2 * reach + 1)
+    return spread
 
 
 def _first_guess(mass: Array, size: int) -> Array:
@@ -67,7 +69,8 @@ def _first_guess(mass: Array, size: int) -> Array:
     share = share / share[:, -1:]
     row = np.arange(len(mass))[:, None]
     bins = np.searchsorted((share + row).reshape(-1), (np.arange(size) + 0.5) / size + row) - row * mass.shape[1]
-    return np.rint(_centres(mass.shape[1] // 4)[bins]).astype(np.intp)
+    palettes: Array = np.rint(_centres(mass.shape[1] // 4)[bins]).astype(np.intp)
+    return palettes
 
 
 def _edges(palettes: Array, top: int) -> Array:

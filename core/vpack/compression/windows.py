@@ -23,12 +23,11 @@ def pack(passages: Iterable[Sequence[int]], bos: int | None, length: int, rows: 
     positions: list[int] = []
     for passage in passages:
         for index, token in enumerate(passage):
-            if bos is not None and index == 0 and len(ids) % length:
+            begins = index == 0
+            while bos is not None and (begins or len(ids) % length == 0):
                 ids.append(bos)
                 positions.append(0)
-            if bos is not None and len(ids) % length == 0:
-                ids.append(bos)
-                positions.append(0)
+                begins = False
             positions.append(positions[-1] + 1 if len(ids) % length else 0)
             ids.append(token)
         if len(ids) >= rows * length:
