@@ -1,0 +1,1 @@
+"""Candidate ranking on labelled cases: scores, metrics, and comparison with a baseline."""
