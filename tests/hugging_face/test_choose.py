@@ -79,6 +79,13 @@ def test_rows_are_answered_as_they_are_read(release):
     assert len(list(rows)) == len(ROWS) - 1
 
 
+def test_spaces_around_a_question_or_an_option_change_nothing(release):
+    plain, spaced = vpack.choose(
+        release, [row("a"), row("a", question=" Who jumps?\n", options=("the fox ", " the dog"))]
+    )
+    assert plain.prompt_sha256 == spaced.prompt_sha256
+
+
 def test_a_state_may_be_a_table(release):
     table, text = vpack.choose(release, [row("a", state={"rain": True}), row("a", state='{"rain": true}')])
     assert table.prompt_sha256 == text.prompt_sha256

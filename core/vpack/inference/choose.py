@@ -51,7 +51,7 @@ class Question:
             state = json_text(state, indent=None) if isinstance(state, dict | list) else row.get("state", str)
         except (ValueError, TypeError):
             raise row.error("state holds a value that JSON does not have, such as NaN") from None
-        question, tables = _text(row, "question"), row.get("options", list)
+        question, tables = _text(row, "question").strip(), row.get("options", list)
         if not 2 <= len(tables) <= len(LABELS):
             raise InputError(f"{origin}: options has a length of {len(tables)}; give from 2 to {len(LABELS)} options")
         options: dict[str | int, Option] = {}
@@ -59,7 +59,7 @@ class Question:
             if not isinstance(table, dict):
                 raise row.error(f"option {number} is not an object")
             fields = Fields(table, f"{origin}, option {number}", _SHAPE)
-            option = Option(_identifier(fields), _text(fields, "description"))
+            option = Option(_identifier(fields), _text(fields, "description").strip())
             if options.setdefault(option.id, option) is not option:
                 raise InputError(f"{origin}: two options have the id {option.id!r}; give each its own")
         return cls(name, state, question, tuple(options.values()))
