@@ -1,3 +1,4 @@
+from . import testing as testing
 from .contracts.arrays import Array as Array
 from .contracts.arrays import Forward as Forward
 from .contracts.arrays import Weights as Weights
@@ -26,11 +27,13 @@ from .contracts.text import TextRules as TextRules
 from .contracts.text import Tokenizer as Tokenizer
 from .errors import CheckError as CheckError
 from .errors import InputError as InputError
+from .errors import NoStarterError as NoStarterError
 from .errors import PackageError as PackageError
 from .errors import PluginError as PluginError
 from .errors import RunError as RunError
 from .errors import UnscorableError as UnscorableError
 from .errors import VpackError as VpackError
+from .evaluation.result import Evaluation as Evaluation
 from .files.fields import Fields as Fields
 from .files.fields import read_tables as read_tables
 from .files.hashes import FileRecord as FileRecord
@@ -61,6 +64,12 @@ from .pipeline.cache import cache_info as cache_info
 from .pipeline.cache import clear_cache as clear_cache
 from .pipeline.choose import BadRow as BadRow
 from .pipeline.choose import choose as choose
+from .pipeline.compile import compile as compile
+from .pipeline.diff import Diff as Diff
+from .pipeline.diff import Difference as Difference
+from .pipeline.diff import diff as diff
+from .pipeline.doctor import doctor as doctor
+from .pipeline.evaluate import evaluate as evaluate
 from .pipeline.export import export as export
 from .pipeline.targets import build_config as build_config
 from .pipeline.use import generate as generate
@@ -70,6 +79,9 @@ from .pipeline.verify import verify as verify
 from .plugins.hookspecs import hookimpl as hookimpl
 from .plugins.language import Language as Language
 from .plugins.language import load_language as load_language
+from .plugins.listing import PluginInfo as PluginInfo
+from .plugins.listing import list_plugins as list_plugins
+from .plugins.scaffold import new_plugin as new_plugin
 from .release.folder import Release as Release
 from .release.generic import generic_documents as generic_documents
 from .release.parts import DocumentParts as DocumentParts

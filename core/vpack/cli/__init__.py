@@ -4,7 +4,7 @@ import gc
 
 import typer
 
-from vpack.cli import build, cache, choose, inspect, text, verify
+from vpack.cli import build, cache, choose, compile, doctor, evaluate, inspect, plugins, text, verify
 from vpack.cli.frame import global_options
 
 app = typer.Typer(
@@ -20,12 +20,17 @@ for command in (
     build.build,
     build.export,
     verify.verify,
+    compile.compile,
     inspect.inspect,
     text.score,
     text.generate,
     choose.choose,
+    evaluate.evaluate,
+    evaluate.diff,
+    doctor.doctor,
 ):
     app.command()(command)
+app.add_typer(plugins.app, name="plugins")
 app.add_typer(cache.app, name="cache")
 
 

@@ -13,7 +13,7 @@ from vpack.contracts.bundle import Bundle
 from vpack.contracts.graph import GRAPH_ROLES, TracedGraph
 from vpack.coreml import convert as converter
 from vpack.coreml import converted as converted_module
-from vpack.coreml.convert import convert, fingerprint, name_by_content
+from vpack.coreml.convert import convert, fingerprint
 from vpack.coreml.converted import Converted
 from vpack.errors import PackageError
 from vpack.files.hashes import hash_file, sha256_json
@@ -39,10 +39,14 @@ class _Job:
 
 @contextmanager
 def converting(
-    language: Language, bundle: Bundle, graphs: Sequence[str], cache: Cache | None, scratch: Path
+    language: Language,
+    bundle: Bundle,
+    names: Mapping[str, str],
+    graphs: Sequence[str],
+    cache: Cache | None,
+    scratch: Path,
 ) -> Iterator[Callable[[], Functions]]:
     """Start converting, and yield a function that waits for the result. The caller may work meanwhile."""
-    names = name_by_content(bundle.weights)
     tools = [versions(CONVERTING), *(hash_file(Path(str(module.__file__))) for module in (converter, converted_module))]
     done: dict[FunctionKey, Converted] = {}
     jobs = []

@@ -4,17 +4,22 @@ import gc
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from vpack.compression import Compression
 from vpack.config.settings import Settings
 from vpack.contracts.progress import Progress
 from vpack.contracts.resources import RESOURCES
+from vpack.coreml.convert import name_by_content
+from vpack.evaluation.identity import model_sha256
+from vpack.evaluation.scoring import count_cases
 from vpack.files.folders import Stage
 from vpack.files.hashes import FileRecord
 from vpack.gates.cases import Cases
 from vpack.gates.oracles import source_oracle
 from vpack.gates.quality import quality_gate
+from vpack.gates.ranking import ranking_gate
 from vpack.gates.saved import Saved
 from vpack.gates.static import lint_gate, size_gate, source_gate
 from vpack.gates.strict import compressed_gate, fp32_gates
@@ -66,17 +71,20 @@ class _Build:
         self.language, self.settings, self.stage, self.journal = language, settings, stage, journal
         self.runtime, self.pool = default_runtime(), WeightPool()
         journal.stage("Loading the model")
+        self.case_count = count_cases(language.load_cases(settings.cases), settings.cases) if settings.cases else 0
         self.inputs = gather_inputs(language, settings)
         self.bundle = self.inputs.bundle
         self.layout = Layout.of(self.inputs.names, settings.graphs, settings.merge)
         journal.begin(language.code, self.inputs, self.runtime, self._planned_gates())
         journal.require(source_gate(self.bundle))
         self.cases = Cases.make(self.inputs.encoder, self.inputs.texts.quality, self.bundle.reference)
+        self.by_content = name_by_content(self.bundle.weights)
 
     def convert_and_gate(self, cache: Cache | None) -> tuple[Functions, Selection, Saved]:
         """Nothing is compressed until the FP32 packages are proved right."""
         self.journal.stage("Tracing and converting")
-        with converting(self.language, self.bundle, list(self.layout.gated), cache, self.stage.scratch) as wait:
+        graphs = list(self.layout.gated)
+        with converting(self.language, self.bundle, self.by_content, graphs, cache, self.stage.scratch) as wait:
             oracle = source_oracle(self.bundle, self.cases.long)
             functions = wait()
         selection = select_weights(self.language, self.inputs, functions)
@@ -114,6 +122,10 @@ class _Build:
             journal.require(
                 quality_gate(fp32, saved, inputs.encoder, inputs.texts, inputs.recipe, self.settings.limits)
             )
+        if self.settings.cases:
+            cases, limit = partial(self.language.load_cases, self.settings.cases), self.settings.limits.top1_loss
+            journal.stage("Ranking the cases")
+            journal.require(ranking_gate(fp32, saved, inputs.encoder, cases, self.case_count, limit, journal.progress))
         return root
 
     def write_release(self, packages: Path) -> None:
@@ -146,6 +158,7 @@ class _Build:
             **({"size": None} if self.settings.max_size else {}),
             "compressed": lossless,
             "quality": lossless,
+            **({"ranking": None} if self.settings.cases else {}),
             "native": NO_MAC,
         }
 
@@ -158,6 +171,7 @@ class _Build:
             recipe=self.inputs.recipe.name,
             provenance=bundle.provenance,
             source_sha256=bundle.sha256,
+            model_sha256=model_sha256(bundle, self.by_content),
             config=bundle.config,
             text_rules=bundle.rules,
             compared=bundle.compared,

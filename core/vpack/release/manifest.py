@@ -57,6 +57,8 @@ class Manifest:
     recipe: str
     provenance: Provenance
     source_sha256: str
+    model_sha256: str
+    """Of the FP32 weights and the tokenizer: the same from a checkpoint, its bundle or its export."""
     config: ModelConfig
     text_rules: TextRules
     compared: Compared

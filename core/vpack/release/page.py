@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from vpack.files.text import json_text
 
+RUNTIMES = {"portable": "vpack's portable runtime, not Core ML", "native": "Core ML on a Mac"}
+
 if TYPE_CHECKING:
     from vpack.release.report import Report
 

@@ -1,0 +1,103 @@
+"""`vpack evaluate` and `vpack diff`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import vpack
+from vpack.cli.frame import Force, Graph, Json, ReleaseFolder, Runtime, command, showing_progress, size_text
+from vpack.cli.gates import RUNTIMES
+
+_SHOWN_ROWS = 30
+_BASELINE = "The model's FP32 source (a path, hf:ORG/NAME or `starter`), another release of it, or saved scores."
+
+
+def evaluate(
+    folder: ReleaseFolder,
+    cases: Annotated[
+        Path, typer.Option(metavar="FILE", help="JSON Lines of {context, candidates, answer}, or a benchmark's folder.")
+    ],
+    baseline: Annotated[str | None, typer.Option(metavar="PATH", help=_BASELINE)] = None,
+    output: Annotated[Path | None, typer.Option(metavar="DIR", help="Write per-case scores and a summary.")] = None,
+    force: Force = False,
+    graph: Graph = None,
+    runtime: Runtime = None,
+    as_json: Json = False,
+) -> None:
+    """Measure how well a release ranks candidates, beside the pools' own order or a baseline."""
+    with command(as_json) as out:
+        from vpack.evaluation.summary import summary_lines
+
+        with showing_progress() as progress:
+            evaluation = vpack.evaluate(
+                folder,
+                cases,
+                baseline=baseline,
+                output=output,
+                force=force,
+                graph=graph,
+                runtime=runtime,
+                progress=progress,
+            )
+        if as_json:
+            out.json(evaluation)
+            return
+        for line in summary_lines(evaluation):
+            out.line(line)
+        out.line()
+        out.line(
+            f"Each case's scores are in {output}" if output else "Keep each case's scores with --output.", dim=True
+        )
+
+
+def diff(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="A release.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The release to compare with it.")],
+    runtime: Runtime = None,
+    as_json: Json = False,
+) -> None:
+    """Compare two releases' files, interfaces, sizes and quality."""
+    with command(as_json) as out:
+        from vpack.evaluation.summary import sample_lines
+
+        found = vpack.diff(old, new, runtime=runtime)
+        if as_json:
+            out.json(found)
+            return
+        if found.identical:
+            out.line("The two releases are identical, but for their reports.")
+            return
+        out.line(f"{old} → {new}: {'the same model' if found.same_model else 'two different models'}", bold=True)
+        states = {(False, True): "added", (True, False): "removed", (True, True): "changed"}
+        sections: dict[str, list[tuple[str, ...]]] = {
+            "Settings": list(map(_row, found.settings)),
+            "Files": [(states[bool(file.old), bool(file.new)], file.name) for file in found.files],
+            "Interfaces": list(map(_row, found.interfaces)),
+            "Tensor formats": list(map(_row, found.tensors)),
+            "Sizes": list(map(_size_row, found.sizes)),
+            "Quality, as each build recorded it against FP32": list(map(_row, found.quality)),
+        }
+        for title, rows in sections.items():
+            out.line(title if rows else f"{title}: the same", bold=True)
+            out.table(rows[:_SHOWN_ROWS])
+            if len(rows) > _SHOWN_ROWS:
+                out.line(f"  and {len(rows) - _SHOWN_ROWS} more; --json lists them all", dim=True)
+        for line in sample_lines(found.old_samples, found.new_samples, ("old", "new")):
+            out.line(line)
+        if found.old_samples and found.new_samples:
+            out.line(f"The samples ran on {RUNTIMES[found.runtime]}.", dim=True)
+
+
+def _row(pair: "vpack.Difference") -> tuple[str, ...]:
+    def shown(value: object) -> str:
+        if isinstance(value, float):
+            return f"{value:.4g}"
+        return "-" if value is None else str(value)[: 12 if pair.name.endswith("sha256") else None]
+
+    return (pair.name, shown(pair.old), "→", shown(pair.new))
+
+
+def _size_row(pair: "vpack.Difference") -> tuple[str, ...]:
+    old, new = ("-" if size is None else size_text(size) for size in (pair.old, pair.new))
+    return (pair.name, old, "→", new, f"{pair.new / pair.old - 1:+.1%}" if pair.old and pair.new else "")

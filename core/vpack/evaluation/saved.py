@@ -1,0 +1,77 @@
+"""The folder that an evaluation writes, which a later one can take as its baseline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vpack.contracts.cases import Case
+from vpack.errors import InputError
+from vpack.evaluation.result import FORMAT, METRICS, SCORES, SUMMARY, VERSION, Evaluation, Subject
+from vpack.evaluation.scoring import Fallback, Outcome, answer_rank
+from vpack.evaluation.summary import summary_lines
+from vpack.files.fields import Fields, read_tables
+from vpack.files.folders import MANIFEST
+from vpack.files.hashes import check_file, inventory
+from vpack.files.records import parse_record, require_format
+from vpack.files.text import json_bytes, read_json, to_plain
+
+
+def score_row(outcome: Outcome) -> dict[str, Any]:
+    case = outcome.case
+    ranks = {"rank": outcome.rank, "pool_rank": answer_rank(case.candidates, case.answers)}
+    return {**to_plain(case), "scores": outcome.scores, "order": outcome.order, **ranks, "fallback": outcome.fallback}
+
+
+def finish_folder(folder: Path, evaluation: Evaluation) -> None:
+    """Add the metrics, the summary and the manifest to a folder that holds the rows."""
+    (folder / METRICS).write_bytes(json_bytes(evaluation))
+    (folder / SUMMARY).write_text("\n".join(summary_lines(evaluation)) + "\n", encoding="utf-8")
+    head = {"format": FORMAT, "format_version": VERSION, "release": evaluation.release, "cases": evaluation.cases}
+    (folder / MANIFEST).write_bytes(json_bytes(head | {"files": inventory(folder)}))
+
+
+@dataclass(frozen=True)
+class SavedScores:
+    path: Path
+    subject: Subject
+
+    @classmethod
+    def open(cls, folder: Path) -> SavedScores:
+        document = read_json(origin := folder / MANIFEST)
+        require_format(document, FORMAT, VERSION, origin)
+        listed = Fields(document, origin).get("files", dict).get(SCORES)
+        check_file(folder / SCORES, Fields({SCORES: listed}, origin).get(SCORES, dict).get("sha256", ""), MANIFEST)
+        return cls(folder / SCORES, parse_record(Subject, document.get("release"), origin))
+
+    def outcomes(self) -> Iterator[Outcome]:
+        for row in read_tables(self.path):
+            case = Case(
+                id=row.get("id", str),
+                context=row.get("context", str),
+                candidates=tuple(row.list_of("candidates", str)),
+                answers=tuple(row.list_of("answers", str)),
+            )
+            if row.optional("fallback", dict):
+                yield Outcome(case, None, Fallback(row.get("fallback.reason", str), row.get("fallback.message", str)))
+            elif len(scores := row.list_of("scores", float)) == len(case.candidates):
+                yield Outcome(case, tuple(scores))
+            else:
+                raise row.error(f"has {len(scores)} scores for {len(case.candidates)} candidates")
+
+    def require_cases(self, cases: Iterator[Case], count: int) -> None:
+        """Refuse scores for any cases but these, in this order."""
+        remedy = "evaluate the baseline on these cases again"
+        number = 0
+        for number, saved in enumerate(self.outcomes(), 1):
+            case = next(cases, saved.case)
+            for key in ("id", "context", "candidates", "answers"):
+                if getattr(case, key) != getattr(saved.case, key):
+                    raise InputError(
+                        f"{self.path}: holds scores for other cases: case {number:,} ({case.id!r}) differs in its "
+                        f"{key}; {remedy}"
+                    )
+        if number != count:
+            raise InputError(f"{self.path}: holds scores for {number:,} cases, not for these {count:,}; {remedy}")

@@ -1,0 +1,64 @@
+"""The ranking gate: the accuracy that compression cost on the cases that a config names."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from vpack.contracts.cases import Case
+from vpack.contracts.progress import Progress, Step
+from vpack.evaluation.comparison import Comparer
+from vpack.evaluation.metrics import ALL, Tally
+from vpack.evaluation.scoring import score_cases
+from vpack.files.text import to_plain
+from vpack.gates.saved import Saved
+from vpack.inference.engines import FOR_SCORING
+from vpack.inference.texts import TextEncoder
+from vpack.release.report import Check, Gate
+
+DEFAULT_TOP1_LOSS = 0.01
+
+
+def ranking_gate(
+    fp32: Saved,
+    shipped: Saved,
+    encoder: TextEncoder,
+    cases: Callable[[], Iterable[Case]],
+    count: int,
+    limit: float | None,
+    progress: Progress,
+) -> Gate:
+    """Where the FP32 packages are the ones shipped, nothing can be lost, and the accuracy is recorded."""
+    graph = next(graph for graph in FOR_SCORING if graph in shipped.runners)
+    before = None if shipped is fp32 else score_cases(fp32.runners[graph], encoder, cases())
+    tally, comparer = Tally(), Comparer()
+    for done, outcome in enumerate(score_cases(shipped.runners[graph], encoder, cases()), 1):
+        tally.add(outcome)
+        if before is not None:
+            comparer.add(next(before), outcome)
+        progress(Step("Ranking the cases", done, count))
+
+    whole = tally.metrics()[ALL]
+    error = None
+    if whole.fallback_cases == whole.cases:
+        error = f"no case could be scored ({', '.join(tally.fallbacks)}); give cases that fit the model"
+    checks = [Check("cases scored", graph, error=error)]
+    figures: dict[str, Any] = {"graph": graph, **to_plain(whole), "fallbacks": dict(tally.fallbacks)}
+    summary = f"top-1 {whole.model.top1_accuracy:.2%} on {whole.cases:,} cases"
+    if before is not None:
+        found, limit = comparer.result(), DEFAULT_TOP1_LOSS if limit is None else limit
+        error = None
+        if found.top1_loss > limit:
+            error = (
+                f"{found.top1_loss:.4g} is over the limit of {limit:g} ({found.regressed:,} cases regressed, "
+                f"{found.improved:,} improved); choose a recipe with more bits, or set limits.top1_loss in a config"
+            )
+        checks.append(Check("top1_loss", graph, "FP32", error, {"value": found.top1_loss, "limit": limit}))
+        figures["comparison"] = found
+        summary += f", FP32 {found.baseline.top1_accuracy:.2%} (may lose {limit:.2%})"
+    return Gate(
+        name="ranking",
+        summary=summary + (f", {whole.fallback_cases:,} not scored" if whole.fallback_cases else ""),
+        runtime=shipped.runtime,
+        packages=shipped.hashes,
+        checks=tuple(checks),
+        figures=figures,
+    )
