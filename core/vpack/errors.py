@@ -15,6 +15,10 @@ class InputError(VpackError):
     """A file, setting or text that vpack cannot use."""
 
 
+class NoStarterError(InputError):
+    """A language was asked for its starter model, and has none."""
+
+
 class PackageError(InputError):
     """A Core ML package that is malformed, or that the runtime cannot run."""
 

@@ -12,6 +12,8 @@ from vpack.contracts.recipe import Recipe
 from vpack.files.text import json_bytes
 
 RESOURCES = "Resources"
+PACKAGES = "Packages"
+"""Where a compiled release keeps the packages that its models were made from."""
 PACKAGE_SUFFIX = ".mlpackage"
 COMPILED_SUFFIX = ".mlmodelc"
 

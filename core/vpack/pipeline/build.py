@@ -9,6 +9,7 @@ from typing import Unpack
 from vpack.config.settings import Options, Settings
 from vpack.config.validation import make_settings
 from vpack.contracts.progress import Progress, Step, silent
+from vpack.coreml.compile import find_compiler
 from vpack.errors import CheckError, InputError
 from vpack.files.folders import REPORTS, Stage, staged_folder
 from vpack.pipeline.cache import Cache
@@ -53,8 +54,12 @@ def build_release(
             replace(Report.read(stage.folder), from_cache=True).write(stage.folder)
         else:
             _build_anew(language or load_language(settings.lang), settings, stage, cache, releases, progress)
+        if find_compiler():  # after the cache, which holds only what is the same on every machine
+            from vpack.pipeline.compiling import compile_stage
+
+            compile_stage(stage, language or load_language(settings.lang), failure_folder(output), progress)
         built = Built(output, Manifest.read(stage.folder), Report.read(stage.folder))
-    _remove_failure(output)
+    remove_failure(output)
     return built
 
 
@@ -96,7 +101,7 @@ def _build_anew(
         releases.store(stage.folder, read)
 
 
-def _remove_failure(output: Path) -> None:
+def remove_failure(output: Path) -> None:
     """An earlier failure's reports would now mislead."""
     with suppress(OSError, InputError):
         Report.read(folder := failure_folder(output))

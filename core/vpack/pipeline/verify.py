@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vpack.errors import PackageError
 from vpack.files.folders import MANIFEST, REPORTS
-from vpack.files.hashes import folder_problems
+from vpack.files.hashes import folder_problems, sha256_json
 from vpack.gates.static import lint_checks
 from vpack.release.folder import Release
 from vpack.release.probes import replay_probes
@@ -63,12 +63,13 @@ def _lint_gate(release: Release) -> Gate:
 
 def probes_gate(release: Release) -> Gate:
     checks = replay_probes(release)
+    ran = map(release.model_path, release.manifest.graphs)
     largest = max(check.figures.get("max_abs", 0.0) for check in checks)
     return Gate(
         name="probes",
         summary=f"{len(checks)} replayed, max error {largest:.1e}",
         runtime=release.runtime,
-        packages=_hashes(release),
+        packages={Path(path).name: sha256_json(release.manifest.files_under(path)) for path in ran},
         checks=tuple(checks),
         figures={"max_abs": largest},
     )

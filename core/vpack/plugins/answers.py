@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from vpack.contracts.bundle import Bundle, Provenance
+from vpack.contracts.bundle import Bundle, Original, Provenance, Reference
+from vpack.contracts.cases import Case
 from vpack.contracts.graph import GRAPH_ROLES, TracedGraph
 from vpack.contracts.model import ModelConfig
-from vpack.contracts.resources import COMPILED_SUFFIX, PACKAGE_SUFFIX, RESOURCES, Document, ResourceNames
+from vpack.contracts.resources import COMPILED_SUFFIX, PACKAGE_SUFFIX, PACKAGES, RESOURCES, Document, ResourceNames
 from vpack.contracts.text import FixtureTexts, Pool, TextRules, Tokenizer
+from vpack.errors import InputError
 from vpack.files.folders import MANIFEST, REPORTS
 from vpack.files.hashes import FileRecord, is_safe_name
-from vpack.files.text import json_text
+from vpack.files.text import json_text, to_plain
 from vpack.graphs.signatures import graph_signature
 
-_CORE_FILES = (MANIFEST, *REPORTS, "probes.json", "Packages")
+_CORE_FILES = (MANIFEST, *REPORTS, "probes.json", PACKAGES)
 
 
 class BadAnswerError(Exception):
@@ -41,6 +43,8 @@ def require_items(values: Any, kind: Any, what: str = "its answer") -> None:
 def check_bundle(bundle: Bundle) -> None:
     import numpy as np
 
+    from vpack.files.records import parse_record
+
     require_type(bundle, Bundle)
     parts = {"config": ModelConfig, "tokenizer": Tokenizer, "provenance": Provenance, "rules": TextRules}
     for name, kind in (parts | {"weights": Mapping, "files": Mapping, "sha256": str}).items():
@@ -53,6 +57,18 @@ def check_bundle(bundle: Bundle) -> None:
         json_text(bundle.provenance)
     except (TypeError, ValueError) as error:
         raise BadAnswerError(f"the provenance must hold JSON values only ({error})") from None
+    for name in ("config", "provenance", "rules"):  # the release's manifest stores them, and must be readable
+        try:
+            parse_record(parts[name], to_plain(getattr(bundle, name)), f"the bundle's {name}")
+        except InputError as error:
+            raise BadAnswerError(str(error).removesuffix(", or restore the file")) from None
+    for name, kind in {"reference": Reference, "original": Original, "forward": Callable}.items():
+        if getattr(bundle, name) is not None:
+            require_type(getattr(bundle, name), kind, f"the bundle's {name}")
+    require_type(bundle.tokenizer.files, Mapping, "the tokenizer's files")
+    for name, content in bundle.tokenizer.files.items():
+        _require_safe(name, [str(name)])
+        require_type(content, bytes, f"the tokenizer's file {name}")
     for name, weight in bundle.weights.items():
         if not isinstance(weight, np.ndarray) or weight.dtype != np.float32:
             raise BadAnswerError(f"the weight {name} must be a NumPy array of float32")
@@ -64,6 +80,14 @@ def check_bundle(bundle: Bundle) -> None:
                     f"the weight {name} has the shape {found}, but the config calls for {shapes.get(name)}; "
                     "follow `config.weight_shapes()`, or give the bundle a `forward` of its own"
                 )
+
+
+def check_logits(logits: object, shape: tuple[int, int]) -> None:
+    import numpy as np
+
+    require_type(logits, np.ndarray)
+    if (found := np.shape(logits)) != shape:  # type: ignore[arg-type]
+        raise BadAnswerError(f"its answer has the shape {found}; it must be {shape}, a row of logits for each token")
 
 
 def check_traced(traced: TracedGraph, config: ModelConfig, graph: str, role: str) -> None:
@@ -94,6 +118,16 @@ def check_texts(texts: FixtureTexts) -> None:
     for pool in texts.scoring:
         require_type(pool.context, str, "a pool's context")
         require_items(pool.candidates, str, "a pool's candidates")
+        if not pool.candidates:
+            raise BadAnswerError(f"the pool after {pool.context!r} has no candidate; give one or more")
+
+
+def check_case(case: Case) -> None:
+    require_type(case, Case, "an item of its answer")
+    for name in ("id", "context"):
+        require_type(getattr(case, name), str, f"a case's {name}")
+    for name in ("candidates", "answers", "groups"):
+        require_items(getattr(case, name), str, f"the {name} of case {case.id!r}")
 
 
 def check_names(names: ResourceNames, config: ModelConfig, graphs: Sequence[str], merge: bool) -> None:

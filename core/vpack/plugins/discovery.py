@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint, distributions
 
 from vpack.errors import InputError, PluginError
 
@@ -13,20 +15,29 @@ GROUP = "vpack.languages"
 @dataclass(frozen=True)
 class LanguageEntry:
     code: str
-    provider: str
-    """The distribution's name and version."""
+    distribution: str
+    version: str
     entry_point: EntryPoint
 
-    @classmethod
-    def of(cls, entry_point: EntryPoint) -> LanguageEntry:
-        distribution = entry_point.dist
-        provider = f"{distribution.name} {distribution.version}" if distribution else entry_point.module
-        return cls(entry_point.name.lower(), provider, entry_point)
+    @property
+    def provider(self) -> str:
+        return f"{self.distribution} {self.version}"
+
+    def __str__(self) -> str:
+        return f"plugin {self.provider} (language {self.code!r})"
 
 
 def installed_languages() -> list[LanguageEntry]:
     """Every entry, a code's second claimant included: pluggy's own loader would skip that one silently."""
-    return sorted(map(LanguageEntry.of, entry_points(group=GROUP)), key=lambda entry: (entry.code, entry.provider))
+    found: dict[str, list[LanguageEntry]] = {}
+    for distribution in distributions():
+        with suppress(TypeError, ValueError, KeyError, OSError):  # one's damaged metadata must not hide the others
+            if points := distribution.entry_points.select(group=GROUP):
+                metadata = distribution.metadata
+                name, version = metadata["Name"] or "unnamed", metadata["Version"]
+                entries = [LanguageEntry(point.name.lower(), name, version, point) for point in points]
+                found.setdefault(re.sub(r"[-_.]+", "-", name).lower(), entries)  # the first on the path is imported
+    return sorted((entry for entries in found.values() for entry in entries), key=lambda one: (one.code, one.provider))
 
 
 def unknown_language(code: str) -> str:
@@ -35,11 +46,14 @@ def unknown_language(code: str) -> str:
     return f"language {code!r} is not installed; {choice}start a plugin with `vpack plugins new`"
 
 
-def find_language(code: str) -> LanguageEntry:
-    claimants = [entry for entry in installed_languages() if entry.code == code.strip().lower()]
+def find_language(code: str, installed: list[LanguageEntry] | None = None) -> LanguageEntry:
+    claimants = [entry for entry in installed or installed_languages() if entry.code == code.strip().lower()]
     if not claimants:
         raise InputError(unknown_language(code))
     if len(claimants) > 1:
         providers = " and ".join(entry.provider for entry in claimants)
         raise PluginError(f"language {code!r} is claimed by both {providers}; uninstall one, or give it another code")
-    return claimants[0]
+    entry = claimants[0]
+    if not EntryPoint.pattern.match(entry.entry_point.value):
+        raise PluginError(f"{entry}: its entry point {entry.entry_point.value!r} is not a module's name; correct it")
+    return entry

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pluggy
 
-from vpack.contracts.cases import Case
+from vpack.contracts.graph import GRAPH_ROLES
 from vpack.errors import InputError, PluginError, VpackError, suggest
 from vpack.plugins import answers, defaults, hookspecs
-from vpack.plugins.discovery import find_language
+from vpack.plugins.discovery import LanguageEntry, find_language
 
 if TYPE_CHECKING:
+    from vpack.contracts.arrays import Array, Forward, Weights
     from vpack.contracts.bundle import Bundle, Source
+    from vpack.contracts.cases import Case
     from vpack.contracts.graph import TracedGraph
     from vpack.contracts.recipe import Recipe
     from vpack.contracts.resources import Document, ResourceNames
@@ -27,14 +30,13 @@ if TYPE_CHECKING:
 HOOKS = tuple(name for name, value in vars(hookspecs).items() if hasattr(value, f"{hookspecs.PROJECT}_spec"))
 REQUIRED_HOOKS = ("fixture_texts", "resource_names")
 DEFAULT = "default"
+_READING_HOOKS = ("load_bundle", "load_cases")
+_NO_PLUGIN = object()
 
 
 def load_language(code: str) -> Language:
     """A fresh facade on an installed language. No other language is imported."""
-    entry = find_language(code)
-    with _blamed(f"plugin {entry.provider} (language {entry.code!r}) failed to import"):
-        plugin = entry.entry_point.load()
-    return Language(entry.code, plugin, entry.provider)
+    return Language.of_entry(find_language(code))
 
 
 @contextmanager
@@ -42,11 +44,11 @@ def _blamed(who: str, allowed: tuple[type[BaseException], ...] = ()) -> Iterator
     """Turn whatever a plugin's code raises, an exit included, into an error that names the plugin."""
     try:
         yield
-    except allowed:
+    except (KeyboardInterrupt, GeneratorExit, *allowed):
         raise
     except SystemExit as error:
         raise PluginError(f"{who}: it called exit({error.code!r}); a plugin must raise, not exit") from error
-    except Exception as error:
+    except BaseException as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         at = "" if place.filename.startswith("<") else f" ({Path(place.filename).name}, line {place.lineno})"
         raise PluginError(f"{who}: {type(error).__name__}: {error}{at}; fix or reinstall the plugin") from error
@@ -66,6 +68,17 @@ class Language:
         self.hooks = self._register()
         """The hooks that the plugin implements."""
 
+    @classmethod
+    def of_entry(cls, entry: LanguageEntry) -> Language:
+        with _blamed(f"{entry} failed to import"):
+            plugin = entry.entry_point.load()
+        return cls(entry.code, plugin, entry.provider)
+
+    @classmethod
+    def of_defaults(cls, code: str) -> Language:
+        """With no plugin: enough for the hooks that have a default."""
+        return cls(code, _NO_PLUGIN, DEFAULT)
+
     def load_bundle(self, source: Source) -> Bundle:
         bundle: Bundle = self._ask("load_bundle", answers.check_bundle, source=source)
         if (language := bundle.provenance.language) not in (None, self.code):
@@ -74,7 +87,13 @@ class Language:
             )
         if source.reference and bundle.reference is None:
             raise InputError(f"{source.reference}: {self._name} did not read this reference; leave out --reference")
-        return bundle
+        if bundle.forward is None:
+            return bundle
+        return replace(bundle, forward=self._guarded(bundle.forward, bundle.config.vocab_size))
+
+    def traces(self, bundle: Bundle, graph: str) -> bool:
+        """Whether the plugin itself traces every function of the graph."""
+        return all(self._ask_plugin("trace_graph", bundle=bundle, graph=graph, role=r) for r in GRAPH_ROLES[graph])
 
     def trace_graph(self, bundle: Bundle, graph: str, role: str) -> tuple[TracedGraph, bool]:
         """The traced function, and whether it is vpack's own."""
@@ -120,9 +139,10 @@ class Language:
         if (cases := self._ask_plugin("load_cases", path=path)) is None:
             yield from self._ask_default("load_cases", path=path)
             return
-        with _blamed(f"{self._name} failed in load_cases", (VpackError, OSError)), self._checking("load_cases"):
+        with self._calling("load_cases"), self._checking("load_cases"):
+            answers.require_type(cases, Iterable)
             for case in cases:
-                answers.require_type(case, Case, "an item of its answer")
+                answers.check_case(case)
                 yield case
 
     def blame(self, hook: str, mistake: str) -> PluginError:
@@ -140,7 +160,7 @@ class Language:
         return answer
 
     def _ask_plugin(self, hook: str, **arguments: Any) -> Any:
-        with _blamed(f"{self._name} failed in {hook}", (VpackError, OSError)):
+        with self._calling(hook):
             answer = self._manager.subset_hook_caller(hook, [defaults])(**arguments)
         if answer is not None:
             self.answered_by[hook] = self.provider
@@ -149,6 +169,36 @@ class Language:
     def _ask_default(self, hook: str, **arguments: Any) -> Any:
         self.answered_by.setdefault(hook, DEFAULT)
         return self._manager.subset_hook_caller(hook, [self._plugin])(**arguments)
+
+    def _guarded(self, make: Callable[[Weights], Forward], vocabulary: int) -> Callable[[Weights], Forward]:
+        """A bundle's own forward pass is the plugin's code too, though the gates call it."""
+
+        def make_forward(weights: Weights) -> Forward:
+            with self._calling("the bundle's forward"):
+                forward = make(weights)
+
+            def run(ids: Sequence[int]) -> Array:
+                with self._calling("the bundle's forward"), self._checking("the bundle's forward"):
+                    answers.check_logits(logits := forward(ids), (len(ids), vocabulary))
+                return logits
+
+            return run
+
+        return make_forward
+
+    @contextmanager
+    def _calling(self, hook: str) -> Iterator[None]:
+        """vpack's own errors pass, as they are how a plugin refuses bad input."""
+        with _blamed(f"{self._name} failed in {hook}", (VpackError,)):
+            try:
+                yield
+            except OSError as error:
+                if hook not in _READING_HOOKS or error.filename is None:
+                    raise
+                raise InputError(
+                    f"{error.filename}: {error.strerror}, when {self._name} read it in {hook}; "
+                    "check the path and its permissions"
+                ) from error
 
     @contextmanager
     def _checking(self, hook: str) -> Iterator[None]:
@@ -162,19 +212,24 @@ class Language:
         if inspect.isclass(plugin):
             raise PluginError(f"{self._name}: its entry point is a class; name a module, or an instance")
         try:
-            manager.register(plugin, name=f"language {self.code}")
+            with _blamed(f"{self._name} failed to register", (pluggy.PluginValidationError,)):
+                manager.register(plugin, name=f"language {self.code}")
         except pluggy.PluginValidationError as error:
             raise PluginError(f"{self._name}: {' '.join(str(error).split())}; use the hook's own names") from None
         hooks = []
         for caller in manager.get_hookcallers(plugin) or ():
-            if not caller.has_spec():
+            if caller.spec is None:
                 raise PluginError(f"{self._name}: unknown hook {caller.name!r}; {suggest(caller.name, HOOKS)}")
             if any(implementation.wrapper or implementation.hookwrapper for implementation in caller.get_hookimpls()):
                 raise self.blame(caller.name, "wrappers are not supported; answer, or return None for the default")
+            # pluggy never passes these, so the hook would see the default whatever the build asks for.
+            optional = {name for implementation in caller.get_hookimpls() for name in implementation.kwargnames}
+            if unpassed := sorted(optional.intersection(caller.spec.argnames)):
+                raise self.blame(caller.name, f"the argument {unpassed[0]} has a default value; remove that")
             hooks.append(caller.name)
         for hook in HOOKS:
             if hook not in hooks and callable(getattr(plugin, hook, None)):
                 raise PluginError(f"{self._name}: {hook} is not marked as a hook; put @vpack.hookimpl above it")
-        if missing := [hook for hook in REQUIRED_HOOKS if hook not in hooks]:
+        if plugin is not _NO_PLUGIN and (missing := [hook for hook in REQUIRED_HOOKS if hook not in hooks]):
             raise PluginError(f"{self._name}: the required hook {missing[0]} is missing; add it, with @vpack.hookimpl")
         return tuple(hook for hook in HOOKS if hook in hooks)

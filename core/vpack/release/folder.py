@@ -18,6 +18,8 @@ from vpack.release.manifest import Manifest
 from vpack.runtime import Program, WeightPool, available_runtimes, default_runtime, open_compiled, open_package
 from vpack.tokenizer import load_tokenizer
 
+NATIVE_GATE = "native"
+
 
 class Release:
     """Each file is checked against the manifest when it is first used."""
@@ -67,15 +69,23 @@ class Release:
         if (entry := self.manifest.graphs.get(graph := graph.lower())) is None:
             raise InputError(f"{self.root}: has no graph {graph!r}; choose from {', '.join(self.manifest.graphs)}")
         if entry.path not in self._programs:
-            package = self._checked(entry.path)
+            package, model = self._checked(entry.path), self.model_path(graph)
             self._programs[entry.path] = (
-                open_compiled(self._checked(entry.compiled), package)
-                if entry.compiled and self.runtime == "native"
+                open_compiled(self._checked(model), package)
+                if model != entry.path
                 else open_package(package, self.runtime, pool=self._pool)
             )
         return GraphRunner(
             graph, self.manifest.config, self._programs[entry.path], entry.functions, entry.renamed_inputs
         )
+
+    def model_path(self, graph: str) -> str:
+        """What this runtime runs. Core ML takes the compiled model, unless the Mac that made it could not load it."""
+        entry = self.manifest.graphs[graph]
+        replayed = [name for gate in self.manifest.gates if gate.name == NATIVE_GATE for name in gate.packages]
+        if self.runtime != "native" or PurePosixPath(entry.path).name in replayed:
+            return entry.path
+        return entry.compiled or entry.path
 
     def resource_name(self, graph: str) -> str:
         """The file that the app bundles for the graph: its .mlmodelc once compiled, else its .mlpackage."""

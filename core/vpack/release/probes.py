@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -66,6 +67,8 @@ class Probes:
     expected: dict[str, dict[str, tuple[float, ...]]]
     """For each graph and case, log-probabilities."""
     rank: tuple[PackedRank, ...]
+    texts: FixtureTexts
+    """The language's texts, from which compiling writes the client documents again without the source."""
 
 
 def write_probes(release: Release, texts: FixtureTexts, sequence: Ids) -> None:
@@ -76,6 +79,7 @@ def write_probes(release: Release, texts: FixtureTexts, sequence: Ids) -> None:
         sequence=sequence,
         sampled_tokens=tuple(range(0, vocabulary, -(-vocabulary // _SAMPLED_TOKENS))),
         expected={},
+        texts=texts,
         rank=tuple(_packed(release, texts.scoring)) if "rank" in release.manifest.graphs else (),
     )
     cases = list(_cases(release, probes))
@@ -85,11 +89,15 @@ def write_probes(release: Release, texts: FixtureTexts, sequence: Ids) -> None:
     (release.root / PROBES).write_text(json_text(replace(probes, rank=rank), indent=None) + "\n", encoding="utf-8")
 
 
+def read_probes(folder: Path) -> Probes:
+    document = read_json(path := folder / PROBES)
+    require_format(document, FORMAT, VERSION, path)
+    return parse_record(Probes, document, path)
+
+
 def replay_probes(release: Release) -> list[Check]:
     """Run every probe on the release's runtime, under the strict rule."""
-    document = read_json(path := release.root / PROBES)
-    require_format(document, FORMAT, VERSION, path)
-    probes = parse_record(Probes, document, path)
+    probes = read_probes(release.root)
     wrong = [row for row in probes.tokenization if tuple(release.tokenizer.encode(row.text)) != row.ids]
     error = f"{len(wrong)} texts get other ids, such as {wrong[0].text!r}" if wrong else None
     checks = [Check("tokenization", error=error, figures={"values": len(probes.tokenization)})]

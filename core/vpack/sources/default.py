@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vpack.contracts.bundle import Bundle, Source
-from vpack.errors import InputError
+from vpack.errors import InputError, NoStarterError
 from vpack.files.folders import MANIFEST
 from vpack.files.text import read_json
 from vpack.sources.bundle import FORMAT, read_bundle
@@ -30,7 +30,7 @@ def _is_hugging_face(path: Path) -> bool:
 
 def _read_own(source: Source) -> Bundle:
     if (path := source.path) is None:
-        raise InputError("this language has no starter model; name a model with --source")
+        raise NoStarterError("this language has no starter model; name a model with --source")
     if not path.exists():
         raise InputError(f"{path}: no such file or folder; check the path given to --source")
     if not (path / MANIFEST).is_file():

@@ -1,0 +1,57 @@
+"""Finish a release on a Mac. The work is done on a copy, so the release stays valid whatever fails."""
+
+import shutil
+from pathlib import Path
+
+from vpack.contracts.progress import Progress, Step, silent
+from vpack.coreml.compile import require_xcrun
+from vpack.errors import CheckError, InputError
+from vpack.files.folders import MANIFEST, staged_folder
+from vpack.pipeline.build import Built, failure_folder, remove_failure
+from vpack.pipeline.compiling import compile_stage
+from vpack.pipeline.verify import files_gate
+from vpack.plugins.discovery import installed_languages
+from vpack.plugins.language import DEFAULT, Language, load_language
+from vpack.release.folder import Release
+from vpack.release.manifest import Manifest
+from vpack.release.report import REPORT, Report
+
+
+def compile(folder: Path | str, *, language: Language | None = None, progress: Progress = silent) -> Built:
+    """Put compiled models in place of a release's packages, and replay its probes on Core ML.
+
+    `language` is for a release that was built with a plugin that is not installed. A changed file, a failure
+    of the compiler or a failed replay raises `CheckError`, and a machine without Xcode `InputError`.
+    """
+    release = Release.open(folder, "portable")
+    root, manifest = release.root, release.manifest
+    require_xcrun()
+    language = language or _author_of_documents(release)
+    progress(Step("Checking the hashes"))
+    if failures := files_gate(release).failures:
+        raise CheckError(f"{failures[0].error}. Nothing was compiled")
+    Report.read(root)  # it has no hash; if it is missing or damaged, say so by its own path
+    with staged_folder(root, force=True) as stage:
+        for name in (MANIFEST, REPORT, *manifest.files):
+            (stage.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(root / name, stage.folder / name)
+        compile_stage(stage, language, failure_folder(root), progress)
+        if Manifest.read(root) != manifest:
+            raise InputError(f"{root}: another run replaced it while it was being compiled; compile it again")
+        built = Built(root, Manifest.read(stage.folder), Report.read(stage.folder))
+    remove_failure(root)
+    return built
+
+
+def _author_of_documents(release: Release) -> Language:
+    """Whoever answered `client_documents` in the build. The generic documents need no plugin."""
+    code, provider = release.manifest.language, release.manifest.hooks.get("client_documents", DEFAULT)
+    if provider == DEFAULT:
+        return Language.of_defaults(code)
+    distribution = provider.partition(" ")[0]
+    if not any((entry.code, entry.distribution) == (code, distribution) for entry in installed_languages()):
+        raise InputError(
+            f"{release.root}: its client documents must be written again by the plugin that built it, "
+            f"{provider} (language {code!r}), which is not installed; install it on this machine"
+        )
+    return load_language(code)
