@@ -17,7 +17,7 @@ MAX_ELEMENTS_PER_BYTE = 64  # a 1-bit palette has 8
 
 
 class WeightPool:
-    """Decoded weights, shared by the packages opened with it wherever the stored data is the same.
+    """Weights, shared by the packages opened with it wherever the stored data is the same.
 
     They are kept for as long as the pool is.
     """
@@ -71,9 +71,11 @@ class Weights:
     def value(self, argument: Argument) -> Array:
         """A read-only array. What lies between the links of a chain is not kept."""
         source = self.source(argument)
-        if isinstance(source, Constant):
-            return source.array()
-        return self._pool.get(self._key(source, MAX_CHAIN), lambda: self._decode(source))
+        if isinstance(source, Operation):
+            return self._pool.get(self._key(source, MAX_CHAIN), lambda: self._decode(source))
+        if self._by_content and isinstance(source.source, BlobAddress):  # so that only one file stays in memory
+            return self._pool.get(self._key(source, MAX_CHAIN), source.array)
+        return source.array()
 
     def _key(self, source: Constant | Operation, links: int) -> Hashable:
         if isinstance(source, Constant):

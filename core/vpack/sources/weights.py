@@ -16,7 +16,7 @@ EMBEDDING, HEAD = "token_embedding.weight", "lm_head.weight"
 
 # The peak of a build, from benchmarks/scaling.py: this many times the FP32 weights, and the libraries.
 PEAK_PER_WEIGHT_BYTE = 5
-PEAK_OF_LIBRARIES = 700_000_000
+PEAK_OF_LIBRARIES = 1_000_000_000
 
 
 def require_memory(config: ModelConfig, origin: Path | str) -> None:
