@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import shlex
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -67,7 +72,7 @@ def build(
     given = {name: value for name, value in flags.items() if value is not None}
     if verbose:
         be_verbose()
-    with command(as_json) as out:
+    with command(as_json) as out, _tidy_on_sigterm():
         if config is not None:
             with showing_progress() as progress:
                 result = vpack.build_config(config, target or (), progress=progress, **given)
@@ -95,7 +100,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Turn any source into vpack's own bundle, which builds the same packages."""
-    with command(as_json) as out:
+    with command(as_json) as out, _tidy_on_sigterm():
         exported = vpack.export(lang, source, output, tokenizer=tokenizer, force=force)
         if as_json:
             out.json(exported)
@@ -104,6 +109,33 @@ def export(
         out.table([(name, size_text(record.bytes)) for name, record in exported.files.items()], right=[1])
         out.line(f'Pin it in a config: source_sha256 = "{exported.sha256}"')
         out.line(f"Next: vpack build --lang {shlex.quote(lang)} --source {shlex.quote(str(output))}")
+
+
+class _Terminated(KeyboardInterrupt):
+    """Like Ctrl-C, it passes every handler that would blame a plugin or go on to the next target."""
+
+
+@contextmanager
+def _tidy_on_sigterm() -> Iterator[None]:
+    """CI cancels a job with SIGTERM, which would otherwise leave the stage behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    own, status = os.getpid(), 128 + signal.SIGTERM
+
+    def stop(*_: object) -> None:
+        if os.getpid() != own:  # a forked worker, which has nothing to tidy
+            os._exit(status)
+        raise _Terminated
+
+    usual = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    except _Terminated:
+        print_error("terminated")
+        raise typer.Exit(status) from None
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 def built_json(built: Built) -> dict[str, Any]:
@@ -151,8 +183,11 @@ def _print_targets(out: Output, result: ConfigResult) -> None:
             }
             for target in result.targets
         ]
-        out.json({"passed": not result.exit_status, "targets": targets, "collisions": result.collisions})
+        names = {"collisions": result.collisions, "shared": result.shared}
+        out.json({"passed": not result.exit_status, "targets": targets, **names})
         return
+    for note in result.shared:
+        out.line(f"Note: {note}", fg="yellow")
     count = sum(target.built is not None for target in result.targets)
     collided = ", but their resource names collide" if result.collisions else ""
     out.line(f"{count} of {len(result.targets)} targets built{collided}", bold=True)

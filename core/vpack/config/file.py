@@ -1,5 +1,6 @@
 """A config file: `[defaults]`, and a `[targets.NAME]` table for each release. Validated whole, before any work."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import tomli
 
-from vpack.config.settings import INPUT_KEYS, Settings
+from vpack.config.settings import INPUT_KEYS, Settings, expand_home
 from vpack.config.validation import KeyPath, as_flag, make_settings
 from vpack.contracts.bundle import HUB_PREFIX
 from vpack.errors import InputError, suggest
@@ -16,7 +17,17 @@ from vpack.files.text import read_text
 
 MAX_CONFIG_BYTES = 1_000_000
 _TABLES = ("defaults", "targets")
-_SMART_QUOTES = "“”‘’"
+# What a target or a flag may still add, so that a table can be checked by itself.
+_STAND_INS = {"lang": "any", "max_size": "1GB", "cases": "any"}
+_SYNTAX_REMEDIES = {
+    r"[“”‘’]": 'use straight quotes (")',
+    r"[^\S \t]": "replace its no-break or full-width space with a plain one",
+    r"[＝，：［］＃]": "replace its full-width punctuation with plain ASCII",
+    r"\\": "write paths with '/'",
+    r"=\s*(?!true|false)(?i:true|false|yes|no)\s*(#|$)": "write true or false, in lower case",
+    r"=\s*(?!true|false)[\w.]*[A-Za-z/][^\"'=]*$": "put the value in quotes",
+    r"^\s*[\w.-]+\s*:": "write key = value",
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +52,7 @@ def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()
     defaults, tables = document.get("defaults", {}), document.get("targets", {})
     if not tables:
         raise InputError(f'{path}: has no target; add a table such as [targets.NAME] with lang = "CODE"')
-    _check_defaults(defaults, path)
+    _check_table(defaults, path, ("defaults",))
     targets: dict[str, Target] = {}
     for name, table in tables.items():
         _require_table(table, path, f"targets.{name}")
@@ -49,8 +60,11 @@ def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()
             raise InputError(f"{path}: targets.{name}: not a plain folder name; use letters, digits, '.', '-' and '_'")
         if twin := targets.get(name.lower()):
             raise InputError(f"{path}: targets {twin.name} and {name} would share a folder on a Mac; rename one")
+        _check_table(table, path, ("targets", name))
         is_chosen = not chosen or name.lower() in map(str.lower, chosen)
-        targets[name.lower()] = _target(path, name, defaults, table, flags if is_chosen else {})
+        # A flag that completes one target, such as --max-size, must not make the others look incomplete.
+        given = flags if is_chosen else {key: flags[key] for key in flags.keys() & _STAND_INS.keys()}
+        targets[name.lower()] = _target(path, name, defaults, table, given)
     for name in chosen:
         if name.lower() not in targets:
             raise InputError(f"{path}: has no target {name!r}; {suggest(name, tables)}")
@@ -63,13 +77,10 @@ def _parse(path: Path) -> dict[str, Any]:
         return tomli.loads(text)
     except tomli.TOMLDecodeError as error:
         line = text.split("\n")[error.lineno - 1]
-        remedy = "correct that line"
-        if any(quote in line for quote in _SMART_QUOTES):
-            remedy = 'use straight quotes (")'
-        elif "\\" in line:
-            remedy = "write paths with '/', or in single quotes"
-        elif any(character.isspace() and not character.isascii() for character in line):
-            remedy = "replace its no-break or full-width space with a plain one"
+        remedies = (remedy for pattern, remedy in _SYNTAX_REMEDIES.items() if re.search(pattern, line))
+        remedy = next(remedies, "correct that line")
+        if error.msg.startswith(("Cannot overwrite", "Cannot declare")):
+            remedy = "it is given twice, so remove one"
         raise InputError(f"{path}, line {error.lineno}: not valid TOML ({error.msg}); {remedy}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{path}: nested too deeply or holds an absurd number; is it the right file?") from None
@@ -80,10 +91,9 @@ def _require_table(value: Any, path: Path, key: str) -> None:
         raise InputError(f"{path}: {key} must be a table; write its keys under [{key}], with single brackets")
 
 
-def _check_defaults(defaults: Mapping[str, Any], path: Path) -> None:
-    """Each default is checked even if every target overrides it. The stand-ins are what a target may add."""
-    stand_ins = {"lang": "any", "max_size": "1GB", "cases": "any"}
-    make_settings(stand_ins | dict(defaults), lambda key: f"{path}: {'.'.join(('defaults', *key))}")
+def _check_table(table: Mapping[str, Any], path: Path, place: KeyPath) -> None:
+    """Each value is checked even if a target or a flag overrides it."""
+    make_settings(_STAND_INS | dict(table), lambda key: f"{path}: {'.'.join((*place, *key))}")
 
 
 def _target(
@@ -98,10 +108,8 @@ def _target(
             }
     for key in (*INPUT_KEYS, "output"):
         if isinstance(value := values.get(key), str):
-            if not value.strip() or "\0" in value:
-                raise InputError(f"{path}: targets.{name}.{key}: is not a path; give one or leave the key out")
             is_hub = key == "source" and value.strip().lower().startswith(HUB_PREFIX)
-            values[key] = value.strip() if is_hub else path.parent / Path(value.strip()).expanduser()
+            values[key] = value.strip() if is_hub else path.parent / expand_home(value.strip())
 
     def locate(key: KeyPath) -> str:
         return as_flag(key) if key and key[0] in flags else f"{path}: {'.'.join(('targets', name, *key))}"

@@ -1,5 +1,6 @@
 """The settings of one build. Flags, config files and the Python API all end up here."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -44,6 +45,18 @@ def parse_size(value: Any) -> int:
     return size
 
 
+def expand_home(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111  (Path's own raises where there is no such home)
+
+
+def _path(value: Any) -> Any:
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("is empty; give a path, or leave it out")
+    if isinstance(value, str) and any(character < " " for character in value):
+        raise ValueError(f"{value!r} holds a control character, as a backslash in quotes gives; write paths with '/'")
+    return value
+
+
 def _graphs(value: Any) -> tuple[str, ...]:
     words = value.split(",") if isinstance(value, str) else value
     if not isinstance(words, list | tuple) or not all(isinstance(word, str) for word in words):
@@ -54,6 +67,10 @@ def _graphs(value: Any) -> tuple[str, ...]:
     if not names:
         raise ValueError(f"no graph is named; choose from {', '.join(GRAPH_ROLES)}")
     return tuple(graph for graph in GRAPH_ROLES if graph in names)
+
+
+def _source(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else _path(value)
 
 
 def _text(value: str) -> str:
@@ -91,6 +108,7 @@ def _file_name(value: str) -> str:
 
 
 _STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+_Path = Annotated[Path, BeforeValidator(_path)]
 _Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 _Positive = Annotated[float, Field(gt=0, strict=True)]
 
@@ -137,15 +155,13 @@ class Settings(BaseModel):
     model_config = _STRICT | ConfigDict(protected_namespaces=())
 
     lang: Annotated[str, AfterValidator(_word)]
-    source: Annotated[str | None, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)] = (
-        None
-    )
-    tokenizer: Path | None = None
-    reference: Path | None = None
+    source: Annotated[str | None, BeforeValidator(_source)] = None
+    tokenizer: _Path | None = None
+    reference: _Path | None = None
     source_sha256: Annotated[str, AfterValidator(_sha256)] | None = None
     recipe: Annotated[str, _canonical(lambda text: Recipe.parse(text).name)] = DEFAULT_RECIPE
     overrides: dict[str, Annotated[str, _canonical(lambda text: str(Format.parse(text)))]] = {}
-    calibration: Path | None = None
+    calibration: _Path | None = None
     max_size: Annotated[int, BeforeValidator(parse_size)] | None = None
     graphs: Annotated[tuple[str, ...], BeforeValidator(_graphs)] = DEFAULT_GRAPHS
     merge: StrictBool = False
@@ -153,8 +169,8 @@ class Settings(BaseModel):
     model_version: Annotated[str, AfterValidator(_text)] | None = None
     resource_names: dict[NameKey, Annotated[str, AfterValidator(_file_name)]] = {}
     limits: Limits = Limits()
-    cases: Path | None = None
-    output: Path | None = None
+    cases: _Path | None = None
+    output: _Path | None = None
     force: StrictBool = False
     no_cache: StrictBool = False
 

@@ -5,24 +5,28 @@ locked while its process lives, so the next run can tell what a killed one left 
 """
 
 import ctypes
+import errno
 import fcntl
 import glob
 import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from vpack.errors import InputError
-from vpack.files.hashes import list_files
+from vpack.files.hashes import is_disposable, walk_files
 from vpack.files.text import read_json
 
 MANIFEST = "manifest.json"
 REPORTS = ("report.json", "report.html")
 _FORMAT_PREFIX = "vpack_"
+# How network and shared file systems say that they cannot lock or flush a folder.
+_UNSUPPORTED = (errno.EBADF, errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 
 
 @dataclass(frozen=True)
@@ -33,41 +37,82 @@ class Stage:
     scratch: Path
 
 
-def check_destination(destination: Path, force: bool, keep: Iterable[Path] = ()) -> None:
-    """Refuse a destination where writing would lose something. `keep` names the inputs of this run."""
-    if not destination.exists():
+def check_destination(destination: Path, force: bool, keep: Iterable[Path] = (), kind: str | None = None) -> None:
+    """Refuse a destination where writing would lose something.
+
+    `keep` names the inputs of this run. `kind` is the format being written, which replaces no other.
+    """
+    target, inputs = _real(destination), {_real(path): path for path in keep}
+    _check_place(destination, target, inputs)
+    if not target.exists() or next(walk_files(target, is_disposable), None) is None:
         return
-    if not destination.is_dir():
-        raise InputError(f"{destination}: is a file; choose a folder with --output")
-    if not (present := list_files(destination)) and not (destination / ".git").exists():
-        return
-    for path in keep:
-        if path.resolve().is_relative_to(destination.resolve()):
+    for real, path in inputs.items():
+        if real.is_relative_to(target):
             raise InputError(f"{destination}: holds the input {path}, so it is never replaced; choose another --output")
-    try:
-        manifest = read_json(destination / MANIFEST)
-    except InputError:
-        manifest = {}
-    if not str(manifest.get("format")).startswith(_FORMAT_PREFIX) or not isinstance(manifest.get("files"), dict):
+    manifest = _hashed_manifest(target)
+    if not (found := str(manifest.get("format"))).startswith(_FORMAT_PREFIX):
         raise InputError(
             f"{destination}: already exists, and vpack did not write it, so even --force leaves it alone; "
+            "choose another --output or remove it yourself"
+        )
+    if kind not in (None, found):
+        held, wanted = (str(name).removeprefix(_FORMAT_PREFIX).replace("_", " ") for name in (found, kind))
+        raise InputError(
+            f"{destination}: holds a vpack {held}, and even --force does not replace that with a vpack {wanted}; "
             "choose another --output or remove it yourself"
         )
     if not force:
         raise InputError(f"{destination}: already exists; pass --force to replace it, or choose another --output")
     known = {MANIFEST, *REPORTS, *manifest["files"]}
-    for name in [*present, *([".git"] if (destination / ".git").exists() else [])]:
+    for name in walk_files(target, is_disposable):
         if name not in known:
             raise InputError(
                 f"{destination}: holds {name}, which vpack did not write and --force would delete; move it away first"
             )
 
 
+def _check_place(destination: Path, target: Path, inputs: Collection[Path]) -> None:
+    """Refuse a place that a folder cannot be renamed to, or where it would spoil a hashed folder."""
+    for path in (target, *target.parents):
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{destination if path == target else path}: is a file; choose a folder with --output")
+    if _real(Path()).is_relative_to(target):
+        raise InputError(
+            f"{destination}: is or holds the working directory, and an output is replaced as a whole; "
+            "name a folder inside it, or run vpack from outside it"
+        )
+    if target.is_mount():
+        raise InputError(f"{destination}: is a mount point, which cannot be replaced whole; name a folder inside it")
+    for parent in target.parents:
+        if (manifest := _hashed_manifest(parent)) and (
+            parent in inputs or str(manifest.get("format")).startswith(_FORMAT_PREFIX)
+        ):
+            raise InputError(
+                f"{destination}: lies inside {parent}, which would then fail the check against its {MANIFEST}; "
+                "choose an --output outside it"
+            )
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
+
+
+def _hashed_manifest(folder: Path) -> dict[str, Any]:
+    """The folder's manifest if it lists files, and else nothing."""
+    with suppress(InputError, OSError):
+        if isinstance((manifest := read_json(folder / MANIFEST)).get("files"), dict):
+            return manifest
+    return {}
+
+
 @contextmanager
-def staged_folder(destination: Path, force: bool = False, keep: Iterable[Path] = ()) -> Iterator[Stage]:
+def staged_folder(
+    destination: Path, force: bool = False, keep: Iterable[Path] = (), kind: str | None = None
+) -> Iterator[Stage]:
     """Yield a stage, and publish its folder as `destination` if the block ends without an error."""
     keep = tuple(keep)
-    target = destination.resolve()
+    target = _real(destination)
+    _check_place(destination, target, ())
     new_parents = [parent for parent in target.parents if not parent.exists()]
     try:
         with ExitStack() as stack:
@@ -75,7 +120,7 @@ def staged_folder(destination: Path, force: bool = False, keep: Iterable[Path] =
             target.parent.mkdir(parents=True, exist_ok=True)
             with locked(target.parent):
                 _sweep(target)
-                check_destination(destination, force, keep)
+                check_destination(destination, force, keep, kind)
                 root = Path(tempfile.mkdtemp(prefix=_stage_prefix(target), dir=target.parent))
                 stack.enter_context(locked(root))
                 stack.callback(_discard, root, target)
@@ -85,7 +130,7 @@ def staged_folder(destination: Path, force: bool = False, keep: Iterable[Path] =
             yield stage
             _flush(stage.folder)
             with locked(target.parent):
-                check_destination(destination, force, keep)  # another run may have published meanwhile
+                check_destination(destination, force, keep, kind)  # another run may have published meanwhile
                 _move_into_place(stage.folder, target)
     except OSError as error:
         raise InputError(
@@ -100,7 +145,12 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
     """Hold a folder against other vpack runs. The system lets go if this process dies."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except OSError as error:
+            # Without locks the renames are still safe, but nobody can tell that a stage is abandoned.
+            if not wait or error.errno not in _UNSUPPORTED:
+                raise
         yield
     finally:
         os.close(descriptor)
@@ -112,12 +162,12 @@ def _stage_prefix(target: Path) -> str:
 
 def _sweep(target: Path) -> None:
     for root in target.parent.glob(glob.escape(_stage_prefix(target)) + "*"):
-        with suppress(BlockingIOError, FileNotFoundError), locked(root, wait=False):
+        with suppress(OSError), locked(root, wait=False):
             _discard(root, target)
 
 
 def _discard(root: Path, target: Path) -> None:
-    if (root / "old").exists() and not target.exists():  # stopped between the two renames
+    if (root / "old").exists() and (root / "new").exists() and not target.exists():  # stopped between two renames
         (root / "old").rename(target)
     shutil.rmtree(root, ignore_errors=True)
 
@@ -134,6 +184,9 @@ def _flush(folder: Path) -> None:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
         finally:
             os.close(descriptor)
 

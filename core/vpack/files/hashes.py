@@ -4,7 +4,7 @@ import codecs
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,8 @@ from typing import Any
 from vpack.errors import InputError
 from vpack.files.text import json_text, require_file
 
-_LITTER = {
-    ".ds_store",
-    "thumbs.db",
-    "desktop.ini",
-    "__macosx",
-    ".git",
-    ".gitattributes",
-    ".cache",
-    ".directory",
-}
+_DISPOSABLE = {".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".directory"}
+_OF_OTHER_TOOLS = {".git", ".gitattributes", ".cache"}
 _MAX_DIAGNOSED_BYTES = 64_000_000
 
 
@@ -46,21 +38,27 @@ def hash_file(path: Path) -> FileRecord:
         return FileRecord(file.tell(), digest.hexdigest())
 
 
+def is_disposable(name: str) -> bool:
+    """Whether a file manager or an archiver leaves files of this name behind, which nobody would miss."""
+    return name.lower() in _DISPOSABLE or name.startswith("._")
+
+
 def is_litter(name: str) -> bool:
-    """Whether a file manager, an archiver or a download tool leaves files of this name behind."""
-    return name.lower() in _LITTER or name.startswith("._")
+    """Whether a file of this name is no part of a folder's content: disposable, or Git's or a download tool's."""
+    return is_disposable(name) or name.lower() in _OF_OTHER_TOOLS
+
+
+def walk_files(folder: Path, skip: Callable[[str], bool] = is_litter, below: str = "") -> Iterator[str]:
+    """The relative paths of all that is below a folder, but for folders. Links are not followed."""
+    for entry in list(os.scandir(folder / below)):
+        if not skip(entry.name):
+            path = below + entry.name
+            yield from walk_files(folder, skip, path + "/") if entry.is_dir(follow_symlinks=False) else (path,)
 
 
 def list_files(folder: Path) -> list[str]:
-    """The relative paths of all that is below a folder, but for folders and litter. Links are not followed."""
-
-    def walk(at: str) -> Iterator[str]:
-        for entry in os.scandir(folder / at):
-            if not is_litter(entry.name):
-                path = at + entry.name
-                yield from walk(path + "/") if entry.is_dir(follow_symlinks=False) else (path,)
-
-    return sorted(walk(""))
+    """The sorted files of a folder, without litter."""
+    return sorted(walk_files(folder))
 
 
 def inventory(folder: Path) -> dict[str, FileRecord]:

@@ -11,13 +11,13 @@ from vpack.config.validation import make_settings
 from vpack.contracts.progress import Progress, Step, silent
 from vpack.coreml.compile import find_compiler
 from vpack.errors import CheckError, InputError
-from vpack.files.folders import REPORTS, Stage, staged_folder
+from vpack.files.folders import MANIFEST, REPORTS, Stage, staged_folder
 from vpack.pipeline.cache import Cache
 from vpack.pipeline.release_cache import ReleaseCache
 from vpack.plugins.discovery import find_language
 from vpack.plugins.language import Language, load_language
-from vpack.release.manifest import Manifest
-from vpack.release.report import Report
+from vpack.release.manifest import FORMAT, Manifest
+from vpack.release.report import REPORT, Report
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def build_release(
     require_inputs(settings)
     cache = None if settings.no_cache else Cache.from_environment()
     output = settings.destination
-    with staged_folder(output, settings.force, [*settings.inputs.values(), *keep]) as stage:
+    with staged_folder(output, settings.force, [*settings.inputs.values(), *keep], FORMAT) as stage:
         # A plugin that was passed in has no files to be keyed by.
         releases = ReleaseCache(cache, settings, entry) if cache and entry else None
         if releases and releases.restore(stage.folder):
@@ -66,7 +66,8 @@ def build_release(
 def require_inputs(settings: Settings) -> None:
     for key, path in settings.inputs.items():
         if not path.exists():
-            raise InputError(f"{path}: no such file or folder; check the path given as the {key}")
+            remedy = "write paths with '/'" if "\\" in str(path) else f"check the path given as the {key}"
+            raise InputError(f"{path}: no such file or folder; {remedy}")
         if not (path.is_file() or path.is_dir()):
             raise InputError(f"{path}: not a regular file or a folder; save the {key} to a file first")
 
@@ -92,19 +93,28 @@ def _build_anew(
     try:
         read = run_stages(language, settings, stage, cache, progress)
     except GateFailedError as failure:
-        (kept := failure_folder(settings.destination)).mkdir(exist_ok=True)
-        failure.so_far.write(kept)
-        raise CheckError(
-            f"{failure}. Nothing was published; see {kept / 'report.html'}", kept / "report.json"
-        ) from None
+        kept = _keep_failure(failure.so_far, settings.destination)
+        more = f"; see {kept / 'report.html'}" if kept else ""
+        raise CheckError(f"{failure}. Nothing was published{more}", kept / REPORT if kept else None) from None
     if releases:
         releases.store(stage.folder, read)
+
+
+def _keep_failure(report: Report, output: Path) -> Path | None:
+    """The folder that the reports went to. Having no room for them must not hide the failure itself."""
+    with suppress(OSError):
+        remove_failure(output)
+        (folder := failure_folder(output)).mkdir(exist_ok=True)
+        if not any((folder / name).exists() for name in (MANIFEST, *REPORTS)):
+            report.write(folder)
+            return folder
+    return None
 
 
 def remove_failure(output: Path) -> None:
     """An earlier failure's reports would now mislead."""
     with suppress(OSError, InputError):
-        Report.read(folder := failure_folder(output))
-        for name in REPORTS:
-            (folder / name).unlink(missing_ok=True)
-        folder.rmdir()
+        if not Report.read(folder := failure_folder(output)).passed:
+            for name in REPORTS:
+                (folder / name).unlink(missing_ok=True)
+            folder.rmdir()

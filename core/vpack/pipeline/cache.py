@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from vpack.config.settings import parse_size
+from vpack.config.settings import expand_home, parse_size
 from vpack.errors import InputError
 from vpack.files.folders import MANIFEST, locked, staged_folder
-from vpack.files.hashes import FileRecord, folder_problems, inventory
+from vpack.files.hashes import FileRecord, folder_problems, inventory, path_inside
 from vpack.files.records import parse_record, require_format
 from vpack.files.text import json_bytes, read_json
 
@@ -47,10 +47,13 @@ class Entry:
 
     def copy_to(self, destination: Path) -> bool:
         """Fill an empty folder. The copy is what gets checked, so an eviction meanwhile does no harm."""
-        with suppress(OSError):
-            shutil.copytree(self.folder / _CONTENT, destination, copy_function=shutil.copyfile, dirs_exist_ok=True)
-            if not folder_problems(destination, self.files, unlisted=()):
-                os.utime(self.folder)  # the least recently used goes first
+        with suppress(OSError, InputError):
+            for name in self.files:  # without their modes, which a cache restored by CI may have lost
+                (copy := path_inside(destination, name)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(self.folder / _CONTENT / name, copy)
+            if self.files and not folder_problems(destination, self.files, unlisted=()):
+                with suppress(OSError):
+                    os.utime(self.folder)  # the least recently used goes first
                 return True
         shutil.rmtree(destination, ignore_errors=True)
         destination.mkdir()
@@ -65,16 +68,16 @@ class Cache:
     @classmethod
     def from_environment(cls) -> Cache:
         """VPACK_CACHE_DIR moves it, and VPACK_CACHE_SIZE caps it."""
-        usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+        usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
         root = os.environ.get("VPACK_CACHE_DIR") or Path(os.environ.get("XDG_CACHE_HOME") or usual, "vpack")
         try:
-            return cls(Path(root).expanduser(), parse_size(os.environ.get("VPACK_CACHE_SIZE") or DEFAULT_SIZE))
+            return cls(expand_home(root), parse_size(os.environ.get("VPACK_CACHE_SIZE") or DEFAULT_SIZE))
         except ValueError as error:
             raise InputError(f"VPACK_CACHE_SIZE: {error}") from None
 
     def find(self, level: Level, key: str) -> Iterator[Entry]:
         """The readable entries whose names start with the key."""
-        for folder in sorted(self._shelf(level).glob(f"{key}*")):
+        for folder in self._folders(level, f"{key}*"):
             with suppress(InputError, OSError):
                 document = read_json(folder / MANIFEST)
                 require_format(document, FORMAT, VERSION, folder)
@@ -88,24 +91,33 @@ class Cache:
             with staged_folder(self._shelf(level) / key) as stage:
                 fill(stage.folder / _CONTENT)
                 files = inventory(stage.folder / _CONTENT)
+                if sum(record.bytes for record in files.values()) > self.limit:
+                    raise InputError("an entry over the cap would push out all the others, and then itself")
                 document = {"format": FORMAT, "format_version": VERSION, "files": files, "notes": notes}
                 (stage.folder / MANIFEST).write_bytes(json_bytes(document))
-            self._shrink_to(self.limit)
+        self._shrink_to(self.limit)
 
     def info(self) -> CacheInfo:
-        counts = {level: len(list(self._shelf(level).glob("[!.]*"))) for level in get_args(Level)}
+        counts = {level: len(self._folders(level, "[!.]*")) for level in get_args(Level)}
         return CacheInfo(self.root, counts, sum(size for _, size in self._by_age()), self.limit)
 
     def clear(self) -> None:
         """Remove vpack's entries, and nothing else that the folder may hold."""
         self._shrink_to(-1)
+        if left := sum(self.info().entries.values()):
+            raise InputError(f"{self.root}: {left} entries could not be removed; check the permissions")
 
     def _shelf(self, level: Level) -> Path:
         return self.root / f"vpack-{level}"
 
+    def _folders(self, level: Level, pattern: str) -> list[Path]:
+        with suppress(OSError):
+            return sorted(self._shelf(level).glob(pattern))
+        return []
+
     def _by_age(self) -> list[tuple[Path, int]]:
         found = []
-        for folder in (folder for level in get_args(Level) for folder in self._shelf(level).glob("*")):
+        for folder in (folder for level in get_args(Level) for folder in self._folders(level, "*")):
             with suppress(OSError):
                 size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
                 found.append((folder.stat().st_mtime, folder, size))

@@ -10,7 +10,7 @@ from vpack.files.hashes import FileRecord, inventory
 from vpack.inference.agreement import compare
 from vpack.inference.tokens import log_softmax
 from vpack.plugins.language import Language, load_language
-from vpack.sources.bundle import write_bundle
+from vpack.sources.bundle import FORMAT, write_bundle
 
 _CHECKED_TOKENS = 64
 
@@ -34,8 +34,9 @@ def export(
     """Write a bundle that builds the same packages as the source, and needs no pickle and no transformers."""
     language, folder = load_language(lang), Path(output)
     wanted = Source.parse(source, Path(tokenizer) if tokenizer else None)
-    check_destination(folder, force, keep=filter(None, (wanted.path, wanted.tokenizer)))
+    check_destination(folder, force, filter(None, (wanted.path, wanted.tokenizer)), FORMAT)
     bundle = language.load_bundle(wanted)
+    check_destination(folder, force, bundle.files, FORMAT)  # only loading tells where a starter or a hub model is
     if bundle.forward is not None:
         raise InputError(
             f"{wanted}: has an architecture of the plugin's own, which a bundle cannot hold; build it directly"

@@ -4,7 +4,6 @@ Which files a source consists of is only known once it has been loaded. So the k
 entry lists the files that were read: it is a hit if they still have the same hashes, wherever they are now.
 """
 
-import os
 import platform
 import shutil
 from collections.abc import Mapping
@@ -30,7 +29,7 @@ class ReleaseCache:
                 "settings": settings.model_dump(mode="json", exclude={*INPUT_KEYS, "output", "force", "no_cache"}),
                 "source": self._source_outline(settings),
                 "inputs": {
-                    key: inventory(path) if path.is_dir() else hash_file(path)
+                    key: inventory(path) if path.is_dir() else (path.suffix, hash_file(path))
                     for key, path in self._inputs.items()
                     if key != "source"
                 },
@@ -51,16 +50,21 @@ class ReleaseCache:
         for entry in self._store.find("releases", self._key):
             with suppress(OSError, InputError):
                 read = parse_record(dict[str, FileRecord], entry.notes.get("read"), entry.folder)
+                if entry.folder.name != self._entry_name(read):  # its list of files is damaged
+                    continue
                 if all(current(name) == record for name, record in read.items()) and entry.copy_to(folder):
                     return True
         return False
 
     def store(self, folder: Path, read: Mapping[Path, FileRecord]) -> None:
-        """`read` holds the files of the bundle. With none, nothing could tell that the source has changed."""
-        if read:
-            named = {self._name(path.absolute()): record for path, record in read.items()}
+        """`read` holds the bundle's files. Without one of the source's, nothing could tell that it has changed."""
+        named = {self._name(path.absolute()): record for path, record in read.items()}
+        if any(name.startswith("source:") or "source" not in self._inputs for name in named):
             fill = partial(shutil.copytree, folder, copy_function=shutil.copyfile)
-            self._store.put("releases", f"{self._key}-{sha256_json(named)[:16]}", fill, {"read": named})
+            self._store.put("releases", self._entry_name(named), fill, {"read": named})
+
+    def _entry_name(self, read: Mapping[str, FileRecord]) -> str:
+        return f"{self._key}-{sha256_json(read)[:16]}"
 
     def _source_outline(self, settings: Settings) -> object:
         """What decides which files are read: a hub model's commit, or the names in a folder."""
@@ -70,17 +74,21 @@ class ReleaseCache:
 
             return resolve_revision(source.hub)
         if source.path and source.path.is_dir():
-            return sorted(name for name in os.listdir(source.path) if not is_litter(name))  # noqa: PTH208
+            output = settings.destination.resolve()  # which may lie beside a checkpoint, with its hidden stage
+            visible = (path for path in source.path.iterdir() if not is_litter(path.name) and path.name[0] != ".")
+            return sorted(path.name for path in visible if not output.is_relative_to(path.resolve()))
         return "file" if source.path else "starter"
 
     def _name(self, path: Path) -> str:
         """A file by its place beside or below one of the inputs, so that these may move."""
         for key, given in self._inputs.items():
-            if path == given:
+            if path in (given, given.resolve()):
                 return f"{key}:"
         for key, given in self._inputs.items():
-            if path.is_relative_to(folder := given if given.is_dir() else given.parent):
-                return f"{key}:{path.relative_to(folder)}"
+            near = given if given.is_dir() else given.parent
+            for folder in (near, near.resolve()):  # a plugin may have followed a link such as `latest`
+                if path.is_relative_to(folder):
+                    return f"{key}:{path.relative_to(folder)}"
         return f":{path}"
 
     def _locate(self, name: str) -> Path:

@@ -33,6 +33,8 @@ class ConfigResult:
     targets: tuple[TargetResult, ...]
     collisions: tuple[str, ...]
     """Resources of one name but different content, which one app cannot bundle together."""
+    shared: tuple[str, ...] = ()
+    """Resources of one name and the same content, which an app bundles once."""
 
     @property
     def exit_status(self) -> int:
@@ -53,7 +55,7 @@ def build_config(
             raise InputError(f"{target.origin}.lang: {unknown_language(target.settings.lang)}")
     inputs = [Path(config), *(path for target in chosen for path in target.settings.inputs.values())]
     results = tuple(_build_target(target, inputs, progress) for target in chosen)
-    return ConfigResult(results, tuple(_collisions(results)))
+    return ConfigResult(results, tuple(_common(results, alike=False)), tuple(_common(results, alike=True)))
 
 
 def _build_target(target: Target, inputs: Sequence[Path], progress: Progress) -> TargetResult:
@@ -74,7 +76,9 @@ def _build_target(target: Target, inputs: Sequence[Path], progress: Progress) ->
         return replace(result, error=crash)
 
 
-def _collisions(results: Sequence[TargetResult]) -> Iterator[str]:
+def _common(results: Sequence[TargetResult], alike: bool) -> Iterator[str]:
+    """A message for each two targets that have resources of one name, with the same content or with another."""
+
     def resources(built: Built) -> dict[str, tuple[str, list[object]]]:
         """Each name in Resources/, as a Mac compares it, with its spelling and content."""
         found: dict[str, tuple[str, list[object]]] = {}
@@ -85,8 +89,10 @@ def _collisions(results: Sequence[TargetResult]) -> Iterator[str]:
 
     listed = [(result.name, resources(result.built)) for result in results if result.built]
     for (first, ours), (second, theirs) in combinations(listed, 2):
-        if names := [name for key, (name, content) in ours.items() if key in theirs and theirs[key][1] != content]:
-            yield (
-                f"targets {first} and {second} both write {', '.join(names)}, with different content, so one app "
-                "cannot bundle both; set resource_names in one of them"
+        both = (key for key in ours if key in theirs and (ours[key][1] == theirs[key][1]) == alike)
+        if names := ", ".join(ours[key][0] for key in both):
+            yield f"targets {first} and {second} both write {names}, " + (
+                "with the same content; bundle one copy"
+                if alike
+                else "with different content, so the names collide in an app; set resource_names in one of them"
             )

@@ -1,4 +1,4 @@
-"""Check a release from its folder alone: hashes, the lint, and the probes replayed."""
+"""Check a release from its folder alone: hashes, the lint, the probes replayed, and the gates' records."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +27,7 @@ class Verification:
 def verify(folder: Path | str, runtime: str | None = None) -> Verification:
     """A folder that is no release raises `InputError`; one that fails a check gives `passed` False."""
     release = Release.open(folder, runtime)
-    gates, steps = [], {"files": files_gate, "lint": _lint_gate, "probes": probes_gate}
+    gates, steps = [], {"files": files_gate, "lint": _lint_gate, "probes": probes_gate, "gated": _gated_gate}
     for step in steps.values():
         gates.append(step(release))
         if not gates[-1].passed:  # a file that is not the one listed is not run
@@ -73,6 +73,16 @@ def probes_gate(release: Release) -> Gate:
         checks=tuple(checks),
         figures={"max_abs": largest},
     )
+
+
+def _gated_gate(release: Release) -> Gate:
+    """A change too small for the probes to notice still makes a package that no gate has run."""
+    ran = {item for gate in release.manifest.gates if gate.runtime for item in gate.packages.items()}
+    error = "not the package that the build's gates ran, as its hash is not among theirs; build the release again"
+    hashes = _hashes(release)
+    checks = tuple(Check(name, error=None if (name, digest) in ran else error) for name, digest in hashes.items())
+    summary = f"{sum(not check.error for check in checks)} of {len(checks)} packages are those that the build checked"
+    return Gate(name="gated", summary=summary, packages=hashes, checks=checks)
 
 
 def _hashes(release: Release) -> dict[str, str]:

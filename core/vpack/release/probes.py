@@ -15,6 +15,7 @@ import numpy as np
 from vpack.contracts.arrays import Array
 from vpack.contracts.text import FixtureTexts, Pool
 from vpack.errors import InputError, RunError
+from vpack.files.folders import MANIFEST
 from vpack.files.records import parse_record, require_format
 from vpack.files.text import json_text, read_json
 from vpack.inference.agreement import compare
@@ -98,6 +99,7 @@ def read_probes(folder: Path) -> Probes:
 def replay_probes(release: Release) -> list[Check]:
     """Run every probe on the release's runtime, under the strict rule."""
     probes = read_probes(release.root)
+    _check_usable(probes, release, release.root / PROBES)
     wrong = [row for row in probes.tokenization if tuple(release.tokenizer.encode(row.text)) != row.ids]
     error = f"{len(wrong)} texts get other ids, such as {wrong[0].text!r}" if wrong else None
     checks = [Check("tokenization", error=error, figures={"values": len(probes.tokenization)})]
@@ -106,6 +108,19 @@ def replay_probes(release: Release) -> list[Check]:
     for index, call in enumerate(probes.rank):
         checks.append(_replayed("rank", f"packed {index}", partial(_run_rank, release, call), call.target_logprobs))
     return checks
+
+
+def _check_usable(probes: Probes, release: Release, path: Path) -> None:
+    config = release.manifest.config
+    if len(probes.sequence) != config.context_length + 1:
+        cause = f"its sequence has {len(probes.sequence)} tokens, not {config.context_length + 1}"
+    elif not all(0 <= token < config.vocab_size for token in (*probes.sequence, *probes.sampled_tokens)):
+        cause = f"it has a token outside the vocabulary of {config.vocab_size}"
+    elif not (probes.sampled_tokens and probes.pools):
+        cause = "it has no pools or no sampled tokens"
+    else:
+        return
+    raise InputError(f"{path}: does not fit {MANIFEST}, as {cause}; restore both files")
 
 
 def _replayed(graph: str, case: str, run: Callable[[], Array], expected: Sequence[float]) -> Check:

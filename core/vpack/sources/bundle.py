@@ -96,7 +96,7 @@ def write_bundle(
     require_vocabulary(tokenizer, config, "write_bundle", padded_vocabulary)
     weights = decoder_weights(state_dict, config, "the state dict")
     origin = provenance or Provenance(architecture="vpack_decoder", version="model", sha256="")
-    with staged_folder(Path(output), force, keep) as stage:
+    with staged_folder(Path(output), force, keep, FORMAT) as stage:
         contents = {WEIGHTS: save({name: _narrowest(array) for name, array in weights.items()})}
         for name, content in (contents | {CONFIG: json_bytes(config), **tokenizer.files}).items():
             (stage.folder / name).write_bytes(content)
