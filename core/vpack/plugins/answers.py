@@ -46,7 +46,12 @@ def check_bundle(bundle: Bundle) -> None:
     from vpack.files.records import parse_record
 
     require_type(bundle, Bundle)
-    parts = {"config": ModelConfig, "tokenizer": Tokenizer, "provenance": Provenance, "rules": TextRules}
+    parts: dict[str, Any] = {
+        "config": ModelConfig,
+        "tokenizer": Tokenizer,
+        "provenance": Provenance,
+        "rules": TextRules,
+    }
     for name, kind in (parts | {"weights": Mapping, "files": Mapping, "sha256": str}).items():
         require_type(getattr(bundle, name), kind, f"the bundle's {name}")
     require_items(list(bundle.files), Path, "the keys of the bundle's files")
@@ -62,7 +67,8 @@ def check_bundle(bundle: Bundle) -> None:
             parse_record(parts[name], to_plain(getattr(bundle, name)), f"the bundle's {name}")
         except InputError as error:
             raise BadAnswerError(str(error).removesuffix(", or restore the file")) from None
-    for name, kind in {"reference": Reference, "original": Original, "forward": Callable}.items():
+    optional: dict[str, Any] = {"reference": Reference, "original": Original, "forward": Callable}
+    for name, kind in optional.items():
         if getattr(bundle, name) is not None:
             require_type(getattr(bundle, name), kind, f"the bundle's {name}")
     require_type(bundle.tokenizer.files, Mapping, "the tokenizer's files")
@@ -82,11 +88,11 @@ def check_bundle(bundle: Bundle) -> None:
                 )
 
 
-def check_logits(logits: object, shape: tuple[int, int]) -> None:
+def check_logits(logits: Any, shape: tuple[int, int]) -> None:
     import numpy as np
 
     require_type(logits, np.ndarray)
-    if (found := np.shape(logits)) != shape:  # type: ignore[arg-type]
+    if (found := logits.shape) != shape:
         raise BadAnswerError(f"its answer has the shape {found}; it must be {shape}, a row of logits for each token")
 
 

@@ -44,7 +44,9 @@ def _blamed(who: str, allowed: tuple[type[BaseException], ...] = ()) -> Iterator
     """Turn whatever a plugin's code raises, an exit included, into an error that names the plugin."""
     try:
         yield
-    except (KeyboardInterrupt, GeneratorExit, *allowed):
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except allowed:
         raise
     except SystemExit as error:
         raise PluginError(f"{who}: it called exit({error.code!r}); a plugin must raise, not exit") from error

@@ -1,0 +1,66 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import vpack
+from support.cli import invoke
+from vpack.coreml import convert
+
+
+@pytest.mark.slow
+def test_a_scaffolded_plugin_installs_conforms_and_builds(tiny_source, tmp_path, monkeypatch):
+    project, site = tmp_path / "my plugin", tmp_path / "site"
+    assert invoke("plugins", "new", "ko", project).exit_code == 0
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", *offline, "--target", site, project], check=True)
+    monkeypatch.syspath_prepend(site)
+
+    checked = json.loads(invoke("plugins", "check", "ko", "--json").stdout)
+    assert checked["passed"], checked
+    assert list(checked["not_run"]) == ["load_cases"]
+    assert invoke("build", "--lang", "ko", "--source", tiny_source, "--output", tmp_path / "ko").exit_code == 0
+    assert vpack.Release.open(tmp_path / "ko").manifest.hooks["fixture_texts"] == "vpack-ko 0.1.0"
+    assert (tmp_path / "ko/Resources/KoLMManifest.json").is_file()
+    subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=project, check=True)
+
+
+@pytest.mark.parametrize(("code", "message"), [("../ko", "cannot be a"), ("ZH", "taken by"), ("ko", "not an empty")])
+def test_the_scaffold_overwrites_nothing(tmp_path, code, message):
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(vpack.InputError, match=message):
+        vpack.new_plugin(code, tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", ["ja", "zh"])
+def test_the_built_in_plugins_conform(code):
+    result = vpack.testing.check_plugin(code)
+    assert result.passed, str(result)
+    assert "starter" in result.checks[1].detail
+
+
+def test_listing_imports_nothing_heavy():
+    """The heavy libraries cannot be imported here, so a plugin that needed one would be listed as broken."""
+    script = """
+import sys
+sys.modules.update(numpy=None, pydantic=None, torch=None)
+import vpack
+states = {plugin.code: plugin.error for plugin in vpack.list_plugins()}
+assert states == {"ja": None, "zh": None}, states
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.slow
+def test_doctor_runs_a_model_and_reports_a_converter_that_fails(monkeypatch):
+    found = json.loads(invoke("doctor", "--json").stdout)
+    assert found["passed"]
+    assert found["versions"]["coremltools"]
+    assert [trial["name"] for trial in found["trials"]][:2] == ["convert", "run (portable)"]
+    monkeypatch.setattr(convert, "convert", lambda *_, **__: 1 / 0)
+    result = invoke("doctor")
+    assert result.exit_code == 1
+    assert "FAILED  ZeroDivisionError" in result.stdout

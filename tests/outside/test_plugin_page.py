@@ -1,0 +1,69 @@
+"""The examples of docs/plugins.md, each put in the file that its first line names."""
+
+import importlib
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import vpack
+from support import tiny
+from vpack.plugins.language import HOOKS
+
+PAGE = (Path(__file__).parents[2] / "docs/plugins.md").read_text(encoding="utf-8")
+
+
+@pytest.fixture(autouse=True)
+def _examples(tmp_path, monkeypatch):
+    for block in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
+        with (tmp_path / re.match(r"# (\w+\.py)\n", block)[1]).open("a", encoding="utf-8") as file:
+            file.write(block)
+    (tmp_path / "tokenizer.model").write_bytes(tiny.tokenizer().files["tokenizer.model"])
+    embedding, head = np.random.default_rng(0).normal(0, 0.4, (2, 320, 64))
+    np.savez(tmp_path / "mean.npz", embedding=embedding, head=head)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield
+    for name in ("vpack_ko", "vpack_mean"):
+        sys.modules.pop(name, None)
+
+
+def test_every_hook_has_an_example():
+    assert set(re.findall(r"@vpack.hookimpl\ndef (\w+)", PAGE)) == set(HOOKS)
+
+
+@pytest.mark.slow
+def test_the_plugin_builds_its_own_bundle():
+    runpy.run_path("write_model.py")
+    language = vpack.Language("ko", importlib.import_module("vpack_ko"))
+    built = vpack.build(language)
+    formats = {tensor.name: tensor.format for tensor in built.manifest.tensors}
+    assert (formats["token_embedding.weight"], formats["blocks.0.ffn.up.weight"]) == ("fp32", "int8-b32")
+    assert built.report.starter
+    assert "cache_length" in vpack.Release.open(built.output).runner("kv").signature().describe()
+    assert vpack.read_json(built.output / "Resources/KoreanManifest.json")["format"] == "my_keyboard_v1"
+    Path("cases.tsv").write_text("a\tc\tb\n")
+    assert list(language.load_cases(Path("cases.tsv"))) == [
+        vpack.Case(id="0", context="a", candidates=("b", "c"), answers=("c",))
+    ]
+
+
+@pytest.mark.slow
+def test_an_architecture_of_its_own_passes_the_gates():
+    details = {check.name: check.detail for check in runpy.run_path("check.py")["result"].checks}
+    assert (details["trace_graph"], details["select_quantizable"]) == ("stateless", "2 of 2 tensors compressed")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [(lambda logits: logits * 1.01, "the fp32 gate failed"), (lambda logits: logits[None], "vpack_mean.*the shape")],
+)
+def test_a_forward_pass_that_is_not_the_traced_one_is_caught(monkeypatch, spoil, message):
+    plugin = importlib.import_module("vpack_mean")
+    forward = plugin.forward
+    monkeypatch.setattr(plugin, "forward", lambda weights: lambda ids: spoil(forward(weights)(ids)))
+    with pytest.raises(vpack.VpackError, match=message):
+        vpack.build(vpack.Language("mean", plugin), graphs="stateless")
