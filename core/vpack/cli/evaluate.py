@@ -46,9 +46,7 @@ def evaluate(
         for line in summary_lines(evaluation):
             out.line(line)
         out.line()
-        out.line(
-            f"Each case's scores are in {output}" if output else "Keep each case's scores with --output.", dim=True
-        )
+        out.line(f"Per-case scores are in {output}" if output else "Keep per-case scores with --output.", dim=True)
 
 
 def diff(

@@ -12,9 +12,9 @@ from vpack.errors import InputError
 from vpack.evaluation.result import FORMAT, METRICS, SCORES, SUMMARY, VERSION, Evaluation, Subject
 from vpack.evaluation.scoring import Fallback, Outcome, answer_rank
 from vpack.evaluation.summary import summary_lines
-from vpack.files.fields import Fields, read_tables
+from vpack.files.fields import read_tables
 from vpack.files.folders import MANIFEST
-from vpack.files.hashes import check_file, inventory
+from vpack.files.hashes import FileRecord, check_file, inventory
 from vpack.files.records import parse_record, require_format
 from vpack.files.text import json_bytes, read_json, to_plain
 
@@ -42,8 +42,10 @@ class SavedScores:
     def open(cls, folder: Path) -> SavedScores:
         document = read_json(origin := folder / MANIFEST)
         require_format(document, FORMAT, VERSION, origin)
-        listed = Fields(document, origin).get("files", dict).get(SCORES)
-        check_file(folder / SCORES, Fields({SCORES: listed}, origin).get(SCORES, dict).get("sha256", ""), MANIFEST)
+        listed = parse_record(dict[str, FileRecord], document.get("files"), origin)
+        if SCORES not in listed:
+            raise InputError(f"{origin}: does not list {SCORES}; restore the file")
+        check_file(folder / SCORES, listed[SCORES].sha256, MANIFEST)
         return cls(folder / SCORES, parse_record(Subject, document.get("release"), origin))
 
     def outcomes(self) -> Iterator[Outcome]:

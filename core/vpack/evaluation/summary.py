@@ -68,7 +68,7 @@ def _accuracy(accuracy: Accuracy) -> tuple[str, ...]:
 
 
 def _changes(found: Comparison) -> Iterator[str]:
-    yield f"  top-1: {found.improved:,} improved, {found.regressed:,} regressed; exact McNemar p = {found.mcnemar_p:.3g}"
+    yield f"  top-1: {found.improved:,} improved, {found.regressed:,} regressed; McNemar p = {found.mcnemar_p:.3g}"
     yield (
         f"  changed: {found.orders_changed:,} orders, {found.top1_changed:,} first candidates, "
         f"{found.fallbacks_changed:,} fallbacks"

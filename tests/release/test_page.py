@@ -1,0 +1,73 @@
+import re
+from dataclasses import replace
+
+import pytest
+
+from vpack.compression import CurvePoint
+from vpack.release.page import charts, figures, render_report
+from vpack.release.report import Check, Gate, Report
+
+pytestmark = pytest.mark.slow
+MARKUP = "<script>`<b id=x>`</script>\"'&"
+
+
+@pytest.fixture
+def report(tiny_release):
+    return Report.read(tiny_release)
+
+
+def test_the_verdict_comes_first_and_the_page_needs_nothing_else(report, tiny_release):
+    page = render_report(report)
+    assert page == (tiny_release / "report.html").read_text()
+    assert re.findall("<h[12]>(.*)</h", page)[:4] == ["Passed", "Gates", "Where the bytes go", "Error by layer"]
+    assert "portable runtime, not Core ML</b>: fp32, compressed, quality" in page
+    assert page.count('"state">not run') == len(report.not_run) > 0
+    assert not re.search(r"<script|src=|href=|url\(", page)
+    assert "came from the cache" in render_report(replace(report, from_cache=True))
+
+
+def test_users_text_stays_text(report):
+    *others, quality = report.gates
+    texts = {
+        "samples": [{"prompt": MARKUP, "fp32": MARKUP, "compressed": "猫"}],
+        "ranking_changes": [{"context": MARKUP, "fp32": [MARKUP], "compressed": [MARKUP], "top1_changed": True}],
+    }
+    quality = replace(quality, figures=quality.figures | texts, checks=(Check(MARKUP, error=MARKUP),))
+    tensors = (replace(report.tensors[0], name=MARKUP, reason=MARKUP),)
+    changes = {"model_version": MARKUP, "notes": (MARKUP,), "sizes": {MARKUP: 1}, "tensors": tensors}
+    page = render_report(replace(report, gates=(*others, quality), **changes))
+    assert "<script" not in page
+    assert "<b id" not in page
+    assert 'lang="xx">&lt;script&gt;' in page
+
+
+def test_a_build_that_failed_at_once(report):
+    gate = Gate(name="source", summary="", checks=(Check("finite weights", error="a holds NaN"),))
+    page = render_report(replace(report, gates=(gate,), sizes={}, tensors=(), compression={}))
+    assert "<h1>Failed" in page
+    assert "a holds NaN" in page[: page.index("</header>")]
+    assert "No package was run" in page
+
+
+def test_each_runtime_is_named_with_its_own_gates(report):
+    native = Gate(name="native", summary="", runtime="native", checks=(Check("probes"),))
+    page = render_report(replace(report, gates=(*report.gates, native)))
+    assert "Core ML on a Mac</b>: native." in page
+    assert "not Core ML</b>: fp32" in page
+
+
+@pytest.mark.parametrize(
+    ("case", "value", "limit", "used"),
+    [("mean_kl", 0.02, 0.01, 2), ("top1_agreement", 0.95, 0.9, 0.5), ("perplexity_ratio", 1.01, 1.1, 0.1)],
+)
+def test_margins(case, value, limit, used):
+    gate = {"passed": used <= 1, "checks": [{"case": case, "figures": {"value": value, "limit": limit}}]}
+    assert figures.margin(gate).used == pytest.approx(used)
+
+
+def test_the_curve_is_drawn_to_scale(report):
+    points = [CurvePoint(10**6, 0.1), CurvePoint(2 * 10**6, 0.01, True), CurvePoint(3 * 10**6, 0.001)]
+    chart = charts.curve([vars(point) for point in points], 0.1)
+    assert [point[:2] for point in (*chart.points, chart.measured)] == [(0, 100), (50, 50), (100, 0), (50, 100)]
+    for curve in (points, [CurvePoint(10**6, 0.0, True)]):
+        assert "Size against quality" in render_report(replace(report, compression={"curve": curve}))
