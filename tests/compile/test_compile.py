@@ -124,7 +124,9 @@ def test_the_native_gate_is_bound_to_what_ran(release, xcrun, core_ml, loads_com
     assert "native" not in built.report.not_run
     assert ("compiled models" in built.report.not_run) != loads_compiled
     assert read(release / "TinyFixtures.json")["runtime"] == "portable"
-    assert vpack.verify(release, "native").gates[-1].packages == gate.packages
+    verified = vpack.verify(release, "native")
+    assert verified.passed
+    assert [one.packages for one in verified.gates if one.name == "probes"] == [gate.packages]
     assert core_ml.loaded == {Path(ran).suffix}
     assert vpack.compile(release).manifest == built.manifest
 

@@ -150,7 +150,7 @@ class _Suite:
         gates = verify(self.release).gates
         if failures := gates[-1].failures:
             raise CheckError(str(failures[0]))
-        return gates[-1].summary
+        return ", ".join(gate.name for gate in gates)
 
     def load_cases(self) -> str:
         if not (count := sum(1 for _ in self.language.load_cases(Path(str(self.cases))))):
