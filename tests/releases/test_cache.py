@@ -57,7 +57,7 @@ def test_an_unchanged_rebuild_of_a_moved_source_imports_nothing_heavy(build, tin
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "pydantic" in imported
-    assert not imported & {"torch", "coremltools"}
+    assert not imported & {"numpy", "torch", "coremltools"}
     assert (first.report.from_cache, json.loads(result.stdout)["from_cache"]) == (False, True)
     assert vpack.Release.open(tmp_path / "dist/xx").manifest == first.manifest
     assert vpack.verify(tmp_path / "dist/xx").passed

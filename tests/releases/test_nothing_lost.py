@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -44,6 +45,21 @@ def test_a_signal_while_converting(start, release, tiny_source, number, status):
         assert len(list(release.parent.iterdir())) == 2
         tiny.build(tiny_source, release, graphs="stateless", force=True)
     assert list(release.parent.iterdir()) == [release]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="nothing is forked elsewhere")
+def test_ctrl_c_at_the_moment_of_a_fork_is_not_lost(tiny_source, tmp_path):
+    once = [signal.SIGINT]
+    os.register_at_fork(after_in_parent=lambda: once and signal.raise_signal(once.pop()))
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            tiny.build(tiny_source, tmp_path / "out", graphs="stateless", no_cache=True)
+    finally:
+        once.clear()
+        signal.signal(signal.SIGINT, usual)
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow

@@ -1,0 +1,39 @@
+"""What users stored with one version of vpack opens in every later one. Never write these folders again."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import vpack
+from support import tiny
+from vpack.release import manifest
+from vpack.release.report import Report
+from vpack.sources import bundle
+
+STORED = Path(__file__).with_name("stored")
+VERSIONS = [f"v{number}" for number in range(1, max(manifest.VERSION, bundle.VERSION) + 1)]
+
+
+def assert_scores_as_stored(release, version):
+    stored = json.loads((STORED / version / "scores.json").read_text())
+    for graph in ("kv", "rank"):
+        scores = vpack.score(release, stored["context"], stored["candidates"], graph=graph)
+        assert scores.sums == pytest.approx(stored["sums"], abs=3e-4)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_stored_release_verifies_and_scores(version):
+    release = STORED / version / "release"
+    assert vpack.verify(release).passed
+    assert Report.read(release).passed
+    assert_scores_as_stored(release, version)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_stored_bundle_builds_the_same_model(version, tmp_path):
+    old = vpack.Release.open(STORED / version / "release").manifest
+    new = tiny.build(STORED / version / "bundle", tmp_path / "new", graphs="kv,rank", source_sha256=old.source_sha256)
+    assert new.manifest.model_sha256 == old.model_sha256
+    assert_scores_as_stored(new.output, version)
