@@ -1,9 +1,9 @@
 """JSON values into typed records, with errors that name the file and the key."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -21,7 +21,7 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 def parse_record(kind: type[Record], value: Any, origin: Path | str) -> Record:
     """`value` as a dataclass of the given kind. Unknown keys are refused."""
     try:
-        record: Record = _adapter(kind).validate_python((value,))[0]
+        record: Record = _adapter(cast(Hashable, kind)).validate_python((value,))[0]
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"][1:])) or "the top level"
