@@ -23,7 +23,7 @@ import vpack
 SMOLLM2 = "hf:HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
 FORTUNES = Path("/usr/share/games/fortunes")
 WINDOW, HELD_OUT_WINDOWS, CALIBRATION_WINDOWS = 128, 24, 96
-RECIPES = ["int8-b32", "int4-b32", "int4-b32-gptq", "pal6-r8", "pal6-r8-gptq"]
+RECIPES = ["int8-b32", "int4-b32", "int4-b32-gptq", "pal6-r8"]
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def correlated(width, seed):
 def test_feedback_along_rows_is_optimal_brain_surgery():
     """After each column, the rest are solved for anew from the definition."""
     weight, curvature = np.random.default_rng(0).standard_normal((5, 80), dtype=np.float32), correlated(80, 1)
-    grid, inputs = fit_grid(weight, Format.parse("int4-channel")), Side.of(curvature, 0)
+    grid, inputs = fit_grid(weight, Format.parse("int4-channel")), Side.of(curvature.clone(), 0)
     actual = grid.encode(round_with_feedback(weight, grid, Side.of(torch.ones(5), 0), inputs)).decode()
     damped = curvature.double().numpy() + 0.01 * float(curvature.diagonal().median()) * np.eye(80)
     expected, order = weight.astype(np.float64), np.argsort(-damped.diagonal())
@@ -58,7 +58,7 @@ def test_feedback_between_rows_lowers_the_loss_further():
     grid, outputs, inputs = fit_grid(weight, Format.parse("pal4-r8")), correlated(192, 2), correlated(80, 1)
 
     def loss(*curvatures):
-        codes = round_with_feedback(weight, grid, *(Side.of(each, 0) for each in curvatures))
+        codes = round_with_feedback(weight, grid, *(Side.of(each.clone(), 0) for each in curvatures))
         error = grid.encode(codes).decode() - weight
         return np.trace(outputs.numpy() @ error @ inputs.numpy() @ error.T)
 
@@ -106,30 +106,26 @@ def test_auto_spends_nothing_on_a_matrix_that_has_no_effect_and_obeys_overrides(
 
 
 DIGEST = """
-import hashlib, os, sys, vpack
-if sys.argv[2] == "1" and hasattr(os, "sched_setaffinity"):
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+import hashlib, vpack
 from vpack.compression import Job, compress
-bundle = vpack.load_source(vpack.Source.parse(sys.argv[1]))
-names = tuple(name for name, weight in bundle.weights.items() if weight.ndim == 2)
-result = compress(Job(bundle=bundle, recipe=vpack.Recipe.parse("auto"), selected=names, budget=200_000))
-print(result.curve, [hashlib.sha256(each.decode()).hexdigest() for each in result.encoded.values()])
+
+def digest(folder):
+    bundle = vpack.load_source(vpack.Source.parse(folder))
+    names = tuple(name for name, weight in bundle.weights.items() if weight.ndim == 2)
+    result = compress(Job(bundle=bundle, recipe=vpack.Recipe.parse("auto"), selected=names, budget=200_000))
+    return repr((result.curve, [hashlib.sha256(each.decode()).hexdigest() for each in result.encoded.values()]))
 """
 
 
 @pytest.mark.slow
-def test_the_result_does_not_depend_on_threads_cores_or_hash_seed(tmp_path):
-    tiny.write_model(tmp_path / "model", d_model=128, d_ff=256, n_layers=1)  # wide enough for BLAS to use threads
-
-    def digest(count):
-        settings = dict.fromkeys(
-            ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PYTHONHASHSEED"), count
-        )
-        return subprocess.check_output(
-            [sys.executable, "-c", DIGEST, tmp_path / "model", count], env=os.environ | settings
-        )
-
-    assert digest("1") == digest("3")
+def test_the_result_does_not_depend_on_threads_cores_or_hash_seed(tmp_path, monkeypatch):
+    tiny.write_model(folder := tmp_path / "model", d_model=128, d_ff=256, n_layers=1)  # BLAS would use threads
+    names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PYTHONHASHSEED")
+    command = [sys.executable, "-c", f"{DIGEST}\nprint(digest({str(folder)!r}))"]
+    elsewhere = subprocess.check_output(command, env=os.environ | dict.fromkeys(names, "3"), text=True)
+    monkeypatch.setattr("vpack.parallel.worker_count", lambda: 1)
+    exec(DIGEST, here := {})
+    assert here["digest"](folder) == elsewhere.strip()
 
 
 @pytest.mark.slow

@@ -90,10 +90,11 @@ def test_a_short_file_is_filled_up_with_samples(calibrate):
 
 
 def test_a_long_file_is_read_from_all_over_and_only_as_far_as_needed(calibrate, bundle):
-    result = calibrate("the cat sat. " * 100_000 + "\n" + "a dog ran. " * 100_000)
+    result = calibrate("the cat sat.\n" * 20_000 + "a dog ran.\n" * 20_000)
     text = bundle.tokenizer.decode(result.windows.ids.reshape(-1).tolist())
     assert result.record.tokens <= 2048
-    assert "cat" in text or "dog" in text
+    assert "cat" in text
+    assert "dog" in text
 
 
 @pytest.mark.parametrize(

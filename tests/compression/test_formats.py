@@ -110,10 +110,15 @@ def test_zero_constant_tiny_and_huge_weights_stay_finite_and_close(name):
 @pytest.mark.parametrize("name", ["int4-channel", "pal4-channel"])
 def test_a_grid_spends_its_levels_on_the_weights_that_matter(name):
     weight, columns = weights(8, 512), np.ones(512, np.float32)
-    weight[:, 0], columns[0] = 0.4, 1e-6
-    rows, stored = np.ones(8, np.float32), Format.parse(name)
-    ignoring, heeding = (fit_grid(weight, stored, Importance(rows, c)) for c in (columns, columns[::-1] * 1.0))
-    assert ignoring.loss < heeding.loss
+    weight[:, :256] *= 2
+    columns[:256] = 1e-6
+
+    def error(importance):
+        grid = fit_grid(weight, Format.parse(name), importance)
+        levels = grid.units[..., None] * grid.levels
+        return np.square(levels - weight[:, 256:, None]).min(axis=2).mean()
+
+    assert error(Importance(np.ones(8, np.float32), columns)) < 0.7 * error(None)
 
 
 @pytest.mark.slow

@@ -23,7 +23,7 @@ from vpack.model.decoder import Decoder, Table
 from vpack.parallel import map_threads
 
 # Fixed, not the number of cores: they decide the order of the sums.
-_TASKS, _TOKENS_PER_TASK = 2, 256
+_TASKS, _TOKENS_PER_TASK = 2, 128
 # The text is short, so correlations are trusted only in part.
 _INPUT_SHRINKAGE, _OUTPUT_SHRINKAGE = 0.1, 0.35
 # Their outputs are many and hardly correlated, so only G's diagonal is worth its memory.
@@ -42,10 +42,11 @@ class Curvature:
     tokens: int = 0
 
     def sides(self) -> tuple[Side, Side]:
-        """The output and input sides, scaled so that their costs multiply to nats a token."""
+        """The output and input sides, scaled so that their costs multiply to nats a token. It uses up the sums."""
         outputs = self.outputs + _UNSEEN * self.outputs.mean() if self.is_table else self.outputs
         total = float((outputs if outputs.dim() == 1 else outputs.diagonal()).sum()) or 1.0
-        return Side.of(outputs / total, _OUTPUT_SHRINKAGE), Side.of(self.inputs / (2 * self.tokens), _INPUT_SHRINKAGE)
+        inputs = self.inputs.div_(2 * self.tokens)
+        return Side.of(outputs.div_(total), _OUTPUT_SHRINKAGE), Side.of(inputs, _INPUT_SHRINKAGE)
 
 
 _Update: TypeAlias = tuple[str, Callable[[Curvature], None]]

@@ -31,7 +31,10 @@ class Side:
 
     @classmethod
     def of(cls, curvature: torch.Tensor, shrinkage: float) -> "Side":
-        """From a matrix, or from its diagonal alone. `shrinkage` is how far to distrust all but the diagonal."""
+        """From a matrix, which is overwritten to save memory, or from its diagonal alone.
+
+        `shrinkage` is how far to distrust all but the diagonal.
+        """
         diagonal = (curvature if curvature.dim() == 1 else curvature.diagonal()).double()
         # By the median: a few massive activations can put the mean far above every ordinary channel.
         diagonal = diagonal + max(_DAMPING * float(diagonal.median()), 1e-6 * float(diagonal.mean()), 1e-30)
@@ -43,7 +46,7 @@ class Side:
         matrix.diagonal().copy_(diagonal[backwards])
         factor = torch.linalg.cholesky((matrix + matrix.T) / 2).flip(0, 1).T
         costs = (factor.diagonal() ** 2)[torch.argsort(order)]
-        feedback = (factor / factor.diagonal()[:, None]).float().contiguous()
+        feedback = curvature.copy_(factor / factor.diagonal()[:, None])
         return cls(order.numpy(), costs.float().numpy(), feedback.numpy())
 
 
