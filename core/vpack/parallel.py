@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -74,8 +75,6 @@ def in_background(task: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_serve, name=_WORKER, args=(task, sender))
-    child.start()
-    sender.close()
 
     @cache
     def wait() -> Result:
@@ -90,12 +89,24 @@ def in_background(task: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
             raise error
         return result  # type: ignore[no-any-return]
 
-    try:
+    with receiver, ExitStack() as stack:
+        with sender, _signals_deferred():
+            child.start()
+            stack.callback(child.join)
+            stack.callback(child.kill)
         yield wait
-    finally:
-        child.kill()
-        child.join()
-        receiver.close()
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Python drops what is raised in the hooks round a fork, so a Ctrl-C at that moment would be lost."""
+    is_main = threading.current_thread() is threading.main_thread()
+    with ExitStack() as pending, ExitStack() as handlers:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if is_main and callable(usual := signal.getsignal(number)):
+                handlers.callback(signal.signal, number, usual)
+                signal.signal(number, lambda caught, _: pending.callback(signal.raise_signal, caught))
+        yield
 
 
 def is_worker() -> bool:

@@ -152,8 +152,9 @@ def test_the_command_writes_its_folder_only_where_it_may(tiny_release, coarse, r
     assert "not Core ML" in shown.stdout
     assert "Ranking the cases" in shown.stderr
     assert shown.stdout.startswith((tmp_path / "out/summary.txt").read_text())
-    refused = [(tmp_path / "out",), (coarse / "out",), (tiny_release, "--force")]
-    assert [invoke(*start, *rest).exit_code for rest in refused] == [2, 2, 2]
+    other = shutil.copytree(coarse, tmp_path / "another release")
+    refused = [(tmp_path / "out",), (coarse / "out",), (tiny_release, "--force"), (other, "--force")]
+    assert [invoke(*start, *rest).exit_code for rest in refused] == [2, 2, 2, 2]
     printed = json.loads(invoke(*start, tmp_path / "out", "--force", "--json").stdout)
     assert printed == json.loads((tmp_path / "out/metrics.json").read_text())
     assert "has no cases" in invoke("evaluate", coarse, "--cases", write_cases([])).stderr

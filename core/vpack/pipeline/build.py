@@ -15,7 +15,7 @@ from vpack.files.folders import MANIFEST, REPORTS, Stage, staged_folder
 from vpack.pipeline.cache import Cache
 from vpack.pipeline.release_cache import ReleaseCache
 from vpack.plugins.discovery import find_language
-from vpack.plugins.language import Language, load_language
+from vpack.plugins.language import DEFAULT, Language, load_language
 from vpack.release.manifest import FORMAT, Manifest
 from vpack.release.report import REPORT, Report
 
@@ -96,7 +96,8 @@ def _build_anew(
         kept = _keep_failure(failure.so_far, settings.destination)
         more = f"; see {kept / 'report.html'}" if kept else ""
         raise CheckError(f"{failure}. Nothing was published{more}", kept / REPORT if kept else None) from None
-    if releases:
+    # A plugin that reads a file of cases may read its neighbours too, which the key does not cover.
+    if releases and not (settings.cases and settings.cases.is_file() and language.answered_by["load_cases"] != DEFAULT):
         releases.store(stage.folder, read)
 
 

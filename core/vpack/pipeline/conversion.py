@@ -1,9 +1,7 @@
 """Trace every function, and convert those that the cache lacks, side by side."""
 
 import gc
-import signal
 import tempfile
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -48,7 +46,10 @@ def converting(
     cache: Cache | None,
     scratch: Path,
 ) -> Iterator[Callable[[], Functions]]:
-    """Start converting, and yield a function that waits for the result. The caller may work meanwhile."""
+    """Start converting, and yield a function that waits for the result. The caller may work meanwhile.
+
+    `names` is from `name_by_content`.
+    """
     tools = [versions(CONVERTING), *(hash_file(Path(str(module.__file__))) for module in (converter, converted_module))]
     done: dict[FunctionKey, Converted] = {}
     jobs = []
@@ -75,8 +76,7 @@ def converting(
     workers = min(worker_count(), len(jobs))
     shares = [jobs[start::workers] for start in range(workers)]
     with ExitStack() as stack:
-        with _signals_deferred():
-            waits = [stack.enter_context(in_background(partial(run, share))) for share in shares]
+        waits = [stack.enter_context(in_background(partial(run, share))) for share in shares]
 
         def wait() -> Functions:
             for share, results in zip(shares, waits, strict=True):
@@ -87,18 +87,6 @@ def converting(
             return done
 
         yield wait
-
-
-@contextmanager
-def _signals_deferred() -> Iterator[None]:
-    """Python drops what is raised in the hooks round a fork, so a Ctrl-C at that moment would be lost."""
-    is_main = threading.current_thread() is threading.main_thread()
-    with ExitStack() as pending, ExitStack() as handlers:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if is_main and callable(usual := signal.getsignal(number)):
-                handlers.callback(signal.signal, number, usual)
-                signal.signal(number, lambda caught, _: pending.callback(signal.raise_signal, caught))
-        yield
 
 
 def _write(converted: Converted, folder: Path) -> None:

@@ -11,7 +11,7 @@ from vpack.contracts.progress import Progress, Step, silent
 from vpack.errors import InputError
 from vpack.evaluation.comparison import Comparer
 from vpack.evaluation.metrics import Tally
-from vpack.evaluation.result import CHANGES, SCORES, Evaluation, Subject
+from vpack.evaluation.result import CHANGES, FORMAT, SCORES, Evaluation, Subject
 from vpack.evaluation.samples import take_samples
 from vpack.evaluation.saved import SavedScores, finish_folder, score_row
 from vpack.evaluation.scoring import Outcome, count_cases, distinct, score_cases
@@ -50,7 +50,7 @@ def evaluate(
         raise InputError(f"{output}: is in the release, which holds only its own files; choose another --output")
     with ExitStack() as stack:
         keep = [release.root, path, *([Path(baseline)] if baseline else [])]
-        stage = None if output is None else stack.enter_context(staged_folder(Path(output), force, keep))
+        stage = None if output is None else stack.enter_context(staged_folder(Path(output), force, keep, FORMAT))
         other = None
         if baseline is not None:
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="vpack-baseline-")))
