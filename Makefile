@@ -9,7 +9,7 @@ READY := $(VENV)/.installed
 demo: $(READY)
 	$(BIN)/vpack build --lang zh --force
 	$(BIN)/vpack build --lang ja --force
-	$(BIN)/vpack score dist/ja --context コーヒーを 飲む 呑む 野武
+	$(BIN)/vpack score dist/zh --context 今天的 田七 天气 天启
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile

@@ -52,7 +52,7 @@ def build(
     as_json: Json = False,
     verbose: Verbose = False,
 ) -> None:
-    """Build and check Core ML resources for a language, or for a config's targets."""
+    """Build and check a language's resources, or a config's targets."""
     flags: dict[str, Any] = {
         "lang": lang,
         "source": source,
@@ -99,7 +99,7 @@ def export(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Turn any source into vpack's own bundle, which builds the same packages."""
+    """Turn any source into vpack's own bundle. It builds the same packages."""
     with command(as_json) as out, _tidy_on_sigterm():
         exported = vpack.export(lang, source, output, tokenizer=tokenizer, force=force)
         if as_json:

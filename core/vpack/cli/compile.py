@@ -6,7 +6,7 @@ from vpack.cli.frame import Json, ReleaseFolder, command, showing_progress, size
 
 
 def compile(folder: ReleaseFolder, as_json: Json = False) -> None:
-    """On a Mac: compile a release's packages for iOS, and replay its probes on Core ML."""
+    """Compile a release for iOS, on a Mac. Its probes are then replayed on Core ML."""
     with command(as_json) as out:
         with showing_progress() as progress:
             built = vpack.compile(folder, progress=progress)

@@ -8,7 +8,7 @@ from vpack.cli.plugins import print_plugins
 
 
 def doctor(as_json: Json = False) -> None:
-    """Show the versions, runtimes and plugins, and convert and run a tiny model."""
+    """Show versions, runtimes and plugins, and try a tiny model."""
     with command(as_json) as out:
         with showing_progress() as progress:
             found = vpack.doctor(progress=progress)

@@ -25,7 +25,7 @@ def evaluate(
     runtime: Runtime = None,
     as_json: Json = False,
 ) -> None:
-    """Measure how well a release ranks candidates, beside the pools' own order or a baseline."""
+    """Measure how well a release ranks candidates. Compares with the pools' own order, or a baseline."""
     with command(as_json) as out:
         from vpack.evaluation.summary import summary_lines
 

@@ -59,7 +59,7 @@ def check(
     cases: Annotated[Path | None, typer.Option(metavar="PATH", help="A benchmark for `load_cases` to read.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Check each hook's answer, then build and verify a whole release with the plugin."""
+    """Check each hook's answer, then build and verify a release."""
     with command(as_json) as out:
         with showing_progress() as progress:
             result = vpack.testing.check_plugin(code, source=source, cases=cases, progress=progress)

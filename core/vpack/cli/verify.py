@@ -10,7 +10,7 @@ _SHOWN_FAILURES = 20
 
 
 def verify(folder: ReleaseFolder, runtime: Runtime = None, as_json: Json = False) -> None:
-    """Check a release from its folder alone: every hash, the lint, and the probes replayed."""
+    """Check a release from its folder alone. Covers every hash, the lint, and the probes."""
     with command(as_json) as out:
         result = vpack.verify(folder, runtime)
         for gate in result.gates:

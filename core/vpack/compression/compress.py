@@ -16,7 +16,7 @@ def compress(job: Job) -> Compression:
         return compress_calibrated(job, allowed)
     formats, encoded = {name: choices[0] for name, choices in allowed.items()}, {}
     for done, (name, stored) in enumerate(formats.items()):
-        job.progress(Step("Rounding", done, len(formats)))
+        job.progress(Step("Compressing", done, len(formats)))
         if stored != FP32:
             encoded[name] = round_plainly(job.bundle.weights[name], stored)
     notes = block_notes(job, formats)
