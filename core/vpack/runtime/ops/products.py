@@ -26,7 +26,7 @@ def linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
     if weight.ndim != 2 or x.shape[-1:] != weight.shape[1:]:
         raise ValueError(f"x of shape {list(x.shape)} does not fit a weight of shape {list(weight.shape)}")
     result = project(x.reshape(-1, x.shape[-1]), weight)
-    if bias is not None:
+    if bias is not None and (bias.shape != result.shape[1:] or np.count_nonzero(bias)):  # coremltools writes zeros
         result += bias
     return result.reshape(*x.shape[:-1], len(weight))
 
