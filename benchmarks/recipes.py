@@ -7,9 +7,7 @@ A recipe is a name, or `auto@SIZE`. `--samples` calibrates on the model's own sa
 """
 
 import argparse
-import json
 import random
-import statistics
 import tempfile
 import time
 from collections.abc import Sequence
@@ -79,12 +77,6 @@ def saved_forward(release: vpack.Release) -> vpack.Forward:
     return lambda ids: runner.run("main", {"input_ids": np.array([ids], np.int32)})["logits"][0]
 
 
-def ranking_top1(release: vpack.Release, path: Path) -> float:
-    scorer, cases = release.scorer(), [json.loads(line) for line in vpack.read_text(path).splitlines()]
-    best = (scorer.score(case["context"], case["candidates"]).ranked()[0].text for case in cases)
-    return statistics.fmean(text == case["answer"] for text, case in zip(best, cases, strict=True))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", choices=("smollm2", "zh"))
@@ -117,7 +109,7 @@ def main() -> None:
                 recipe=recipe,
                 max_size=size or None,
                 calibration=calibration if vpack.Recipe.parse(recipe).calibrated and not arguments.samples else None,
-                graphs="stateless",
+                graphs="stateless,rank" if arguments.cases else "stateless",
                 context_length=WINDOW,
                 limits={"mean_kl": 10},  # a bad recipe is to be measured here, not refused
                 output=Path(folder, "release"),
@@ -127,7 +119,10 @@ def main() -> None:
             package = built.output / built.manifest.graphs["stateless"].path
             megabytes = sum(path.stat().st_size for path in package.rglob("*") if path.is_file()) / 1e6
             kl, same = divergence(fp32, saved_forward(release), texts.held_out)
-            ranked = f"{ranking_top1(release, arguments.cases):.1%}" if arguments.cases else "not run"
+            ranked = "not run"
+            if arguments.cases:
+                evaluation = vpack.evaluate(built.output, arguments.cases, runtime="portable", language=language)
+                ranked = f"{evaluation.metrics['all'].model.top1_accuracy:.1%}"
             print(f"| {name} | {megabytes:.2f} | {kl:.4f} | {same:.1%} | {ranked} | {seconds:.0f} |", flush=True)
 
 
