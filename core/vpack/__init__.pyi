@@ -70,11 +70,14 @@ from .pipeline.diff import Difference as Difference
 from .pipeline.diff import diff as diff
 from .pipeline.doctor import doctor as doctor
 from .pipeline.evaluate import evaluate as evaluate
+from .pipeline.export import Exported as Exported
 from .pipeline.export import export as export
+from .pipeline.targets import ConfigResult as ConfigResult
 from .pipeline.targets import build_config as build_config
 from .pipeline.use import generate as generate
 from .pipeline.use import inspect as inspect
 from .pipeline.use import score as score
+from .pipeline.verify import Verification as Verification
 from .pipeline.verify import verify as verify
 from .plugins.hookspecs import hookimpl as hookimpl
 from .plugins.language import Language as Language
@@ -84,9 +87,11 @@ from .plugins.listing import list_plugins as list_plugins
 from .plugins.scaffold import new_plugin as new_plugin
 from .release.folder import Release as Release
 from .release.generic import generic_documents as generic_documents
+from .release.manifest import Manifest as Manifest
 from .release.parts import DocumentParts as DocumentParts
 from .release.parts import ScoredPool as ScoredPool
 from .release.parts import fitting_texts as fitting_texts
+from .release.report import Report as Report
 from .runtime import Usage as Usage
 from .runtime import open_package as open_package
 from .sources.bundle import check_folder as check_folder
@@ -95,7 +100,7 @@ from .sources.bundle import write_bundle as write_bundle
 from .sources.default import load_source as load_source
 from .sources.family import Family as Family
 from .sources.family import Findings as Findings
-from .sources.family import Saved as Saved
+from .sources.family import SavedModel as SavedModel
 from .sources.pieces import PieceContract as PieceContract
 from .sources.reference import read_reference as read_reference
 from .sources.torch_file import read_torch as read_torch

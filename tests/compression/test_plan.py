@@ -57,6 +57,12 @@ def test_a_width_that_does_not_divide_gets_larger_blocks_and_a_note(job, width, 
     )
 
 
+def test_palettes_too_small_to_save_anything_get_a_note(job):
+    [note] = compress(job("pal6-b32")).notes
+    assert "pal6-b32 takes 23.0 bits a weight" in note
+    assert compress(job("pal6")).notes == ()
+
+
 @pytest.mark.parametrize("recipe", ["int8-b32", pytest.param("auto", marks=pytest.mark.slow)])
 def test_an_impossible_budget_names_a_size_that_works(job, recipe):
     with pytest.raises(InputError, match="smallest possible package") as refusal:

@@ -45,6 +45,12 @@ def test_a_target_overrides_the_defaults_key_by_key(tmp_path):
     assert (two.parsed_source.hub, two.graphs, two.limits.mean_kl) == ("Org/Name", ("kv", "rank"), 0.1)
 
 
+def test_an_fp32_target_does_not_inherit_the_calibration_text(tmp_path):
+    content = '[defaults]\nlang = "zh"\ncalibration = "a.txt"\n[targets.exact]\nrecipe = "FP32"\n[targets.small]\n'
+    assert [each.calibration for each in read(tmp_path, content).values()] == [None, tmp_path / "a.txt"]
+    assert list(read(tmp_path, content, chosen="small")) == ["small"]
+
+
 def test_flags_override_the_file_and_are_not_relative_to_it(tmp_path):
     (one,) = read(tmp_path, chosen=["ONE", "one"], recipe="fp32", merge=False, source="mine", output="out").values()
     assert (one.recipe, one.merge, one.source, one.output) == ("fp32", False, "mine", Path("out/one"))

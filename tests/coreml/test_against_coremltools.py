@@ -2,10 +2,11 @@
 
 from collections import Counter
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
+import torch
 
 import vpack
 from support import tiny
@@ -78,6 +79,18 @@ def test_the_short_pass_list_gives_the_default_program(converted, config, graph,
     assert short == default
 
 
+def test_a_local_variable_may_have_the_name_of_an_input(tmp_path):
+    class Module(torch.nn.Module):
+        def forward(self, positions):
+            positions = positions + 1
+            return positions * 2
+
+    spec = partial(vpack.TensorSpec, dtype="float32", shape=(3,))
+    traced = vpack.trace_module(Module(), vpack.Signature((spec("positions"),), (spec("doubled"),)))
+    function = open_portable(saved(tmp_path / "a.mlpackage", {"main": convert(traced, {}, tmp_path)})).function()
+    assert function.run({"positions": np.float32([0, 1, 2])})["doubled"].tolist() == [2, 4, 6]
+
+
 def test_every_graph_keeps_to_the_operations_known_on_a_device(tiny_release):
     packages = vpack.inspect(tiny_release)
     assert sum(len(package.functions) for package in packages) == 7
@@ -126,7 +139,7 @@ def test_coremltools_reads_every_encoding_as_vpack_means_it(converted, tmp_path)
     first, second, third, fourth, fifth = MATRICES[:5]
     small = random.integers(-127, 128, (WEIGHTS[fourth].shape[0], 2, 16)).astype(np.int8)
     encoded = {
-        first: Encoded(codes(first, -8, 8), 4, floats(160, 4), random.integers(-8, 8, (160, 4)).astype(np.int8)),
+        first: Encoded(codes(first, -8, 8), 4, floats(160, 4)),
         second: Encoded(codes(second, -127, 128), 8, floats(WEIGHTS[second].shape[0], 1)),
         third: Encoded(codes(third, 0, 64), 6, palette=floats(1, 1, 64)),
         fourth: Encoded(codes(fourth, 0, 16), 4, floats(*small.shape[:2]), palette=small),

@@ -138,12 +138,15 @@ def test_baselines_of_other_cases_or_models_are_refused(tiny_release, rows, writ
         vpack.evaluate(tiny_release, cases, baseline=saved)
 
 
-def test_identity_ignores_the_container_and_the_context_length(tiny_source, tiny_release):
-    bundle = vpack.read_bundle(tiny_source)
+def test_identity_ignores_the_container_and_the_context_length_but_no_weight(tiny_source, tiny_release, tmp_path):
+    bundle, identity = vpack.read_bundle(tiny_source), vpack.Release.open(tiny_release).manifest.model_sha256
     weights = dict(reversed(list(bundle.weights.items())))
-    weights["position_embedding.weight"] = weights["position_embedding.weight"][:20]
-    shorter = replace(bundle, weights=weights, config=replace(bundle.config, context_length=20), sha256="")
-    assert model_sha256(shorter) == vpack.Release.open(tiny_release).manifest.model_sha256
+    assert model_sha256(replace(bundle, weights=weights, sha256="")) == identity
+    shorter = tiny.build(tiny_source, tmp_path / "short", graphs="stateless", context_length=32)
+    assert shorter.manifest.model_sha256 == identity
+    weights["position_embedding.weight"] = weights["position_embedding.weight"].copy()
+    weights["position_embedding.weight"][-1, 0] += 1
+    assert model_sha256(replace(bundle, weights=weights)) != identity
 
 
 def test_the_command_writes_its_folder_only_where_it_may(tiny_release, coarse, rows, write_cases, tmp_path):

@@ -129,12 +129,21 @@ def test_a_file_system_without_locks(out, monkeypatch):
 
 @pytest.mark.parametrize("name", ["notes.txt", ".git/HEAD", ".cache/pip/a", "deep/.git/HEAD", ".gitattributes"])
 def test_force_never_deletes_a_file_of_the_user(out, tmp_path, name):
-    for folder, message in ((out, "--force would delete"), (tmp_path / "mine", "vpack did not write it")):
+    for folder, message in ((out, "would delete"), (tmp_path / "mine", "vpack did not write it")):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text("mine")
         with pytest.raises(InputError, match=message):
             publish(folder, "new")
         assert (folder / name).read_text() == "mine"
+
+
+def test_only_a_release_has_reports_of_vpacks_own(out, tmp_path):
+    publish(scores := tmp_path / "scores", "old", kind="vpack_evaluation")
+    for folder in (out, scores):
+        (folder / "report.html").write_text("a report")
+    publish(out, "new")
+    with pytest.raises(InputError, match=r"holds report\.html"):
+        publish(scores, "new", kind="vpack_evaluation")
 
 
 def test_a_file_manager_s_leavings_are_no_obstacle(out, tmp_path):

@@ -78,6 +78,70 @@ def test_reference_gate(build, wrong):
         assert gate_of(build(loading(freeze)), "reference").figures["values"] == 3 * 13 * 320
 
 
+def test_a_short_reference_does_not_shorten_the_fp32_gate(build):
+    def freeze(bundle):
+        ids = (2, *range(300, 312))
+        logits = vpack.Decoder(bundle.config, bundle.weights).sequence_logits(ids)
+        return replace(bundle, reference=vpack.Reference({"long": vpack.ReferenceCase(ids, 13, logits)}))
+
+    checks = gate_of(build(loading(freeze), graphs="stateless"), "fp32").checks
+    assert {check.case: check.figures.get("values") for check in checks}["the whole context"] == 48 * 320
+
+
+def test_quality_sees_the_late_positions_though_every_passage_is_short(build, monkeypatch):
+    compress = weights_stage.compress
+
+    class Short(tiny.Plugin):
+        @vpack.hookimpl
+        def fixture_texts(self):
+            return replace(tiny.TEXTS, quality=tuple(tiny.sentences(12, seed=1)))
+
+    def spoil(job):
+        compression = compress(job)
+        compression.encoded["position_embedding.weight"].codes[32:] *= -1
+        treatments = {name: replace(each, plain=False) for name, each in compression.treatments.items()}
+        return replace(compression, treatments=treatments)
+
+    assert max(len(tiny.tokenizer().encode(text)) for text in tiny.sentences(12, seed=1)) < 30
+    build(Short(), limits={"p99_kl": 0.01})
+    monkeypatch.setattr(weights_stage, "compress", spoil)
+    with pytest.raises(vpack.CheckError, match="quality gate failed"):
+        build(Short(), limits={"p99_kl": 0.01}, force=True)
+
+
+def test_a_build_with_nothing_selected_is_not_called_int8(build):
+    class Nothing(tiny.Plugin):
+        @vpack.hookimpl
+        def select_quantizable(self):
+            return []
+
+    built = build(Nothing())
+    assert built.manifest.graphs["stateless"].path == "Resources/TinyFP32.mlpackage"
+    assert (built.manifest.recipe, built.manifest.model_version[-8:]) == ("fp32", "-fp32-v1")
+    assert "No weight was selected" in built.report.notes[0]
+    assert "quality" in built.report.not_run
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"calibration": "empty.txt"}, "holds no text"), ({"overrides": {"blokcs.*": "pal6"}}, "matches no")],
+)
+def test_bad_compression_settings_are_refused_before_converting(build, tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty.txt").write_text("\n")
+    stages = set()
+    with pytest.raises(vpack.InputError, match=message):
+        build(progress=lambda step: stages.add(step.stage), **options)
+    assert stages == {"Loading the model"}
+
+
+def test_a_context_too_long_for_this_machine_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("vpack.sources.weights._memory_limit", lambda: 2 * 10**9)
+    source = tiny.write_model(tmp_path / "source", context_length=8192)
+    with pytest.raises(vpack.InputError, match=r"needs about .* lower --context-length from 8192"):
+        tiny.build(source, tmp_path / "out", context_length=8192)
+
+
 def test_rounding_that_is_not_the_nearest_is_caught(build, monkeypatch):
     compress = weights_stage.compress
 
@@ -109,7 +173,8 @@ def test_quality_figures_match_torch_and_a_later_success_clears_the_failure(buil
 
     bundle, release = vpack.read_bundle(tiny_source), vpack.Release.open(built.output)
     kl, loss = [], []
-    for ids in (ids for passage in tiny.TEXTS.quality for ids in release.encoder.windows(passage) if len(ids) > 1):
+    windows = [ids for passage in tiny.TEXTS.quality for ids in release.encoder.windows(passage) if len(ids) > 1]
+    for ids in windows:
         exact = torch.tensor(vpack.Decoder(bundle.config, bundle.weights).sequence_logits(ids[:-1]))
         rounded = torch.tensor(release.runner("stateless").run("main", {"input_ids": [ids[:-1]]})["logits"][0])
         kl += torch.distributions.kl_divergence(*(torch.distributions.Categorical(logits=x) for x in (exact, rounded)))

@@ -78,8 +78,8 @@ def test_lost_range(failure):
 @pytest.mark.parametrize("only_in", [None, "add"], ids=["everywhere", "by the position table alone"])
 def test_position_ignored(failure, only_in):
     gate, cases = failure("kv", partial(faults.ignore_input, name="position", value=0, only_in=only_in))
-    assert gate in ("fp32", "lint")
-    assert gate == "lint" or {"chunks of 1, 3 and the rest", "a rewind"} <= cases.keys()
+    assert gate == "fp32"
+    assert {"chunks of 1, 3 and the rest", "a rewind"} <= cases.keys()
 
 
 def test_siblings_seen_in_a_trie(failure):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import vpack
-from support.hugging_face import build_model, greedy_by_transformers, load_with_transformers
+from support.hugging_face import build_model, edit_json, greedy_by_transformers, load_with_transformers
 
 pytestmark = pytest.mark.slow
 
@@ -16,18 +16,18 @@ CONTEXT, CANDIDATES = "She sells sea shells by the", [" sea shore, and the shell
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "graphs", "recipe"),
+    ("name", "options", "recipe"),
     [
-        ("gpt2", {}, ALL, "int8-b32"),
-        ("qwen3", {"dtype": "bfloat16"}, ALL, "fp32"),
-        ("mistral", {"tokenizer": "sentencepiece"}, "kv,rank", "int8-b32"),
-        ("qwen2", {"dtype": "float16", "shard_size": "60KB"}, "kv,rank", "fp32"),
-        ("llama3", {"tokenizer": "unigram"}, "kv,rank", "fp32"),
+        ("gpt2", {}, "int8-b32"),
+        ("qwen3", {"dtype": "bfloat16"}, "fp32"),
+        ("mistral", {"tokenizer": "sentencepiece"}, "int8-b32"),
+        ("qwen2", {"dtype": "float16", "shard_size": "60KB"}, "fp32"),
+        ("llama3", {"tokenizer": "unigram"}, "fp32"),
     ],
 )
-def test_every_graph_scores_and_generates_as_transformers_does(saved, tmp_path, name, options, graphs, recipe):
+def test_every_graph_scores_and_generates_as_transformers_does(saved, tmp_path, name, options, recipe):
     folder = saved(name, **options)
-    built = build_model(folder, tmp_path / "out", graphs=graphs, recipe=recipe, merge=True, context_length=40)
+    built = build_model(folder, tmp_path / "out", graphs=ALL, recipe=recipe, merge=True, context_length=40)
     assert built.manifest.compared == "log_probabilities"
     assert len({entry.path for entry in built.manifest.graphs.values()}) == 1
     gates = {gate["name"]: gate for gate in json.loads((built.output / "report.json").read_text())["gates"]}
@@ -49,3 +49,14 @@ def test_every_graph_scores_and_generates_as_transformers_does(saved, tmp_path, 
             assert made.new_token_ids == greedy_by_transformers(model, release.encoder.prompt("the sea"), 16, forbidden)
     if name == "mistral":  # its feed-forward width, 40, does not divide into blocks of 32
         assert "40" in next(at.reason for at in built.manifest.tensors if at.name == "blocks.0.ffn.down.weight")
+
+
+def test_generation_ends_at_any_of_the_models_end_tokens(copy_of, tmp_path):
+    folder = copy_of("llama")
+    ids = vpack.load_tokenizer(folder).encode("the sea")
+    third = greedy_by_transformers(load_with_transformers(folder), ids, 3)[-1]
+    edit_json(folder / "generation_config.json", eos_token_id=[2, third])
+    built = build_model(folder, tmp_path / "out", graphs="stateless")
+    made = vpack.generate(built.output, "the sea", vpack.Sampling(temperature=0, max_new_tokens=16))
+    assert made.new_token_ids == greedy_by_transformers(load_with_transformers(folder), ids, 16)
+    assert (made.stop_reason, made.new_token_ids[-1]) == ("eos", third)

@@ -1,8 +1,10 @@
 """Chat templates, against transformers' own rendering and tokens."""
 
+import json
+
 import pytest
 
-from support.hugging_face import CHAT_TEMPLATE, edit_json, save_tokenizer
+from support.hugging_face import CHAT_TEMPLATE, CORPUS, edit_json, save_tokenizer
 from vpack import InputError, load_tokenizer
 from vpack.inference.chat import ChatTemplate
 
@@ -49,9 +51,22 @@ def test_sentencepiece_with_several_named_templates(tmp_path):
         {"name": "default", "template": "<s>{{ messages[0].content }}"},
     ]
     (save_tokenizer(tmp_path, "sentencepiece") / "tokenizer_config.json").write_text("{}")
-    edit_json(tmp_path / "tokenizer_config.json", chat_template=templates)
+    edit_json(tmp_path / "tokenizer_config.json", chat_template=templates, legacy=True)
     tokenizer = load_tokenizer(tmp_path)
     assert ChatTemplate(tokenizer).prompt("the </s> sea").ids == (1, *tokenizer.encode("the </s> sea"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("settings", [{}, {"legacy": False}, {"legacy": True}], ids=str)
+def test_sentencepiece_spaces_text_after_a_control_token_as_transformers_does(tmp_path, settings):
+    from sentencepiece import SentencePieceTrainer
+    from transformers import LlamaTokenizer
+
+    options = {"model_type": "bpe", "vocab_size": 360, "byte_fallback": True, "minloglevel": 2}
+    SentencePieceTrainer.train(sentence_iterator=iter(CORPUS), model_prefix=str(tmp_path / "tokenizer"), **options)
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    expected = LlamaTokenizer.from_pretrained(tmp_path).encode("the sea</s>user", add_special_tokens=False)
+    assert load_tokenizer(tmp_path).encode_parts(["the sea", 2, "user"]) == expected
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A real chat model from the hub, through the example plugin: one FP32 build, compared with transformers."""
+"""A real chat model from the hub, through the example plugin: in FP32 against transformers, and in INT8."""
 
 import importlib
 from pathlib import Path
@@ -18,15 +18,28 @@ from vpack.files.rows import read_rows
 EXAMPLE = Path(__file__).parents[2] / "examples" / "vpack-en"
 
 
-@pytest.mark.hub
-@pytest.mark.slow
-def test_smollm2_generates_and_chooses_as_transformers_does(tmp_path, monkeypatch):
+pytestmark = [pytest.mark.hub, pytest.mark.slow]
+
+
+@pytest.fixture
+def plugin(monkeypatch):
+    require_hub(SMOLLM2)
+    monkeypatch.syspath_prepend(EXAMPLE / "src")
+    return importlib.import_module("vpack_en")
+
+
+def test_smollm2_passes_every_gate_in_int8(plugin, tmp_path):
+    built = vpack.build(vpack.Language("en", plugin), graphs="kv", context_length=128, output=tmp_path / "out")
+    assert [gate.name for gate in built.report.gates] == ["source", "fp32", "lint", "compressed", "quality"]
+    assert sum(tensor.format == "int8-b32" for tensor in built.manifest.tensors) == 30 * 7 + 1
+    made = vpack.generate(built.output, "The capital of France is", vpack.Sampling(temperature=0, max_new_tokens=4))
+    assert "Paris" in made.text
+
+
+def test_smollm2_generates_and_chooses_as_transformers_does(plugin, tmp_path):
     from huggingface_hub import hf_hub_download
     from transformers import AutoTokenizer
 
-    require_hub(SMOLLM2)
-    monkeypatch.syspath_prepend(EXAMPLE / "src")
-    plugin = importlib.import_module("vpack_en")
     language = vpack.Language("en", plugin)
     built = vpack.build(language, recipe="fp32", graphs="kv", context_length=128, output=tmp_path / "out")
     revision = plugin.DEFAULT_MODEL.partition("@")[2]

@@ -140,3 +140,13 @@ def test_unscorable_pools_say_why(release, context, candidates, reason):
     with pytest.raises(vpack.UnscorableError) as caught:
         release.scorer().score(context, candidates)
     assert caught.value.reason == reason
+
+
+def test_a_negative_id_does_not_wrap_around(tiny_release):
+    with pytest.raises(vpack.RunError, match="'input_ids' holds -1"):
+        vpack.Release.open(tiny_release).runner("stateless").run("main", {"input_ids": [[2, -1]]})
+
+
+def test_one_string_is_not_taken_for_a_list_of_characters(tiny_release):
+    with pytest.raises(vpack.InputError, match="give a list"):
+        vpack.score(tiny_release, "the", " cat")

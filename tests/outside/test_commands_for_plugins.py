@@ -64,3 +64,10 @@ def test_doctor_runs_a_model_and_reports_a_converter_that_fails(monkeypatch):
     result = invoke("doctor")
     assert result.exit_code == 1
     assert "FAILED  ZeroDivisionError" in result.stdout
+
+
+@pytest.mark.parametrize("flag", ["--source", "--cases"])
+def test_a_wrong_path_is_not_blamed_on_the_plugin(flag, tmp_path):
+    result = invoke("plugins", "check", "zh", flag, tmp_path / "missing")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "missing: no such file" in result.stderr

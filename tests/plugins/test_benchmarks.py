@@ -37,8 +37,8 @@ def ajimee(tmp_path):
 
 def test_ajimee_cases(ajimee):
     expected = [
-        vpack.Case(id="ajimee:7", context="川に", candidates=("箸", "橋"), answers=("橋",), groups=("with_context",)),
-        vpack.Case(id="ajimee:9", context="", candidates=(), answers=("暑い", "熱い"), groups=("without_context",)),
+        vpack.Case(id="ajimee:7", context="川に", candidates=("箸", "橋"), answers=("橋",)),
+        vpack.Case(id="ajimee:9", context="", candidates=(), answers=("暑い", "熱い")),
     ]
     assert vpack_ja_v2.load_cases(ajimee) == expected
     write(ajimee / "manifest.json", {"format": "ime_expanded_azookey_export_v1", "split": "development"})

@@ -56,6 +56,17 @@ def test_every_file_that_was_read_is_recorded(model):
         assert bundle.sha256 == bundle.provenance.sha256 == sha256(identity)
 
 
+def test_settings_beside_a_checkpoint_are_not_shipped(model):
+    model.checkpoint.with_name("tokenizer_config.json").write_text('{"add_bos_token": false}')
+    assert list(load(model, model.checkpoint).tokenizer.files) == ["tokenizer.model"]
+
+
+def test_a_model_of_other_sizes_does_not_get_the_released_version(copy_of):
+    model = copy_of("ja")
+    edit(model.checkpoint, lambda saved: saved.update(step=40000))
+    assert load(model, model.checkpoint).provenance.version == "2-step40000"
+
+
 def test_sizes_come_from_the_config(tmp_path):
     model = write_model(tmp_path, "zh", d_model=48, n_heads=3, n_layers=1, context_length=40, norm_eps=0.01)
     bundle = load(model, model.bundle, reference=model.reference)

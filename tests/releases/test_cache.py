@@ -151,6 +151,22 @@ class TestWhatMisses:
         (self.root / "latest").symlink_to("v2")
         assert not self.hits()
 
+    def test_a_changed_file_behind_a_link_to_a_folder(self):
+        (self.root / "reference/more").symlink_to("../release")
+        (self.root / "reference/circle").symlink_to(".")
+        self.releases().store(self.root / "release", {path: hash_file(path) for path in self.root.glob("v1/*")})
+        assert self.hits()
+        (self.root / "release/data").write_text("other")
+        assert not self.hits()
+
+    def test_an_extra_file_in_a_bundle_one_folder_down(self):
+        (bundle := self.root / "v1/inference").mkdir()
+        (bundle / "manifest.json").write_text("{}")
+        self.releases().store(self.root / "release", {path: hash_file(path) for path in bundle.iterdir()})
+        assert self.hits()
+        (bundle / "extra").touch()
+        assert not self.hits()
+
     def test_another_library_version(self, monkeypatch):
         monkeypatch.setattr("vpack.pipeline.versions.version", lambda name: "0")
         assert not self.hits()

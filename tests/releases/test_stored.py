@@ -7,12 +7,13 @@ import pytest
 
 import vpack
 from support import tiny
+from vpack.evaluation import result
 from vpack.release import manifest
 from vpack.release.report import Report
 from vpack.sources import bundle
 
 STORED = Path(__file__).with_name("stored")
-VERSIONS = [f"v{number}" for number in range(1, max(manifest.VERSION, bundle.VERSION) + 1)]
+VERSIONS = [f"v{number}" for number in range(1, max(manifest.VERSION, bundle.VERSION, result.VERSION) + 1)]
 
 
 def assert_scores_as_stored(release, version):
@@ -28,6 +29,14 @@ def test_a_stored_release_verifies_and_scores(version):
     assert vpack.verify(release).passed
     assert Report.read(release).passed
     assert_scores_as_stored(release, version)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_stored_scores_serve_as_a_baseline(version):
+    folder = STORED / version
+    evaluation = vpack.evaluate(folder / "release", folder / "cases.jsonl", baseline=folder / "evaluation")
+    assert evaluation.cases == 3
+    assert evaluation.comparison.orders_changed == 0
 
 
 @pytest.mark.slow

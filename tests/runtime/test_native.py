@@ -33,7 +33,8 @@ def loaded(monkeypatch):
             if inputs["ids"].max() > 95:
                 raise RuntimeError("out of range")
             self.buffer[...] = inputs["ids"][..., None]
-            inputs["ids"][...] = 0
+            if inputs["ids"].max() == 13:
+                inputs["ids"][...] = 0
             return {"logits": self.buffer}
 
     monkeypatch.setattr(native, "has_core_ml", lambda: True)
@@ -67,12 +68,25 @@ def test_a_compiled_model_is_asked_for_its_function_by_name(merged, tmp_path, lo
     assert loaded[-1].arguments == ("Compiled", str(compiled), ct.ComputeUnit.CPU_ONLY, "second")
 
 
-def test_inputs_and_outputs_are_kept_apart_from_core_mls_buffers(tied, loaded):
+def test_outputs_are_kept_apart_from_core_mls_buffers(tied, loaded):
     usage, calls = Usage(), [{"ids": ints([1, 2])}, {"ids": ints([3, 4])}]
     results = open_package(tied).function().run_many(calls, usage)
     assert [result["logits"][0, :, 0].tolist() for result in results] == [[1, 2], [3, 4]]
-    assert calls[0]["ids"].tolist() == [[1, 2]]
     assert usage == Usage(calls=2, multiply_adds=None, bytes_in=16, bytes_out=2 * 2 * 96 * 4)
+
+
+def test_a_call_that_writes_to_its_input_fails_and_spoils_nothing(tied, loaded):
+    ids = ints([1, 13])
+    with pytest.raises(RunError, match="changed the input 'ids'"):
+        open_package(tied).function().run({"ids": ids})
+    assert ids.tolist() == [[1, 13]]
+
+
+@pytest.mark.parametrize(("kernel", "runtime"), [("23.6.0", "portable"), ("24.0.0", "native")])
+def test_a_mac_before_macos_15_uses_the_portable_runtime(monkeypatch, kernel, runtime):
+    monkeypatch.setattr("sys.platform", "darwin")
+    monkeypatch.setattr("platform.release", lambda: kernel)
+    assert default_runtime() == runtime
 
 
 def test_failures_become_vpacks_errors(tied, loaded, monkeypatch):

@@ -145,8 +145,20 @@ def test_a_size_that_the_program_declares_is_enforced(scratch, name):
         next(v for v in variables if v.name == name).type.tensorType.dimensions[1].constant.size = 2
     function = open_portable(scratch).function()
     assert function.run({"ids": IDS[:, :2]})["logits"].shape == (1, 2, 96)
-    with pytest.raises(RunError, match=f"'{name}' has the shape .* but the program declares"):
+    with pytest.raises(RunError, match=f"'{name}'.* shape .* but the program declares"):
         function.run({"ids": IDS})
+
+
+def test_a_select_whose_condition_is_larger_than_its_values_is_an_error(tmp_path):
+    """coremltools converts it, but declares the result with the shape of the values."""
+
+    def body(x, row):
+        return mb.reduce_sum(x=mb.select(cond=mb.greater(x=x, y=0.0), a=row, b=0.0))
+
+    function = open_portable(save(tmp_path, body, flexible((1, 4), 3), floats(1, 3))).function()
+    function.run({"x": floats(1, 3), "row": floats(1, 3)})
+    with pytest.raises(RunError, match=r"select .* shape \[2, 3\], but the program declares float32 \[1, 3\]"):
+        function.run({"x": floats(2, 3), "row": floats(1, 3)})
 
 
 def test_a_result_of_another_type_than_declared_is_an_error(scratch):

@@ -113,8 +113,16 @@ def test_a_truncated_file_is_named(tmp_path, kind, name, kept):
         load_tokenizer(tmp_path)
 
 
-def test_sentencepiece_with_tokens_added_outside_it_is_refused(tmp_path):
-    settings = {"added_tokens_decoder": {"9000": {"content": "<|im_end|>"}}}
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"added_tokens_decoder": {"9000": {"content": "<|im_end|>"}}}, "lacks the token 9000"),
+        ({"added_tokens_decoder": {"270": {"special": True}}}, "makes it a special token"),
+        ({"eos_token": "<|im_end|>"}, "its eos_token is '</s>'"),
+        ({"add_prefix_space": False}, "puts a space before each text"),
+    ],
+)
+def test_sentencepiece_with_settings_that_it_cannot_follow_is_refused(tmp_path, settings, cause):
     (save_tokenizer(tmp_path, "sentencepiece") / "tokenizer_config.json").write_text(json.dumps(settings))
-    with pytest.raises(InputError, match="lacks the token 9000"):
+    with pytest.raises(InputError, match=cause):
         load_tokenizer(tmp_path)

@@ -17,5 +17,5 @@ def compile(folder: ReleaseFolder, as_json: Json = False) -> None:
         out.line(f"Compiled {built.output}: {report.model_version}", bold=True)
         out.table([(name, size_text(size)) for name, size in report.sizes.items()], right=[1])
         out.line("Checks", bold=True)
-        passed = [(gate.name, "passed", f"{gate.runtime or ''}", gate.summary) for gate in report.gates]
+        passed = [(gate.name, "passed", gate.runtime or "", gate.summary) for gate in report.gates]
         out.table(passed + [(name, "not run", "", reason) for name, reason in report.not_run.items()])

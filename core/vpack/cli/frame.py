@@ -118,7 +118,7 @@ def command(as_json: bool = False) -> Iterator[Output]:
         print_error(error)
         if as_json:
             report = error.report if isinstance(error, CheckError) else None
-            output.json({"passed": False, "error": str(error), "report": report})
+            output.json({"passed": False, "error": str(error), "report": report}, indent=None)
         raise typer.Exit(error.exit_status) from None
     except KeyboardInterrupt:
         print_error("interrupted")

@@ -1,12 +1,13 @@
 """The format that a recipe gives each tensor, and the refusals that need no calibration."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 
 from vpack.compression.auto import candidates
 from vpack.compression.job import Job, Treatment
 from vpack.compression.layout import fitted, stored_bytes
-from vpack.contracts.recipe import DEFAULT_RECIPE, FP32, Format
+from vpack.contracts.recipe import DEFAULT_RECIPE, FP32, Format, Recipe
 from vpack.errors import InputError, suggest
 
 
@@ -19,7 +20,7 @@ def allowed_formats(job: Job) -> dict[str, list[Format]]:
             f"the recipe {job.recipe.name} calibrates through vpack's own decoder, and this model has an architecture "
             f"of its own; use a recipe with plain rounding, such as {DEFAULT_RECIPE}"
         )
-    _check_overrides(job)
+    check_overrides(job.recipe, job.selected)
     allowed = {}
     for name in job.selected:
         asked, shape = _asked(job, name), job.bundle.weights[name].shape
@@ -33,11 +34,15 @@ def treatments(job: Job, formats: Mapping[str, Format]) -> dict[str, Treatment]:
 
 
 def block_notes(job: Job, formats: Mapping[str, Format]) -> list[str]:
-    """One line for each shape that did not divide into the blocks asked for."""
+    """One line for each shape that did not divide into the blocks asked for, or whose blocks save nothing."""
     changed: dict[str, list[str]] = {}
     for name, stored in formats.items():
         if (asked := _asked(job, name)) and asked != stored:
             changed.setdefault(f"{_misfit(job, name, asked)}, so it is stored as {stored}", []).append(name)
+        shape = job.bundle.weights[name].shape
+        if asked and stored.bits < 8 and (bits := 8 * stored_bytes(stored, shape) / math.prod(shape)) > 8:
+            cause = f"{stored} takes {bits:.1f} bits a weight with the data of its blocks; larger blocks take fewer"
+            changed.setdefault(cause, []).append(name)
     return [
         f"{first}{f' and {len(others)} more' if others else ''}: {cause}."
         for cause, (first, *others) in changed.items()
@@ -54,8 +59,6 @@ def _check_budget(job: Job, needed: int) -> None:
     size = job.overhead + needed
     # Rounded up, so that the figure works when it is typed back in.
     remedy = f"raise --max-size to {-(-size // 10_000) / 100:.2f}MB"
-    if job.recipe.format is not None:
-        remedy += ", or use --recipe auto"
     raise InputError(
         f"--max-size is {job.overhead + job.budget:,} bytes, but the smallest possible package with the recipe "
         f"{job.recipe.name} is {size:,} bytes; {remedy}"
@@ -82,13 +85,14 @@ def _misfit(job: Job, name: str, asked: Format) -> str:
     return f"a height of {rows} does not divide into blocks of {asked.rows}"
 
 
-def _check_overrides(job: Job) -> None:
+def check_overrides(recipe: Recipe, names: Collection[str]) -> None:
+    """Refuse a pattern that decides none of these tensors."""
     decided: set[str] = set()
-    for pattern, _ in job.recipe.overrides:
-        matched = {name for name in job.selected if fnmatchcase(name, pattern)}
+    for pattern, _ in recipe.overrides:
+        matched = {name for name in names if fnmatchcase(name, pattern)}
         if not matched:
             kinds = dict.fromkeys(
-                ".".join("*" if part.isdigit() else part for part in name.split(".")) for name in job.selected
+                ".".join("*" if part.isdigit() else part for part in name.split(".")) for name in names
             )
             raise InputError(f"the override {pattern!r} matches no compressible tensor; {suggest(pattern, kinds)}")
         if matched <= decided:

@@ -41,7 +41,7 @@ class Target:
 
 def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()) -> list[Target]:
     """The chosen targets, or all. A flag overrides a target's value, which overrides a default."""
-    document = _parse(path)
+    document, chosen = _parse(path), [chosen] if isinstance(chosen, str) else chosen
     for key, table in document.items():
         if key not in _TABLES:
             hint = (
@@ -106,6 +106,8 @@ def _target(
             values[key] = table[key] | {
                 inner: value for inner, value in defaults[key].items() if inner not in table[key]
             }
+    if "calibration" not in table and str((values | dict(flags)).get("recipe")).strip().lower() == "fp32":
+        values.pop("calibration", None)  # TOML cannot unset a default
     for key in (*INPUT_KEYS, "output"):
         if isinstance(value := values.get(key), str):
             is_hub = key == "source" and value.strip().lower().startswith(HUB_PREFIX)

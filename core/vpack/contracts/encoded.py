@@ -7,9 +7,9 @@ from vpack.contracts.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """Weight = scale × (value − offset), where a value is a code or the palette's entry for it.
+    """Weight = scale × value, where a value is a code or the palette's entry for it.
 
-    Scales, offsets and palettes each cover a block of the matrix: their first two sizes divide its shape.
+    Scales and palettes each cover a block of the matrix: their first two sizes divide its shape.
     """
 
     codes: Array
@@ -17,8 +17,6 @@ class Encoded:
     bits: int
     scales: Array | None = None
     """float32 [row blocks, column blocks]."""
-    offsets: Array | None = None
-    """int8, in the range of the codes and the shape of the scales. Not for palettes."""
     palette: Array | None = None
     """[row blocks, column blocks, 2**bits]: float32, or int8 where there are scales."""
 
@@ -35,9 +33,8 @@ class Encoded:
     @property
     def nbytes(self) -> int:
         """The bytes of the data as stored, without the headers and padding of the weight file."""
-        packed = (part for part in (self.codes, self.offsets) if part is not None)
         floats = (part for part in (self.scales, self.palette) if part is not None)
-        return sum(-(-part.size * self.bits // 8) for part in packed) + sum(part.nbytes for part in floats)
+        return -(-self.codes.size * self.bits // 8) + sum(part.nbytes for part in floats)
 
     def decode(self) -> Array:
         """The FP32 matrix that Core ML's definitions give for this data."""
@@ -53,8 +50,6 @@ class Encoded:
             row, _, column, _ = np.ogrid[: self.palette.shape[0], :1, : self.palette.shape[1], :1]
             entries = self.palette.astype(np.float32)
             values = entries[row, column, blocks(self.codes, self.palette)].reshape(self.codes.shape)
-        if self.offsets is not None:
-            blocks(values, self.offsets)[...] -= self.offsets[:, None, :, None]
         if self.scales is not None:
             blocks(values, self.scales)[...] *= self.scales[:, None, :, None]
         return values

@@ -6,6 +6,8 @@ from typing import Literal
 
 from vpack.errors import InputError
 
+POSITIONS = "position_embedding.weight"
+
 # Far above any model that fits a phone; checked before anything is allocated.
 SIZE_LIMITS = {
     "vocab_size": 1 << 20,

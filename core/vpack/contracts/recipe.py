@@ -39,6 +39,8 @@ class Format:
             return cls("int", int(match["bits"]), 1, _size(match["columns"]))
         if match := _PALETTES.fullmatch(re.sub("-channel$", "-r1", name).replace("-b", "-r1-c")):
             return cls("pal", int(match["bits"]), _size(match["rows"]), _size(match["columns"]))
+        if name == "auto":
+            raise InputError("auto is a whole recipe, not a format; with it, leave the tensor out of the overrides")
         raise InputError(f"unknown recipe {text!r}; {suggest(name, (*COMMON_RECIPES, 'auto'))}")
 
     def __str__(self) -> str:
@@ -70,7 +72,7 @@ class Recipe:
     @classmethod
     def parse(cls, text: str) -> Recipe:
         name = text.strip().lower()
-        if name == "auto":
+        if name.removesuffix(CALIBRATED_SUFFIX) == "auto":
             return cls(None, calibrated=True)
         stored = Format.parse(name.removesuffix(CALIBRATED_SUFFIX))
         return cls(stored, calibrated=name.endswith(CALIBRATED_SUFFIX) and stored != FP32)

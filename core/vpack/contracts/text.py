@@ -46,6 +46,8 @@ class TextRules:
     """Marks that do not count as text at the start of a suggested phrase."""
     forbidden_ids: tuple[int, ...] = ()
     """Tokens that generation never picks."""
+    stop_ids: tuple[int, ...] = ()
+    """Tokens that end generation, besides the tokenizer's EOS."""
     context_must_round_trip: bool = False
     sum_dtype: Literal["float32", "float64"] = "float64"
     """The precision in which a candidate's log-probabilities are added up."""

@@ -1,14 +1,12 @@
 """A traced module through coremltools, and back as a program that is the same bytes every time."""
 
-import io
 import logging
 import re
 import shutil
 import sys
 import tempfile
-import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, redirect_stderr
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -21,7 +19,8 @@ from vpack.coreml.converted import WEIGHT_PREFIX, Converted, blob_of, main_block
 from vpack.errors import PackageError
 from vpack.files.hashes import sha256_bytes, sha256_json
 from vpack.parallel import is_worker
-from vpack.runtime.package import Package
+from vpack.runtime.package import DATE_KEY, Package
+from vpack.runtime.quiet import quiet_coremltools
 from vpack.runtime.schema import Message
 
 # The passes of coremltools' default list that change anything in vpack's own graphs, in their order there.
@@ -40,7 +39,6 @@ SHORT_PASSES = (
     "topological_reorder",
     "dead_code_elimination",
 )
-_DATE_KEY = "com.github.apple.coremltools.conversion_date"
 _log = logging.getLogger(__name__)
 
 
@@ -82,7 +80,7 @@ def convert(traced: TracedGraph, names: Mapping[str, str], scratch: Path, short_
 
 def import_coremltools() -> Any:
     """coremltools, without its log lines, and without two imports of a second each that converting never uses."""
-    with _quiet(), ExitStack() as stack:
+    with quiet_coremltools(), ExitStack() as stack:
         if "transformers" not in sys.modules:  # it only tries whether this imports
             sys.modules["transformers"] = None  # type: ignore[assignment]
             stack.callback(sys.modules.pop, "transformers")
@@ -106,7 +104,7 @@ def _run_coremltools(traced: TracedGraph, path: Path, short_passes: bool) -> Non
         ct.TensorType(tensor.name, [ranges.get(size, size) for size in tensor.shape], np.dtype(tensor.dtype).type)  # type: ignore[arg-type]
         for tensor in signature.inputs
     ]
-    with _quiet(), _temporary_files_in(path.parent):
+    with quiet_coremltools(), _temporary_files_in(path.parent):
         try:
             ct.convert(
                 traced.module,
@@ -130,18 +128,6 @@ def _run_coremltools(traced: TracedGraph, path: Path, short_passes: bool) -> Non
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """Drop coremltools' warnings and progress bars, unless vpack's own log is turned on."""
-    with ExitStack() as stack:
-        if not _log.isEnabledFor(logging.DEBUG):
-            stack.callback(logging.disable, logging.root.manager.disable)
-            logging.disable(logging.CRITICAL)
-            stack.enter_context(warnings.catch_warnings(action="ignore"))
-            stack.enter_context(redirect_stderr(io.StringIO()))
-        yield
-
-
-@contextmanager
 def _temporary_files_in(folder: Path) -> Iterator[None]:
     """coremltools keeps its temporary packages until exit, and for ever if it is killed."""
     usual, tempfile.tempdir = tempfile.tempdir, str(folder)
@@ -155,7 +141,7 @@ def _without_weights(package: Package, names: Mapping[str, str]) -> Converted:
     """Lift the blobs out, and replace the date and the names that come from coremltools' global counters."""
     model: Message = type(package.spec)()
     model.CopyFrom(package.spec)
-    model.description.metadata.userDefined.pop(_DATE_KEY, None)
+    model.description.metadata.userDefined.pop(DATE_KEY, None)
     block, constants, renamed, placed = main_block(model), {}, {}, set()
     for index, operation in enumerate(block.operations):
         label = f"{operation.type}_{index}"

@@ -2,21 +2,21 @@
 
 1. shift_scale(codes)   2. lut_to_dense(codes, palette)   3. lut_to_dense(codes, shift_scale(palette))
 
-With one palette and finer scales after it, the third would be smaller. But coremltools rewrites that order
-away for every system before iOS 26, so vpack does not ship it either.
+A fourth, shift_scale(lut_to_dense(codes, palette)), would let many scales share one palette, and so be smaller. But
+coremltools rewrites it into the third for every system before iOS 26, so vpack does not ship it either.
 """
 
 from collections.abc import Sequence
 
 from vpack.contracts.arrays import Array
 from vpack.contracts.encoded import Encoded
-from vpack.coreml.weight_file import WeightFile
+from vpack.coreml.weight_file import WeightWriter
 from vpack.runtime.schema import Message, MIL_pb2
 
 _SHIFT_SCALE, _LOOKUP = "constexpr_blockwise_shift_scale", "constexpr_lut_to_dense"
 
 
-def decoding_operations(name: str, encoded: Encoded, weights: WeightFile) -> list[Message]:
+def decoding_operations(name: str, encoded: Encoded, weights: WeightWriter) -> list[Message]:
     """The operations that give the matrix as the variable `name`. Their data goes into `weights`."""
 
     def bind(operation: Message, parameter: str, data: Array, bits: int = 8) -> None:
@@ -30,8 +30,6 @@ def decoding_operations(name: str, encoded: Encoded, weights: WeightFile) -> lis
         scaled = _operation(_SHIFT_SCALE, name, encoded.codes.shape)
         bind(scaled, "data", encoded.codes, encoded.bits)
         bind(scaled, "scale", encoded.scales)
-        if encoded.offsets is not None:
-            bind(scaled, "offset", encoded.offsets, encoded.bits)
         return [scaled]
 
     palette = encoded.palette[..., None]  # each entry is a vector of one

@@ -16,7 +16,7 @@ from vpack.contracts.arrays import Weights
 from vpack.contracts.encoded import Encoded
 from vpack.coreml.converted import Converted, blob_of, main_block, rename_variables, weight_of
 from vpack.coreml.encodings import decoding_operations
-from vpack.coreml.weight_file import WeightFile
+from vpack.coreml.weight_file import WeightWriter
 from vpack.runtime.schema import Message, Model_pb2
 
 _AUTHOR = "com.apple.CoreML"
@@ -41,7 +41,7 @@ def save_package(
     data = path / "Data" / _AUTHOR
     (data / "weights").mkdir(parents=True)
     with (data / "weights" / "weight.bin").open("wb") as file:
-        store = WeightFile(file)
+        store = WeightWriter(file)
         models = {function.name: _with_weights(function, weights, encoded, store) for function in functions}
         store.finish()
     model = models["main"] if list(models) == ["main"] else _merged(models)
@@ -51,7 +51,7 @@ def save_package(
 
 
 def _with_weights(
-    function: PackageFunction, weights: Weights, encoded: Mapping[str, Encoded], store: WeightFile
+    function: PackageFunction, weights: Weights, encoded: Mapping[str, Encoded], store: WeightWriter
 ) -> Message:
     model = function.converted.parse()
     if function.renamed_inputs:

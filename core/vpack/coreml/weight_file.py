@@ -7,29 +7,25 @@ import numpy as np
 
 from vpack.contracts.arrays import Array
 from vpack.files.hashes import sha256_bytes
-from vpack.runtime.schema import Message, MIL_pb2
+from vpack.runtime.folder import FORMAT_VERSION, SENTINEL
+from vpack.runtime.schema import Message
+from vpack.runtime.values import ELEMENTS
 
 FILE_NAME = "@model_path/weights/weight.bin"
 ALIGNMENT = 64
-_VERSION, _SENTINEL = 2, 0xDEADBEEF
-# The file's own numbering of types, by the program's name for each.
-_BLOB_TYPES = {
-    "FLOAT16": 1, "FLOAT32": 2, "UINT8": 3, "INT8": 4, "INT16": 6, "UINT16": 7, "INT4": 8,
-    "UINT1": 9, "UINT2": 10, "UINT4": 11, "UINT3": 12, "UINT6": 13, "INT32": 14, "UINT32": 15,
-}  # fmt: skip
 
 
-class WeightFile:
+class WeightWriter:
     """Writes blobs as they come. Equal ones are stored once, whichever function asks."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._offsets: dict[tuple[int, int, str], int] = {}
+        self._offsets: dict[tuple[int | None, int, str], int] = {}
         file.write(bytes(ALIGNMENT))
 
     def store(self, value: Message, data: Array, bits: int = 8) -> None:
         """Point a typed value at its data. `bits` under 8 packs integers, lowest bit first."""
-        kind = _BLOB_TYPES[MIL_pb2.DataType.Name(value.type.tensorType.dataType)]
+        kind = ELEMENTS[value.type.tensorType.dataType].blob_code
         flat = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
         key = (kind, flat.size, sha256_bytes(flat))
         if key not in self._offsets:
@@ -40,11 +36,11 @@ class WeightFile:
                 )
             self._file.write(bytes(-self._file.tell() % ALIGNMENT))
             self._offsets[key] = offset = self._file.tell()
-            header = struct.pack("<IIQQQ", _SENTINEL, kind, flat.size, offset + ALIGNMENT, spare_bits)
+            header = struct.pack("<IIQQQ", SENTINEL, kind, flat.size, offset + ALIGNMENT, spare_bits)
             self._file.write(header.ljust(ALIGNMENT, b"\0"))
             self._file.write(flat.data)
         value.blobFileValue.fileName, value.blobFileValue.offset = FILE_NAME, self._offsets[key]
 
     def finish(self) -> None:
         self._file.seek(0)
-        self._file.write(struct.pack("<II", len(self._offsets), _VERSION))
+        self._file.write(struct.pack("<II", len(self._offsets), FORMAT_VERSION))

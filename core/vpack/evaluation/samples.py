@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from vpack.inference.generator import Piece, Sampling
 from vpack.release.folder import Release
-from vpack.release.probes import read_probes
+from vpack.release.probes import PROBES, read_probes
 
 _PROMPTS, _PIECES, _GREEDY = 4, 5, Sampling(temperature=0, max_new_tokens=12)
 
@@ -18,10 +18,10 @@ class Sample:
 
 
 def take_samples(release: Release) -> tuple[Sample, ...]:
-    """None where no graph of the release gives logits."""
+    """Empty where no graph of the release gives logits."""
     if not release.can_generate:
         return ()
-    generator, prompts = release.generator(), read_probes(release.root).texts.prompts[:_PROMPTS]
+    generator, prompts = release.generator(), read_probes(release.checked(PROBES).parent).texts.prompts[:_PROMPTS]
     return tuple(
         Sample(greedy.prompt, greedy.text, tuple(generator.next_pieces(greedy.prompt, _PIECES)))
         for greedy in generator.generate_many(prompts, _GREEDY)

@@ -24,6 +24,8 @@ from vpack.files.text import read_json
 
 MANIFEST = "manifest.json"
 REPORTS = ("report.json", "report.html")
+RELEASE_FORMAT = "vpack_release"
+"""The only kind of folder that has reports."""
 _FORMAT_PREFIX = "vpack_"
 # How network and shared file systems say that they cannot lock or flush a folder.
 _UNSUPPORTED = (errno.EBADF, errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
@@ -63,11 +65,12 @@ def check_destination(destination: Path, force: bool, keep: Iterable[Path] = (),
         )
     if not force:
         raise InputError(f"{destination}: already exists; pass --force to replace it, or choose another --output")
-    known = {MANIFEST, *REPORTS, *manifest["files"]}
+    known = {MANIFEST, *(REPORTS if found == RELEASE_FORMAT else ()), *manifest["files"]}
     for name in walk_files(target, is_disposable):
         if name not in known:
             raise InputError(
-                f"{destination}: holds {name}, which vpack did not write and --force would delete; move it away first"
+                f"{destination}: holds {name}, which vpack did not write, and would delete with the folder; "
+                "move it away first"
             )
 
 
@@ -79,7 +82,7 @@ def _check_place(destination: Path, target: Path, inputs: Collection[Path]) -> N
     if _real(Path()).is_relative_to(target):
         raise InputError(
             f"{destination}: is or holds the working directory, and an output is replaced as a whole; "
-            "name a folder inside it, or run vpack from outside it"
+            "run vpack from outside it"
         )
     if target.is_mount():
         raise InputError(f"{destination}: is a mount point, which cannot be replaced whole; name a folder inside it")

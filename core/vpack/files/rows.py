@@ -30,10 +30,13 @@ def read_rows(path: Path) -> Iterator[Row]:
     require_file(path)
     with path.open("rb") as file:
         encoding = encoding_of(file.read(2))
-    with path.open(encoding=encoding, errors="surrogateescape" if encoding == "utf-8-sig" else "replace") as text:
-        is_array = re.match(r"\s*\[\s*[{\]]", text.read(4096))
-        text.seek(0)
-        yield from _array_rows(path) if is_array else _line_rows(text, path)
+    with path.open(encoding=encoding, errors="surrogateescape" if encoding == "utf-8-sig" else "surrogatepass") as text:
+        try:
+            is_array = re.match(r"\s*\[\s*[{\]]", text.read(4096))
+            text.seek(0)
+            yield from _array_rows(path) if is_array else _line_rows(text, path)
+        except UnicodeDecodeError:
+            raise InputError(f"{path}: its UTF-16 text is cut short; save the file again, as UTF-8") from None
 
 
 def _line_rows(file: TextIO, path: Path) -> Iterator[Row]:

@@ -17,6 +17,8 @@ from vpack.inference.tokens import Ids, target_log_probabilities
 SHORT = 16
 FORK = 6
 """Where the branches leave the long sequence."""
+WHOLE = "the whole context"
+"""The case that is added where a reference's `long` is shorter than that."""
 
 
 class Case(NamedTuple):
@@ -53,10 +55,12 @@ class Cases:
         stepped = {"token by token": short}
         if reference:
             named |= {name: Case(case.ids[:length], min(case.valid, length)) for name, case in reference.cases.items()}
+            if named["long"].valid < length:
+                named[WHOLE] = Case(long, length)
             stepped = {
                 steps_case(name): case.ids[: min(case.valid, length)] for name, case in reference.steps.items()
             } or stepped
-        return cls(named, stepped, named["long"].ids if named["long"].valid == length else long, text)
+        return cls(named, stepped, named.get(WHOLE, named["long"]).ids, text)
 
     def branch(self, number: int) -> Ids:
         """A short sequence that shares its first FORK tokens with the long one, and then goes its own way."""

@@ -12,7 +12,7 @@ from vpack.config.settings import Limits
 from vpack.contracts.arrays import Array
 from vpack.contracts.recipe import Recipe
 from vpack.contracts.text import FixtureTexts, Pool
-from vpack.gates.saved import Saved
+from vpack.gates.saved import SavedPackages
 from vpack.inference.agreement import Agreement, compare
 from vpack.inference.engines import FOR_GENERATING, FOR_SCORING, Engine, engine_for
 from vpack.inference.generator import Generator, Sampling
@@ -42,10 +42,18 @@ class _Window:
 
 
 def quality_gate(
-    fp32: Saved, compressed: Saved, encoder: TextEncoder, texts: FixtureTexts, recipe: Recipe, limits: Limits
+    fp32: SavedPackages,
+    compressed: SavedPackages,
+    encoder: TextEncoder,
+    texts: FixtureTexts,
+    recipe: Recipe,
+    limits: Limits,
 ) -> Gate:
     both = (fp32, compressed)
     windows = [ids for passage in texts.quality for ids in encoder.windows(passage) if len(ids) > 1]
+    # Passages are short, so they are also read as one text: late positions have weights of their own.
+    if len(joined := encoder.windows(" ".join(texts.quality))[0]) > max(map(len, windows)):
+        windows.append(joined)
     groups = _grouped(windows)
     tasks: list[Any] = [partial(_score, saved, encoder, texts.scoring) for saved in both]
     tasks += [partial(_sample, saved, encoder, texts.prompts[:_SAMPLED_PROMPTS]) for saved in both]
@@ -110,7 +118,7 @@ def _grouped(windows: Sequence[Ids]) -> list[list[Ids]]:
     return groups
 
 
-def _measure(fp32: Saved, compressed: Saved, windows: Sequence[Ids], strictly: bool) -> list[_Window]:
+def _measure(fp32: SavedPackages, compressed: SavedPackages, windows: Sequence[Ids], strictly: bool) -> list[_Window]:
     calls = [{"input_ids": [ids[:-1]]} for ids in windows]
     outputs = (saved.runners["stateless"].run_many("main", calls) for saved in (fp32, compressed))
     measured = []
@@ -137,16 +145,16 @@ def _interval(windows: Sequence[Array]) -> list[float] | None:
     return [float(bound) for bound in np.percentile(sums[picks].sum(1) / counts[picks].sum(1), [2.5, 97.5])]
 
 
-def cheapest_engine(saved: Saved, graphs: Sequence[str]) -> Engine:
+def cheapest_engine(saved: SavedPackages, graphs: Sequence[str]) -> Engine:
     return engine_for(saved.runners[next(graph for graph in graphs if graph in saved.runners)])
 
 
-def _score(saved: Saved, encoder: TextEncoder, pools: Sequence[Pool]) -> list[Scores]:
+def _score(saved: SavedPackages, encoder: TextEncoder, pools: Sequence[Pool]) -> list[Scores]:
     scorer = Scorer(cheapest_engine(saved, FOR_SCORING), encoder)
     return [scorer.score(pool.context, pool.candidates) for pool in pools]
 
 
-def _sample(saved: Saved, encoder: TextEncoder, prompts: Sequence[str]) -> list[str]:
+def _sample(saved: SavedPackages, encoder: TextEncoder, prompts: Sequence[str]) -> list[str]:
     generator = Generator(cheapest_engine(saved, FOR_GENERATING), encoder)
     return [generation.text for generation in generator.generate_many(prompts, _GREEDY)]
 

@@ -9,7 +9,7 @@ from vpack.evaluation.comparison import Comparer
 from vpack.evaluation.metrics import ALL, Tally
 from vpack.evaluation.scoring import score_cases
 from vpack.files.text import to_plain
-from vpack.gates.saved import Saved
+from vpack.gates.saved import SavedPackages
 from vpack.inference.engines import FOR_SCORING
 from vpack.inference.texts import TextEncoder
 from vpack.release.report import Check, Gate
@@ -18,8 +18,8 @@ DEFAULT_TOP1_LOSS = 0.01
 
 
 def ranking_gate(
-    fp32: Saved,
-    shipped: Saved,
+    fp32: SavedPackages,
+    shipped: SavedPackages,
     encoder: TextEncoder,
     cases: Callable[[], Iterable[Case]],
     count: int,

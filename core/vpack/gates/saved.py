@@ -17,7 +17,7 @@ from vpack.runtime import PortableProgram, WeightPool, open_package, open_portab
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedPackages:
     runtime: str
     runners: Mapping[str, GraphRunner]
     """For each graph; `stateless` is always among them."""
@@ -28,7 +28,7 @@ class Saved:
     @classmethod
     def open(
         cls, root: Path, graphs: Mapping[str, GraphEntry], config: ModelConfig, runtime: str, pool: WeightPool
-    ) -> Saved:
+    ) -> SavedPackages:
         paths = list(dict.fromkeys(root / entry.path for entry in graphs.values()))
         readers = {path: open_portable(path, pool=pool) for path in paths}
         programs = {path: readers[path] if runtime == "portable" else open_package(path, runtime) for path in paths}

@@ -13,7 +13,7 @@ from vpack.contracts.encoded import Encoded
 from vpack.errors import PackageError, RunError
 from vpack.gates.cases import Cases, Finding, Same, Trial
 from vpack.gates.oracles import ForwardOracle, FrozenOracle, Oracle, plain_forward
-from vpack.gates.saved import Saved
+from vpack.gates.saved import SavedPackages
 from vpack.gates.trials import TRIALS
 from vpack.inference.agreement import ATOL, RTOL, Agreement, compare
 from vpack.inference.tokens import log_softmax
@@ -24,7 +24,9 @@ _ITSELF = "itself"
 _STATELESS = "the stateless graph"
 
 
-def fp32_gates(saved: Saved, bundle: Bundle, stored: Collection[str], cases: Cases, oracle: Oracle) -> list[Gate]:
+def fp32_gates(
+    saved: SavedPackages, bundle: Bundle, stored: Collection[str], cases: Cases, oracle: Oracle
+) -> list[Gate]:
     """The gate `fp32`, and `reference` where the bundle has one. `stored` names the weights that were saved."""
     frozen = [FrozenOracle(bundle.reference)] if bundle.reference else []
     checks = run_trials(saved, cases, [oracle, *frozen], bundle.compared)
@@ -38,7 +40,7 @@ def fp32_gates(saved: Saved, bundle: Bundle, stored: Collection[str], cases: Cas
 
 
 def compressed_gate(
-    saved: Saved,
+    saved: SavedPackages,
     bundle: Bundle,
     stored: Collection[str],
     cases: Cases,
@@ -105,7 +107,7 @@ def _rounding_error(source: Array, decoded: Array, grid: Encoded | None) -> tupl
 
 
 def _read_back(
-    saved: Saved, stored: Collection[str], expected: Callable[[str], Array], against: str
+    saved: SavedPackages, stored: Collection[str], expected: Callable[[str], Array], against: str
 ) -> tuple[Check, dict[str, Array]]:
     """Every stored weight, bit for bit: a changed one need not show in the few cases that run."""
 
@@ -123,7 +125,7 @@ def _read_back(
     return check, {name: value for name, (value, _) in results.items()}
 
 
-def run_trials(saved: Saved, cases: Cases, oracles: Sequence[Oracle], compared: Compared) -> list[Check]:
+def run_trials(saved: SavedPackages, cases: Cases, oracles: Sequence[Oracle], compared: Compared) -> list[Check]:
     """One check for each graph, case and oracle."""
     trials = [(graph, trial) for graph, runner in saved.runners.items() for trial in TRIALS[graph](runner, cases)]
     trials.sort(key=lambda pair: "token by token" not in pair[1].name)  # the longest goes first
@@ -171,7 +173,9 @@ def _judge(finding: Finding, oracles: Sequence[Oracle], compared: Compared) -> I
             yield oracle.name, compare((finding.derive or ruled)(rows), actual)
 
 
-def _gate(name: str, saved: Saved, checks: Sequence[Check], compared: Compared, extra: Mapping[str, Any]) -> Gate:
+def _gate(
+    name: str, saved: SavedPackages, checks: Sequence[Check], compared: Compared, extra: Mapping[str, Any]
+) -> Gate:
     def over(key: str) -> list[float]:
         return [check.figures[key] for check in checks if key in check.figures] or [0]
 

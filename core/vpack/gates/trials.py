@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from vpack.contracts.arrays import Array
-from vpack.errors import RunError
 from vpack.gates.cases import (
     FORK,
     SHORT,
@@ -20,9 +19,9 @@ from vpack.gates.cases import (
     observed_scores,
     with_garbage,
 )
-from vpack.graphs.signatures import MAX_ALLOWED, MAX_NODES, MAX_ROWS, MAX_TARGETS
+from vpack.graphs.signatures import MAX_ALLOWED, MAX_BATCH, MAX_NODES, MAX_TARGETS
 from vpack.inference.engines import BatchEngine, Branch, RankEngine
-from vpack.inference.runner import Call, GraphRunner
+from vpack.inference.runner import GraphRunner
 from vpack.inference.snapshot import EMPTY, Snapshot, prefix_inputs
 from vpack.inference.tokens import Ids, log_softmax
 from vpack.inference.trie import pack_trie
@@ -36,15 +35,6 @@ class _Trials:
 
     def __iter__(self) -> Iterator[Trial]:
         raise NotImplementedError
-
-    def _run_watching_inputs(self, role: str, call: Call) -> dict[str, Array]:
-        """Hand over writable copies, as an app does, and see that they come back unchanged."""
-        copies = {name: value.copy() for name, value in call.items() if isinstance(value, np.ndarray)}
-        output = self.runner.run(role, {**call, **copies})
-        for name, copy in copies.items():
-            if not np.array_equal(copy, call[name]):
-                raise RunError(f"the call changed its input {name}")
-        return output
 
     def _dirty_prefix(self, snapshot: Snapshot, slots: int) -> dict[str, Array]:
         prefix = prefix_inputs(self.config, snapshot)
@@ -66,12 +56,10 @@ class KeyValueTrials(_Trials):
         yield from case_trials(self.cases, lambda ids: self._read(ids)[0], False)
         yield Trial("branches A, B, A", self._branches)
 
-    def _read(
-        self, ids: Ids, position: int = 0, caches: Caches | None = None, watch: bool = False
-    ) -> tuple[Array, Caches]:
+    def _read(self, ids: Ids, position: int = 0, caches: Caches | None = None) -> tuple[Array, Caches]:
         keys, values = caches or np.zeros((2, *self.config.cache_shape(len(self.long))), np.float32)
         call = {"input_ids": [ids], "key_cache": keys, "value_cache": values, "position": [position]}
-        output = (self._run_watching_inputs if watch else self.runner.run)("main", call)
+        output = self.runner.run("main", call)
         return output["logits"][0], (output["new_key_cache"], output["new_value_cache"])
 
     def _token_by_token(self, name: str, ids: Ids) -> Iterator[Finding]:
@@ -97,8 +85,9 @@ class KeyValueTrials(_Trials):
         _, (keys, values) = self._read(self.long[:FORK])
         first, results = self.long[:SHORT], []
         for ids in (first, self.cases.branch(1), first):
-            results.append(self._read(ids[FORK:], FORK, (keys, values), watch=True)[0])
+            results.append(self._read(ids[FORK:], FORK, (keys, values))[0])
             yield Observed("branches A, B, A", ids, FORK, SHORT - FORK, results[-1])
+        # Each runtime also fails any call that writes to an input.
         yield Same("inputs unchanged", results[0], results[2])
         dirty = (with_garbage(keys, [FORK], len(self.long)), with_garbage(values, [FORK], len(self.long)))
         yield Same("garbage in unused slots", results[0], self._read(first[FORK:], FORK, dirty)[0])
@@ -116,7 +105,7 @@ class RankTrials(_Trials):
 
     def _trie(self, case: str, snapshot: Snapshot, shared: Ids, tails: Sequence[Ids], slots: int) -> Iterator[Finding]:
         trie, context = pack_trie(len(snapshot.ids), shared, tails), snapshot.ids + shared
-        output = self._run_watching_inputs("main", trie.inputs() | self._dirty_prefix(snapshot, slots))
+        output = self.runner.run("main", trie.inputs() | self._dirty_prefix(snapshot, slots))
         for tail, path in zip(tails, trie.paths, strict=True):
             yield observed_scores(case, context + tail[:-1], len(context) - 1, tail, output["target_logprobs"][path])
 
@@ -169,8 +158,8 @@ class BatchTrials(_Trials):
         lengths: list[int] = call["position"]  # type: ignore[assignment]
         call |= self._dirty_prefix(branches[0].snapshot.rewound(len(branches[0].snapshot.ids) - lengths[0]), slots[0])
         call |= {name: with_garbage(np.asarray(call[name]), lengths, slots[1]) for name in ("key_cache", "value_cache")}
-        full = self._run_watching_inputs("logits", call)
-        few = self._run_watching_inputs("scored", call | {"allowed": allowed})
+        full = self.runner.run("logits", call)
+        few = self.runner.run("scored", call | {"allowed": allowed})
         for row, (snapshot, ids) in enumerate(branches):
             sequence, scores = snapshot.ids + ids, few["allowed_logits"][row] - few["logsumexp"][row]
             last = len(sequence) - 1
@@ -188,16 +177,16 @@ class BatchTrials(_Trials):
         trunk = engine.prefill(engine.prefill(EMPTY, self.long[:1]), self.long[1:FORK])
         read = [engine.prefill(trunk, ids[FORK:]) for ids in sequences]
         branches = []
-        for row in range(MAX_ROWS):
+        for row in range(MAX_BATCH):
             length = SHORT - 2 - row % (SHORT - FORK - 1)
             branches.append(Branch(read[row % 3].rewound(length), sequences[row % 3][length : length + 2]))
         allowed = tuple(np.random.default_rng(0).integers(self.config.vocab_size, size=MAX_ALLOWED).tolist())
         yield from self._step("ragged rows", branches, allowed, (FORK + 2, SHORT))
 
-        rows = [sequences[row % 3] for row in range(MAX_ROWS)]
-        targets = [self.cases.draw(np.random.default_rng(row), 5) for row in range(MAX_ROWS)]
+        rows = [sequences[row % 3] for row in range(MAX_BATCH)]
+        targets = [self.cases.draw(np.random.default_rng(row), 5) for row in range(MAX_BATCH)]
         call = {"input_ids": [ids[FORK : FORK + 5] for ids in rows], "targets": targets}
-        scores = self._run_watching_inputs("score", call | self._dirty_prefix(trunk, SHORT))["target_logprobs"]
+        scores = self.runner.run("score", call | self._dirty_prefix(trunk, SHORT))["target_logprobs"]
         for ids, wanted, actual in zip(rows, targets, scores, strict=True):
             yield observed_scores("ragged rows: score", ids, FORK, wanted, actual)
 
@@ -220,7 +209,7 @@ class BatchTrials(_Trials):
         yield from self._step(case, [last], allowed, (length, 1))  # P
         yield from self._step(case, [last, Branch(EMPTY, self.long[:1])], allowed, (1, length))  # S
         dirty = self._dirty_prefix(read.rewound(FORK), length)
-        added = self._run_watching_inputs("prefix", {"input_ids": [self.long[FORK : SHORT - 1]], **dirty})
+        added = self.runner.run("prefix", {"input_ids": [self.long[FORK : SHORT - 1]], **dirty})
         again = read.rewound(FORK).extended(
             self.long[FORK : SHORT - 1], added["new_key"][:, 0], added["new_value"][:, 0]
         )

@@ -127,7 +127,13 @@ def trace_module(module: nn.Module, signature: Signature) -> TracedGraph:
     )
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # what a trace bakes in, the lint and the gates find
-        return TracedGraph(torch.jit.trace(module.eval(), example, check_trace=False), signature)
+        traced = torch.jit.trace(module.eval(), example, check_trace=False)
+    # The tracer names values after Python's local variables, and coremltools would then define an input twice.
+    taken = {tensor.name for tensor in signature.inputs}
+    for value in (value for node in traced.graph.nodes() for value in node.outputs()):
+        if (name := value.debugName().partition(".")[0]) in taken:
+            value.setDebugName(f"local_{name}")
+    return TracedGraph(traced, signature)
 
 
 def trace_decoder(bundle: Bundle, graph: str, role: str) -> TracedGraph:

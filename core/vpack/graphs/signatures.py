@@ -3,7 +3,7 @@
 from vpack.contracts.graph import Axis, Signature, TensorSpec
 from vpack.contracts.model import ModelConfig
 
-MAX_ROWS = 16
+MAX_BATCH = 16
 MAX_ALLOWED = 1024
 MAX_NODES = 256
 MAX_TARGETS = 512
@@ -22,7 +22,7 @@ def _floats(name: str, *shape: Size) -> TensorSpec:
 def graph_signature(config: ModelConfig, graph: str, role: str = "main") -> Signature:
     """The signature that a function must have, whoever traces it."""
     length, vocabulary = config.context_length, config.vocab_size
-    tokens, rows = Axis("T", 1, length), Axis("B", 1, MAX_ROWS)
+    tokens, rows = Axis("T", 1, length), Axis("B", 1, MAX_BATCH)
 
     def pair(pattern: str, batch: Size, slots: Size) -> tuple[TensorSpec, ...]:
         shape = (config.n_layers, batch, config.n_kv_heads, slots, config.head_dim)

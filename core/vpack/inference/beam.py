@@ -52,16 +52,16 @@ class PhraseSearch:
         self._finished: list[_Beam] = []
 
     def extend(self, advanced: Sequence[Advanced]) -> None:
-        eos, growing = self._encoder.tokenizer.special.eos, []
+        end_ids, growing = list(self._encoder.end_ids), []
         for beam, (logits, snapshot) in zip(self._beams, advanced, strict=True):
             values = self._encoder.without_forbidden(log_softmax(logits))
-            if eos is not None and not self._visible(beam):
-                values[eos] = -np.inf
+            if not self._visible(beam):
+                values[end_ids] = -np.inf
             for token in best_tokens(values, WIDTH):
                 text = self._encoder.continued(self._prompt, ids := (*beam.ids, token))
                 continuation = text[len(self._prompt) :]
                 longer = _Beam(ids, beam.total + float(values[token]), continuation, text.startswith(self._prompt))
-                if token == eos or continuation.strip().endswith(tuple(self._ends)):
+                if token in end_ids or continuation.strip().endswith(tuple(self._ends)):
                     self._finished.append(longer)
                 else:
                     growing.append((longer, Branch(snapshot, (token,))))

@@ -10,7 +10,7 @@ import numpy as np
 
 from vpack.contracts.arrays import Array
 from vpack.errors import InputError
-from vpack.graphs.signatures import MAX_NODES, MAX_ROWS
+from vpack.graphs.signatures import MAX_BATCH, MAX_NODES
 from vpack.inference.runner import Call, GraphRunner
 from vpack.inference.snapshot import Snapshot, padded_caches, prefix_inputs
 from vpack.inference.tokens import Ids, common_length, target_log_probabilities
@@ -137,7 +137,7 @@ class BatchEngine(Engine):
     def advance(self, branches: Sequence[Branch]) -> list[Advanced]:
         advanced = []
         for _, same_length in groupby(branches, key=lambda branch: len(branch.ids)):
-            for group in _groups(list(same_length), MAX_ROWS):
+            for group in _groups(list(same_length), MAX_BATCH):
                 [output] = self._run("logits", self.step_inputs(group))
                 for row, (snapshot, ids) in enumerate(group):
                     extended = snapshot.extended(ids, output["new_key"][:, row], output["new_value"][:, row])
@@ -161,7 +161,7 @@ class BatchEngine(Engine):
         snapshot = self.prefill(snapshot, shared[:-1])
         prefix = prefix_inputs(self.config, snapshot)
         scores: dict[Ids, Array] = {}
-        for group in _groups(sorted(tails, key=len), MAX_ROWS):  # like lengths together, for the least padding
+        for group in _groups(sorted(tails, key=len), MAX_BATCH):  # like lengths together, for the least padding
             targets = [tail + (0,) * (len(group[-1]) - len(tail)) for tail in group]
             call = {"input_ids": [shared[-1:] + row[:-1] for row in targets], "targets": targets, **prefix}
             [output] = self._run("score", call)

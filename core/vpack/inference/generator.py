@@ -103,7 +103,7 @@ class Generator:
             for index, (logits, snapshot) in advanced:
                 token = sampling.pick(self.encoder.without_forbidden(logits), randoms[index])
                 new[index] += (token,)
-                if token == self.encoder.tokenizer.special.eos:
+                if token in self.encoder.end_ids:
                     stops[index] = "eos"
                 elif len(new[index]) == sampling.max_new_tokens:
                     stops[index] = "max_new_tokens"

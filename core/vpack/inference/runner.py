@@ -9,6 +9,7 @@ import numpy as np
 from vpack.contracts.arrays import Array
 from vpack.contracts.graph import Signature
 from vpack.contracts.model import ModelConfig
+from vpack.errors import RunError
 from vpack.runtime import Program, Usage
 
 Call = Mapping[str, Any]
@@ -36,7 +37,12 @@ class GraphRunner:
         return self.program.function(self.functions[role]).run_many(list(map(self._inputs, calls)), usage)
 
     def _inputs(self, call: Call) -> dict[str, Array]:
-        return {
+        inputs = {
             self.renamed_inputs.get(name, name): value if isinstance(value, np.ndarray) else np.array(value, np.int32)
             for name, value in call.items()
         }
+        for name, value in inputs.items():
+            # coremltools makes each look-up count a negative index from the end, so the program would not object.
+            if value.dtype.kind == "i" and (least := value.min(initial=0)) < 0:
+                raise RunError(f"{name!r} holds {least}; ids, positions and lengths start at 0")
+        return inputs

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vpack.contracts.arrays import Array
 from vpack.contracts.text import TextRules, Tokenizer
-from vpack.errors import UnscorableError
+from vpack.errors import InputError, UnscorableError
 from vpack.inference.tokens import Ids, common_length
 
 MAX_CANDIDATES = 10_000
@@ -47,7 +47,15 @@ class TextEncoder:
                 return (token,)
         raise UnscorableError("this model has no token to start from; give it a longer context", "empty_context")
 
+    @property
+    def end_ids(self) -> Ids:
+        """The tokens that end generation."""
+        eos = self.tokenizer.special.eos
+        return self.rules.stop_ids if eos is None else (eos, *self.rules.stop_ids)
+
     def pool(self, context: str, candidates: Sequence[str]) -> TokenizedPool:
+        if isinstance(candidates, str):
+            raise InputError("the candidates are one string; give a list of them")
         if not candidates:
             raise UnscorableError("there are no candidates; give one or more", "empty_candidates")
         if len(candidates) > MAX_CANDIDATES:
@@ -88,7 +96,7 @@ class TextEncoder:
 
     def continued(self, prompt: str, new: Ids) -> str:
         """The text of a prompt and the tokens generated after it. A final EOS is not text."""
-        spoken = new[:-1] if new[-1:] == (self.tokenizer.special.eos,) else new
+        spoken = new[:-1] if new and new[-1] in self.end_ids else new
         return self.tokenizer.decode([*self.tokenizer.encode(prompt), *spoken])
 
     def without_forbidden(self, values: Array) -> Array:

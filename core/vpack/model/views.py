@@ -1,7 +1,7 @@
 """Which keys a token sees, and where its own go: all that differs between the graphs.
 
 Every key has an absolute position, and a token sees the keys at or before its own (and inside the layer's
-window). A view hides a key by giving it the position HIDDEN, which is after every token.
+window). A view hides a key by giving it a position from HIDDEN on, which is after every token.
 """
 
 from collections.abc import Sequence
@@ -26,6 +26,11 @@ class View(Protocol):
 
     def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
         """Take in a layer's new keys and values, and give all that its tokens may look at."""
+
+
+def _hide(positions: Tensor, where: Tensor) -> Tensor:
+    # Not torch.where: Core ML's `select` takes its shape from the values alone, and these conditions are larger.
+    return positions + where.int() * HIDDEN
 
 
 def _slots(cache: Tensor) -> Tensor:
@@ -79,7 +84,7 @@ class _AfterPrefix:
         slot = _slots(prefix.keys)
         self._prefix = prefix
         self._layers: list[Segment] = []
-        self.key_positions: Sequence[Tensor] = [torch.where(slot >= prefix_length, HIDDEN, slot)[None, None]]
+        self.key_positions: Sequence[Tensor] = [_hide(slot, slot >= prefix_length)[None, None]]
 
     def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
         self._layers.append(new)
@@ -109,7 +114,7 @@ class GrowingCache(_AfterPrefix):
     ) -> None:
         super().__init__(prefix, prefix_length)
         slot = _slots(cache.keys)[None]
-        cached = torch.where(slot >= lengths, HIDDEN, slot + prefix_length)
+        cached = _hide(slot + prefix_length, slot >= lengths)
         self._cache = cache
         self.key_positions = [*self.key_positions, torch.cat([cached, positions], dim=1)[:, None]]
 
@@ -124,5 +129,4 @@ class Trie(_AfterPrefix):
         super().__init__(prefix, prefix_length)
         node = torch.arange(positions.shape[1], dtype=torch.int32)
         i, j = node[:, None], node[None]
-        is_ancestor = torch.where(i >= j, subtree_end, 0) > i
-        self.key_positions = [*self.key_positions, torch.where(is_ancestor, positions, HIDDEN)[None]]
+        self.key_positions = [*self.key_positions, _hide(_hide(positions, j > i), i >= subtree_end)[None]]

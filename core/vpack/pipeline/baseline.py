@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vpack.contracts.bundle import Source
 from vpack.contracts.progress import Progress, Step
-from vpack.errors import InputError
+from vpack.errors import CheckError, InputError
 from vpack.evaluation import result
 from vpack.evaluation.saved import SavedScores
 from vpack.files.folders import MANIFEST
@@ -74,14 +74,18 @@ def _fp32_release(
     progress(Step("Loading the baseline"))
     _require_same_model(release, source, model_sha256(language.load_bundle(source)))
     is_installed = any(entry.provider == language.provider for entry in installed_languages())
-    build(
-        language.code if is_installed else language,  # only an installed plugin's releases are cached
-        progress=lambda step: progress(Step(f"FP32 baseline: {step.stage}", step.done, step.total)),
-        source=None if source.is_starter else str(source),
-        tokenizer=source.tokenizer,
-        recipe="fp32",
-        graphs=[graph, *([release.generator().engine.runner.graph] if release.can_generate else [])],
-        context_length=release.manifest.config.context_length,
-        output=output,
-    )
+    try:
+        build(
+            language.code if is_installed else language,  # only an installed plugin's releases are cached
+            progress=lambda step: progress(Step(f"FP32 baseline: {step.stage}", step.done, step.total)),
+            source=None if source.is_starter else str(source),
+            tokenizer=source.tokenizer,
+            recipe="fp32",
+            graphs=[graph, *([release.generator().engine.runner.graph] if release.can_generate else [])],
+            context_length=release.manifest.config.context_length,
+            output=output,
+        )
+    except CheckError as error:  # its report goes with the scratch folder
+        cause = str(error).partition(". Nothing was ")[0]
+        raise CheckError(f"{source}: as FP32, {cause}; build it with --recipe fp32 to see the report") from None
     return Release.open(output, release.runtime)

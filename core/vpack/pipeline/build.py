@@ -1,7 +1,6 @@
 """Build one release: from the cache if it is there, and into its folder whole or not at all."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
@@ -10,14 +9,15 @@ from vpack.config.settings import Options, Settings
 from vpack.config.validation import make_settings
 from vpack.contracts.progress import Progress, Step, silent
 from vpack.coreml.compile import find_compiler
-from vpack.errors import CheckError, InputError
-from vpack.files.folders import MANIFEST, REPORTS, Stage, staged_folder
+from vpack.errors import InputError
+from vpack.files.folders import Stage, staged_folder
 from vpack.pipeline.cache import Cache
+from vpack.pipeline.failures import kept_failure, remove_failure
 from vpack.pipeline.release_cache import ReleaseCache
 from vpack.plugins.discovery import find_language
 from vpack.plugins.language import DEFAULT, Language, load_language
 from vpack.release.manifest import FORMAT, Manifest
-from vpack.release.report import REPORT, Report
+from vpack.release.report import Report
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,10 @@ def build_release(
             replace(Report.read(stage.folder), from_cache=True).write(stage.folder)
         else:
             _build_anew(language or load_language(settings.lang), settings, stage, cache, releases, progress)
-        if find_compiler():  # after the cache, which holds only what is the same on every machine
-            from vpack.pipeline.compiling import compile_stage
+        if find_compiler():  # after the cache, as its key knows nothing of the compiler
+            from vpack.pipeline.compile_stage import compile_stage
 
-            compile_stage(stage, language or load_language(settings.lang), failure_folder(output), progress)
+            compile_stage(stage, language or load_language(settings.lang), output, progress)
         built = Built(output, Manifest.read(stage.folder), Report.read(stage.folder))
     remove_failure(output)
     return built
@@ -70,12 +70,6 @@ def require_inputs(settings: Settings) -> None:
             raise InputError(f"{path}: no such file or folder; {remedy}")
         if not (path.is_file() or path.is_dir()):
             raise InputError(f"{path}: not a regular file or a folder; save the {key} to a file first")
-
-
-def failure_folder(output: Path) -> Path:
-    """Where a failed build's reports are kept."""
-    whole = output if output.name not in ("", "..") else output.resolve()
-    return whole.with_name(whole.name + ".failed")
 
 
 def _build_anew(
@@ -93,29 +87,7 @@ def _build_anew(
     try:
         read = run_stages(language, settings, stage, cache, progress)
     except GateFailedError as failure:
-        kept = _keep_failure(failure.so_far, settings.destination)
-        more = f"; see {kept / 'report.html'}" if kept else ""
-        raise CheckError(f"{failure}. Nothing was published{more}", kept / REPORT if kept else None) from None
+        raise kept_failure(f"{failure}. Nothing was published", failure.so_far, settings.destination) from None
     # A plugin that reads a file of cases may read its neighbours too, which the key does not cover.
     if releases and not (settings.cases and settings.cases.is_file() and language.answered_by["load_cases"] != DEFAULT):
         releases.store(stage.folder, read)
-
-
-def _keep_failure(report: Report, output: Path) -> Path | None:
-    """The folder that the reports went to. Having no room for them must not hide the failure itself."""
-    with suppress(OSError):
-        remove_failure(output)
-        (folder := failure_folder(output)).mkdir(exist_ok=True)
-        if not any((folder / name).exists() for name in (MANIFEST, *REPORTS)):
-            report.write(folder)
-            return folder
-    return None
-
-
-def remove_failure(output: Path) -> None:
-    """An earlier failure's reports would now mislead."""
-    with suppress(OSError, InputError):
-        if not Report.read(folder := failure_folder(output)).passed:
-            for name in REPORTS:
-                (folder / name).unlink(missing_ok=True)
-            folder.rmdir()

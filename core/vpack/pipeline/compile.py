@@ -7,8 +7,9 @@ from vpack.contracts.progress import Progress, Step, silent
 from vpack.coreml.compile import require_xcrun
 from vpack.errors import CheckError, InputError
 from vpack.files.folders import MANIFEST, staged_folder
-from vpack.pipeline.build import Built, failure_folder, remove_failure
-from vpack.pipeline.compiling import compile_stage
+from vpack.pipeline.build import Built
+from vpack.pipeline.compile_stage import compile_stage
+from vpack.pipeline.failures import remove_failure
 from vpack.pipeline.verify import files_gate
 from vpack.plugins.discovery import installed_languages
 from vpack.plugins.language import DEFAULT, Language, load_language
@@ -35,7 +36,7 @@ def compile(folder: Path | str, *, language: Language | None = None, progress: P
         for name in (MANIFEST, REPORT, *manifest.files):
             (stage.folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(root / name, stage.folder / name)
-        compile_stage(stage, language, failure_folder(root), progress)
+        compile_stage(stage, language, root, progress)
         if Manifest.read(root) != manifest:
             raise InputError(f"{root}: another run replaced it while it was being compiled; compile it again")
         built = Built(root, Manifest.read(stage.folder), Report.read(stage.folder))

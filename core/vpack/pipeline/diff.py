@@ -116,5 +116,5 @@ def _quality(release: Release) -> dict[str, Any]:
     gates = {gate.name: gate.figures for gate in report.gates}
     figures = {"runtime": report.runtime} | {key: gates["quality"].get(key) for key in _QUALITY if "quality" in gates}
     if ranking := gates.get("ranking"):
-        figures |= {"cases": ranking["cases"], "top1_accuracy": ranking["model"]["top1_accuracy"]}
+        figures |= {"cases": ranking.get("cases"), "top1_accuracy": ranking.get("model", {}).get("top1_accuracy")}
     return figures

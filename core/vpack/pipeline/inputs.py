@@ -2,21 +2,25 @@
 
 from dataclasses import dataclass, replace
 
+from vpack.compression.plan import check_overrides
+from vpack.compression.texts import read_excerpts
 from vpack.config.settings import DEFAULT_MAX_CONTEXT, MIN_CONTEXT, Settings
 from vpack.contracts.bundle import Bundle
 from vpack.contracts.graph import GRAPH_ROLES
-from vpack.contracts.recipe import Recipe
+from vpack.contracts.model import POSITIONS
+from vpack.contracts.recipe import FP32, Recipe
 from vpack.contracts.resources import COMPILED_SUFFIX, PACKAGE_SUFFIX, ResourceNames
 from vpack.contracts.text import FixtureTexts
 from vpack.errors import InputError, UnscorableError
 from vpack.inference.texts import TextEncoder
 from vpack.plugins.answers import BadAnswerError, check_names
 from vpack.plugins.language import Language
+from vpack.sources.weights import require_memory
 
 STARTER_NOTE = (
     "This is the starter model: a tiny one, for trying vpack and wiring up an app. Build your own with --source."
 )
-_POSITIONS = "position_embedding.weight"
+_NOTHING_NOTE = "No weight was selected for compression, so this is an fp32 build and is named as one."
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Inputs:
     names: ResourceNames
     texts: FixtureTexts
     model_version: str
+    whole: Bundle
+    """The source as it was read, before it was cut to the context length."""
 
     @property
     def encoder(self) -> TextEncoder:
@@ -38,20 +44,39 @@ class Inputs:
 
 def gather_inputs(language: Language, settings: Settings) -> Inputs:
     source, recipe = settings.parsed_source, settings.parsed_recipe
-    bundle = language.load_bundle(source)
-    if settings.source_sha256 not in (None, bundle.sha256):
+    if settings.calibration:
+        read_excerpts(settings.calibration)
+    whole = language.load_bundle(source)
+    if settings.source_sha256 not in (None, whole.sha256):
         raise InputError(
-            f"{source}: its SHA-256 is {bundle.sha256}, but source_sha256 pins {settings.source_sha256}; "
+            f"{source}: its SHA-256 is {whole.sha256}, but source_sha256 pins {settings.source_sha256}; "
             "restore the pinned source, or pin this one"
         )
-    bundle = _with_context_length(bundle, settings)
+    bundle = _with_context_length(whole, settings)
+    require_memory(bundle.config, str(source), bundle.config.context_length)
+    check_overrides(recipe, [name for name, weight in bundle.weights.items() if weight.ndim == 2])
+    names, version = _names_and_version(language, settings, bundle, recipe)
+    inputs = Inputs(bundle, recipe, names, language.fixture_texts(bundle), version, whole)
+    _check_texts(inputs, language)
+    return inputs
+
+
+def uncompressed(inputs: Inputs, language: Language, settings: Settings) -> Inputs:
+    """For a build that turns out to have nothing to compress: an FP32 package is not called INT8."""
+    recipe = Recipe(FP32)
+    names, version = _names_and_version(language, settings, inputs.bundle, recipe)
+    names = replace(names, notes=(_NOTHING_NOTE, *names.notes))
+    return replace(inputs, recipe=recipe, names=names, model_version=version)
+
+
+def _names_and_version(
+    language: Language, settings: Settings, bundle: Bundle, recipe: Recipe
+) -> tuple[ResourceNames, str]:
     names = _renamed(language.resource_names(bundle, settings.graphs, recipe, settings.merge), bundle, settings)
     version = settings.model_version or f"{bundle.provenance.version}-{recipe.name}-v1"
     if bundle.provenance.starter and "starter" not in version.lower():
         version = f"starter-{version}"
-    inputs = Inputs(bundle, recipe, names, language.fixture_texts(bundle), version)
-    _check_texts(inputs, language)
-    return inputs
+    return names, version
 
 
 def _with_context_length(bundle: Bundle, settings: Settings) -> Bundle:
@@ -64,8 +89,8 @@ def _with_context_length(bundle: Bundle, settings: Settings) -> Bundle:
     if length < MIN_CONTEXT:
         raise InputError(f"{settings.parsed_source}: has {length} positions; the gates need {MIN_CONTEXT} or more")
     weights = dict(bundle.weights)
-    if bundle.forward is None and _POSITIONS in weights:
-        weights[_POSITIONS] = weights[_POSITIONS][:length]
+    if bundle.forward is None and POSITIONS in weights:
+        weights[POSITIONS] = weights[POSITIONS][:length]
     return replace(bundle, config=replace(bundle.config, context_length=length), weights=weights)
 
 

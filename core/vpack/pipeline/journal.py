@@ -53,7 +53,7 @@ class Journal:
             "starter": inputs.bundle.provenance.starter,
             "runtime": runtime,
         }
-        self.notes += inputs.notes
+        self.notes = list(inputs.notes)
         self.not_run = {name: reason for name, reason in gates.items() if reason}
         self._waiting = [name for name, reason in gates.items() if not reason]
 

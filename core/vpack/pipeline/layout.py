@@ -13,6 +13,7 @@ from vpack.files.hashes import list_files
 from vpack.parallel import map_threads
 from vpack.pipeline.conversion import Functions
 from vpack.release.manifest import GraphEntry
+from vpack.release.parts import COMPUTE_UNITS
 
 # Outside Resources/, and with a character that no resource name has.
 _FOR_GATES_ONLY = f"stateless (not shipped){PACKAGE_SUFFIX}"
@@ -44,7 +45,7 @@ class Layout:
                 for role, name in entry.functions.items()
             )
         # A quantized embedding lookup aborts on the GPU, so the package says where it may run.
-        metadata = {"bundle_manifest_sha256": bundle.provenance.sha256, "compute_units": "CPU_ONLY"}
+        metadata = {"bundle_manifest_sha256": bundle.provenance.sha256, "compute_units": COMPUTE_UNITS}
         map_threads(lambda path: save_package(root / path, packages[path], bundle.weights, encoded, metadata), packages)
 
     def sizes(self, root: Path) -> dict[str, int]:

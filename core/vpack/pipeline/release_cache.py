@@ -4,6 +4,7 @@ Which files a source consists of is only known once it has been loaded. So the k
 entry lists the files that were read: it is a hit if they still have the same hashes, wherever they are now.
 """
 
+import os
 import platform
 import shutil
 from collections.abc import Mapping
@@ -13,7 +14,8 @@ from pathlib import Path
 
 from vpack.config.settings import INPUT_KEYS, Settings
 from vpack.errors import InputError
-from vpack.files.hashes import FileRecord, hash_file, inventory, is_litter, sha256_json
+from vpack.files.folders import MANIFEST
+from vpack.files.hashes import FileRecord, hash_file, is_litter, list_files, sha256_json
 from vpack.files.records import parse_record
 from vpack.pipeline.cache import Cache
 from vpack.pipeline.versions import BUILDING, OPTIONAL, code_hash, versions
@@ -29,7 +31,7 @@ class ReleaseCache:
                 "settings": settings.model_dump(mode="json", exclude={*INPUT_KEYS, "output", "force", "no_cache"}),
                 "source": self._source_outline(settings),
                 "inputs": {
-                    key: inventory(path) if path.is_dir() else (path.suffix, hash_file(path))
+                    key: _contents(path) if path.is_dir() else (path.suffix, hash_file(path))
                     for key, path in self._inputs.items()
                     if key != "source"
                 },
@@ -76,7 +78,12 @@ class ReleaseCache:
         if source.path and source.path.is_dir():
             output = settings.destination.resolve()  # which may lie beside a checkpoint, with its hidden stage
             visible = (path for path in source.path.iterdir() if not is_litter(path.name) and path.name[0] != ".")
-            return sorted(path.name for path in visible if not output.is_relative_to(path.resolve()))
+            # A bundle may lie one folder down, and an extra file in it is refused.
+            return {
+                path.name: list_files(path) if os.path.isfile(path / MANIFEST) else []  # noqa: PTH113 (never raises)
+                for path in sorted(visible)
+                if not output.is_relative_to(path.resolve())
+            }
         return "file" if source.path else "starter"
 
     def _name(self, path: Path) -> str:
@@ -95,3 +102,14 @@ class ReleaseCache:
         key, _, relative = name.partition(":")
         given = self._inputs.get(key, Path("/"))
         return (given if given.is_dir() or not relative else given.parent) / relative
+
+
+def _contents(folder: Path, above: frozenset[Path] = frozenset()) -> dict[str, object]:
+    """The hashes of a folder's files, through links as a reader would follow them, but never in a circle."""
+    above |= {folder.resolve()}
+    paths = {name: folder / name for name in list_files(folder)}
+    return {
+        name: hash_file(path) if path.is_file() else _contents(path, above)
+        for name, path in paths.items()
+        if path.is_file() or (path.is_dir() and path.resolve() not in above)
+    }

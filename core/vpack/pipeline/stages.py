@@ -17,17 +17,19 @@ from vpack.evaluation.scoring import count_cases
 from vpack.files.folders import Stage
 from vpack.files.hashes import FileRecord
 from vpack.gates.cases import Cases
+from vpack.gates.lint import lint_gate
 from vpack.gates.oracles import source_oracle
 from vpack.gates.quality import quality_gate
 from vpack.gates.ranking import ranking_gate
-from vpack.gates.saved import Saved
-from vpack.gates.static import lint_gate, size_gate, source_gate
+from vpack.gates.saved import SavedPackages
+from vpack.gates.size import size_gate
+from vpack.gates.source import source_gate
 from vpack.gates.strict import compressed_gate, fp32_gates
 from vpack.parallel import single_threaded
 from vpack.pipeline.cache import Cache
 from vpack.pipeline.conversion import Functions, converting
 from vpack.pipeline.documents import file_sizes, listed_files, write_documents
-from vpack.pipeline.inputs import gather_inputs
+from vpack.pipeline.inputs import Inputs, gather_inputs, uncompressed
 from vpack.pipeline.journal import Journal
 from vpack.pipeline.layout import Layout
 from vpack.pipeline.versions import BUILDING, versions
@@ -38,7 +40,7 @@ from vpack.release.manifest import Manifest
 from vpack.release.probes import write_probes
 from vpack.runtime import WeightPool, default_runtime
 
-NO_MAC = "needs a Mac: run `vpack compile` there"
+NO_MAC = "needs a Mac with Xcode: run `vpack compile` there"
 
 
 def run_stages(
@@ -72,15 +74,17 @@ class _Build:
         self.runtime, self.pool = default_runtime(), WeightPool()
         journal.stage("Loading the model")
         self.case_count = count_cases(language.load_cases(settings.cases), settings.cases) if settings.cases else 0
-        self.inputs = gather_inputs(language, settings)
-        self.bundle = self.inputs.bundle
-        self.layout = Layout.of(self.inputs.names, settings.graphs, settings.merge)
-        journal.begin(language.code, self.inputs, self.runtime, self._planned_gates())
+        self._plan(gather_inputs(language, settings))
         journal.require(source_gate(self.bundle))
         self.cases = Cases.make(self.inputs.encoder, self.inputs.texts.quality, self.bundle.reference)
         self.by_content = name_by_content(self.bundle.weights)
 
-    def convert_and_gate(self, cache: Cache | None) -> tuple[Functions, Selection, Saved]:
+    def _plan(self, inputs: Inputs) -> None:
+        self.inputs, self.bundle = inputs, inputs.bundle
+        self.layout = Layout.of(inputs.names, self.settings.graphs, self.settings.merge)
+        self.journal.begin(self.language.code, inputs, self.runtime, self._planned_gates())
+
+    def convert_and_gate(self, cache: Cache | None) -> tuple[Functions, Selection, SavedPackages]:
         """Nothing is compressed until the FP32 packages are proved right."""
         self.journal.stage("Tracing and converting")
         graphs = list(self.layout.gated)
@@ -88,6 +92,8 @@ class _Build:
             oracle = source_oracle(self.bundle, self.cases.long)
             functions = wait()
         selection = select_weights(self.language, self.inputs, functions)
+        if not selection.selected and not self.inputs.recipe.is_lossless:
+            self._plan(uncompressed(self.inputs, self.language, self.settings))
 
         self.journal.stage("Checking the FP32 packages")
         fp32 = self._save("fp32", functions, Compression({}, {}))
@@ -96,7 +102,7 @@ class _Build:
         self.journal.require(*fp32_gates(fp32, self.bundle, selection.stored, self.cases, oracle))
         return functions, selection, fp32
 
-    def compress(self, functions: Functions, selection: Selection, fp32: Saved) -> Path:
+    def compress(self, functions: Functions, selection: Selection, fp32: SavedPackages) -> Path:
         """Give the folder that holds the packages to ship."""
         journal, inputs, root, saved = self.journal, self.inputs, self.stage.scratch / "fp32", fp32
         journal.stage("Compressing")
@@ -143,10 +149,10 @@ class _Build:
         self.journal.sizes = file_sizes(write_documents(release, self.language, self.inputs.texts))
         self.journal.report().write(root)
 
-    def _save(self, name: str, functions: Functions, compression: Compression) -> Saved:
+    def _save(self, name: str, functions: Functions, compression: Compression) -> SavedPackages:
         root = self.stage.scratch / name
         self.layout.save(root, functions, self.bundle, compression.encoded)
-        return Saved.open(root, self.layout.gated, self.bundle.config, self.runtime, self.pool)
+        return SavedPackages.open(root, self.layout.gated, self.bundle.config, self.runtime, self.pool)
 
     def _planned_gates(self) -> dict[str, str | None]:
         lossless = "the recipe fp32 compresses nothing" if self.inputs.recipe.is_lossless else None
@@ -171,7 +177,7 @@ class _Build:
             recipe=self.inputs.recipe.name,
             provenance=bundle.provenance,
             source_sha256=bundle.sha256,
-            model_sha256=model_sha256(bundle, self.by_content),
+            model_sha256=model_sha256(self.inputs.whole, self.by_content),
             config=bundle.config,
             text_rules=bundle.rules,
             compared=bundle.compared,

@@ -6,7 +6,7 @@ from pathlib import Path
 from vpack.errors import PackageError
 from vpack.files.folders import MANIFEST, REPORTS
 from vpack.files.hashes import folder_problems, sha256_json
-from vpack.gates.static import lint_checks
+from vpack.gates.lint import lint_checks
 from vpack.release.folder import Release
 from vpack.release.probes import replay_probes
 from vpack.release.report import Check, Gate

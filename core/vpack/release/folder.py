@@ -42,7 +42,7 @@ class Release:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return load_tokenizer(self._checked(self.manifest.tokenizer))
+        return load_tokenizer(self.checked(self.manifest.tokenizer))
 
     @property
     def encoder(self) -> TextEncoder:
@@ -69,9 +69,9 @@ class Release:
         if (entry := self.manifest.graphs.get(graph := graph.lower())) is None:
             raise InputError(f"{self.root}: has no graph {graph!r}; choose from {', '.join(self.manifest.graphs)}")
         if entry.path not in self._programs:
-            package, model = self._checked(entry.path), self.model_path(graph)
+            package, model = self.checked(entry.path), self.model_path(graph)
             self._programs[entry.path] = (
-                open_compiled(self._checked(model), package)
+                open_compiled(self.checked(model), package)
                 if model != entry.path
                 else open_package(package, self.runtime, pool=self._pool)
             )
@@ -115,7 +115,8 @@ class Release:
                 return graph
         raise InputError(f"{self.root}: this needs one of the graphs {', '.join(graphs)}; build with --graphs")
 
-    def _checked(self, relative: str) -> Path:
+    def checked(self, relative: str) -> Path:
+        """The place of one of the release's files or folders, refused if it does not have its listed hashes."""
         path = self.root / relative
         if record := self.manifest.files.get(relative):
             check_file(path, record.sha256, "the manifest", record.bytes)

@@ -11,12 +11,12 @@ from vpack.contracts.graph import GRAPH_ROLES
 from vpack.contracts.model import ModelConfig
 from vpack.contracts.text import TextRules
 from vpack.errors import InputError
-from vpack.files.folders import MANIFEST
+from vpack.files.folders import MANIFEST, RELEASE_FORMAT
 from vpack.files.hashes import FileRecord, path_inside
 from vpack.files.records import parse_record, require_format
 from vpack.files.text import json_bytes, read_json
 
-FORMAT, VERSION = "vpack_release", 1
+FORMAT, VERSION = RELEASE_FORMAT, 1
 
 
 @dataclass(frozen=True)

@@ -85,11 +85,13 @@ class DocumentParts:
         manifest = self.release.manifest
         counts = Counter(tensor.format for tensor in manifest.tensors)
         plain_int8 = {name.partition("-")[0] for name in counts} - {"fp32"} == {"int8"}
+        measured = any(gate.name == "quality" for gate in manifest.gates)
+        review = "The release's report has the quality gate's figures." if measured else "Nothing was compressed."
         return {
             "kind": f"{'linear8' if plain_int8 else manifest.recipe}_fp32_compute",
             "quantization": {"recipe": manifest.recipe, "tensors": dict(sorted(counts.items()))},
             "strict_fp32_logits_alignment_passed": manifest.strict_fp32_alignment_passed,
-            "quality_review": "The release's report has the quality gate's figures. No person's review is recorded.",
+            "quality_review": f"{review} No person's review is recorded.",
         }
 
     def package(self, graph: str) -> dict[str, Any]:

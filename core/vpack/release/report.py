@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from vpack.errors import InputError
 from vpack.files.records import parse_record, require_format
 from vpack.files.text import json_bytes, read_json, to_plain
 from vpack.release.manifest import GateRecord, TensorRecord
@@ -107,7 +108,10 @@ class Report:
         document = read_json(folder / REPORT)
         require_format(document, FORMAT, VERSION, folder / REPORT)
         own = {entry.name for entry in fields(Gate)}
-        for gate in document.get("gates", ()):
+        gates = document.get("gates")
+        if not isinstance(gates, list) or not all(isinstance(gate, dict) for gate in gates):
+            raise InputError(f"{folder / REPORT}: gates is not a list of objects; copy the file again, or rebuild")
+        for gate in gates:
             gate.pop("passed", None)
             gate["figures"] = {key: gate.pop(key) for key in list(gate) if key not in own}
         kept = {entry.name: document[entry.name] for entry in fields(cls) if entry.name in document}

@@ -16,8 +16,8 @@ MAX_MODEL_BYTES = 64_000_000
 _LFS_POINTER = b"version https://git-lfs"
 _FILE_HEADER = struct.Struct("<II56x")  # blob count, format version
 _BLOB_HEADER = struct.Struct("<IIQQ")  # sentinel, element type, bytes of data, offset of the data
-_FORMAT_VERSION = 2
-_SENTINEL = 0xDEADBEEF
+FORMAT_VERSION = 2
+SENTINEL = 0xDEADBEEF
 
 
 class UnusableError(PackageError):
@@ -80,15 +80,15 @@ class WeightFile:
         with path.open("rb") as file:
             self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         _, version = _FILE_HEADER.unpack_from(self._map)
-        if version != _FORMAT_VERSION:
-            raise PackageError(f"{name} has format version {version}, not {_FORMAT_VERSION}")
+        if version != FORMAT_VERSION:
+            raise PackageError(f"{name} has format version {version}, not {FORMAT_VERSION}")
 
     def blob(self, offset: int, declared: ValueType) -> Array:
         """The stored form of the blob whose header is at `offset`."""
         if offset + _BLOB_HEADER.size > self.size:
             raise PackageError(f"{self.name} ends at byte {self.size:,}, before the blob at {offset:,}")
         sentinel, code, size, start = _BLOB_HEADER.unpack_from(self._map, offset)
-        if sentinel != _SENTINEL:
+        if sentinel != SENTINEL:
             raise PackageError(f"{self.name} has no blob at byte {offset:,}")
         if code != declared.element.blob_code:
             raise PackageError(f"the blob at byte {offset:,} of {self.name} does not hold {declared}")

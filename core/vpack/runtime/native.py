@@ -1,5 +1,6 @@
 """The native runtime: Core ML itself on the CPU, through coremltools. It needs macOS."""
 
+import platform
 import sys
 import threading
 from collections.abc import Mapping, Sequence
@@ -12,11 +13,15 @@ from vpack.contracts.arrays import Array
 from vpack.errors import InputError, PackageError, RunError
 from vpack.runtime.package import Package
 from vpack.runtime.protocol import Usage
+from vpack.runtime.quiet import quiet_coremltools
+
+# The kernel of macOS 15. A Python built for an old SDK is told that every macOS is 10.16.
+_FIRST_DARWIN = 24
 
 
 def has_core_ml() -> bool:
-    """Whether this machine has Core ML."""
-    return sys.platform == "darwin"
+    """Whether this machine has a Core ML that loads programs for iOS 18."""
+    return sys.platform == "darwin" and int(platform.release().partition(".")[0]) >= _FIRST_DARWIN
 
 
 class NativeProgram:
@@ -43,7 +48,8 @@ class NativeProgram:
             return self._functions[name]
 
     def _load(self, name: str) -> Any:
-        import coremltools as ct  # takes seconds
+        with quiet_coremltools():
+            import coremltools as ct  # takes seconds
 
         path = self._compiled or self.package.path
         load = ct.models.CompiledMLModel if self._compiled else ct.models.MLModel
@@ -67,18 +73,22 @@ class NativeFunction:
     def run(self, inputs: Mapping[str, Array], usage: Usage | None = None) -> dict[str, Array]:
         """The outputs of one call, which are the caller's to keep or change."""
         try:
-            # Core ML wraps the buffers that it is given, and asks for writable ones.
-            copies = {name: value.copy() for name, value in self._interface.check(inputs).items()}
+            given = self._interface.check(inputs)
         except RunError as error:
             raise RunError(f"{self._label}: {error}") from None
+        # Core ML wraps the buffers that it is given, and asks for writable ones.
+        copies = {name: value.copy() for name, value in given.items()}
         with self._lock:
             try:
-                predicted = self._model.predict(copies)
+                predicted = self._model.predict(dict(copies))
                 outputs = {
                     spec.name: np.array(predicted[spec.name], spec.dtype, order="C") for spec in self.signature.outputs
                 }
             except Exception as error:
                 raise RunError(f"{self._label}: Core ML failed: {error}") from error
+        for name, value in given.items():
+            if not np.array_equal(copies[name], value):  # in an app, this would spoil a shared snapshot
+                raise RunError(f"{self._label}: Core ML changed the input {name!r}")
         if usage is not None:
             usage.record([inputs], [outputs], None)
         return outputs

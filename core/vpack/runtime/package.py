@@ -17,6 +17,8 @@ from vpack.runtime.mil import Block, Reader
 from vpack.runtime.schema import Message, Model_pb2
 
 MAX_WEIGHT_FILES = 64
+DATE_KEY = "com.github.apple.coremltools.conversion_date"
+"""Where coremltools puts the date, in the metadata."""
 
 _MODEL_FOLDER = "@model_path/"
 

@@ -11,7 +11,7 @@ from vpack.errors import PackageError
 from vpack.runtime.binding import Default, Given, bind, find_kernel, label
 from vpack.runtime.mil import Block, Operation
 from vpack.runtime.ops import Kernel
-from vpack.runtime.values import Constant
+from vpack.runtime.values import Constant, ValueType
 from vpack.runtime.weights import Weights
 
 # Before iOS 17, gather and scatter gave negative indices another meaning, and reshape did so for zeros.
@@ -21,7 +21,8 @@ OPERATION_SETS = ("CoreML7", "CoreML8", "CoreML9")
 class Step(NamedTuple):
     """One operation. `fetch` takes its arguments from the slots; `dead` are the slots that it is last to use.
 
-    `joinable` says that only its first argument differs from call to call, and its kernel can use that.
+    `declared` is the type of its first result. `joinable` says that only its first argument differs from call to
+    call, and its kernel can use that.
     """
 
     operation: Operation
@@ -29,6 +30,7 @@ class Step(NamedTuple):
     fetch: Callable[[list[Any]], Sequence[Any]]
     results: tuple[int, ...]
     dtype: np.dtype[Any]
+    declared: ValueType
     dead: tuple[int, ...]
     joinable: bool
 
@@ -72,7 +74,8 @@ def make_plan(body: Block, weights: Weights) -> Plan:
         live.update(arguments)
         kernel = find_kernel(operation)
         joinable = kernel.together is not None and slots.constant.issuperset(arguments[1:])
-        steps.append(Step(operation, kernel, _fetcher(arguments), results, _dtype(operation), tuple(dead), joinable))
+        dtype, declared = _dtype(operation), next(iter(operation.outputs.values()))
+        steps.append(Step(operation, kernel, _fetcher(arguments), results, dtype, declared, tuple(dead), joinable))
     return Plan(tuple(slots.values), inputs, tuple(reversed(steps)), outputs)
 
 

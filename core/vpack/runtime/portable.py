@@ -96,7 +96,8 @@ class PortableFunction:
     def _start(self, inputs: Mapping[str, Array]) -> list[Any]:
         frame = list(self._plan.slots)
         for name, value in self._interface.check(inputs).items():
-            self._check_shape(name, value)
+            if not (declared := self._types[name]).allows(value.shape):
+                raise RunError(f"{name!r} has the shape {list(value.shape)}, but the program declares {declared}")
             frame[self._plan.inputs[name]] = value
         return frame
 
@@ -104,21 +105,16 @@ class PortableFunction:
         outputs: dict[str, Array] = {}
         for spec in self.signature.outputs:
             value = np.asarray(frame[self._plan.outputs[spec.name]], order="C")
-            self._check_shape(spec.name, value)
             # Inputs and weights are read-only, and so is each view of them.
             shared = not value.flags.writeable or any(np.may_share_memory(value, v) for v in outputs.values())
             outputs[spec.name] = value.copy() if shared else value
         return outputs
 
-    def _check_shape(self, name: str, value: Array) -> None:
-        if not self._types[name].allows(value.shape):
-            raise RunError(f"{name!r} has the shape {list(value.shape)}, but the program declares {self._types[name]}")
-
 
 def _execute(steps: Sequence[Step], frames: list[list[Any]]) -> int:
     """Run the steps on each frame of slots, and count the multiply-adds."""
     multiply_adds, several = 0, len(frames) > 1
-    for operation, kernel, fetch, results, dtype, dead, joinable in steps:
+    for operation, kernel, fetch, results, dtype, declared, dead, joinable in steps:
         try:
             joined = None
             if joinable and several and kernel.together:
@@ -136,6 +132,8 @@ def _execute(steps: Sequence[Step], frames: list[list[Any]]) -> int:
                     frame[slot] = value
                 if value.dtype != dtype:
                     raise ValueError(f"the result is {value.dtype}, but the program declares {dtype}")
+                if not declared.allows(value.shape):  # Core ML compiles from these types
+                    raise ValueError(f"the result is of shape {list(value.shape)}, but the program declares {declared}")
                 for slot in dead:
                     frame[slot] = None
         except FAULTS as error:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ class Element(NamedTuple):
 
 
 # By their number in MIL.proto's DataType.
-_ELEMENTS = {
+ELEMENTS = {
     1: Element("bool", 8, "bool"),
     2: Element("string", 8, "object"),
     10: Element("float16", 16, "float16", 1),
@@ -53,6 +53,11 @@ _ELEMENTS = {
 }
 
 
+@lru_cache(4096)  # it is asked about every result of every call
+def _fits(declared: tuple[int | None, ...], shape: tuple[int, ...]) -> bool:
+    return len(shape) == len(declared) and all(want in (None, size) for want, size in zip(declared, shape, strict=True))
+
+
 @dataclass(frozen=True)
 class ValueType:
     """A variable's type. None is an unknown size, or an unknown rank. Lists and states have no shape."""
@@ -69,11 +74,7 @@ class ValueType:
 
     def allows(self, shape: tuple[int, ...]) -> bool:
         """Whether a value of this type can have that shape."""
-        if self.shape is None:
-            return True
-        return len(shape) == len(self.shape) and all(
-            declared in (None, size) for declared, size in zip(self.shape, shape, strict=True)
-        )
+        return self.shape is None or _fits(self.shape, shape)
 
     def __str__(self) -> str:
         if self.shape is None:
@@ -127,9 +128,9 @@ def read_type(message: Message) -> ValueType:
     if kind != "tensorType":
         return ValueType(Element(kind.removesuffix("Type"), 0), None)
     tensor = message.tensorType
-    if tensor.dataType not in _ELEMENTS:
+    if tensor.dataType not in ELEMENTS:
         raise PackageError(f"a tensor has the unknown element type {tensor.dataType}")
-    element = _ELEMENTS[tensor.dataType]
+    element = ELEMENTS[tensor.dataType]
     if tensor.rank == -1:
         return ValueType(element, None)
     if tensor.rank != len(tensor.dimensions):

@@ -25,7 +25,7 @@ from vpack.sources.pieces import PieceContract
 from vpack.sources.reference import read_reference
 from vpack.sources.torch_file import read_torch
 from vpack.sources.weights import HEAD, decoder_weights, require_memory, require_vocabulary
-from vpack.tokenizer import load_tokenizer
+from vpack.tokenizer import SentencePiece
 
 CHECKPOINT, WEIGHTS, CONFIG, TOKENIZER = "deployment.pt", "weights.pt", "config.json", "tokenizer.model"
 REFERENCE_CASES = ("bos", "short", "long", "right_pad", "changed_future")
@@ -42,7 +42,7 @@ _REMEDY = "export the model again, or restore the file"
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedModel:
     """A checkpoint or a hashed folder that has passed the common checks."""
 
     path: Path
@@ -81,7 +81,7 @@ class Family:
     folder_format: str
     folder_extras: tuple[str, ...] = ()
     """What a hashed folder holds besides the weights, the config and the tokenizer."""
-    examine: Callable[[Saved], Findings]
+    examine: Callable[[SavedModel], Findings]
     """The family's own checks."""
     reference_format: str
     reference_keys: tuple[str, ...]
@@ -160,7 +160,7 @@ class Family:
             "checkpoint_step": record.get("step", int),
             "training_signatures": record.get("signatures", dict),
         }
-        saved = Saved(path, record, config, tokenizer, details, is_folder=False)
+        saved = SavedModel(path, record, config, tokenizer, details, is_folder=False)
         return self._assemble(saved, record.get("model", dict), path, {path: own})
 
     def _read_folder(self, folder: Path, source: Source) -> Bundle:
@@ -188,16 +188,18 @@ class Family:
             "checkpoint_step": record.get("checkpoint_step", int),
             "training_signatures": record.get("training_signatures", dict),
         }
-        saved = Saved(folder / MANIFEST, record, config, folder / TOKENIZER, details, is_folder=True)
+        saved = SavedModel(folder / MANIFEST, record, config, folder / TOKENIZER, details, is_folder=True)
         return self._assemble(saved, state, folder / WEIGHTS, files)
 
-    def _assemble(self, saved: Saved, state: Mapping[str, Any], origin: Path, files: dict[Path, FileRecord]) -> Bundle:
+    def _assemble(
+        self, saved: SavedModel, state: Mapping[str, Any], origin: Path, files: dict[Path, FileRecord]
+    ) -> Bundle:
         for name, tensor in state.items():
             if getattr(tensor, "is_meta", False) or "sparse" in str(getattr(tensor, "layout", "")):
                 raise InputError(f"{origin}: {name} is sparse or has no data; {_REMEDY}")
         # Sizes come before hashes: "12288 tokens, not 16384" says more than "another hash".
         weights = decoder_weights(state, saved.config, origin)
-        tokenizer = load_tokenizer(saved.tokenizer)
+        tokenizer = SentencePiece.read(saved.tokenizer)  # alone, whatever settings lie beside it
         require_vocabulary(tokenizer, saved.config, saved.tokenizer)
         self.pieces.check(tokenizer, saved.tokenizer)
         if saved.is_folder:

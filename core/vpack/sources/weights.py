@@ -17,15 +17,19 @@ EMBEDDING, HEAD = "token_embedding.weight", "lm_head.weight"
 # The peak of a build, from benchmarks/scaling.py: this many times the FP32 weights, and the libraries.
 PEAK_PER_WEIGHT_BYTE = 5
 PEAK_OF_LIBRARIES = 1_000_000_000
+PEAK_PASSES = 10
+"""How many times the gates hold the logits and attention scores of a whole context."""
 
 
-def require_memory(config: ModelConfig, origin: Path | str) -> None:
+def require_memory(config: ModelConfig, origin: Path | str, context_length: int = 0) -> None:
     """Refuse a model that this machine cannot build, before any of it is allocated."""
-    needed = PEAK_OF_LIBRARIES + PEAK_PER_WEIGHT_BYTE * 4 * config.parameter_count
+    one_pass = context_length * (config.vocab_size + config.n_heads * context_length)
+    needed = PEAK_OF_LIBRARIES + 4 * (PEAK_PER_WEIGHT_BYTE * config.parameter_count + PEAK_PASSES * one_pass)
     if needed > (total := _memory_limit()):
+        remedy = f"lower --context-length from {context_length}" if context_length else "check the sizes"
         raise InputError(
             f"{origin}: a model of {config.parameter_count:,} parameters needs about {needed / 1e9:,.1f} GB of "
-            f"memory to build, and this machine has {total / 1e9:,.1f} GB; check the sizes, or use a larger machine"
+            f"memory to build, and this machine has {total / 1e9:,.1f} GB; {remedy}, or use a larger machine"
         )
 
 

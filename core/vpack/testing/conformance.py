@@ -26,7 +26,7 @@ _RECIPES = (DEFAULT_RECIPE, "fp32", "int4-b32")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class HookCheck:
     """A step that ran. `detail` says what it saw, or what is wrong."""
 
     name: str
@@ -37,7 +37,7 @@ class Outcome:
 @dataclass(frozen=True)
 class Conformance:
     code: str
-    checks: tuple[Outcome, ...]
+    checks: tuple[HookCheck, ...]
     not_run: dict[str, str]
 
     @property
@@ -60,12 +60,15 @@ def check_plugin(
 
     The model is `source`, else the plugin's starter, else a tiny generated one. `cases` is for `load_cases`.
     """
+    for path in (Source.parse(source).path, cases):
+        if path is not None and not Path(path).exists():
+            raise InputError(f"{path}: no such file or folder; check the path")
     try:
         language = load_language(lang) if isinstance(lang, str) else lang
     except PluginError as error:
-        failure = Outcome("import", False, str(error))
+        failure = HookCheck("import", False, str(error))
         return Conformance(str(lang), (failure,), dict.fromkeys(_STEPS, "an earlier check failed"))
-    checks, not_run = [Outcome("import", True, f"{language.provider}: {', '.join(language.hooks)}")], {}
+    checks, not_run = [HookCheck("import", True, f"{language.provider}: {', '.join(language.hooks)}")], {}
     with tempfile.TemporaryDirectory(prefix="vpack-check-") as scratch:
         suite = _Suite(language, source, cases, Path(scratch))
         for name, step in _STEPS.items():
@@ -76,9 +79,9 @@ def check_plugin(
             else:
                 progress(Step(f"Checking {name}"))
                 try:
-                    checks.append(Outcome(name, True, step(suite)))
+                    checks.append(HookCheck(name, True, step(suite)))
                 except VpackError as error:
-                    checks.append(Outcome(name, False, str(error)))
+                    checks.append(HookCheck(name, False, str(error)))
     return Conformance(language.code, tuple(checks), not_run)
 
 

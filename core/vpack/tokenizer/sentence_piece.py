@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from sentencepiece import SentencePieceProcessor
 from vpack.contracts.text import SpecialIds
 from vpack.errors import InputError
 from vpack.files.text import read_bytes
-from vpack.tokenizer.settings import SETTINGS, settings_bytes
+from vpack.tokenizer.settings import SETTINGS, named_token, settings_bytes
 
 
 class SentencePiece:
@@ -34,14 +34,39 @@ class SentencePiece:
             tokenizer = cls(read_bytes(path), settings)
         except RuntimeError:
             raise InputError(f"{path}: truncated, or not a SentencePiece model; copy it again") from None
-        added = tokenizer.settings.get("added_tokens_decoder")
-        for token in added if isinstance(added, dict) else ():
-            if token.isdecimal() and int(token) >= tokenizer.vocab_size:
-                raise InputError(
-                    f"{path}: lacks the token {token}, which {SETTINGS} adds; "
-                    "load the tokenizer with transformers and save it again, which writes a tokenizer.json"
-                )
+        if conflict := next(tokenizer._conflicts(), None):
+            raise InputError(
+                f"{path}: {conflict}; "
+                "load the tokenizer with transformers and save it again, which writes a tokenizer.json"
+            )
         return tokenizer
+
+    def _conflicts(self) -> Iterator[str]:
+        """What Hugging Face's settings ask for, and the model alone does not do."""
+        added = self.settings.get("added_tokens_decoder")
+        for key, options in added.items() if isinstance(added, dict) else ():
+            if not key.isdecimal():
+                continue
+            if (token := int(key)) >= self.vocab_size:
+                yield f"lacks the token {token}, which {SETTINGS} adds"
+            elif isinstance(options, dict) and options.get("special") and self._is_text(token):
+                yield f"reads {self.piece(token)!r} out of text, though {SETTINGS} makes it a special token"
+        for role, own in (("bos", self.special.bos), ("eos", self.special.eos)):
+            if (named := named_token(self.settings, f"{role}_token")) and own is not None and named != self.piece(own):
+                yield f"its {role}_token is {self.piece(own)!r}, but {SETTINGS} names {named!r}"
+        if self.settings.get("add_prefix_space") is False and self.encode("a") != self._without_prefix.encode("a"):
+            yield f"puts a space before each text, which {SETTINGS} turns off"
+
+    def _is_text(self, token: int) -> bool:
+        return not (self._processor.is_control(token) or self._processor.is_unknown(token))
+
+    @cached_property
+    def _without_prefix(self) -> SentencePieceProcessor:
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+
+        model = ModelProto.FromString(self.files["tokenizer.model"])
+        model.normalizer_spec.add_dummy_prefix = False
+        return SentencePieceProcessor(model_proto=model.SerializeToString())
 
     @cached_property
     def controls(self) -> Mapping[str, int]:
@@ -52,7 +77,12 @@ class SentencePiece:
 
     def encode_parts(self, parts: Sequence[str | int]) -> list[int]:
         """The ids of a prompt that is given as plain texts and ids from `controls`."""
-        return [token for part in parts for token in (self.encode(part) if isinstance(part, str) else [part])]
+        # transformers puts a space before the first text only, unless the settings ask for its old way.
+        later = self._processor if self.settings.get("legacy") else self._without_prefix
+        ids: list[int] = []
+        for part in parts:
+            ids += (later if ids else self._processor).encode(part) if isinstance(part, str) else [part]
+        return ids
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._processor.decode([token for token in ids if token < self.vocab_size]))

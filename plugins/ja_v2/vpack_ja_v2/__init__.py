@@ -35,9 +35,9 @@ def resource_names(
 
 @vpack.hookimpl
 def client_documents(release: vpack.Release, texts: vpack.FixtureTexts) -> list[vpack.Document] | None:
-    from vpack_ja_v2.documents import write_documents
+    from vpack_ja_v2.documents import make_documents
 
-    return write_documents(release, texts)
+    return make_documents(release, texts)
 
 
 @vpack.hookimpl

@@ -12,7 +12,7 @@ PHRASES = 20
 """The client's tests expect exactly this many."""
 
 
-def write_documents(release: vpack.Release, texts: vpack.FixtureTexts) -> list[vpack.Document] | None:
+def make_documents(release: vpack.Release, texts: vpack.FixtureTexts) -> list[vpack.Document] | None:
     graphs = client_graphs(release.manifest.graphs)
     if release.manifest.provenance.architecture != contract.ARCHITECTURE or not graphs:
         return None

@@ -9,11 +9,11 @@ PIECES = vpack.PieceContract(contract.SPECIAL_IDS)
 TOKEN_MANIFEST = "token-manifest.json"
 MODEL_CODE = ("model.py", "model_v2.py", "model_factory.py")
 
-# The step of the released V2.1 weights, whose version the Vime client knows by name.
-_RELEASED = {40000: "2.1-extend5"}
+# A checkpoint does not say that it is the released V2.1, whose version the Vime client knows; its step and sizes do.
+_RELEASED_STEP = 40000
 
 
-def _examine(saved: vpack.Saved) -> vpack.Findings:
+def _examine(saved: vpack.SavedModel) -> vpack.Findings:
     signatures = "training_signatures" if saved.is_folder else "signatures"
     path = _find_token_manifest(saved)
     tokens = saved.record.get(f"{signatures}.tokens", str)
@@ -25,10 +25,13 @@ def _examine(saved: vpack.Saved) -> vpack.Findings:
         if _basename(name) in MODEL_CODE and isinstance(audit, dict) and audit.get("matches") is False:
             raise saved.record.error(f"source_audit says that {name} changed between training and export")
     step = saved.details["checkpoint_step"]
-    return vpack.Findings(version=f"{_RELEASED.get(step, '2')}-step{step}", files={path: record})
+    is_released = step == _RELEASED_STEP and all(
+        getattr(saved.config, key) == size for key, size in contract.SIZES.items()
+    )
+    return vpack.Findings(version=f"{'2.1-extend5' if is_released else '2'}-step{step}", files={path: record})
 
 
-def _find_token_manifest(saved: vpack.Saved) -> Path:
+def _find_token_manifest(saved: vpack.SavedModel) -> Path:
     """Beside the tokenizer, which `--tokenizer` may have put elsewhere, or else beside the checkpoint."""
     for path in (saved.tokenizer, saved.path):
         if path.with_name(TOKEN_MANIFEST).exists():
@@ -39,7 +42,7 @@ def _find_token_manifest(saved: vpack.Saved) -> Path:
     )
 
 
-def _check_tokenizer(manifest: vpack.Fields, saved: vpack.Saved) -> None:
+def _check_tokenizer(manifest: vpack.Fields, saved: vpack.SavedModel) -> None:
     hashes = [value for key, value in manifest.get("input_sha256", dict).items() if _basename(key) == "tokenizer.model"]
     if len(hashes) != 1:
         raise manifest.error(f"input_sha256 names {len(hashes)} files called tokenizer.model, but must name one")

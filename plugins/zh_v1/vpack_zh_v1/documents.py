@@ -12,7 +12,7 @@ from vpack_zh_v1 import contract, kv_batch
 from vpack_zh_v1.names import V4_MANIFEST, has_client_format
 
 
-def write_documents(release: vpack.Release, texts: vpack.FixtureTexts) -> list[vpack.Document] | None:
+def make_documents(release: vpack.Release, texts: vpack.FixtureTexts) -> list[vpack.Document] | None:
     manifest = release.manifest
     if manifest.provenance.architecture != contract.ARCHITECTURE or not has_client_format(manifest.graphs):
         return None

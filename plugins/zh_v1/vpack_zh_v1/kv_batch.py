@@ -37,6 +37,8 @@ def manifest(parts: vpack.DocumentParts, header: dict[str, Any]) -> dict[str, An
             "batch_range": _batch_range(parts.release.runner("batch").signature("scored")),
             "functions": functions,
             "alignment_tolerance": contract.TOLERANCE | {"per_sum": 1e-3},
+            "loading": "Load one MLModel for each function, with MLModelConfiguration.functionName.",
+            "alignment_reference": "The plain forward pass on the package's own weights, and the stateless graph.",
             "alignment_sha256": parts.gates_sha256(),
             "policy": "Slots past a length are masked, but must be finite. An empty cache is one zero slot.",
         },

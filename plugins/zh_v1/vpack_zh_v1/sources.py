@@ -8,7 +8,7 @@ from vpack_zh_v1 import contract
 PIECES = vpack.PieceContract(contract.SPECIAL_IDS, contract.CONTROL_SYMBOLS, contract.USER_SYMBOLS)
 
 
-def _examine(saved: vpack.Saved) -> vpack.Findings:
+def _examine(saved: vpack.SavedModel) -> vpack.Findings:
     record, config = saved.record, saved.config
     if not saved.is_folder:
         if not record.optional("deployment_only", bool):

@@ -1,4 +1,6 @@
-"""Freeze a tiny bundle and release in today's formats: `PYTHONPATH=tests python tests/releases/stored/make.py FOLDER`.
+"""Freeze a tiny bundle, release and evaluation in today's formats.
+
+PYTHONPATH=tests python tests/releases/stored/make.py FOLDER
 
 Run it once for each new format version, into a new folder. A folder that is committed is never written again.
 """
@@ -8,7 +10,7 @@ from pathlib import Path
 
 import vpack
 from support import tiny
-from vpack.files.text import json_bytes
+from vpack.files.text import json_bytes, json_text
 
 folder = Path(sys.argv[1])
 folder.mkdir()
@@ -17,3 +19,6 @@ release = tiny.build(bundle, folder / "release", graphs="kv,rank", merge=True, n
 pool = tiny.TEXTS.scoring[0]
 sums = vpack.score(release, pool.context, pool.candidates).sums
 (folder / "scores.json").write_bytes(json_bytes({"context": pool.context, "candidates": pool.candidates, "sums": sums}))
+cases = ({"context": p.context, "candidates": p.candidates, "answer": p.candidates[0]} for p in tiny.TEXTS.scoring)
+(folder / "cases.jsonl").write_text("".join(json_text(case, indent=None) + "\n" for case in cases), encoding="utf-8")
+vpack.evaluate(release, folder / "cases.jsonl", output=folder / "evaluation")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from vpack.coreml.rules.finding import Finding
 from vpack.coreml.survey import Survey
 from vpack.files.hashes import list_files
+from vpack.runtime.package import DATE_KEY
 
 DEVICE_OPERATIONS = frozenset(
     """add cast concat const constexpr_blockwise_shift_scale exp expand_dims gather greater greater_equal linear
@@ -15,7 +16,6 @@ DEVICE_OPERATIONS = frozenset(
 """The operations known to run in a shipping keyboard: iOS 18, CPU only, FP32."""
 
 _DECLARE = "load it with CPU_ONLY, and say so in the metadata `compute_units`"
-_DATE = "com.github.apple.coremltools.conversion_date"
 
 
 def _cpu_only(survey: Survey) -> bool:
@@ -54,5 +54,5 @@ def files(survey: Survey) -> Iterator[Finding]:
         if stat.S_ISREG(mode) and stat.S_IMODE(mode) & ~0o220 != 0o444:
             message = f"{name} has the mode {stat.S_IMODE(mode):04o}; give it 0644, so that any account can bundle it"
             yield Finding("file-mode", "warning", message)
-    if _DATE in survey.package.metadata:
+    if DATE_KEY in survey.package.metadata:
         yield Finding("dated", "note", "the metadata holds the day of conversion, so a rebuild gives other bytes")

@@ -71,10 +71,10 @@ KERNELS: dict[str, Kernel] = {}
 def operation(
     together: Callable[..., list[Array]] | None = None, multiply_adds: Callable[..., int] | None = None
 ) -> Callable[[_F], _F]:
-    """Enter a function in the table. A trailing underscore keeps its name apart from Python's own."""
+    """Enter a function in the table."""
 
     def register(function: _F) -> _F:
-        KERNELS[function.__name__.removesuffix("_")] = Kernel(function, together, multiply_adds)
+        KERNELS[function.__name__] = Kernel(function, together, multiply_adds)
         return function
 
     return register

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vpack.contracts.bundle import Bundle, Original, Provenance, Source
-from vpack.contracts.text import TextRules, Tokenizer
+from vpack.contracts.text import TextRules
 from vpack.errors import InputError
 from vpack.files.hashes import hash_file, sha256_json
 from vpack.files.text import read_json, read_text
@@ -19,7 +19,7 @@ from vpack.sources.weights import require_memory, require_vocabulary
 from vpack.tokenizer import TOKENIZER_FILES, load_tokenizer, tokenizer_paths
 from vpack.tokenizer.settings import SETTINGS_FILES
 
-CARD = "README.md"
+CARD, GENERATION = "README.md", "generation_config.json"
 
 
 def read_hugging_face(source: Source) -> Bundle:
@@ -33,13 +33,16 @@ def read_hugging_face(source: Source) -> Bundle:
     names = weight_files(checkpoint)
 
     tokenizer_files = tokenizer_paths(source.tokenizer or _fetch_tokenizer(checkpoint))
-    tokenizer = _read_tokenizer(tokenizer_files[0], settings)
+    generation = [checkpoint.fetch(GENERATION)] if GENERATION in checkpoint.names else []
+    end_ids = _end_ids(settings, *map(read_json, generation))
+    # Old checkpoints such as GPT-2 name their end token only in config.json.
+    tokenizer = load_tokenizer(tokenizer_files[0], default_eos=next(iter(end_ids), None))
     require_vocabulary(tokenizer, config, tokenizer_files[0], padded=True)
     card = checkpoint.fetch(CARD) if CARD in checkpoint.names else None
 
     paths = [checkpoint.fetch(name) for name in names]
     weights = read_weights([path for path in paths if path.name != INDEX], family, config, checkpoint.origin)
-    files = {path: hash_file(path) for path in (config_path, *tokenizer_files, *paths)}
+    files = {path: hash_file(path) for path in (config_path, *generation, *tokenizer_files, *paths)}
     hashes = dict(sorted((path.name, record.sha256) for path, record in files.items()))
     sha256 = sha256_json(hashes)
     details: dict[str, Any] = {"files": hashes}
@@ -61,8 +64,10 @@ def read_hugging_face(source: Source) -> Bundle:
         ),
         sha256=sha256,
         files=files | ({card: hash_file(card)} if card else {}),
-        # Rows that only pad the vocabulary have no text.
-        rules=TextRules(forbidden_ids=tuple(range(tokenizer.vocab_size, config.vocab_size))),
+        rules=TextRules(
+            forbidden_ids=tuple(range(tokenizer.vocab_size, config.vocab_size)),  # rows that only pad have no text
+            stop_ids=tuple(end for end in end_ids if end != tokenizer.special.eos and end < tokenizer.vocab_size),
+        ),
         compared="log_probabilities",
         original=Original("transformers", partial(load_original, config_path.parent)),
     )
@@ -79,11 +84,11 @@ def _fetch_tokenizer(checkpoint: Checkpoint) -> Path:
     return checkpoint.fetch(found[0])
 
 
-def _read_tokenizer(path: Path, settings: dict[str, Any]) -> Tokenizer:
-    """Old checkpoints such as GPT-2 name their end token only in config.json."""
-    eos = settings.get("eos_token_id")
-    eos = eos[0] if isinstance(eos, list) and eos else eos
-    return load_tokenizer(path, default_eos=eos if type(eos) is int else None)
+def _end_ids(*configs: dict[str, Any]) -> list[int]:
+    """Chat models name several: one ends a turn, and one a document."""
+    stated = (config.get("eos_token_id") for config in configs)
+    ids = (token for value in stated for token in (value if isinstance(value, list) else [value]))
+    return list(dict.fromkeys(token for token in ids if type(token) is int and token >= 0))
 
 
 def _licence(card: Path) -> str | None:

@@ -9,9 +9,10 @@ from pathlib import Path, PurePosixPath
 from vpack.contracts.progress import Progress, Step
 from vpack.contracts.resources import COMPILED_SUFFIX, PACKAGES, RESOURCES
 from vpack.coreml.compile import compile_package
-from vpack.errors import CheckError, PackageError
+from vpack.errors import PackageError
 from vpack.files.folders import Stage
 from vpack.pipeline.documents import file_sizes, listed_files, write_documents
+from vpack.pipeline.failures import kept_failure
 from vpack.pipeline.verify import probes_gate
 from vpack.plugins.language import Language
 from vpack.release.folder import NATIVE_GATE, Release
@@ -24,8 +25,8 @@ COMPILED_CHECK = "compiled models"
 _NO_CORE_ML = "compiled, but this machine has no Core ML to replay the probes on"
 
 
-def compile_stage(stage: Stage, language: Language, failures: Path, progress: Progress) -> None:
-    """If the replay fails, the reports go to `failures`. An earlier compile's results are replaced."""
+def compile_stage(stage: Stage, language: Language, output: Path, progress: Progress) -> None:
+    """If the replay fails, the reports go beside `output`. An earlier compile's results are replaced."""
     root, started = stage.folder, time.perf_counter()
     report = Report.read(root)
     progress(Step("Compiling"))
@@ -37,12 +38,8 @@ def compile_stage(stage: Stage, language: Language, failures: Path, progress: Pr
         gate, refusal = _native_gate(root, manifest)
         gates, not_run = (*gates, gate), not_run | ({COMPILED_CHECK: refusal} if refusal else {})
         if not gate.passed:
-            failures.mkdir(exist_ok=True)
-            replace(report, gates=gates, not_run=not_run).write(failures)
-            raise CheckError(
-                f"the native gate failed in {gate.failures[0]}. Nothing was changed; see {failures / 'report.html'}",
-                failures / "report.json",
-            )
+            message = f"the native gate failed in {gate.failures[0]}. Nothing was changed"
+            raise kept_failure(message, replace(report, gates=gates, not_run=not_run), output)
         manifest = replace(manifest, gates=(*manifest.gates, gate.record))
     else:
         not_run[NATIVE_GATE] = _NO_CORE_ML

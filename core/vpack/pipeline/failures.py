@@ -1,0 +1,33 @@
+"""The reports of a failed gate, kept beside the output that was not written."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from vpack.errors import CheckError, InputError
+from vpack.files.folders import MANIFEST, REPORTS
+from vpack.release.report import REPORT, Report
+
+
+def kept_failure(message: str, report: Report, output: Path) -> CheckError:
+    """Write the reports, and give the error to raise. Having no room for them must not hide the failure itself."""
+    with suppress(OSError):
+        remove_failure(output)
+        (folder := _failure_folder(output)).mkdir(exist_ok=True)
+        if not any((folder / name).exists() for name in (MANIFEST, *REPORTS)):
+            report.write(folder)
+            return CheckError(f"{message}; see {folder / 'report.html'}", folder / REPORT)
+    return CheckError(message)
+
+
+def remove_failure(output: Path) -> None:
+    """An earlier failure's reports would now mislead."""
+    with suppress(OSError, InputError):
+        if not Report.read(folder := _failure_folder(output)).passed:
+            for name in REPORTS:
+                (folder / name).unlink(missing_ok=True)
+            folder.rmdir()
+
+
+def _failure_folder(output: Path) -> Path:
+    whole = output if output.name not in ("", "..") else output.resolve()
+    return whole.with_name(whole.name + ".failed")

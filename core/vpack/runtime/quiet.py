@@ -1,0 +1,19 @@
+"""Keep coremltools' log out of vpack's output."""
+
+import io
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr
+
+
+@contextmanager
+def quiet_coremltools() -> Iterator[None]:
+    """Drop its warnings and progress bars, unless vpack's own log is turned on."""
+    with ExitStack() as stack:
+        if not logging.getLogger(__name__).isEnabledFor(logging.DEBUG):
+            stack.callback(logging.disable, logging.root.manager.disable)
+            logging.disable(logging.CRITICAL)
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
+            stack.enter_context(redirect_stderr(io.StringIO()))
+        yield
