@@ -55,3 +55,8 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if nearest := get_close_matches(word.lower(), known, n=1):
         return f"did you mean {nearest[0]!r}?"
     return f"choose from {', '.join(known)}" if known else "there is none to choose from"
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 case" or "5,009 cases"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"

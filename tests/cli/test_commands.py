@@ -82,3 +82,27 @@ assert not {{"torch", "coremltools"}} & set(sys.modules)
 
 def test_every_public_name_resolves():
     assert all(getattr(vpack, name) is not None for name in vpack.__all__)
+
+
+def test_a_path_that_just_misses_gets_a_hint(tiny_release, tiny_source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for arguments, hint in [
+        (("verify", tiny_release / "Resources"), f"did you mean {tiny_release}?"),
+        (("score", tiny_release.parent, "a"), f"did you mean {tiny_release}?"),
+        (("score", tiny_source, "a"), "build it first"),
+        (("build", "--lang", "zh", "--source", tiny_release), "a built release, not a model"),
+        (("build", "--lang", "zh", "--source", "org/model"), "write hf:org/model"),
+        (("build", "--lang", "zh", "--source", "starter"), "give no source"),
+    ]:
+        result = invoke(*arguments)
+        assert (result.exit_code, hint in result.stderr) == (2, True), result.stderr
+
+
+def test_graphs_may_be_given_twice(monkeypatch):
+    def build(graphs, **_):
+        raise vpack.InputError(graphs)
+
+    monkeypatch.setattr(vpack, "build", build)
+    assert (
+        invoke("build", "--lang", "zh", "--graphs", "rank", "--graphs", "kv,batch").stderr == "error: rank,kv,batch\n"
+    )

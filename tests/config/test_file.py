@@ -58,6 +58,17 @@ def test_flags_override_the_file_and_are_not_relative_to_it(tmp_path):
         read(tmp_path, recipe="int9")
 
 
+def test_lang_may_not_turn_a_target_into_another_language(tmp_path):
+    with pytest.raises(InputError, match=r"targets\.two is for 'zh', not --lang ja; choose targets with --target"):
+        read(tmp_path, lang="ja")
+    assert list(read(tmp_path, chosen=["one"], lang="JA")) == ["one"]
+
+
+def test_a_pattern_without_quotes_is_explained(tmp_path):
+    with pytest.raises(InputError, match="put the whole pattern in quotes"):
+        read(tmp_path, CONFIG.replace('"token_*"', "token_embedding.weight"))
+
+
 def test_a_flag_may_complete_the_file(tmp_path):
     assert list(read(tmp_path, CONFIG.replace('"int4-b32"', '"auto"'), ["one"], max_size="9MB")) == ["one"]
 

@@ -204,3 +204,10 @@ def test_gates_are_bound_to_the_packages_that_ship(tiny_release):
     bound = {gate.name: gate.packages for gate in release.manifest.gates}
     assert bound["compressed"] == bound["quality"] == bound["lint"] == shipped
     assert not set(bound["fp32"].values()) & set(shipped.values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("size", "limit"), [("1MB", 0.01), ("110kB", 0.25)])
+def test_the_default_limit_follows_the_bits_that_auto_chose(build, size, limit):
+    built = build(recipe="auto", max_size=size, graphs="stateless")
+    assert gate_of(built, "quality").checks[0].figures["limit"] == limit

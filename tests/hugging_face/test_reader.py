@@ -128,7 +128,7 @@ def test_a_shard_that_is_missing_or_outside_the_folder(copy_of):
 def test_without_the_extra_the_error_gives_the_install_command(saved, monkeypatch):
     folder = saved("llama")
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(InputError, match=r'needs transformers.*pip install "\.\[hf\]"'):
+    with pytest.raises(InputError, match=r'needs transformers.*pip install "vpack-coreml\[hf\]"'):
         read_hugging_face(Source(folder))
 
 

@@ -79,3 +79,16 @@ def test_every_key_is_documented(tiny_release):
             document = json.loads(path.read_text())
             assert f"| `{document.pop('format')}` | {document.pop('format_version')} |" in page("formats.md")
             assert set(document) <= keys_in_tables("formats.md"), path.name
+
+
+@pytest.mark.slow
+def test_the_examples_of_the_compression_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for line in blocks("compression.md", "sh")[0].splitlines():
+        assert invoke(*line.split()[1:]).exit_code == 0
+    packages = Path("dist/zh-small/Resources").glob("*.mlpackage")
+    sizes = [sum(file.stat().st_size for file in package.rglob("*") if file.is_file()) for package in packages]
+    assert 1.2e6 < max(sizes) <= 1.3e6
+    Path("release.toml").write_text(blocks("compression.md", "toml")[0])
+    [target] = vpack.build_config("release.toml").targets
+    assert {tensor.format for tensor in target.built.manifest.tensors} == {"fp32", "int8-b32", "int4-b32", "pal6-r8"}

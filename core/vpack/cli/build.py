@@ -28,6 +28,10 @@ def _option(metavar: str, text: str) -> Any:
 
 
 _LANG = _option("CODE", "The language, as `vpack plugins list` shows it.")
+_RECIPES = (
+    "fp32; int8- or int4- with b32 or channel; pal6 or pal4, alone or with a block such as -r8. Add -gptq to "
+    "calibrate. auto spends --max-size. Default: int8-b32."
+)
 Source = Annotated[str | None, _option("PATH|hf:ORG/NAME", "The model. Default: the language's starter.")]
 Tokenizer = Annotated[Path | None, _option("FILE", "A checkpoint's tokenizer, if it is not beside it.")]
 
@@ -37,8 +41,8 @@ def build(
     source: Source = None,
     tokenizer: Tokenizer = None,
     reference: Annotated[Path | None, _option("DIR", "Frozen logits that the FP32 packages must match.")] = None,
-    recipe: Annotated[str | None, _option("NAME", "int8-b32 (default), fp32, int4-b32-gptq, auto, and more.")] = None,
-    graphs: Annotated[str | None, _option("LIST", "Of stateless, kv, rank, batch. Default: stateless,kv.")] = None,
+    recipe: Annotated[str | None, _option("NAME", _RECIPES)] = None,
+    graphs: Annotated[list[str] | None, _option("A,B", "Of stateless, kv, rank, batch. Default: stateless,kv.")] = None,
     merge: Annotated[bool | None, typer.Option("--merge/--no-merge", help="Put all graphs in one package.")] = None,
     context_length: Annotated[int | None, _option("N", "Default: the model's, up to 512.")] = None,
     calibration: Annotated[Path | None, _option("FILE", "Text for calibrated rounding; turns it on.")] = None,
@@ -59,7 +63,7 @@ def build(
         "tokenizer": tokenizer,
         "reference": reference,
         "recipe": recipe,
-        "graphs": graphs,
+        "graphs": ",".join(graphs) if graphs else None,
         "merge": merge,
         "context_length": context_length,
         "calibration": calibration,

@@ -6,7 +6,7 @@ import typer
 
 import vpack
 from vpack.cli.frame import Graph, Json, ReleaseFolder, Runtime, command
-from vpack.errors import InputError
+from vpack.errors import InputError, counted
 
 
 def score(
@@ -27,8 +27,9 @@ def score(
         rows = [(place, f"{item.log_probability_sum:.3f}", item.text) for place, item in ranked]
         out.table([("rank", "log p", "candidate"), *rows], right=[0, 1], indent="")
         work = "" if scores.multiply_adds is None else f", {scores.multiply_adds / 1e6:,.1f} M multiply-adds"
-        calls = f"{scores.calls} call{'s' * (scores.calls != 1)}"
-        out.line(f"{scores.graph} graph, {scores.runtime} runtime: {calls}{work}", dim=True)
+        out.line(f"{scores.graph} graph, {scores.runtime} runtime: {counted(scores.calls, 'call')}{work}", dim=True)
+        if not context:
+            out.line("Scored as the start of a text; give the text before the candidates with --context.", dim=True)
 
 
 def generate(
@@ -59,7 +60,7 @@ def generate(
         result: object
         if phrases:
             result = heading | {"phrases": (found := generator.phrases(prompt))}
-            rows = [(f"{phrase.log_probability_sum:.3f}", phrase.text) for phrase in found]
+            rows = [(f"{place}.", phrase.text) for place, phrase in enumerate(found, start=1)]
         elif next_pieces:
             result = heading | {"next_pieces": (pieces := generator.next_pieces(prompt))}
             rows = [(f"{piece.probability:.2%}", piece.piece) for piece in pieces]

@@ -1,5 +1,6 @@
 """Calibrated compression: measure the model on text, choose formats where the recipe leaves them open, round."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from threading import Lock
 from typing import TypeVar
@@ -44,14 +45,18 @@ def compress_calibrated(job: Job, allowed: Mapping[str, list[Format]]) -> Compre
         sides = _for_each(job, "Factoring", lossy, lambda name: sums.pop(name).sides())
         formats = {name: choices[0] for name, choices in allowed.items()}
         points: tuple[CurvePoint, ...] = ()
+        notes = list(calibration.notes)
         if job.recipe.format is None and job.budget is not None:
             options = _for_each(job, "Comparing formats", list(allowed), options_for)
             chosen = allocate(options, job.budget)
             formats = {name: option.format for name, option in chosen.items()}
             points = curve(options, chosen, job.overhead)
+            shares = Counter(stored.bits for stored in formats.values())
+            listed = ", ".join(f"{count} at {bits}" for bits, count in sorted(shares.items()))
+            notes.append(f"auto stores matrices in these bits: {listed}. report.html gives each one's format.")
         encoded = _for_each(job, "Rounding", [name for name in lossy if formats[name] != FP32], encode)
-    notes = (*block_notes(job, formats), *calibration.notes)
-    return Compression(encoded, treatments(job, formats), notes, points, calibration.record)
+    notes += block_notes(job, formats)
+    return Compression(encoded, treatments(job, formats), tuple(notes), points, calibration.record)
 
 
 def _for_each(job: Job, stage: str, names: list[str], function: Callable[[str], Result]) -> dict[str, Result]:

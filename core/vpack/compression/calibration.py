@@ -10,7 +10,7 @@ from vpack.compression.samples import sample_passages
 from vpack.compression.texts import HeldOut, read_excerpts
 from vpack.compression.windows import Windows, pack
 from vpack.contracts.progress import Step
-from vpack.errors import InputError
+from vpack.errors import InputError, counted
 from vpack.files.hashes import sha256_bytes
 from vpack.parallel import map_threads
 
@@ -43,6 +43,8 @@ def calibration_for(job: Job) -> Calibration:
                 f"{job.calibration}: all of its text overlaps the quality gate's, which must stay unseen; "
                 "give other text, or leave --calibration out"
             )
+        if job.calibration.suffix.lower() in (".json", ".jsonl", ".csv", ".tsv"):
+            notes.append("The calibration file was read as plain text, markup and all; plain sentences do better.")
         if (found := sum(map(len, read))) < MIN_TOKENS:
             notes.append(f"The calibration file has only {found:,} usable tokens; samples of the model fill it up.")
             read += passages.sampled(length, wanted - found)
@@ -50,7 +52,7 @@ def calibration_for(job: Job) -> Calibration:
     if not windows.ids.size:
         raise InputError("the model's own samples are empty or repeat the quality gate's texts; give --calibration")
     notes += [
-        f"{count:,} calibration {kind}{'s' * (count > 1)} overlapped the quality gate's texts, and "
+        f"{counted(count, f'calibration {kind}')} overlapped the quality gate's texts, and "
         f"{'were' if count > 1 else 'was'} left out."
         for kind, count in passages.dropped.items()
         if count

@@ -40,8 +40,8 @@ def block_notes(job: Job, formats: Mapping[str, Format]) -> list[str]:
         if (asked := _asked(job, name)) and asked != stored:
             changed.setdefault(f"{_misfit(job, name, asked)}, so it is stored as {stored}", []).append(name)
         shape = job.bundle.weights[name].shape
-        if asked and stored.bits < 8 and (bits := 8 * stored_bytes(stored, shape) / math.prod(shape)) > 8:
-            cause = f"{stored} takes {bits:.1f} bits a weight with the data of its blocks; larger blocks take fewer"
+        if asked and stored.bits < 8 and (bits := 8 * stored_bytes(stored, shape) / math.prod(shape)) >= 9:
+            cause = f"{stored} takes {bits:.1f} bits a weight here, and int8-b32 only 9; use larger blocks"
             changed.setdefault(cause, []).append(name)
     return [
         f"{first}{f' and {len(others)} more' if others else ''}: {cause}."

@@ -62,6 +62,9 @@ def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()
             raise InputError(f"{path}: targets {twin.name} and {name} would share a folder on a Mac; rename one")
         _check_table(table, path, ("targets", name))
         is_chosen = not chosen or name.lower() in map(str.lower, chosen)
+        own, asked = (str(side.get("lang", "")).strip().lower() for side in (defaults | table, flags))
+        if is_chosen and own and asked not in ("", own):  # it would replace one language's release with another's
+            raise InputError(f"{path}: targets.{name} is for {own!r}, not --lang {asked}; choose targets with --target")
         # A flag that completes one target, such as --max-size, must not make the others look incomplete.
         given = flags if is_chosen else {key: flags[key] for key in flags.keys() & _STAND_INS.keys()}
         targets[name.lower()] = _target(path, name, defaults, table, given)

@@ -44,6 +44,8 @@ def make_settings(values: Mapping[str, Any], locate: Callable[[KeyPath], str] = 
         cause = "is missing; name the language, as `vpack plugins list` shows it"
     elif error["type"] == "value_error":
         cause = str(error["ctx"]["error"])
+    elif key[0] == "overrides" and len(key) > 1 and isinstance(error["input"], dict):
+        cause = 'is a table, as TOML splits a key at its dots; put the whole pattern in quotes: "a.b.*" = "int8-b32"'
     elif expected := _EXPECTED.get(error["type"]):
         cause = f"is {error['input']!r}; it must be {expected}"
     else:

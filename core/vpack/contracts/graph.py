@@ -26,6 +26,8 @@ class Axis:
     high: int | None
 
     def __str__(self) -> str:
+        if (self.name, self.low, self.high) == ("", 0, None):
+            return "?"
         return f"{self.name} {self.low}..{'' if self.high is None else self.high}".strip()
 
 

@@ -89,10 +89,6 @@ class Recipe:
         return self.formats == {FP32}
 
     @property
-    def has_8_bits_or_more(self) -> bool:
-        return all(stored is not None and stored.bits >= 8 for stored in self.formats)
-
-    @property
     def name(self) -> str:
         """As in `model_version`: `int8-b32`, `int4-b32-gptq`, `auto`; `-mixed` where overrides differ."""
         if self.format is None:

@@ -17,7 +17,8 @@ def read_cases(path: Path) -> Iterator[Case]:
     """Each case in turn. The first bad row is refused, by its line; a case without an id is given its number."""
     if path.is_dir():
         raise InputError(
-            f"{path}: a folder, but not a benchmark that this language's plugin reads; give a JSON Lines file of cases"
+            f"{path}: a folder, but not a benchmark that this language's plugin reads; give a JSON Lines file of "
+            "cases, or the top folder of a benchmark in the release's own language"
         )
     for number, table in enumerate(read_tables(path), 1):
         row = _known_keys(replace(table, remedy=_REMEDY))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
+from vpack.errors import counted
 from vpack.evaluation.comparison import Comparison
 from vpack.evaluation.metrics import ALL, SCORED, Accuracy
 from vpack.evaluation.result import Evaluation, Subject
@@ -16,7 +17,10 @@ _SHOWN_CHANGES, _SHOWN_CONTEXT = 8, 20
 def summary_lines(evaluation: Evaluation) -> Iterator[str]:
     whole, baseline, comparison = evaluation.metrics[ALL], evaluation.baseline, evaluation.comparison
     yield _described(evaluation.release)
-    yield f"{whole.cases:,} cases; the pool holds an answer in {whole.pool_covered:,} (recall {whole.pool_recall:.2%})"
+    yield (
+        f"{counted(whole.cases, 'case')}; the pool holds an answer in {whole.pool_covered:,} "
+        f"(recall {whole.pool_recall:.2%})"
+    )
     yield ""
     orders = {"model": whole.model, **({"baseline": comparison.baseline} if comparison else {}), "pool": whole.pool}
     heading = ("order", "top-1", "top-5", "MRR", "covered top-1", "CER")

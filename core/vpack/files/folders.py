@@ -55,7 +55,7 @@ def check_destination(destination: Path, force: bool, keep: Iterable[Path] = (),
     if not (found := str(manifest.get("format"))).startswith(_FORMAT_PREFIX):
         raise InputError(
             f"{destination}: already exists, and vpack did not write it, so even --force leaves it alone; "
-            "choose another --output or remove it yourself"
+            f"choose another --output, such as {destination / 'new'}"
         )
     if kind not in (None, found):
         held, wanted = (str(name).removeprefix(_FORMAT_PREFIX).replace("_", " ") for name in (found, kind))
@@ -64,7 +64,9 @@ def check_destination(destination: Path, force: bool, keep: Iterable[Path] = (),
             "choose another --output or remove it yourself"
         )
     if not force:
-        raise InputError(f"{destination}: already exists; pass --force to replace it, or choose another --output")
+        raise InputError(
+            f"{destination}: already exists; pass --force (force=True) to replace it, or choose another --output"
+        )
     known = {MANIFEST, *(REPORTS if found == RELEASE_FORMAT else ()), *manifest["files"]}
     for name in walk_files(target, is_disposable):
         if name not in known:
@@ -94,6 +96,11 @@ def _check_place(destination: Path, target: Path, inputs: Collection[Path]) -> N
                 f"{destination}: lies inside {parent}, which would then fail the check against its {MANIFEST}; "
                 "choose an --output outside it"
             )
+
+
+def format_of(folder: Path) -> object:
+    """What the folder's manifest says that it is; None if it has no readable one."""
+    return _hashed_manifest(folder).get("format")
 
 
 def _real(path: Path) -> Path:

@@ -1,10 +1,11 @@
 """The lint gate: known faults of a package, and its interface."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import replace
 
 from vpack.contracts.graph import Axis, Signature, TensorSpec
 from vpack.coreml.lint import lint
+from vpack.errors import counted
 from vpack.files.text import to_plain
 from vpack.gates.saved import SavedPackages
 from vpack.graphs.signatures import graph_signature
@@ -23,6 +24,10 @@ def lint_checks(packages: Mapping[str, Package]) -> tuple[list[Check], list[dict
     return checks, remarks
 
 
+def lint_summary(remarks: Sized) -> str:
+    return f"no errors; `vpack inspect` shows {counted(len(remarks), 'remark')}" if remarks else "no findings"
+
+
 def lint_gate(saved: SavedPackages) -> Gate:
     """Known faults of Core ML programs, and each function's inputs against what its graph promises."""
     checks, remarks = lint_checks({name: reader.package for name, reader in saved.readers.items()})
@@ -33,7 +38,7 @@ def lint_gate(saved: SavedPackages) -> Gate:
             checks.append(Check(f"interface of {role}", graph, error=difference))
     return Gate(
         name="lint",
-        summary=f"{len(saved.readers)} packages, {len(remarks)} remarks",
+        summary=lint_summary(remarks),
         packages=saved.hashes,
         checks=tuple(checks),
         figures={"findings": remarks},

@@ -10,7 +10,6 @@ import numpy as np
 
 from vpack.config.settings import Limits
 from vpack.contracts.arrays import Array
-from vpack.contracts.recipe import Recipe
 from vpack.contracts.text import FixtureTexts, Pool
 from vpack.gates.saved import SavedPackages
 from vpack.inference.agreement import Agreement, compare
@@ -46,7 +45,7 @@ def quality_gate(
     compressed: SavedPackages,
     encoder: TextEncoder,
     texts: FixtureTexts,
-    recipe: Recipe,
+    fewest_bits: int,
     limits: Limits,
 ) -> Gate:
     both = (fp32, compressed)
@@ -84,7 +83,7 @@ def quality_gate(
             for prompt, old, new in zip(texts.prompts, old_texts, new_texts, strict=False)
         ],
     }
-    default = MEAN_KL_FOR_8_BITS if recipe.has_8_bits_or_more else MEAN_KL_FOR_FEWER
+    default = MEAN_KL_FOR_8_BITS if fewest_bits >= 8 else MEAN_KL_FOR_FEWER
     bounds = {"mean_kl": default} | limits.model_dump(exclude_none=True)
     checks = tuple(_limit(name, figures[name], bound) for name, bound in bounds.items() if name in figures)
     return Gate(

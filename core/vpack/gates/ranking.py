@@ -5,6 +5,7 @@ from typing import Any
 
 from vpack.contracts.cases import Case
 from vpack.contracts.progress import Progress, Step
+from vpack.errors import counted
 from vpack.evaluation.comparison import Comparer
 from vpack.evaluation.metrics import ALL, Tally
 from vpack.evaluation.scoring import score_cases
@@ -42,7 +43,7 @@ def ranking_gate(
         error = f"no case could be scored ({', '.join(tally.fallbacks)}); give cases that fit the model"
     checks = [Check("cases scored", graph, error=error)]
     figures: dict[str, Any] = {"graph": graph, **to_plain(whole), "fallbacks": dict(tally.fallbacks)}
-    summary = f"top-1 {whole.model.top1_accuracy:.2%} on {whole.cases:,} cases"
+    summary = f"top-1 {whole.model.top1_accuracy:.2%} on {counted(whole.cases, 'case')}"
     if before is not None:
         found, limit = comparer.result(), DEFAULT_TOP1_LOSS if limit is None else limit
         error = None

@@ -1,6 +1,5 @@
 """Tell what a baseline is, and open it if it is of the same model."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from vpack.contracts.bundle import Source
@@ -8,8 +7,7 @@ from vpack.contracts.progress import Progress, Step
 from vpack.errors import CheckError, InputError
 from vpack.evaluation import result
 from vpack.evaluation.saved import SavedScores
-from vpack.files.folders import MANIFEST
-from vpack.files.text import read_json
+from vpack.files.folders import MANIFEST, format_of
 from vpack.plugins.language import Language
 from vpack.release import manifest
 from vpack.release.folder import Release
@@ -29,7 +27,7 @@ def open_baseline(
             raise InputError(f"{path}: no such file or folder; give a source, a release or saved scores as baseline")
         is_text = path.is_file() and path.suffix.lower() in _TEXT_SUFFIXES
         folder = path.parent if is_text else path
-        if (kind := _format_of(folder)) == result.FORMAT and (
+        if (kind := format_of(folder)) == result.FORMAT and (
             not is_text or path.name in (result.SCORES, result.METRICS, MANIFEST)
         ):
             saved = SavedScores.open(folder)
@@ -46,12 +44,6 @@ def open_baseline(
         if path.is_file():  # a checkpoint, which holds no tokenizer
             source = Source(path, tokenizer=release.root / release.manifest.tokenizer)
     return _fp32_release(source, release, graph, language, scratch / "fp32", progress)
-
-
-def _format_of(folder: Path) -> object:
-    with suppress(InputError):
-        return read_json(folder / MANIFEST).get("format")
-    return None
 
 
 def _require_same_model(release: Release, baseline: object, sha256: str) -> None:
@@ -72,7 +64,11 @@ def _fp32_release(
     if not language.hooks:
         raise InputError(f"{source}: a source is built with its plugin, but {unknown_language(language.code)}")
     progress(Step("Loading the baseline"))
-    _require_same_model(release, source, model_sha256(language.load_bundle(source)))
+    try:
+        bundle = language.load_bundle(source)
+    except InputError as error:
+        raise InputError(f"the baseline is neither a release nor saved scores, and as a source: {error}") from None
+    _require_same_model(release, source, model_sha256(bundle))
     is_installed = any(entry.provider == language.provider for entry in installed_languages())
     try:
         build(

@@ -67,6 +67,10 @@ def require_inputs(settings: Settings) -> None:
     for key, path in settings.inputs.items():
         if not path.exists():
             remedy = "write paths with '/'" if "\\" in str(path) else f"check the path given as the {key}"
+            if key == "source" and path.name.lower() == "starter":
+                remedy = "for the starter model, give no source"
+            elif key == "source" and len(path.parts) == 2 and not path.parent.exists():
+                remedy += f", or write hf:{path} for a Hugging Face model"
             raise InputError(f"{path}: no such file or folder; {remedy}")
         if not (path.is_file() or path.is_dir()):
             raise InputError(f"{path}: not a regular file or a folder; save the {key} to a file first")

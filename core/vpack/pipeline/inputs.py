@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from vpack.compression.plan import check_overrides
 from vpack.compression.texts import read_excerpts
 from vpack.config.settings import DEFAULT_MAX_CONTEXT, MIN_CONTEXT, Settings
-from vpack.contracts.bundle import Bundle
+from vpack.contracts.bundle import Bundle, Source
 from vpack.contracts.graph import GRAPH_ROLES
 from vpack.contracts.model import POSITIONS
 from vpack.contracts.recipe import FP32, Recipe
@@ -57,7 +57,7 @@ def gather_inputs(language: Language, settings: Settings) -> Inputs:
     check_overrides(recipe, [name for name, weight in bundle.weights.items() if weight.ndim == 2])
     names, version = _names_and_version(language, settings, bundle, recipe)
     inputs = Inputs(bundle, recipe, names, language.fixture_texts(bundle), version, whole)
-    _check_texts(inputs, language)
+    _check_texts(inputs, language, source)
     return inputs
 
 
@@ -109,7 +109,7 @@ def _renamed(names: ResourceNames, bundle: Bundle, settings: Settings) -> Resour
     return names
 
 
-def _check_texts(inputs: Inputs, language: Language) -> None:
+def _check_texts(inputs: Inputs, language: Language, source: Source) -> None:
     encoder, texts = inputs.encoder, inputs.texts
     try:
         for pool in texts.scoring:
@@ -117,6 +117,11 @@ def _check_texts(inputs: Inputs, language: Language) -> None:
         for prompt in texts.prompts:
             encoder.prompt(prompt)
     except UnscorableError as error:
+        if error.reason.endswith("roundtrip_mismatch") and not source.is_starter:
+            raise InputError(
+                f"{source}: its tokenizer cannot encode the texts of {language.code!r} "
+                f"({str(error).rpartition('; ')[0]}); check --lang and --source"
+            ) from None
         if error.reason != "context_length":
             raise language.blame("fixture_texts", str(error)) from None
         raise InputError(

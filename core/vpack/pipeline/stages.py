@@ -125,9 +125,8 @@ class _Build:
                 compressed_gate(saved, self.bundle, selection.stored, self.cases, compression.encoded, plain)
             )
             journal.stage("Measuring quality")
-            journal.require(
-                quality_gate(fp32, saved, inputs.encoder, inputs.texts, inputs.recipe, self.settings.limits)
-            )
+            bits = min((each.bits for each in compression.encoded.values()), default=32)
+            journal.require(quality_gate(fp32, saved, inputs.encoder, inputs.texts, bits, self.settings.limits))
         if self.settings.cases:
             cases, limit = partial(self.language.load_cases, self.settings.cases), self.settings.limits.top1_loss
             journal.stage("Ranking the cases")

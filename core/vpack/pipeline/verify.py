@@ -6,7 +6,7 @@ from pathlib import Path
 from vpack.errors import PackageError
 from vpack.files.folders import MANIFEST, REPORTS
 from vpack.files.hashes import folder_problems, sha256_json
-from vpack.gates.lint import lint_checks
+from vpack.gates.lint import lint_checks, lint_summary
 from vpack.release.folder import Release
 from vpack.release.probes import replay_probes
 from vpack.release.report import Check, Gate
@@ -54,7 +54,7 @@ def _lint_gate(release: Release) -> Gate:
         checks, remarks = [Check("reading the packages", error=str(error))], []
     return Gate(
         name="lint",
-        summary=f"{len(checks)} packages, {len(remarks)} remarks",
+        summary=lint_summary(remarks),
         packages=_hashes(release),
         checks=tuple(checks),
         figures={"findings": remarks},

@@ -11,7 +11,7 @@ from vpack.contracts.graph import GRAPH_ROLES
 from vpack.contracts.model import ModelConfig
 from vpack.contracts.text import TextRules
 from vpack.errors import InputError
-from vpack.files.folders import MANIFEST, RELEASE_FORMAT
+from vpack.files.folders import MANIFEST, RELEASE_FORMAT, format_of
 from vpack.files.hashes import FileRecord, path_inside
 from vpack.files.records import parse_record, require_format
 from vpack.files.text import json_bytes, read_json
@@ -86,10 +86,13 @@ class Manifest:
         if not folder.exists():
             raise InputError(f"{folder}: no such folder; give one that `vpack build` wrote")
         if not path.exists():
-            raise InputError(
-                f"{folder}: not a release, as it has no {MANIFEST}; give a folder that `vpack build` wrote"
-            )
+            places = (*list(folder.parents)[:2], *sorted(file.parent for file in folder.glob(f"*/{MANIFEST}")))
+            near = next((place for place in places if format_of(place) == FORMAT), None)
+            remedy = f"did you mean {near}?" if near else "give a folder that `vpack build` wrote"
+            raise InputError(f"{folder}: not a release, as it has no {MANIFEST}; {remedy}")
         document = read_json(path)
+        if "bundle" in str(document.get("format")):
+            raise InputError(f"{folder}: a model's bundle, not a release; build it first, with `vpack build --source`")
         require_format(document, FORMAT, VERSION, path)
         manifest = parse_record(cls, document, path)
         if not manifest.graphs:

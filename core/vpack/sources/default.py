@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vpack.contracts.bundle import Bundle, Source
 from vpack.errors import InputError, NoStarterError
-from vpack.files.folders import MANIFEST
+from vpack.files.folders import MANIFEST, RELEASE_FORMAT
 from vpack.files.text import read_json
 from vpack.sources.bundle import FORMAT, read_bundle
 from vpack.sources.hugging_face import read_hugging_face
@@ -38,7 +38,9 @@ def _read_own(source: Source) -> Bundle:
             f"{path}: not a model that this language reads; give the folder of a vpack bundle (with "
             f"{MANIFEST}) or of a Hugging Face model (with config.json), or check --lang"
         )
-    if (found := read_json(path / MANIFEST).get("format")) != FORMAT:
+    if (found := read_json(path / MANIFEST).get("format")) == RELEASE_FORMAT:
+        raise InputError(f"{path}: a built release, not a model; give the source that it was built from")
+    if found != FORMAT:
         raise InputError(
             f"{path / MANIFEST}: this language does not read the format {found!r}; check --lang and --source"
         )

@@ -11,20 +11,21 @@ from vpack.contracts.arrays import Array
 from vpack.contracts.model import ModelConfig
 from vpack.contracts.text import Tokenizer
 from vpack.errors import InputError
+from vpack.parallel import worker_count
 
 EMBEDDING, HEAD = "token_embedding.weight", "lm_head.weight"
 
 # The peak of a build, from benchmarks/scaling.py: this many times the FP32 weights, and the libraries.
 PEAK_PER_WEIGHT_BYTE = 5
 PEAK_OF_LIBRARIES = 1_000_000_000
-PEAK_PASSES = 10
-"""How many times the gates hold the logits and attention scores of a whole context."""
+# Each of the gates' threads also holds the logits and attention scores of a whole context, about this many times.
+PEAK_PASSES = 2
 
 
 def require_memory(config: ModelConfig, origin: Path | str, context_length: int = 0) -> None:
     """Refuse a model that this machine cannot build, before any of it is allocated."""
-    one_pass = context_length * (config.vocab_size + config.n_heads * context_length)
-    needed = PEAK_OF_LIBRARIES + 4 * (PEAK_PER_WEIGHT_BYTE * config.parameter_count + PEAK_PASSES * one_pass)
+    passes = worker_count() * context_length * (config.vocab_size + config.n_heads * context_length)
+    needed = PEAK_OF_LIBRARIES + 4 * (PEAK_PER_WEIGHT_BYTE * config.parameter_count + PEAK_PASSES * passes)
     if needed > (total := _memory_limit()):
         remedy = f"lower --context-length from {context_length}" if context_length else "check the sizes"
         raise InputError(
@@ -50,9 +51,9 @@ def decoder_weights(state: Mapping[str, Any], config: ModelConfig, origin: Path 
     shapes = config.weight_shapes()
     for name, shape in shapes.items():
         if name not in state:
-            raise InputError(
-                f"{origin}: has no tensor {name}, which the config calls for; use the config it was trained with"
-            )
+            twin = next((other for other in state if str(other).endswith(f".{name}")), None)
+            remedy = f"rename {twin} to that" if twin else "use the config it was trained with"
+            raise InputError(f"{origin}: has no tensor {name}, which the config calls for; {remedy}")
         if (actual := tuple(getattr(state[name], "shape", ()))) != shape:
             raise InputError(
                 f"{origin}: {name} has the shape {list(actual)}, but the config calls for {list(shape)}; "
@@ -70,7 +71,7 @@ def decoder_weights(state: Mapping[str, Any], config: ModelConfig, origin: Path 
     ):
         raise InputError(
             f"{origin}: the head is untied: {HEAD} differs from {EMBEDDING}, though the config ties them; "
-            "export the model again with one shared matrix"
+            "export the model again with one shared matrix, or in a vpack bundle set tie_embeddings=False"
         )
     return weights
 

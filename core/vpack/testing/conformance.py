@@ -12,7 +12,7 @@ from vpack.contracts.bundle import Bundle, Source
 from vpack.contracts.graph import GRAPH_ROLES
 from vpack.contracts.progress import Progress, Step, silent
 from vpack.contracts.recipe import DEFAULT_RECIPE, Recipe
-from vpack.errors import CheckError, InputError, NoStarterError, PluginError, VpackError
+from vpack.errors import CheckError, InputError, NoStarterError, PluginError, VpackError, counted
 from vpack.pipeline.build import build
 from vpack.pipeline.verify import verify
 from vpack.plugins.language import Language, load_language
@@ -107,7 +107,9 @@ class _Suite:
     def fixture_texts(self) -> str:
         texts = self._twice("fixture_texts", lambda: self.language.fixture_texts(self.bundle))
         tokens = sum(len(self.bundle.tokenizer.encode(passage)) for passage in texts.quality)
-        return f"{len(texts.scoring)} pools, {len(texts.prompts)} prompts, {tokens:,} tokens for the quality gate"
+        return (
+            f"{counted(len(texts.scoring), 'pool')}, {counted(len(texts.prompts), 'prompt')}, {tokens:,} quality tokens"
+        )
 
     def trace_graph(self) -> str:
         self.graphs = tuple(GRAPH_ROLES)
@@ -158,7 +160,7 @@ class _Suite:
     def load_cases(self) -> str:
         if not (count := sum(1 for _ in self.language.load_cases(Path(str(self.cases))))):
             raise self.language.blame("load_cases", f"it found no case in {self.cases}")
-        return f"{count:,} cases"
+        return counted(count, "case")
 
     def _twice(self, hook: str, ask: Callable[[], Answer]) -> Answer:
         if (answer := ask()) != ask():

@@ -11,5 +11,5 @@ def require_extra(origin: str) -> None:
         if find_spec(package) is None:
             raise InputError(
                 f"{origin}: a Hugging Face model needs {package}, which is not installed; "
-                'in the vpack checkout, run: pip install ".[hf]"'
+                'run: pip install "vpack-coreml[hf]"'  # pip takes the extra from the installed copy
             )
