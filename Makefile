@@ -31,4 +31,5 @@ setup: $(READY)
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[hf,dev]"
+	$(BIN)/python -m compileall -q core plugins  # as pip does for all but an editable install
 	touch $@

@@ -161,6 +161,17 @@ def test_a_select_whose_condition_is_larger_than_its_values_is_an_error(tmp_path
         function.run({"x": floats(2, 3), "row": floats(1, 3)})
 
 
+@pytest.mark.parametrize("rest_equal", [True, False], ids=["equal rows", "rows that only begin alike"])
+def test_calls_in_lock_step_may_repeat_rows(tmp_path, rest_equal):
+    weight = floats(5, 8)
+    path = save(tmp_path, lambda x: mb.linear(x=x, weight=weight, name="y"), flexible((1, 4), 8))
+    first, second = floats(4, 8), floats(4, 8)[:3]
+    second[1, 1:] += not rest_equal
+    results = open_portable(path).function().run_many([{"x": first}, {"x": second}])
+    for x, result in zip((first, second), results, strict=True):
+        np.testing.assert_allclose(result["y"], x @ weight.T, atol=1e-5)
+
+
 def test_a_result_of_another_type_than_declared_is_an_error(scratch):
     with editing(scratch) as model:
         operation_of(model, "mul").outputs[0].type.tensorType.dataType = MIL_pb2.FLOAT16

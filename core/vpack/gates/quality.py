@@ -13,7 +13,7 @@ from vpack.contracts.arrays import Array
 from vpack.contracts.text import FixtureTexts, Pool
 from vpack.gates.saved import SavedPackages
 from vpack.inference.agreement import Agreement, compare
-from vpack.inference.engines import FOR_GENERATING, FOR_SCORING, Engine, engine_for
+from vpack.inference.engines import engine_for
 from vpack.inference.generator import Generator, Sampling
 from vpack.inference.scorer import Scorer, Scores
 from vpack.inference.texts import TextEncoder
@@ -144,17 +144,14 @@ def _interval(windows: Sequence[Array]) -> list[float] | None:
     return [float(bound) for bound in np.percentile(sums[picks].sum(1) / counts[picks].sum(1), [2.5, 97.5])]
 
 
-def cheapest_engine(saved: SavedPackages, graphs: Sequence[str]) -> Engine:
-    return engine_for(saved.runners[next(graph for graph in graphs if graph in saved.runners)])
-
-
 def _score(saved: SavedPackages, encoder: TextEncoder, pools: Sequence[Pool]) -> list[Scores]:
-    scorer = Scorer(cheapest_engine(saved, FOR_SCORING), encoder)
+    # Not on a graph with a cache: copying that costs more than reading a few tokens again.
+    scorer = Scorer(engine_for(saved.runners["rank" if "rank" in saved.runners else "stateless"]), encoder)
     return [scorer.score(pool.context, pool.candidates) for pool in pools]
 
 
 def _sample(saved: SavedPackages, encoder: TextEncoder, prompts: Sequence[str]) -> list[str]:
-    generator = Generator(cheapest_engine(saved, FOR_GENERATING), encoder)
+    generator = Generator(engine_for(saved.runners["stateless"]), encoder)
     return [generation.text for generation in generator.generate_many(prompts, _GREEDY)]
 
 

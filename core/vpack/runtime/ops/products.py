@@ -10,15 +10,26 @@ from vpack.runtime.ops.blas import project
 from vpack.runtime.ops.reductions import softmax
 from vpack.runtime.ops.table import operation
 
+_DISTINCT_SHARE = 0.9  # with fewer repeats, copying the results costs more than it saves
+
 
 def _linear_together(xs: Sequence[Array], weight: Array, bias: Array | None = None) -> list[Array]:
-    rows = [x.reshape(-1, x.shape[-1]) for x in xs]
-    joined = linear(np.concatenate(rows), weight, bias)
+    parts = [x.reshape(-1, x.shape[-1]) for x in xs]
+    rows, places = _distinct(np.concatenate(parts))
+    joined = linear(rows, weight, bias)
     results, start = [], 0
-    for x, part in zip(xs, rows, strict=True):
-        results.append(joined[start : start + len(part)].reshape(*x.shape[:-1], len(weight)))
-        start += len(part)
+    for x, part in zip(xs, parts, strict=True):
+        own = slice(start, start := start + len(part))
+        results.append(joined[own if places is None else places[own]].reshape(*x.shape[:-1], len(weight)))
     return results
+
+
+def _distinct(rows: Array) -> tuple[Array, Array | None]:
+    """Without repeated rows, and where each row went. Calls that begin with the same tokens have many."""
+    _, first, places = np.unique(rows[:, 0], return_index=True, return_inverse=True)
+    if len(first) <= _DISTINCT_SHARE * len(rows) and np.array_equal((kept := rows[first])[places], rows):
+        return kept, places
+    return rows, None
 
 
 @operation(_linear_together, lambda result, x, *_: result.size * x.shape[-1])
