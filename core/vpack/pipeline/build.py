@@ -51,7 +51,6 @@ def build_release(
         releases = ReleaseCache(cache, settings, entry) if cache and entry else None
         if releases and releases.restore(stage.folder):
             progress(Step("Copying from the cache"))
-            replace(Report.read(stage.folder), from_cache=True).write(stage.folder)
         else:
             _build_anew(language or load_language(settings.lang), settings, stage, cache, releases, progress)
         if find_compiler():  # after the cache, as its key knows nothing of the compiler
@@ -94,4 +93,9 @@ def _build_anew(
         raise kept_failure(f"{failure}. Nothing was published", failure.so_far, settings.destination) from None
     # A plugin that reads a file of cases may read its neighbours too, which the key does not cover.
     if releases and not (settings.cases and settings.cases.is_file() and language.answered_by["load_cases"] != DEFAULT):
-        releases.store(stage.folder, read)
+        releases.store(stage.folder, read, _mark_as_cached)
+
+
+def _mark_as_cached(folder: Path) -> None:
+    """Done as a release is stored, so that a rebuild need not render the report again."""
+    replace(Report.read(folder), from_cache=True).write(folder)

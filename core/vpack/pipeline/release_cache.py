@@ -7,9 +7,9 @@ entry lists the files that were read: it is a hit if they still have the same ha
 import os
 import platform
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from vpack.config.settings import INPUT_KEYS, Settings
@@ -58,11 +58,19 @@ class ReleaseCache:
                     return True
         return False
 
-    def store(self, folder: Path, read: Mapping[Path, FileRecord]) -> None:
-        """`read` holds the bundle's files. Without one of the source's, nothing could tell that it has changed."""
+    def store(self, folder: Path, read: Mapping[Path, FileRecord], amend: Callable[[Path], None] | None = None) -> None:
+        """Keep a copy of the folder, which `amend` may change first.
+
+        `read` holds the bundle's files. Without one of the source's, nothing could tell that it has changed.
+        """
         named = {self._name(path.absolute()): record for path, record in read.items()}
+
+        def fill(entry: Path) -> None:
+            shutil.copytree(folder, entry, copy_function=shutil.copyfile)
+            if amend:
+                amend(entry)
+
         if any(name.startswith("source:") or "source" not in self._inputs for name in named):
-            fill = partial(shutil.copytree, folder, copy_function=shutil.copyfile)
             self._store.put("releases", self._entry_name(named), fill, {"read": named})
 
     def _entry_name(self, read: Mapping[str, FileRecord]) -> str:

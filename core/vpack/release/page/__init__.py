@@ -1,4 +1,4 @@
-"""report.html: one self-contained page, with no script. It is rendered again on every cached rebuild."""
+"""report.html: one self-contained page, with no script."""
 
 from __future__ import annotations
 
