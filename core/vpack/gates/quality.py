@@ -21,7 +21,7 @@ from vpack.inference.tokens import Ids, log_softmax
 from vpack.parallel import map_threads
 from vpack.release.report import Check, Gate
 
-# Correct INT8 gives about 0.002 nats on most models; the most seen is distilgpt2's 0.0065.
+# Correct INT8 gives about 0.002 nats on most models; the most seen is distilgpt2's 0.0066.
 MEAN_KL_FOR_8_BITS, MEAN_KL_FOR_FEWER = 0.01, 0.25
 _SAMPLED_PROMPTS, _GREEDY = 4, Sampling(temperature=0, max_new_tokens=8)
 _TOKENS_AT_ONCE = 192  # short windows run side by side, so that each weight is read once for them all
