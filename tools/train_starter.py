@@ -8,18 +8,16 @@ model; and the blocks' matrices are trained with Muon.
 """
 
 import argparse
-import io
 import itertools
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
-import sentencepiece
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -27,6 +25,7 @@ from torch.nn import functional
 import vpack
 from vpack.files.folders import check_destination
 from vpack.model.views import HIDDEN, Causal
+from vpack.tokenizer.training import train_pieces
 from vpack_ja_v2 import contract as ja
 from vpack_zh_v1 import contract as zh
 
@@ -78,23 +77,8 @@ class Batch:
 
 
 def train_tokenizer(lines: Sequence[str], plan: Plan, vocab_size: int) -> bytes:
-    model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(lines),
-        model_writer=model,
-        model_type="unigram",
-        vocab_size=vocab_size,
-        byte_fallback=True,
-        normalization_rule_name="identity",
-        add_dummy_prefix=False,
-        remove_extra_whitespaces=False,
-        character_coverage=0.9995,
-        num_threads=1,
-        minloglevel=2,
-        **{f"{name}_id": token for name, token in asdict(plan.contract.SPECIAL_IDS).items()},
-        **plan.tokenizer,
-    )
-    return model.getvalue()
+    options = {"model_type": "unigram", "vocab_size": vocab_size, "character_coverage": 0.9995, **plan.tokenizer}
+    return train_pieces(lines, plan.contract.SPECIAL_IDS, **options)
 
 
 def shuffled_forever(sentences: Sequence[list[int]], random: np.random.Generator) -> Iterator[list[int]]:

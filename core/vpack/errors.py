@@ -40,13 +40,16 @@ class PluginError(VpackError):
 
 
 class CheckError(VpackError):
-    """A gate or check that ran and failed. `report` is where its report was kept, if it has one."""
+    """A gate or check that ran and failed. `report` is where its report was kept, if it has one.
+
+    `cause` is what failed, without what the message goes on to say of the output and the report.
+    """
 
     exit_status = 1
 
-    def __init__(self, message: str, report: Path | None = None) -> None:
+    def __init__(self, message: str, report: Path | None = None, cause: str | None = None) -> None:
         super().__init__(message)
-        self.report = report
+        self.report, self.cause = report, cause or message
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -60,3 +63,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 def counted(count: int, noun: str) -> str:
     """Such as "1 case" or "5,009 cases"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def size_text(size: float) -> str:
+    return f"{size / 1e6:,.2f} MB" if size >= 100_000 else f"{size / 1e3:,.1f} kB"

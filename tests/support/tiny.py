@@ -1,14 +1,12 @@
 """A tiny language for tests: a tokenizer with byte fallback, a two-layer model, and a minimal plugin."""
 
-import io
 import random
 from dataclasses import replace
 from functools import cache
 
-import sentencepiece
-
 import vpack
 from vpack.tokenizer.sentence_piece import SentencePiece
+from vpack.tokenizer.training import train_pieces
 
 VOCABULARY = "the a cat cats dog sat sits ran on under mat hat rain today and then very small red blue"
 WORDS = VOCABULARY.split()
@@ -21,24 +19,7 @@ def sentences(count, seed):
 
 @cache
 def tokenizer():
-    model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(sentences(300, seed=0)),
-        model_writer=model,
-        model_type="bpe",
-        vocab_size=320,
-        byte_fallback=True,
-        normalization_rule_name="identity",
-        add_dummy_prefix=False,
-        remove_extra_whitespaces=False,
-        pad_id=0,
-        unk_id=1,
-        bos_id=2,
-        eos_id=3,
-        num_threads=1,
-        minloglevel=2,
-    )
-    return SentencePiece(model.getvalue())
+    return SentencePiece(train_pieces(sentences(300, seed=0), model_type="bpe", vocab_size=320))
 
 
 CONFIG = vpack.ModelConfig(

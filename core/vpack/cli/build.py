@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import vpack
-from vpack.cli.frame import Force, Json, Output, Verbose, be_verbose, command, print_error, showing_progress, size_text
+from vpack.cli.frame import Force, Json, Output, Verbose, be_verbose, command, print_error, showing_progress
 from vpack.cli.gates import print_gates
-from vpack.errors import CheckError, InputError
+from vpack.errors import CheckError, InputError, size_text
 
 if TYPE_CHECKING:
     from vpack.pipeline.build import Built

@@ -3,7 +3,8 @@
 import typer
 
 import vpack
-from vpack.cli.frame import Json, command, size_text
+from vpack.cli.frame import Json, command
+from vpack.errors import size_text
 
 app = typer.Typer(help="Show or clear the cache of releases and converted graphs.", no_args_is_help=True)
 

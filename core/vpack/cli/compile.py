@@ -2,7 +2,8 @@
 
 import vpack
 from vpack.cli.build import built_json
-from vpack.cli.frame import Json, ReleaseFolder, command, showing_progress, size_text
+from vpack.cli.frame import Json, ReleaseFolder, command, showing_progress
+from vpack.errors import size_text
 
 
 def compile(folder: ReleaseFolder, as_json: Json = False) -> None:

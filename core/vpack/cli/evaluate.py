@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 import vpack
-from vpack.cli.frame import Force, Graph, Json, ReleaseFolder, Runtime, command, showing_progress, size_text
+from vpack.cli.frame import Force, Graph, Json, ReleaseFolder, Runtime, command, showing_progress
 from vpack.cli.gates import RUNTIMES
+from vpack.errors import size_text
 
 _SHOWN_ROWS = 30
 _BASELINE = "The model's FP32 source (a path, hf:ORG/NAME or `starter`), another release of it, or saved scores."

@@ -89,10 +89,6 @@ def printable(text: str) -> str:
     )
 
 
-def size_text(size: int) -> str:
-    return f"{size / 1e6:,.2f} MB" if size >= 100_000 else f"{size / 1e3:,.1f} kB"
-
-
 def print_error(error: object) -> None:
     typer.echo(typer.style("error: ", fg="red", bold=True) + printable(" ".join(str(error).split("\n"))), err=True)
 

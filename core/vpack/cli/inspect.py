@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import vpack
-from vpack.cli.frame import Json, Output, command, size_text
+from vpack.cli.frame import Json, Output, command
+from vpack.errors import size_text
 
 if TYPE_CHECKING:
     from vpack.coreml.inspection import PackageInfo

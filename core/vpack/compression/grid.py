@@ -61,7 +61,7 @@ class Rounder:
         used, which = np.unique(rows // (grid.shape[0] // down), return_inverse=True)
         self._top, self._width = grid.top, grid.shape[1] // across
         self._units = np.ascontiguousarray(grid.units[used][which].T)
-        self._divisors = _divisors(self._units)
+        self._divisors = divisors(self._units)
         if grid.levels.ndim == 1:
             levels, palette = grid.levels[None], np.zeros(self._units.shape, np.intp)
         else:
@@ -111,7 +111,7 @@ def slices(count: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
-def _divisors(units: Array) -> Array:
+def divisors(units: Array) -> Array:
     return np.where(units > 0, units, np.float32(1))
 
 
@@ -120,7 +120,7 @@ def _histograms(blocks: Array, units: Array, top: int, importance: Importance) -
     starts = np.arange(down * across).reshape(down, 1, across, 1) * bin_count(top)
     mass = np.zeros(down * across * bin_count(top))
     for part in slices(height, max(1, down * across * width * _SLICE // max(mass.size, _SLICE))):
-        bins = to_bins(blocks[:, part] / _divisors(units)[:, None, :, None], top) + starts
+        bins = to_bins(blocks[:, part] / divisors(units)[:, None, :, None], top) + starts
         mass += np.bincount(bins.reshape(-1), (importance.rows[:, part] * importance.columns).reshape(-1), mass.size)
     return mass.reshape(down * across, -1)
 
@@ -129,7 +129,7 @@ def _search_scales(blocks: Array, widest: Array, half: int, importance: Importan
     """For each block of one row, the scale with the least cost: a finer step pays for clipping a few weights."""
     scales, loss = np.empty_like(widest), 0.0
     for part in slices(len(blocks), blocks[0].size):
-        values, costs = blocks[part, 0] / _divisors(widest[part])[..., None], []
+        values, costs = blocks[part, 0] / divisors(widest[part])[..., None], []
         for clipping in _CLIPPINGS:
             error = np.rint(values / clipping).clip(-half, half - 1) * clipping - values
             costs.append(np.einsum("rbw,bw->rb", error * error, importance.columns[0, 0]))

@@ -5,7 +5,7 @@ Only correctly rounded operations in a fixed order are used, so any processor gi
 
 import numpy as np
 
-from vpack.compression.grid import Rounder, fit_grid, slices
+from vpack.compression.grid import Rounder, divisors, fit_grid, slices
 from vpack.contracts.arrays import Array
 from vpack.contracts.encoded import Encoded
 from vpack.contracts.recipe import Format
@@ -27,7 +27,7 @@ def _symmetric(weight: Array, stored: Format) -> Encoded:
     codes, scales = np.empty(blocks.shape, np.int8), np.empty(len(blocks), np.float32)
     for part in slices(*blocks.shape):
         scales[part] = _peaks(blocks[part]) / np.float32(top)
-        values = blocks[part] / np.where(scales[part] > 0, scales[part], np.float32(1))[:, None]
+        values = blocks[part] / divisors(scales[part])[:, None]
         codes[part] = np.rint(values, out=values).clip(-top, top, out=values)
     return Encoded(codes.reshape(weight.shape), stored.bits, scales.reshape(len(weight), -1))
 

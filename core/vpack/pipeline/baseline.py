@@ -82,6 +82,5 @@ def _fp32_release(
             output=output,
         )
     except CheckError as error:  # its report goes with the scratch folder
-        cause = str(error).partition(". Nothing was ")[0]
-        raise CheckError(f"{source}: as FP32, {cause}; build it with --recipe fp32 to see the report") from None
+        raise CheckError(f"{source}: as FP32, {error.cause}; build it with --recipe fp32 to see the report") from None
     return Release.open(output, release.runtime)

@@ -90,7 +90,7 @@ def _build_anew(
     try:
         read = run_stages(language, settings, stage, cache, progress)
     except GateFailedError as failure:
-        raise kept_failure(f"{failure}. Nothing was published", failure.so_far, settings.destination) from None
+        raise kept_failure(str(failure), "Nothing was published", failure.so_far, settings.destination) from None
     # A plugin that reads a file of cases may read its neighbours too, which the key does not cover.
     if releases and not (settings.cases and settings.cases.is_file() and language.answered_by["load_cases"] != DEFAULT):
         releases.store(stage.folder, read, _mark_as_cached)

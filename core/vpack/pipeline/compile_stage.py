@@ -38,8 +38,8 @@ def compile_stage(stage: Stage, language: Language, output: Path, progress: Prog
         gate, refusal = _native_gate(root, manifest)
         gates, not_run = (*gates, gate), not_run | ({COMPILED_CHECK: refusal} if refusal else {})
         if not gate.passed:
-            message = f"the native gate failed in {gate.failures[0]}. Nothing was changed"
-            raise kept_failure(message, replace(report, gates=gates, not_run=not_run), output)
+            cause = f"the native gate failed in {gate.failures[0]}"
+            raise kept_failure(cause, "Nothing was changed", replace(report, gates=gates, not_run=not_run), output)
         manifest = replace(manifest, gates=(*manifest.gates, gate.record))
     else:
         not_run[NATIVE_GATE] = _NO_CORE_ML

@@ -8,15 +8,16 @@ from vpack.files.folders import MANIFEST, REPORTS
 from vpack.release.report import REPORT, Report
 
 
-def kept_failure(message: str, report: Report, output: Path) -> CheckError:
+def kept_failure(cause: str, outcome: str, report: Report, output: Path) -> CheckError:
     """Write the reports, and give the error to raise. Having no room for them must not hide the failure itself."""
+    message = f"{cause}. {outcome}"
     with suppress(OSError):
         remove_failure(output)
         (folder := _failure_folder(output)).mkdir(exist_ok=True)
         if not any((folder / name).exists() for name in (MANIFEST, *REPORTS)):
             report.write(folder)
-            return CheckError(f"{message}; see {folder / 'report.html'}", folder / REPORT)
-    return CheckError(message)
+            return CheckError(f"{message}; see {folder / 'report.html'}", folder / REPORT, cause)
+    return CheckError(message, cause=cause)
 
 
 def remove_failure(output: Path) -> None:

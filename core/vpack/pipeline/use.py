@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from vpack.contracts.resources import PACKAGE_SUFFIX
 from vpack.coreml.inspection import PackageInfo, inspect_package
 from vpack.files.folders import MANIFEST
 from vpack.inference.generator import Generation, Sampling
@@ -38,5 +39,5 @@ def inspect(path: Path | str) -> list[PackageInfo]:
     if MANIFEST in names:
         packages = list(dict.fromkeys(entry.path for entry in Manifest.read(path).graphs.values()))
     else:
-        packages = [name for name in names if name.endswith(".mlpackage")]
+        packages = [name for name in names if name.endswith(PACKAGE_SUFFIX)]
     return [inspect_package(path / name) for name in packages] or [inspect_package(path)]

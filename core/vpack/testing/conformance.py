@@ -135,7 +135,7 @@ class _Suite:
         try:
             built = build(self.language, source=self.source, graphs=self.graphs, output=self.release)
         except CheckError as error:  # its report goes with the scratch folder
-            raise CheckError(str(error).partition(". Nothing was ")[0]) from None
+            raise CheckError(error.cause) from None
         return f"the gates {', '.join(gate.name for gate in built.report.gates)}, on the {built.report.runtime} runtime"
 
     def select_quantizable(self) -> str:

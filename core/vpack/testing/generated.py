@@ -1,10 +1,7 @@
 """A tiny untrained model that fits a language's texts, for a plugin that has no starter."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
-
-from sentencepiece import SentencePieceTrainer
 
 from vpack.contracts.bundle import Bundle, Provenance
 from vpack.contracts.model import ModelConfig
@@ -12,6 +9,7 @@ from vpack.model.generated import random_weights
 from vpack.plugins.language import Language, load_language
 from vpack.sources.bundle import write_bundle
 from vpack.tokenizer import SentencePiece
+from vpack.tokenizer.training import train_pieces
 
 _MIN_CONTEXT = 64
 _FIXED_PIECES, _MERGES = 4 + 256, 128
@@ -42,23 +40,6 @@ def _bundle(tokenizer: SentencePiece, context_length: int) -> Bundle:
 
 
 def _train(texts: Sequence[str]) -> SentencePiece:
-    """With byte fallback and no normalization, so that any text comes back unchanged."""
-    model = io.BytesIO()
-    SentencePieceTrainer.train(
-        sentence_iterator=iter(["a", *(text[:1000] for text in texts if text)]),  # it skips longer ones
-        model_writer=model,
-        model_type="bpe",
-        vocab_size=_FIXED_PIECES + len(set("a".join(texts))) + _MERGES,
-        hard_vocab_limit=False,
-        byte_fallback=True,
-        normalization_rule_name="identity",
-        add_dummy_prefix=False,
-        remove_extra_whitespaces=False,
-        pad_id=0,
-        unk_id=1,
-        bos_id=2,
-        eos_id=3,
-        num_threads=1,
-        minloglevel=2,
-    )
-    return SentencePiece(model.getvalue())
+    sentences = ["a", *(text[:1000] for text in texts if text)]  # the trainer skips longer ones
+    size = _FIXED_PIECES + len(set("a".join(texts))) + _MERGES
+    return SentencePiece(train_pieces(sentences, model_type="bpe", vocab_size=size, hard_vocab_limit=False))

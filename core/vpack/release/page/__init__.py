@@ -7,6 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
+from vpack.errors import size_text
 from vpack.files.text import json_text
 from vpack.release.page import charts, figures
 
@@ -36,5 +37,5 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(size=figures.size, number=figures.number, percent=figures.percent)
+    environment.filters.update(size=size_text, number=figures.number, percent=figures.percent)
     return environment.get_template("report.html.jinja")

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from vpack.release.page.figures import Json, number, size
+from vpack.errors import size_text
+from vpack.release.page.figures import Json, number
 
 _LEAST_KL = 1e-8
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -88,7 +89,7 @@ def curve(points: Sequence[Json], measured_kl: float | None) -> Curve:
     axis = _Decades.around([point["estimated_kl"] for point in points] + ([measured_kl] if measured_kl else []))
 
     def placed(point: Json, kl: float, kind: str) -> Point:
-        label = f"{size(point['bytes'])}: {kind} KL {number(kl)}"
+        label = f"{size_text(point['bytes'])}: {kind} KL {number(kl)}"
         return Point(round(100 * (point["bytes"] - low) / span, 2), axis.at(kl), label, point["chosen"])
 
     chosen = next((point for point in points if point["chosen"]), None)

@@ -42,10 +42,6 @@ class ErrorGrid:
     layers: dict[int, dict[str, float]]
 
 
-def size(count: float) -> str:
-    return f"{count / 1e6:,.2f} MB" if count >= 100_000 else f"{count / 1e3:,.1f} kB"
-
-
 def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 

@@ -19,8 +19,9 @@ def _linear_together(xs: Sequence[Array], weight: Array, bias: Array | None = No
     joined = linear(rows, weight, bias)
     results, start = [], 0
     for x, part in zip(xs, parts, strict=True):
-        own = slice(start, start := start + len(part))
+        own = slice(start, start + len(part))
         results.append(joined[own if places is None else places[own]].reshape(*x.shape[:-1], len(weight)))
+        start = own.stop
     return results
 
 
