@@ -1,9 +1,8 @@
-"""Compiling, against the stand-in xcrun beside this file. Nothing here runs Xcode or Core ML."""
+"""Compiling, against a stand-in xcrun. Nothing here runs Xcode or Core ML."""
 
 import hashlib
 import json
 import os
-import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -13,6 +12,7 @@ import pytest
 import vpack
 from support import tiny
 from support.cli import invoke
+from support.mac import install_xcrun
 from vpack.files.hashes import inventory, sha256_folder
 from vpack.runtime import native, open_portable
 
@@ -27,11 +27,7 @@ def release(tiny_release, tmp_path):
 @pytest.fixture
 def xcrun(tiny_release, tmp_path, monkeypatch):
     """It asks for `tiny_release` so that the shared one is built before xcrun appears."""
-    (script := tmp_path / "bin" / "xcrun").parent.mkdir()
-    command = shlex.join([sys.executable, "-IS", str(Path(__file__).with_name("xcrun.py"))])
-    script.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-    script.chmod(0o755)
-    monkeypatch.setenv("PATH", str(script.parent), prepend=os.pathsep)
+    monkeypatch.setenv("PATH", str(install_xcrun(tmp_path / "bin")), prepend=os.pathsep)
 
 
 @pytest.fixture
