@@ -34,6 +34,10 @@ _RECIPES = (
 )
 Source = Annotated[str | None, _option("PATH|hf:ORG/NAME", "The model. Default: the language's starter.")]
 Tokenizer = Annotated[Path | None, _option("FILE", "A checkpoint's tokenizer, if it is not beside it.")]
+RequireCompiled = Annotated[
+    bool,
+    typer.Option("--require-compiled", help="Fail unless Core ML loads the compiled models and passes the probes."),
+]
 
 
 def build(
@@ -53,6 +57,8 @@ def build(
     output: Annotated[Path | None, _option("DIR", "Default: dist/CODE. With --config, it holds the targets.")] = None,
     force: Force = False,
     no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")] = False,
+    no_compile: Annotated[bool, typer.Option("--no-compile", help="Leave the packages uncompiled on a Mac.")] = False,
+    require_compiled: RequireCompiled = False,
     as_json: Json = False,
     verbose: Verbose = False,
 ) -> None:
@@ -72,6 +78,8 @@ def build(
         "output": output,
         "force": force or None,
         "no_cache": no_cache or None,
+        "no_compile": no_compile or None,
+        "require_compiled": require_compiled or None,
     }
     given = {name: value for name, value in flags.items() if value is not None}
     if verbose:

@@ -149,6 +149,8 @@ class Options(TypedDict, total=False):
     output: str | Path | None
     force: bool
     no_cache: bool
+    no_compile: bool
+    require_compiled: bool
 
 
 class Settings(BaseModel):
@@ -173,6 +175,8 @@ class Settings(BaseModel):
     output: _Path | None = None
     force: StrictBool = False
     no_cache: StrictBool = False
+    no_compile: StrictBool = False
+    require_compiled: StrictBool = False
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:

@@ -8,9 +8,9 @@ from typing import Unpack
 from vpack.config.settings import Options, Settings
 from vpack.config.validation import make_settings
 from vpack.contracts.progress import Progress, Step, silent
-from vpack.coreml.compile import find_compiler
 from vpack.errors import InputError
 from vpack.files.folders import Stage, staged_folder
+from vpack.pipeline.apple_tools import finish_with_apple_tools, require_apple_tools
 from vpack.pipeline.cache import Cache
 from vpack.pipeline.failures import kept_failure, remove_failure
 from vpack.pipeline.release_cache import ReleaseCache
@@ -44,6 +44,7 @@ def build_release(
     """`keep` names further files that replacing the output must not take with it."""
     entry = None if language else find_language(settings.lang)
     require_inputs(settings)
+    require_apple_tools(settings)
     cache = None if settings.no_cache else Cache.from_environment()
     output = settings.destination
     with staged_folder(output, settings.force, [*settings.inputs.values(), *keep], FORMAT) as stage:
@@ -53,10 +54,8 @@ def build_release(
             progress(Step("Copying from the cache"))
         else:
             _build_anew(language or load_language(settings.lang), settings, stage, cache, releases, progress)
-        if find_compiler():  # after the cache, as its key knows nothing of the compiler
-            from vpack.pipeline.compile_stage import compile_stage
-
-            compile_stage(stage, language or load_language(settings.lang), output, progress)
+        # After the cache, as its key knows nothing of Xcode or Core ML.
+        finish_with_apple_tools(stage, lambda: language or load_language(settings.lang), settings, progress)
         built = Built(output, Manifest.read(stage.folder), Report.read(stage.folder))
     remove_failure(output)
     return built

@@ -21,6 +21,9 @@ from vpack.pipeline.cache import Cache
 from vpack.pipeline.versions import BUILDING, OPTIONAL, code_hash, versions
 from vpack.plugins.discovery import LanguageEntry
 
+# The cache holds a release as it is before compiling, wherever it goes.
+_NOT_IN_KEY = ("output", "force", "no_cache", "no_compile", "require_compiled")
+
 
 class ReleaseCache:
     def __init__(self, store: Cache, settings: Settings, language: LanguageEntry) -> None:
@@ -28,7 +31,7 @@ class ReleaseCache:
         distribution = language.entry_point.dist
         self._key = sha256_json(
             {
-                "settings": settings.model_dump(mode="json", exclude={*INPUT_KEYS, "output", "force", "no_cache"}),
+                "settings": settings.model_dump(mode="json", exclude={*INPUT_KEYS, *_NOT_IN_KEY}),
                 "source": self._source_outline(settings),
                 "inputs": {
                     key: _contents(path) if path.is_dir() else (path.suffix, hash_file(path))

@@ -38,7 +38,7 @@ from vpack.plugins.language import Language
 from vpack.release.folder import Release
 from vpack.release.manifest import Manifest
 from vpack.release.probes import write_probes
-from vpack.runtime import WeightPool, default_runtime
+from vpack.runtime import WeightPool
 
 NO_MAC = "needs a Mac with Xcode: run `vpack compile` there"
 
@@ -71,7 +71,7 @@ def _collector_paused() -> Iterator[None]:
 class _Build:
     def __init__(self, language: Language, settings: Settings, stage: Stage, journal: Journal) -> None:
         self.language, self.settings, self.stage, self.journal = language, settings, stage, journal
-        self.runtime, self.pool = default_runtime(), WeightPool()
+        self.runtime, self.pool = "portable", WeightPool()
         journal.stage("Loading the model")
         self.case_count = count_cases(language.load_cases(settings.cases), settings.cases) if settings.cases else 0
         self._plan(gather_inputs(language, settings))
