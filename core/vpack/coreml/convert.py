@@ -1,6 +1,7 @@
 """A traced module through coremltools, and back as a program that is the same bytes every time."""
 
 import logging
+import math
 import re
 import shutil
 import sys
@@ -68,11 +69,20 @@ def fingerprint(traced: TracedGraph, weights: Weights, names: Mapping[str, str])
     return sha256_json([code, hashes, traced.signature, names])
 
 
-def convert(traced: TracedGraph, names: Mapping[str, str], scratch: Path, short_passes: bool = False) -> Converted:
-    """Convert to an ML Program for iOS 18 in FP32. `names` is from `name_by_content`."""
+def convert(
+    traced: TracedGraph,
+    names: Mapping[str, str],
+    scratch: Path,
+    short_passes: bool = False,
+    default_sizes: Mapping[str, int] | None = None,
+) -> Converted:
+    """Convert to an ML Program for iOS 18 in FP32. `names` is from `name_by_content`.
+
+    `default_sizes` gives the default of flexible axes by name; one past its range becomes the range's end.
+    """
     folder = Path(tempfile.mkdtemp(dir=scratch))
     try:
-        _run_coremltools(traced, folder / "converted.mlpackage", short_passes)
+        _run_coremltools(traced, folder / "converted.mlpackage", short_passes, default_sizes or {})
         return _without_weights(Package(folder / "converted.mlpackage"), names)
     finally:
         shutil.rmtree(folder)
@@ -91,11 +101,13 @@ def import_coremltools() -> Any:
     return coremltools
 
 
-def _run_coremltools(traced: TracedGraph, path: Path, short_passes: bool) -> None:
+def _run_coremltools(traced: TracedGraph, path: Path, short_passes: bool, default_sizes: Mapping[str, int]) -> None:
     ct = import_coremltools()
     signature = traced.signature
     ranges = {
-        size: ct.RangeDim(size.low, size.high, default=size.low)
+        size: ct.RangeDim(
+            size.low, size.high, default=min(default_sizes.get(size.name, size.low), size.high or math.inf)
+        )
         for tensor in signature.inputs
         for size in tensor.shape
         if isinstance(size, Axis)

@@ -1,5 +1,7 @@
 """The inputs and outputs of every function of every graph. docs/graphs.md says what they mean."""
 
+from collections.abc import Mapping
+
 from vpack.contracts.graph import Axis, Signature, TensorSpec
 from vpack.contracts.model import ModelConfig
 
@@ -7,6 +9,18 @@ MAX_BATCH = 16
 MAX_ALLOWED = 1024
 MAX_NODES = 256
 MAX_TARGETS = 512
+
+# The default size of each flexible axis, for which Core ML prepares a function as it loads. Those of `batch`
+# are a shipping keyboard's.
+_TYPICAL_SIZES = {
+    ("stateless", "main"): {"T": 16},
+    ("kv", "main"): {"T": 1},
+    ("rank", "main"): {"N": 32, "R": 24, "K": 40, "P": 32},
+    ("batch", "prefix"): {"T": 16, "P": 32},
+    ("batch", "logits"): {"B": 16, "T": 1, "S": 8, "P": 32},
+    ("batch", "scored"): {"B": 16, "T": 1, "S": 8, "P": 32, "K": 160},
+    ("batch", "score"): {"B": 16, "T": 8, "P": 32},
+}
 
 Size = int | Axis
 
@@ -59,3 +73,8 @@ def graph_signature(config: ModelConfig, graph: str, role: str = "main") -> Sign
             inputs = (many_rows, *prefix, _ints("targets", rows, tokens))
             return Signature(inputs, (_floats("target_logprobs", rows, tokens),))
     raise ValueError(f"the graph {graph!r} has no function {role!r}")
+
+
+def typical_sizes(graph: str, role: str) -> Mapping[str, int]:
+    """Give the size that a usual call has on each flexible axis, by the axis's name."""
+    return _TYPICAL_SIZES[graph, role]

@@ -10,30 +10,31 @@ from torch import Tensor
 from vpack.contracts.model import ModelConfig, Rotary
 from vpack.model.views import Segment
 
-# Selected, not added, so no finite value in a hidden slot can get through; finfo.min turns into NaN.
+# Added to the score of a hidden key. A stale slot can outweigh -1e4, and finfo.min turns into NaN.
 MASKED_SCORE = -1e9
 
 
-def visibility(positions: Tensor, key_positions: Tensor, window: int | None, grouped: bool) -> Tensor:
-    """Which keys each token sees, in a shape that broadcasts over the heads."""
+def attention_mask(positions: Tensor, key_positions: Tensor, window: int | None, grouped: bool) -> Tensor:
+    """Give 0 for each key that a token sees and MASKED_SCORE for the others, in a shape that broadcasts over heads.
+
+    It is added, since Core ML is reported to refuse a `select` that broadcasts over a flexible axis.
+    """
     own = positions[:, :, None]
-    visible = own >= key_positions
+    hidden = (key_positions > own).float()
     if window is not None:
-        visible = torch.logical_and(visible, key_positions > own - window)
-    return visible[:, None, None] if grouped else visible[:, None]
+        hidden = torch.maximum(hidden, (own - window >= key_positions).float())
+    mask = hidden * MASKED_SCORE
+    return mask[:, None, None] if grouped else mask[:, None]
 
 
-def attend(query: Tensor, segments: Sequence[Segment], visible: Sequence[Tensor]) -> Tensor:
+def attend(query: Tensor, segments: Sequence[Segment], masks: Sequence[Tensor]) -> Tensor:
     """Mix the values for queries [B, H, T, E], or [B, H, G, T, E] where G heads share each key head."""
     if query.dim() == 5:
         segments = [Segment(keys[:, :, None], values[:, :, None]) for keys, values in segments]
-    scores = [
-        torch.where(seen, query @ segment.keys.transpose(-1, -2), MASKED_SCORE)
-        for segment, seen in zip(segments, visible, strict=True)
-    ]
+    scores = [query @ segment.keys.transpose(-1, -2) + mask for segment, mask in zip(segments, masks, strict=True)]
     if len(segments) == 1:
         return scores[0].softmax(-1) @ segments[0].values
-    # One softmax over all segments, without joining them: a shared prefix would be copied for each row.
+    # One softmax over all segments, without joining them: that would copy every cache in every layer.
     peak = functools.reduce(torch.maximum, (part.amax(-1, keepdim=True) for part in scores))
     weights = [(part - peak).exp() for part in scores]
     mixed = (part @ segment.values for part, segment in zip(weights, segments, strict=True))

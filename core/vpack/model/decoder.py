@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from vpack.contracts.arrays import Array, Weights
 from vpack.contracts.model import ModelConfig
-from vpack.model.attention import attend, rotary_tables, rotate, visibility
+from vpack.model.attention import attend, attention_mask, rotary_tables, rotate
 from vpack.model.views import Causal, Segment, View
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -30,7 +30,7 @@ class Pass:
     rows: int
     """The batch size; while tracing a flexible one, the tracer's stand-in for it."""
     visible: dict[int | None, Sequence[Tensor]]
-    """For each window size, a mask for each of the view's segments."""
+    """For each window size, the mask to add to the scores of each of the view's segments."""
     rotation: tuple[Tensor, Tensor] | None
 
 
@@ -97,12 +97,12 @@ class Attention(nn.Module):
             query, key = rotate(query, *shared.rotation), rotate(key, *shared.rotation)
         query = query * config.head_dim**-0.5
         segments = shared.view.segments(self.layer, Segment(key, value))
-        visible = shared.visible[config.window(self.layer)]
+        masks = shared.visible[config.window(self.layer)]
         if (group := config.n_heads // config.n_kv_heads) == 1:
-            mixed = attend(query, segments, visible).transpose(1, 2)
+            mixed = attend(query, segments, masks).transpose(1, 2)
         else:
             query = query.reshape(shared.rows, config.n_kv_heads, group, -1, config.head_dim)
-            mixed = attend(query, segments, visible).permute(0, 3, 1, 2, 4)
+            mixed = attend(query, segments, masks).permute(0, 3, 1, 2, 4)
         output: Tensor = self.projection(mixed.reshape(shared.rows, -1, config.n_heads * config.head_dim))
         return output
 
@@ -179,7 +179,7 @@ class Decoder(nn.Module):
             x = x + self.position_embedding(positions)
         grouped = config.n_heads > config.n_kv_heads
         visible: dict[int | None, Sequence[Tensor]] = {
-            window: [visibility(positions, keys, window, grouped) for keys in view.key_positions]
+            window: [attention_mask(positions, keys, window, grouped) for keys in view.key_positions]
             for window in dict.fromkeys(map(config.window, range(config.n_layers)))
         }
         return x, Pass(view, rows, visible, rotation)

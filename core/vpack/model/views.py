@@ -37,8 +37,8 @@ def _slots(cache: Tensor) -> Tensor:
     return torch.arange(cache.shape[3], dtype=torch.int32)
 
 
-def _joined(cache: Segment, layer: int, new: Segment) -> Segment:
-    return Segment(*(torch.cat([old[layer], part], dim=2) for old, part in zip(cache, new, strict=True)))
+def _layer(cache: Segment, layer: int) -> Segment:
+    return Segment(cache.keys[layer], cache.values[layer])
 
 
 def _stacked(layers: Sequence[Segment]) -> Segment:
@@ -68,7 +68,7 @@ class StaticCache:
         self.key_positions: Sequence[Tensor] = [slot[None, None]]
 
     def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
-        joined = _joined(self._cache, layer, new)
+        joined = (torch.cat(parts, dim=2) for parts in zip(_layer(self._cache, layer), new, strict=True))
         self._layers.append(Segment(*(part.index_select(2, self._sources) for part in joined)))
         return self._layers[-1:]
 
@@ -82,16 +82,13 @@ class _AfterPrefix:
 
     def __init__(self, prefix: Segment, prefix_length: Tensor) -> None:
         slot = _slots(prefix.keys)
-        self._prefix = prefix
+        self._caches = [prefix]
         self._layers: list[Segment] = []
         self.key_positions: Sequence[Tensor] = [_hide(slot, slot >= prefix_length)[None, None]]
 
     def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
         self._layers.append(new)
-        return [Segment(self._prefix.keys[layer], self._prefix.values[layer]), self._own(layer, new)]
-
-    def _own(self, layer: int, new: Segment) -> Segment:
-        return new
+        return [*(_layer(cache, layer) for cache in self._caches), new]
 
     def added(self) -> Segment:
         """The new keys and values [L, B, H, T, E]."""
@@ -115,11 +112,8 @@ class GrowingCache(_AfterPrefix):
         super().__init__(prefix, prefix_length)
         slot = _slots(cache.keys)[None]
         cached = _hide(slot + prefix_length, slot >= lengths)
-        self._cache = cache
-        self.key_positions = [*self.key_positions, torch.cat([cached, positions], dim=1)[:, None]]
-
-    def _own(self, layer: int, new: Segment) -> Segment:
-        return _joined(self._cache, layer, new)
+        self._caches.append(cache)
+        self.key_positions = [*self.key_positions, cached[:, None], positions[:, None]]
 
 
 class Trie(_AfterPrefix):

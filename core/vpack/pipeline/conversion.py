@@ -11,15 +11,14 @@ from typing import TypeAlias
 
 from vpack.contracts.bundle import Bundle
 from vpack.contracts.graph import GRAPH_ROLES, TracedGraph
-from vpack.coreml import convert as converter
-from vpack.coreml import converted as converted_module
 from vpack.coreml.convert import convert, fingerprint
 from vpack.coreml.converted import Converted
 from vpack.errors import PackageError
-from vpack.files.hashes import hash_file, sha256_json
+from vpack.files.hashes import sha256_json
+from vpack.graphs.signatures import typical_sizes
 from vpack.parallel import in_background, worker_count
 from vpack.pipeline.cache import Cache
-from vpack.pipeline.versions import CONVERTING, versions
+from vpack.pipeline.versions import CONVERTING, code_hash, versions
 from vpack.plugins.language import Language
 
 FunctionKey: TypeAlias = tuple[str, str]
@@ -50,7 +49,7 @@ def converting(
 
     `names` is from `name_by_content`.
     """
-    tools = [versions(CONVERTING), *(hash_file(Path(str(module.__file__))) for module in (converter, converted_module))]
+    tools = [versions(CONVERTING), code_hash("vpack")] if cache else []
     done: dict[FunctionKey, Converted] = {}
     jobs = []
     for function in ((graph, role) for graph in graphs for role in GRAPH_ROLES[graph]):
@@ -65,7 +64,7 @@ def converting(
         results = []
         for job in share:
             try:
-                results.append(convert(job.traced, names, scratch, short_passes=job.is_own))
+                results.append(convert(job.traced, names, scratch, job.is_own, typical_sizes(*job.function)))
             except PackageError as error:
                 message = f"the function {'/'.join(job.function)}: {error}"
                 raise (PackageError(message) if job.is_own else language.blame("trace_graph", message)) from error
