@@ -10,7 +10,7 @@ import torch
 import vpack
 from support import tiny
 from vpack.inference.agreement import compare
-from vpack.pipeline import weights as weights_stage
+from vpack.pipeline import stages
 
 
 def loading(change):
@@ -89,7 +89,7 @@ def test_a_short_reference_does_not_shorten_the_fp32_gate(build):
 
 
 def test_quality_sees_the_late_positions_though_every_passage_is_short(build, monkeypatch):
-    compress = weights_stage.compress
+    compress = stages.compress
 
     class Short(tiny.Plugin):
         @vpack.hookimpl
@@ -104,7 +104,7 @@ def test_quality_sees_the_late_positions_though_every_passage_is_short(build, mo
 
     assert max(len(tiny.tokenizer().encode(text)) for text in tiny.sentences(12, seed=1)) < 30
     build(Short(), limits={"p99_kl": 0.01})
-    monkeypatch.setattr(weights_stage, "compress", spoil)
+    monkeypatch.setattr(stages, "compress", spoil)
     with pytest.raises(vpack.CheckError, match="quality gate failed"):
         build(Short(), limits={"p99_kl": 0.01}, force=True)
 
@@ -143,7 +143,7 @@ def test_a_context_too_long_for_this_machine_is_refused(tmp_path, monkeypatch):
 
 
 def test_rounding_that_is_not_the_nearest_is_caught(build, monkeypatch):
-    compress = weights_stage.compress
+    compress = stages.compress
 
     def off_by_one(job):
         compression = compress(job)
@@ -151,7 +151,7 @@ def test_rounding_that_is_not_the_nearest_is_caught(build, monkeypatch):
         codes[0, np.abs(codes[0]).argmin()] += 2
         return compression
 
-    monkeypatch.setattr(weights_stage, "compress", off_by_one)
+    monkeypatch.setattr(stages, "compress", off_by_one)
     with pytest.raises(vpack.CheckError, match=r"within half a step.*blocks\.0\.ffn\.up\.weight"):
         build()
 

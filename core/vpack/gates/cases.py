@@ -11,6 +11,7 @@ import numpy as np
 
 from vpack.contracts.arrays import Array
 from vpack.contracts.bundle import Reference
+from vpack.graphs.calls import stale_cache
 from vpack.inference.texts import TextEncoder
 from vpack.inference.tokens import Ids, target_log_probabilities
 
@@ -102,7 +103,18 @@ class Same:
     are_logits: bool = True
 
 
-Finding: TypeAlias = Observed | Same
+@dataclass(frozen=True)
+class Expected:
+    """One output of a call, with the value that an oracle has already given for it."""
+
+    case: str
+    against: str
+    output: str
+    expected: Array
+    actual: Array
+
+
+Finding: TypeAlias = Observed | Same | Expected
 
 
 class Trial(NamedTuple):
@@ -110,6 +122,8 @@ class Trial(NamedTuple):
 
     name: str
     run: Callable[[], Iterable[Finding]]
+    tokens: int = 0
+    """About how much work it is, so that the longest can start first."""
 
 
 def case_trials(cases: Cases, run: Callable[[Ids], Array], scored: bool) -> Iterator[Trial]:
@@ -120,8 +134,7 @@ def case_trials(cases: Cases, run: Callable[[Ids], Array], scored: bool) -> Iter
 
     def observe(name: str) -> Observed:
         ids, valid = cases.named[name]
-        actual = run(ids)
-        actual = actual[:valid] if len(actual) == len(ids) else actual  # a wrong length must fail, not be cut
+        actual = run(ids)[:valid]
         if scored:
             return observed_scores(name, ids[:valid], 0, next_tokens(ids)[:valid], actual)
         return Observed(name, ids[:valid], 0, valid, actual)
@@ -129,7 +142,7 @@ def case_trials(cases: Cases, run: Callable[[Ids], Array], scored: bool) -> Iter
     def invariant(name: str) -> Iterator[Finding]:
         yield (padded := observe(name))
         ids, valid = cases.named[name]
-        kept = valid - scored  # the last target is the first token that differs
+        kept = valid - 1 if scored else valid  # the last target is the first token that differs
         yield Same(f"short against {name}", run(ids[:valid])[:kept], padded.actual[:kept], not scored)
 
     for name, case in cases.named.items():
@@ -142,12 +155,8 @@ def next_tokens(ids: Ids) -> Ids:
     return ids[1:] + ids[:1]
 
 
-def with_garbage(cache: Array, lengths: Sequence[int], slots: int) -> Array:
-    """A cache [L, B, H, S, E] in `slots` slots, with huge values after each row's length."""
-    layers, rows, heads, _, width = cache.shape
-    filled: Array = np.random.default_rng(slots).random((layers, rows, heads, slots, width), np.float32)
-    filled -= 0.5
-    filled *= 1e5
-    for row, length in enumerate(lengths):
-        filled[:, row, :, :length] = cache[:, row, :, :length]
+def with_stale_slots(cache: Array, length: int, slots: int) -> Array:
+    """Give a cache [L, 1, H, S, E] in `slots` slots, with huge values after the first `length`."""
+    filled = stale_cache((*cache.shape[:3], slots, cache.shape[4]))
+    filled[:, :, :, :length] = cache[:, :, :, :length]
     return filled

@@ -1,6 +1,6 @@
 """The lint gate: known faults of a package, and its interface."""
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Container, Iterator, Mapping, Sized
 from dataclasses import replace
 
 from vpack.contracts.graph import Axis, Signature, TensorSpec
@@ -13,11 +13,16 @@ from vpack.release.report import Check, Gate
 from vpack.runtime import Package
 
 
-def lint_checks(packages: Mapping[str, Package]) -> tuple[list[Check], list[dict[str, object]]]:
-    """A check for each package, and the findings that are not errors."""
+def lint_checks(
+    packages: Mapping[str, Package], warn_only: Container[str] = ()
+) -> tuple[list[Check], list[dict[str, object]]]:
+    """A check for each package, and the findings that are not errors. Those named in `warn_only` have no errors."""
     checks, remarks = [], []
     for name, package in packages.items():
-        findings = lint(package)
+        findings = [
+            replace(finding, severity="warning") if finding.severity == "error" and name in warn_only else finding
+            for finding in lint(package)
+        ]
         errors = [f"{finding.rule}: {finding.message}" for finding in findings if finding.severity == "error"]
         checks.append(Check(name, error="; ".join(errors) or None))
         remarks += [{"package": name, **to_plain(finding)} for finding in findings if finding.severity != "error"]
@@ -29,7 +34,7 @@ def lint_summary(remarks: Sized) -> str:
 
 
 def lint_gate(saved: SavedPackages) -> Gate:
-    """Known faults of Core ML programs, and each function's inputs against what its graph promises."""
+    """Known faults of Core ML programs, and each function's inputs and outputs against what its graph promises."""
     checks, remarks = lint_checks({name: reader.package for name, reader in saved.readers.items()})
     for graph, runner in saved.runners.items():
         for role in runner.functions:
@@ -54,5 +59,16 @@ def _differences(promised: Signature, declared: Signature, renamed: Mapping[str,
     for wanted in map(unnamed, promised.inputs):
         if (found := inputs.get(wanted.name)) != wanted:
             yield f"the input {wanted.name} is {found.describe() if found else 'missing'}, not {wanted.describe()}"
-    for name in {tensor.name for tensor in promised.outputs} - {tensor.name for tensor in declared.outputs}:
-        yield f"the output {name} is missing"
+    for name in sorted(inputs.keys() - {tensor.name for tensor in map(unnamed, promised.inputs)}):
+        yield f"the input {name} is not one of the graph's"
+    outputs = {tensor.name: tensor for tensor in declared.outputs}
+    for wanted in promised.outputs:
+        if (found := outputs.get(wanted.name)) is None or not _may_be(found, wanted):
+            yield f"the output {wanted.name} is {found.describe() if found else 'missing'}, not {wanted.describe()}"
+
+
+def _may_be(declared: TensorSpec, promised: TensorSpec) -> bool:
+    """A package gives an output no ranges, and may leave open even a size that is fixed. Calls check those."""
+    sizes = zip(declared.shape, promised.shape, strict=False)
+    same_rank = len(declared.shape) == len(promised.shape)
+    return declared.dtype == promised.dtype and same_rank and all(isinstance(a, Axis) or a == b for a, b in sizes)

@@ -1,7 +1,9 @@
 """Where expected logits come from: a forward pass, the stateless package, or a frozen reference."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import Protocol, TypeAlias
 
 from vpack.contracts.arrays import Array, Forward, Weights
 from vpack.contracts.bundle import Bundle, Reference
@@ -17,22 +19,28 @@ class Oracle(Protocol):
         """The logits [len(ids), V] of the observed sequence, or None if this oracle does not know them."""
 
 
+Reader: TypeAlias = Callable[[Sequence[int]], tuple[Array, Array | None]]
+"""From token ids to their logits [T, V], and their keys and values [2, L, H, T, E] where those are known."""
+
+
 class ForwardOracle:
     """A causal model gives a sequence's prefixes for free, so most cases share one pass over the long one."""
 
-    def __init__(self, name: str, forward: Forward, long: Ids) -> None:
-        self.name, self._forward = name, forward
-        self._known = {long: forward(long)}
+    def __init__(self, name: str, reader: Reader, long: Ids) -> None:
+        self.name, self._reader = name, reader
+        self._known = {long: reader(long)}
+
+    def read(self, ids: Ids) -> tuple[Array, Array | None]:
+        for known, (logits, caches) in list(self._known.items()):
+            if known[: len(ids)] == ids:
+                return logits[: len(ids)], None if caches is None else caches[..., : len(ids), :]
+        return self._reader(ids)
 
     def logits(self, observed: Observed) -> Array:
-        ids = observed.ids
-        for known, logits in list(self._known.items()):
-            if known[: len(ids)] == ids:
-                return logits[: len(ids)]
-        logits = self._forward(ids)
-        if len(ids) <= SHORT:
-            self._known[ids] = logits
-        return logits
+        reading = self.read(observed.ids)
+        if len(observed.ids) <= SHORT:
+            self._known.setdefault(observed.ids, reading)
+        return reading[0]
 
 
 @dataclass(frozen=True)
@@ -46,17 +54,28 @@ class FrozenOracle:
         return None if case is None else case.logits[: len(observed.ids)]
 
 
-def plain_forward(bundle: Bundle, weights: Weights) -> Forward:
-    """The bundle's architecture on the given weights, with no cache, trace or conversion."""
+def logits_only(forward: Forward) -> Reader:
+    return lambda ids: (forward(ids), None)
+
+
+def plain_reader(bundle: Bundle, weights: Weights) -> Reader:
+    """Run the bundle's architecture on the given weights, with no cache, trace or conversion."""
     if bundle.forward:
-        return bundle.forward(weights)
-    from vpack.model.decoder import Decoder
+        return logits_only(bundle.forward(weights))
+    from vpack.model.decoder import Decoder, logits_and_caches
 
-    return Decoder(bundle.config, weights).sequence_logits
+    return partial(logits_and_caches, Decoder(bundle.config, weights))
 
 
-def source_oracle(bundle: Bundle, long: Ids) -> ForwardOracle:
-    """What FP32 packages are held to: the model's original implementation, where there is one."""
-    if bundle.original:
-        return ForwardOracle(bundle.original.name, bundle.original.load(), long)
-    return ForwardOracle("the plain forward pass", plain_forward(bundle, bundle.weights), long)
+def source_oracle(bundle: Bundle, long: Ids, needs_caches: bool) -> ForwardOracle:
+    """What FP32 packages are held to: the model's original implementation, where there is one.
+
+    An original gives only logits, so keys and values come from the decoder.
+    """
+    if bundle.original is None:
+        return ForwardOracle("the plain forward pass", plain_reader(bundle, bundle.weights), long)
+    original = bundle.original.load()
+    if bundle.forward or not needs_caches:
+        return ForwardOracle(bundle.original.name, logits_only(original), long)
+    plain = plain_reader(bundle, bundle.weights)
+    return ForwardOracle(bundle.original.name, lambda ids: (original(ids), plain(ids)[1]), long)

@@ -21,7 +21,7 @@ from vpack.inference.tokens import Ids, log_softmax
 from vpack.parallel import map_threads
 from vpack.release.report import Check, Gate
 
-# Correct INT8 gives about 0.002 nats on most models; the most seen is distilgpt2's 0.0066.
+# Correct INT8 gives about 0.002 nats on most models, and a few times that on GPT-2.
 MEAN_KL_FOR_8_BITS, MEAN_KL_FOR_FEWER = 0.01, 0.25
 _SAMPLED_PROMPTS, _GREEDY = 4, Sampling(temperature=0, max_new_tokens=8)
 _TOKENS_AT_ONCE = 192  # short windows run side by side, so that each weight is read once for them all
@@ -56,7 +56,7 @@ def quality_gate(
     groups = _grouped(windows)
     tasks: list[Any] = [partial(_score, saved, encoder, texts.scoring) for saved in both]
     tasks += [partial(_sample, saved, encoder, texts.prompts[:_SAMPLED_PROMPTS]) for saved in both]
-    tasks += [partial(_measure, fp32, compressed, group, index == 0) for index, group in enumerate(groups)]
+    tasks += [partial(_measure, fp32, compressed, group) for group in groups]
     old_scores, new_scores, old_texts, new_texts, *parts = map_threads(lambda task: task(), tasks)
     measured: list[_Window] = [window for part in parts for window in part]
 
@@ -97,6 +97,21 @@ def quality_gate(
     )
 
 
+def unusual_loss(mean_kl: float, average_bits: float) -> str | None:
+    """Give a warning where the loss is far more than the tensors' average bits lead one to expect.
+
+    The default limit follows the tensor with the fewest bits, so one small override would hide that.
+    """
+    share = min(max((8 - average_bits) / 4, 0), 1)
+    usual = MEAN_KL_FOR_8_BITS * (MEAN_KL_FOR_FEWER / MEAN_KL_FOR_8_BITS) ** share
+    if mean_kl <= usual:
+        return None
+    return (
+        f"Warning: the mean KL of {mean_kl:.2g} is high for {average_bits:.1f} bits a weight on average, where up to "
+        f"{usual:.2g} is usual. Give more bits to the tensors that have the fewest, or set limits.mean_kl to accept it."
+    )
+
+
 def _limit(name: str, value: float, limit: float) -> Check:
     is_floor = name == "top1_agreement"
     error = None
@@ -117,10 +132,10 @@ def _grouped(windows: Sequence[Ids]) -> list[list[Ids]]:
     return groups
 
 
-def _measure(fp32: SavedPackages, compressed: SavedPackages, windows: Sequence[Ids], strictly: bool) -> list[_Window]:
+def _measure(fp32: SavedPackages, compressed: SavedPackages, windows: Sequence[Ids]) -> list[_Window]:
     calls = [{"input_ids": [ids[:-1]]} for ids in windows]
     outputs = (saved.runners["stateless"].run_many("main", calls) for saved in (fp32, compressed))
-    measured = []
+    measured: list[_Window] = []
     for ids, old, new in zip(windows, *outputs, strict=True):
         before, after = old["logits"][0], new["logits"][0]
         kl, loss = np.empty((2, len(before)))
@@ -130,7 +145,8 @@ def _measure(fp32: SavedPackages, compressed: SavedPackages, windows: Sequence[I
             gap = expected - log_softmax(after[rows])
             kl[rows] = np.einsum("ij,ij->i", np.exp(expected), gap)
             loss[rows] = gap[np.arange(len(gap)), list(ids[1:][rows])]
-        strict = compare(before, after) if strictly else Agreement()
+        # One value outside the tolerance settles the strict rule; only a pass needs them all.
+        strict = Agreement() if any(window.strict.outside_tolerance for window in measured) else compare(before, after)
         measured.append(_Window(kl.clip(min=0), before.argmax(-1) == after.argmax(-1), loss, strict))
     return measured
 

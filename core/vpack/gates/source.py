@@ -1,28 +1,43 @@
 """The source gate."""
 
+from pathlib import Path
+
 import numpy as np
 
 from vpack.contracts.bundle import Bundle
+from vpack.errors import counted
+from vpack.files.hashes import FileRecord, hash_file
 from vpack.files.text import to_plain
+from vpack.parallel import map_threads
 from vpack.release.report import Check, Gate
 
 
 def source_gate(bundle: Bundle) -> Gate:
     """What must hold of a bundle whoever loaded it. A reader refuses bad checksums and untied heads itself."""
-    config, tokenizer = bundle.config, bundle.tokenizer
+    config, tokenizer, rules = bundle.config, bundle.tokenizer, bundle.rules
+    changed = filter(None, map_threads(lambda path: _difference(path, bundle.files[path]), bundle.files))
     broken = [name for name, weight in bundle.weights.items() if not np.isfinite(weight).all()]
-    ids = {**to_plain(tokenizer.special), **{f"forbidden id {token}": token for token in bundle.rules.forbidden_ids}}
-    outside = [name for name, token in ids.items() if token is not None and not 0 <= token < config.vocab_size]
+    ids = [
+        *((f"the {name} id", token) for name, token in to_plain(tokenizer.special).items()),
+        *(("the forbidden id", token) for token in rules.forbidden_ids),
+        *(("the stop id", token) for token in rules.stop_ids),
+    ]
+    outside = (
+        f"{name} {token} is outside the vocabulary of {config.vocab_size}"
+        for name, token in ids
+        if token is not None and not 0 <= token < config.vocab_size
+    )
     too_large = f"the tokenizer has {tokenizer.vocab_size} tokens, but the model has {config.vocab_size}"
     checks = (
+        *([Check("hashes", error=next(changed, None))] if bundle.files else []),
         Check("finite weights", error=f"{broken[0]} holds NaN or infinity" if broken else None),
         Check("tokenizer size", error=too_large if tokenizer.vocab_size > config.vocab_size else None),
-        Check("special ids", error=f"{outside[0]} is outside the vocabulary" if outside else None),
+        Check("special ids", error=next(outside, None)),
     )
     parameters = sum(weight.size for weight in bundle.weights.values())
     return Gate(
         name="source",
-        summary=f"{len(bundle.files)} files hashed, {parameters:,} finite weights",
+        summary=f"{counted(len(bundle.files), 'file')} hashed, {parameters:,} finite weights",
         checks=checks,
         figures={
             "sha256": bundle.sha256,
@@ -30,3 +45,13 @@ def source_gate(bundle: Bundle) -> Gate:
             "files": [{"name": path.name, **to_plain(record)} for path, record in bundle.files.items()],
         },
     )
+
+
+def _difference(path: Path, recorded: FileRecord) -> str | None:
+    try:
+        found = hash_file(path)
+    except OSError as error:
+        return f"{path} is among the bundle's files, but cannot be read ({error.strerror})"
+    if (found.bytes, found.sha256) != (recorded.bytes, recorded.sha256.lower()):
+        return f"{path} does not have the hash that the bundle gives for it; if it was being written, build again"
+    return None

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,13 @@ from vpack.contracts.arrays import Array
 from vpack.contracts.bundle import Bundle, Compared
 from vpack.contracts.encoded import Encoded
 from vpack.errors import PackageError, RunError
-from vpack.gates.cases import Cases, Finding, Same, Trial
-from vpack.gates.oracles import ForwardOracle, FrozenOracle, Oracle, plain_forward
+from vpack.gates.cases import Cases, Expected, Finding, Same, Trial
+from vpack.gates.constants import constants_check
+from vpack.gates.coverage import Coverage
+from vpack.gates.oracles import ForwardOracle, FrozenOracle, Oracle, logits_only, plain_reader
 from vpack.gates.saved import SavedPackages
 from vpack.gates.trials import TRIALS
+from vpack.graphs.calls import CallPlan
 from vpack.inference.agreement import ATOL, RTOL, Agreement, compare
 from vpack.inference.tokens import log_softmax
 from vpack.parallel import map_threads
@@ -24,15 +27,33 @@ _ITSELF = "itself"
 _STATELESS = "the stateless graph"
 
 
-def fp32_gates(
-    saved: SavedPackages, bundle: Bundle, stored: Collection[str], cases: Cases, oracle: Oracle
-) -> list[Gate]:
-    """The gate `fp32`, and `reference` where the bundle has one. `stored` names the weights that were saved."""
+@dataclass(frozen=True)
+class UnderTest:
+    """What both strict gates know of a build."""
+
+    bundle: Bundle
+    stored: Collection[str]
+    """The names of the weights that were saved."""
+    cases: Cases
+    plan: CallPlan
+    traced_by_plugin: bool
+
+    def coverage(self, oracle: ForwardOracle) -> Coverage:
+        return Coverage(self.plan, oracle, self.bundle.compared, self.traced_by_plugin)
+
+    def constants(self, saved: SavedPackages) -> list[Check]:
+        """No check for a plugin's graphs, which may write their arithmetic in any way."""
+        return [] if self.traced_by_plugin else [constants_check(saved, self.bundle.config)]
+
+
+def fp32_gates(saved: SavedPackages, model: UnderTest, oracle: ForwardOracle) -> list[Gate]:
+    """The gate `fp32`, and `reference` where the bundle has one."""
+    bundle, stored = model.bundle, model.stored
     frozen = [FrozenOracle(bundle.reference)] if bundle.reference else []
-    checks = run_trials(saved, cases, [oracle, *frozen], bundle.compared)
+    checks = run_trials(saved, model.cases, model.coverage(oracle), [oracle, *frozen], bundle.compared)
     own = [check for check in checks if not any(check.against == other.name for other in frozen)]
     read_back, _ = _read_back(saved, stored, lambda name: bundle.weights[name], "the source")
-    gates = [_gate("fp32", saved, [*own, read_back], bundle.compared, {"oracle": oracle.name})]
+    gates = [_gate("fp32", saved, [*own, read_back, *model.constants(saved)], bundle.compared, {"oracle": oracle.name})]
     return gates + [
         _gate("reference", saved, [check for check in checks if check.against == other.name], bundle.compared, {})
         for other in frozen
@@ -40,14 +61,10 @@ def fp32_gates(
 
 
 def compressed_gate(
-    saved: SavedPackages,
-    bundle: Bundle,
-    stored: Collection[str],
-    cases: Cases,
-    encoded: Mapping[str, Encoded],
-    plainly_rounded: Collection[str],
+    saved: SavedPackages, model: UnderTest, encoded: Mapping[str, Encoded], plainly_rounded: Collection[str]
 ) -> Gate:
     """Tells a fault of conversion, which fails here, from the loss of compression, which does not."""
+    bundle, stored, cases = model.bundle, model.stored, model.cases
 
     def chosen(name: str) -> Array:
         return encoded[name].decode() if name in encoded else bundle.weights[name]
@@ -68,7 +85,7 @@ def compressed_gate(
         return _rounding_error(bundle.weights[name], weights[name], encoded[name] if name in plainly_rounded else None)
 
     errors = dict(zip(encoded, map_threads(measure, encoded), strict=True))
-    checks = [read_back]
+    checks = [read_back, *model.constants(saved)]
     if plainly_rounded:
         worst = max(plainly_rounded, key=lambda name: errors[name][1])
         steps = errors[worst][1]
@@ -79,11 +96,11 @@ def compressed_gate(
         logits: Array = saved.runners["stateless"].run("main", {"input_ids": [ids]})["logits"][0]
         return logits
 
-    forwards = {"the plain forward pass on the weights read back": plain_forward(bundle, weights)}
-    forwards |= {_STATELESS: stateless} if len(saved.runners) > 1 else {}
+    readers = {"the plain forward pass on the weights read back": plain_reader(bundle, weights)}
+    readers |= {_STATELESS: logits_only(stateless)} if len(saved.runners) > 1 else {}
     try:
-        oracles = map_threads(lambda name: ForwardOracle(name, forwards[name], cases.long), forwards)
-        checks += run_trials(saved, cases, oracles, bundle.compared)
+        oracles = map_threads(lambda name: ForwardOracle(name, readers[name], cases.long), readers)
+        checks += run_trials(saved, cases, model.coverage(oracles[0]), oracles, bundle.compared)
     except (RunError, PackageError) as error:
         checks.append(Check("long", "stateless", error=str(error)))
     figures = {"tensor_errors": {name: relative for name, (relative, _) in errors.items()}}
@@ -125,36 +142,51 @@ def _read_back(
     return check, {name: value for name, (value, _) in results.items()}
 
 
-def run_trials(saved: SavedPackages, cases: Cases, oracles: Sequence[Oracle], compared: Compared) -> list[Check]:
+def run_trials(
+    saved: SavedPackages, cases: Cases, coverage: Coverage, oracles: Sequence[Oracle], compared: Compared
+) -> list[Check]:
     """One check for each graph, case and oracle."""
-    trials = [(graph, trial) for graph, runner in saved.runners.items() for trial in TRIALS[graph](runner, cases)]
-    trials.sort(key=lambda pair: "token by token" not in pair[1].name)  # the longest goes first
+    trials = [
+        (graph, trial)
+        for graph, runner in saved.runners.items()
+        for trial in (*TRIALS[graph](runner, cases), *coverage.trials(runner))
+    ]
+    longest_first = sorted(range(len(trials)), key=lambda at: -trials[at][1].tokens)
+    outcomes = map_threads(lambda at: _run_trial(oracles, compared, *trials[at]), longest_first)
     totals: dict[tuple[str, str, str], Agreement] = defaultdict(Agreement)
+    wrong_outputs: dict[tuple[str, str, str], str] = {}
     broken = []
-    for (graph, trial), (results, error) in zip(
-        trials, map_threads(partial(_run_trial, oracles, compared), trials), strict=True
-    ):
-        for case, against, agreement in results:
-            totals[case, graph, against] += agreement
+    for at, (results, error) in sorted(zip(longest_first, outcomes, strict=True)):
+        graph, trial = trials[at]
+        for finding, against, agreement in results:
+            totals[finding.case, graph, against] += agreement
+            if finding.output and not agreement.passed:
+                wrong_outputs.setdefault((finding.case, graph, against), f"in {finding.output}, ")
         if error:
             broken.append(Check(trial.name, graph, error=error))
-    checks = [Check(*key, None if total.passed else str(total), total.figures()) for key, total in totals.items()]
+    checks = [
+        Check(*key, None if total.passed else f"{wrong_outputs.get(key, '')}{total}", total.figures())
+        for key, total in totals.items()
+    ]
     return sorted(broken + checks, key=lambda check: list(saved.runners).index(check.graph or ""))
 
 
+class _Label(NamedTuple):
+    case: str
+    output: str | None
+
+
 def _run_trial(
-    oracles: Sequence[Oracle], compared: Compared, job: tuple[str, Trial]
-) -> tuple[list[tuple[str, str, Agreement]], str | None]:
-    graph, trial = job
+    oracles: Sequence[Oracle], compared: Compared, graph: str, trial: Trial
+) -> tuple[list[tuple[_Label, str, Agreement]], str | None]:
     others = [oracle for oracle in oracles if (oracle.name, graph) != (_STATELESS, "stateless")]
     results = []
     try:
         for finding in trial.run():
-            results += [(finding.case, *result) for result in _judge(finding, others, compared)]
+            label = _Label(finding.case, finding.output if isinstance(finding, Expected) else None)
+            results += [(label, *result) for result in _judge(finding, others, compared)]
     except (RunError, PackageError) as error:
         return results, str(error)
-    except (IndexError, ValueError) as error:  # from handling an output of the wrong shape
-        return results, f"an output does not have its declared shape ({error})"
     return results, None
 
 
@@ -162,6 +194,9 @@ def _judge(finding: Finding, oracles: Sequence[Oracle], compared: Compared) -> I
     def ruled(logits: Array) -> Array:
         return logits if compared == "logits" else log_softmax(logits)
 
+    if isinstance(finding, Expected):
+        yield finding.against, compare(finding.expected, finding.actual)
+        return
     if isinstance(finding, Same):
         pair = (finding.expected, finding.actual)
         yield _ITSELF, compare(*(map(ruled, pair) if finding.are_logits else pair))

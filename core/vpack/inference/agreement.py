@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from vpack.contracts.arrays import Array
+from vpack.contracts.bundle import Compared
 from vpack.errors import RunError
+from vpack.inference.tokens import log_softmax
 
 ATOL = RTOL = 3e-4
 _CHUNK = 1 << 15  # small enough to stay in the processor's cache
@@ -73,3 +76,24 @@ def compare(expected: Array, actual: Array) -> Agreement:
         outside = int((share > 1).sum()) if worst > 1 else 0
         total += Agreement(error.size, outside, largest, worst, float(error.sum()), float(error @ error))
     return total
+
+
+def comparable_outputs(outputs: Mapping[str, Array], compared: Compared) -> dict[str, Array]:
+    """Give a call's outputs as the strict rule takes them.
+
+    "log_probabilities" is for a model on whose large raw values two correct implementations can differ. Its logits
+    are normalized; a key or value vector is divided by its root mean square where that is over 1, and gets that
+    figure as one more element.
+    """
+    values = dict(outputs)
+    if "allowed_logits" in values:
+        values["allowed_logprobs"] = values["allowed_logits"] - values["logsumexp"][:, None]
+    if compared == "logits":
+        return values
+    for name, value in values.items():
+        if name == "logits":
+            values[name] = log_softmax(value)
+        elif name.startswith("new_"):
+            size = np.sqrt(np.square(value).mean(-1, keepdims=True))
+            values[name] = np.concatenate([value / np.maximum(size, 1), size], axis=-1)
+    return {name: value for name, value in values.items() if name not in ("allowed_logits", "logsumexp")}

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
@@ -10,9 +11,10 @@ import numpy as np
 
 from vpack.contracts.arrays import Array
 from vpack.errors import InputError
+from vpack.graphs.calls import Caches
 from vpack.graphs.signatures import MAX_BATCH, MAX_NODES
 from vpack.inference.runner import Call, GraphRunner
-from vpack.inference.snapshot import Snapshot, padded_caches, prefix_inputs
+from vpack.inference.snapshot import EMPTY, Snapshot, padded_caches, prefix_inputs
 from vpack.inference.tokens import Ids, common_length, target_log_probabilities
 from vpack.inference.trie import fitting_count, pack_trie
 from vpack.runtime import Usage
@@ -214,3 +216,8 @@ _ENGINES: dict[str, type[Engine]] = {
 
 def engine_for(runner: GraphRunner) -> Engine:
     return _ENGINES[runner.graph](runner)
+
+
+def caches_read_by(runner: GraphRunner, sequences: Sequence[Ids]) -> Caches:
+    """Give the keys and values that the graph itself makes of each sequence. Each is read when first asked for."""
+    return cache(lambda number: np.asarray(engine_for(runner).prefill(EMPTY, sequences[number]).cache))

@@ -2,18 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from vpack.contracts.arrays import Array
-from vpack.contracts.graph import Signature
+from vpack.contracts.graph import Axis, Signature
 from vpack.contracts.model import ModelConfig
 from vpack.errors import RunError
+from vpack.graphs.signatures import graph_signature
 from vpack.runtime import Program, Usage
 
 Call = Mapping[str, Any]
 """Inputs by name. Lists of whole numbers become int32 arrays; arrays are passed as they are."""
+
+_promised = lru_cache(64)(graph_signature)
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,28 @@ class GraphRunner:
         return self.program.package.signatures[self.functions[role]]
 
     def run(self, role: str, call: Call, usage: Usage | None = None) -> dict[str, Array]:
-        return self.program.function(self.functions[role]).run(self._inputs(call), usage)
+        return self.run_many(role, [call], usage)[0]
 
     def run_many(self, role: str, calls: Sequence[Call], usage: Usage | None = None) -> list[dict[str, Array]]:
         """Independent calls, which the portable runtime runs side by side."""
-        return self.program.function(self.functions[role]).run_many(list(map(self._inputs, calls)), usage)
+        inputs = list(map(self._inputs, calls))
+        results = self.program.function(self.functions[role]).run_many(inputs, usage)
+        for given, outputs in zip(inputs, results, strict=True):
+            self._check_shapes(role, given, outputs)
+        return results
+
+    def _check_shapes(self, role: str, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
+        """A package cannot say that an output is as long as an input, so no runtime checks that."""
+        signature = _promised(self.config, self.graph, role)
+        sizes: dict[int | Axis, int] = {}
+        for tensor in signature.inputs:
+            sizes.update(
+                zip(tensor.shape, inputs[self.renamed_inputs.get(tensor.name, tensor.name)].shape, strict=True)
+            )
+        for tensor in signature.outputs:
+            wanted = [sizes[size] if isinstance(size, Axis) else size for size in tensor.shape]
+            if (found := list(outputs[tensor.name].shape) if tensor.name in outputs else "missing") != wanted:
+                raise RunError(f"the output {tensor.name!r} of {self.graph}/{role} is {found}, not {wanted}")
 
     def _inputs(self, call: Call) -> dict[str, Array]:
         inputs = {

@@ -12,7 +12,7 @@ from torch.nn import functional
 from vpack.contracts.arrays import Array, Weights
 from vpack.contracts.model import ModelConfig
 from vpack.model.attention import attend, attention_mask, rotary_tables, rotate
-from vpack.model.views import Causal, Segment, View
+from vpack.model.views import Causal, Recording, Segment, View
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": functional.silu,
@@ -203,3 +203,12 @@ class Decoder(nn.Module):
         """The plain forward pass of one sequence, as a `Forward`."""
         with torch.inference_mode():
             return self.forward(torch.tensor([list(ids)]))[0].numpy()
+
+
+@torch.inference_mode()
+def logits_and_caches(decoder: Decoder, ids: Sequence[int]) -> tuple[Array, Array]:
+    """Run the plain forward pass, and give the logits [T, V] with the keys and values [2, L, H, T, E]."""
+    positions = torch.arange(len(ids))[None]
+    view = Recording(positions)
+    logits = decoder.logits(decoder.states(torch.tensor([list(ids)]), positions, view))
+    return logits[0].numpy(), torch.stack(view.added())[:, :, 0].numpy()

@@ -55,6 +55,21 @@ class Causal:
         return [new]
 
 
+class Recording(Causal):
+    """No cache, but each layer's keys and values are kept: the gates hold the other views' caches to these."""
+
+    def __init__(self, positions: Tensor) -> None:
+        super().__init__(positions)
+        self._layers: list[Segment] = []
+
+    def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
+        self._layers.append(new)
+        return [new]
+
+    def added(self) -> Segment:
+        return _stacked(self._layers)
+
+
 class StaticCache:
     """One slot for each position. New keys replace their slots; later slots are hidden by being later."""
 

@@ -1,5 +1,6 @@
 """Which function goes into which package, under which name."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +37,11 @@ class Layout:
     def gated(self) -> dict[str, GraphEntry]:
         """The gates always need the stateless graph."""
         return {"stateless": GraphEntry(_FOR_GATES_ONLY, {"main": "main"}), **self.shipped}
+
+    @property
+    def most_functions(self) -> int:
+        """In any one shipped package."""
+        return max(Counter(entry.path for entry in self.shipped.values() for _ in entry.functions).values())
 
     def save(self, root: Path, functions: Functions, bundle: Bundle, encoded: Mapping[str, Encoded]) -> None:
         packages: dict[str, list[PackageFunction]] = {}

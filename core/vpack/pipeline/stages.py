@@ -1,13 +1,13 @@
 """One build: load, trace, convert, gate, compress, gate, and write the fixtures."""
 
 import gc
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from vpack.compression import Compression
+from vpack.compression import Compression, Job, compress
+from vpack.compression.plan import allowed_formats
 from vpack.config.settings import Settings
 from vpack.contracts.progress import Progress
 from vpack.contracts.resources import RESOURCES
@@ -19,13 +19,15 @@ from vpack.files.hashes import FileRecord
 from vpack.gates.cases import Cases
 from vpack.gates.lint import lint_gate
 from vpack.gates.oracles import source_oracle
-from vpack.gates.quality import quality_gate
+from vpack.gates.quality import quality_gate, unusual_loss
 from vpack.gates.ranking import ranking_gate
 from vpack.gates.saved import SavedPackages
 from vpack.gates.size import size_gate
 from vpack.gates.source import source_gate
-from vpack.gates.strict import compressed_gate, fp32_gates
+from vpack.gates.strict import UnderTest, compressed_gate, fp32_gates
+from vpack.graphs.calls import plan_calls
 from vpack.parallel import single_threaded
+from vpack.pipeline.budget import failure_from_packages, failure_from_weights
 from vpack.pipeline.cache import Cache
 from vpack.pipeline.conversion import Functions, converting
 from vpack.pipeline.documents import file_sizes, listed_files, write_documents
@@ -33,8 +35,8 @@ from vpack.pipeline.inputs import Inputs, gather_inputs, uncompressed
 from vpack.pipeline.journal import Journal
 from vpack.pipeline.layout import Layout
 from vpack.pipeline.versions import BUILDING, versions
-from vpack.pipeline.weights import Selection, compress_weights, select_weights, tensor_records
-from vpack.plugins.language import Language
+from vpack.pipeline.weights import Selection, compression_job, select_weights, tensor_records
+from vpack.plugins.language import DEFAULT, Language
 from vpack.release.folder import Release
 from vpack.release.manifest import Manifest
 from vpack.release.probes import write_probes
@@ -78,18 +80,23 @@ class _Build:
         journal.require(source_gate(self.bundle))
         self.cases = Cases.make(self.inputs.encoder, self.inputs.texts.quality, self.bundle.reference)
         self.by_content = name_by_content(self.bundle.weights)
+        if budget := settings.max_size:
+            functions = self.layout.most_functions
+            if oversize := failure_from_weights(self.inputs, budget, self.by_content.values(), functions):
+                journal.require(oversize)
 
     def _plan(self, inputs: Inputs) -> None:
         self.inputs, self.bundle = inputs, inputs.bundle
         self.layout = Layout.of(inputs.names, self.settings.graphs, self.settings.merge)
         self.journal.begin(self.language.code, inputs, self.runtime, self._planned_gates())
 
-    def convert_and_gate(self, cache: Cache | None) -> tuple[Functions, Selection, SavedPackages]:
+    def convert_and_gate(self, cache: Cache | None) -> tuple[Functions, Selection, SavedPackages, Job]:
         """Nothing is compressed until the FP32 packages are proved right."""
         self.journal.stage("Tracing and converting")
         graphs = list(self.layout.gated)
         with converting(self.language, self.bundle, self.by_content, graphs, cache, self.stage.scratch) as wait:
-            oracle = source_oracle(self.bundle, self.cases.long)
+            oracle = source_oracle(self.bundle, self.cases.long, needs_caches=graphs != ["stateless"])
+            plan = plan_calls(self.bundle.config, graphs, self.cases.long)
             functions = wait()
         selection = select_weights(self.language, self.inputs, functions)
         if not selection.selected and not self.inputs.recipe.is_lossless:
@@ -97,18 +104,29 @@ class _Build:
 
         self.journal.stage("Checking the FP32 packages")
         fp32 = self._save("fp32", functions, Compression({}, {}))
+        job = self._compression_job(selection)
         if not (lint := lint_gate(fp32)).passed or self.inputs.recipe.is_lossless:
             self.journal.require(lint)
-        self.journal.require(*fp32_gates(fp32, self.bundle, selection.stored, self.cases, oracle))
-        return functions, selection, fp32
+        traced_by_plugin = self.language.answered_by["trace_graph"] != DEFAULT
+        self.under_test = UnderTest(self.bundle, selection.stored, self.cases, plan, traced_by_plugin)
+        self.journal.require(*fp32_gates(fp32, self.under_test, oracle))
+        return functions, selection, fp32, job
 
-    def compress(self, functions: Functions, selection: Selection, fp32: SavedPackages) -> Path:
+    def _compression_job(self, selection: Selection) -> Job:
+        """Now that the programs' sizes are known, a budget that is too small stops the build before the gates."""
+        inputs, budget = self.inputs, self.settings.max_size
+        size = max(self.layout.sizes(self.stage.scratch / "fp32").values())
+        job = compression_job(inputs, self.settings, selection, size, self.layout.most_functions, self.journal.progress)
+        allowed_formats(job)
+        if budget and (oversize := failure_from_packages(inputs, budget, selection.selected, size)):
+            self.journal.require(oversize)
+        return job
+
+    def compress(self, functions: Functions, selection: Selection, fp32: SavedPackages, job: Job) -> Path:
         """Give the folder that holds the packages to ship."""
         journal, inputs, root, saved = self.journal, self.inputs, self.stage.scratch / "fp32", fp32
         journal.stage("Compressing")
-        per_package = Counter(entry.path for entry in self.layout.shipped.values() for _ in entry.functions)
-        largest = (max(self.layout.sizes(root).values()), max(per_package.values()))
-        compression = compress_weights(inputs, self.settings, selection, *largest, journal.progress)
+        compression = compress(job)
         journal.notes += compression.notes
         journal.tensors = tensor_records(inputs, selection, compression)
         journal.compression = {"calibration": compression.calibration, "curve": compression.curve}
@@ -121,17 +139,22 @@ class _Build:
             journal.require(size_gate(journal.sizes, saved.hashes, self.settings.max_size))
         if not inputs.recipe.is_lossless:
             plain = [name for name in compression.encoded if compression.treatments[name].plain]
-            journal.require(
-                compressed_gate(saved, self.bundle, selection.stored, self.cases, compression.encoded, plain)
-            )
+            journal.require(compressed_gate(saved, self.under_test, compression.encoded, plain))
             journal.stage("Measuring quality")
-            bits = min((each.bits for each in compression.encoded.values()), default=32)
-            journal.require(quality_gate(fp32, saved, inputs.encoder, inputs.texts, bits, self.settings.limits))
+            self._gate_quality(fp32, saved, compression)
         if self.settings.cases:
             cases, limit = partial(self.language.load_cases, self.settings.cases), self.settings.limits.top1_loss
             journal.stage("Ranking the cases")
             journal.require(ranking_gate(fp32, saved, inputs.encoder, cases, self.case_count, limit, journal.progress))
         return root
+
+    def _gate_quality(self, fp32: SavedPackages, saved: SavedPackages, compression: Compression) -> None:
+        encoded, limits = list(compression.encoded.values()), self.settings.limits
+        fewest = min((each.bits for each in encoded), default=32)
+        self.journal.require(gate := quality_gate(fp32, saved, self.inputs.encoder, self.inputs.texts, fewest, limits))
+        if encoded and limits.mean_kl is None:
+            average = sum(each.bits * each.codes.size for each in encoded) / sum(each.codes.size for each in encoded)
+            self.journal.notes += filter(None, [unusual_loss(gate.figures["mean_kl"], average)])
 
     def write_release(self, packages: Path) -> None:
         self.journal.stage("Writing the fixtures")
@@ -144,7 +167,7 @@ class _Build:
             path.write_bytes(content)
         # Fixtures come from the portable runtime on every system, so that a Mac writes the same kind of numbers.
         release = Release(root, self._manifest(), "portable", self.pool)
-        write_probes(release, self.inputs.texts, self.cases.long + self.cases.long[1:2])
+        write_probes(release, self.inputs.texts, self.under_test.plan)
         self.journal.sizes = file_sizes(write_documents(release, self.language, self.inputs.texts))
         self.journal.report().write(root)
 

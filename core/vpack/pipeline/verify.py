@@ -47,9 +47,12 @@ def files_gate(release: Release) -> Gate:
 
 
 def _lint_gate(release: Release) -> Gate:
+    """A package that passed the lint when it was built stays passed: what a newer rule finds is a warning."""
+    linted = {item for gate in release.manifest.gates if gate.name == "lint" for item in gate.packages.items()}
     try:
         paths = {release.root / entry.path for entry in release.manifest.graphs.values()}
-        checks, remarks = lint_checks({path.name: Package(path) for path in sorted(paths)})
+        passed_before = {name for name, _ in linted & _hashes(release).items()}
+        checks, remarks = lint_checks({path.name: Package(path) for path in sorted(paths)}, passed_before)
     except PackageError as error:
         checks, remarks = [Check("reading the packages", error=str(error))], []
     return Gate(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from vpack.compression import Compression, Job, compress
+from vpack.compression import Compression, Job
 from vpack.compression.selection import reasons_to_keep
 from vpack.config.settings import Settings
 from vpack.contracts.progress import Progress
@@ -17,6 +17,7 @@ from vpack.release.manifest import TensorRecord
 # What compressing one tensor adds besides its data: two more blobs with their headers and padding, and in
 # each function the longer operations that decode it.
 _BLOB_BYTES, _OPERATION_BYTES = 3 * 128, 512
+NOT_SELECTED = "not selected by the plugin"
 
 
 @dataclass(frozen=True)
@@ -33,20 +34,20 @@ def select_weights(language: Language, inputs: Inputs, functions: Functions) -> 
     reasons = reasons_to_keep(inputs.bundle.weights, uses)
     eligible = tuple(name for name, reason in reasons.items() if reason is None)
     selected = language.select_quantizable(inputs.bundle, eligible)
-    kept = {name: reason or "not selected by the plugin" for name, reason in reasons.items() if name not in selected}
+    kept = {name: reason or NOT_SELECTED for name, reason in reasons.items() if name not in selected}
     return Selection(tuple(name for name in reasons if name in uses), selected, kept)
 
 
-def compress_weights(
+def compression_job(
     inputs: Inputs, settings: Settings, selection: Selection, fp32_size: int, functions: int, progress: Progress
-) -> Compression:
-    """`fp32_size` and `functions` are the most that a shipped FP32 package has."""
+) -> Job:
+    """`fp32_size` is that of the largest FP32 package to ship, and `functions` the most that one package has."""
     weights, texts = inputs.bundle.weights, inputs.texts
     overhead = fp32_size + sum(
         _BLOB_BYTES + functions * _OPERATION_BYTES - weights[name].nbytes for name in selection.selected
     )
     is_auto = inputs.recipe.format is None
-    job = Job(
+    return Job(
         bundle=inputs.bundle,
         recipe=inputs.recipe,
         selected=selection.selected,
@@ -56,7 +57,6 @@ def compress_weights(
         held_out=(*texts.quality, *(pool.context + text for pool in texts.scoring for text in pool.candidates)),
         progress=progress,
     )
-    return compress(job)
 
 
 def tensor_records(inputs: Inputs, selection: Selection, compression: Compression) -> tuple[TensorRecord, ...]:

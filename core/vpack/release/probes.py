@@ -1,6 +1,7 @@
 """probes.json: inputs with the outputs that the saved packages gave, to replay anywhere without a plugin.
 
-Caches are made by running the package, not stored, so every function is covered in a small file.
+They are all that Core ML is ever held to, so they include every call with which the gates cover a function's
+domain. Caches are made by running the package, not stored.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -18,16 +20,18 @@ from vpack.errors import InputError, RunError
 from vpack.files.folders import MANIFEST
 from vpack.files.records import parse_record, require_format
 from vpack.files.text import json_text, read_json
+from vpack.graphs.calls import CallPlan
 from vpack.inference.agreement import compare
 from vpack.inference.engines import FOR_GENERATING, BatchEngine, Branch
 from vpack.inference.snapshot import EMPTY, prefix_inputs
 from vpack.inference.tokens import Ids, log_softmax
 from vpack.inference.trie import fitting_count, pack_trie
-from vpack.parallel import map_threads
+from vpack.parallel import map_threads, single_threaded
 from vpack.release.folder import Release
+from vpack.release.recorded_calls import CallRecorder, RecordedCall, misfit
 from vpack.release.report import Check
 
-FORMAT, VERSION = "vpack_probes", 1
+FORMAT, VERSION = "vpack_probes", 2
 PROBES = "probes.json"
 _POOLS, _SAMPLED_TOKENS = 3, 64
 
@@ -70,10 +74,13 @@ class Probes:
     rank: tuple[PackedRank, ...]
     texts: FixtureTexts
     """The language's texts, from which compiling writes the client documents again without the source."""
+    call_sequences: tuple[Ids, ...] = ()
+    calls: tuple[RecordedCall, ...] = ()
+    """Version 1 has neither."""
 
 
-def write_probes(release: Release, texts: FixtureTexts, sequence: Ids) -> None:
-    vocabulary = release.manifest.config.vocab_size
+def write_probes(release: Release, texts: FixtureTexts, plan: CallPlan) -> None:
+    vocabulary, sequence = release.manifest.config.vocab_size, plan.sequences[0] + plan.sequences[0][1:2]
     probes = Probes(
         tokenization=tuple(Tokenized(text, tuple(release.tokenizer.encode(text))) for text in texts.tokenization),
         pools=texts.scoring[:_POOLS],
@@ -87,7 +94,10 @@ def write_probes(release: Release, texts: FixtureTexts, sequence: Ids) -> None:
     for (graph, case, _), values in zip(cases, map_threads(lambda case: case[2](), cases), strict=True):
         probes.expected.setdefault(graph, {})[case] = tuple(values.tolist())
     rank = tuple(replace(call, target_logprobs=tuple(_run_rank(release, call).tolist())) for call in probes.rank)
-    (release.root / PROBES).write_text(json_text(replace(probes, rank=rank), indent=None) + "\n", encoding="utf-8")
+    calls = (placed.call for placed in plan.calls if placed.call.graph in release.manifest.graphs)
+    recorded = tuple(map_threads(CallRecorder(release, plan.sequences).record, calls))
+    probes = replace(probes, rank=rank, call_sequences=plan.sequences, calls=recorded)
+    (release.root / PROBES).write_text(json_text(probes, indent=None) + "\n", encoding="utf-8")
 
 
 def read_probes(folder: Path) -> Probes:
@@ -97,27 +107,48 @@ def read_probes(folder: Path) -> Probes:
 
 
 def replay_probes(release: Release) -> list[Check]:
-    """Run every probe on the release's runtime, under the strict rule."""
+    """Run the probes that the release stores, and no others, on its runtime and under the strict rule."""
     probes = read_probes(release.root)
     _check_usable(probes, release, release.root / PROBES)
     wrong = [row for row in probes.tokenization if tuple(release.tokenizer.encode(row.text)) != row.ids]
     error = f"{len(wrong)} texts get other ids, such as {wrong[0].text!r}" if wrong else None
     checks = [Check("tokenization", error=error, figures={"values": len(probes.tokenization)})]
-    for graph, case, run in _cases(release, probes):
-        checks.append(_replayed(graph, case, run, probes.expected.get(graph, {}).get(case, ())))
-    for index, call in enumerate(probes.rank):
-        checks.append(_replayed("rank", f"packed {index}", partial(_run_rank, release, call), call.target_logprobs))
-    return checks
+    recorder = CallRecorder(release, probes.call_sequences)
+    jobs = [
+        (graph, case, run, probes.expected[graph][case])
+        for graph, case, run in _cases(release, probes)
+        if case in probes.expected.get(graph, ())
+    ]
+    for index, packed in enumerate(probes.rank):
+        jobs.append(("rank", f"packed {index}", partial(_run_rank, release, packed), packed.target_logprobs))
+    for call in probes.calls:
+        expected = tuple(value for output in call.outputs.values() for value in output.values)
+        jobs.append((call.graph, call.name, partial(recorder.replay, call), expected))
+    with single_threaded():
+        checks += map_threads(lambda job: _replayed(*job), jobs)
+    return checks + [
+        Check("any", graph, PROBES, "it has no probe; restore the file") for graph in _unprobed(release, probes)
+    ]
+
+
+def _unprobed(release: Release, probes: Probes) -> Iterator[str]:
+    called = {(call.graph, call.role) for call in probes.calls}
+    for graph, entry in release.manifest.graphs.items():
+        lacks_calls = probes.format_version > 1 and any((graph, role) not in called for role in entry.functions)
+        if lacks_calls or not probes.expected.get(graph):
+            yield graph
 
 
 def _check_usable(probes: Probes, release: Release, path: Path) -> None:
-    config = release.manifest.config
+    config, tokens = release.manifest.config, chain(probes.sequence, probes.sampled_tokens, *probes.call_sequences)
     if len(probes.sequence) != config.context_length + 1:
         cause = f"its sequence has {len(probes.sequence)} tokens, not {config.context_length + 1}"
-    elif not all(0 <= token < config.vocab_size for token in (*probes.sequence, *probes.sampled_tokens)):
+    elif not all(0 <= token < config.vocab_size for token in tokens):
         cause = f"it has a token outside the vocabulary of {config.vocab_size}"
     elif not (probes.sampled_tokens and probes.pools):
         cause = "it has no pools or no sampled tokens"
+    elif misfits := [why for call in probes.calls if (why := misfit(call, probes.call_sequences, release.manifest))]:
+        cause = misfits[0]
     else:
         return
     raise InputError(f"{path}: does not fit {MANIFEST}, as {cause}; restore both files")

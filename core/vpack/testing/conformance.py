@@ -15,6 +15,7 @@ from vpack.contracts.recipe import DEFAULT_RECIPE, Recipe
 from vpack.errors import CheckError, InputError, NoStarterError, PluginError, VpackError, counted
 from vpack.pipeline.build import build
 from vpack.pipeline.verify import verify
+from vpack.pipeline.weights import NOT_SELECTED
 from vpack.plugins.language import Language, load_language
 from vpack.release.folder import Release
 from vpack.release.probes import read_probes
@@ -139,9 +140,13 @@ class _Suite:
         return f"the gates {', '.join(gate.name for gate in built.report.gates)}, on the {built.report.runtime} runtime"
 
     def select_quantizable(self) -> str:
-        """The build has asked it and checked the answer, as only converting shows which weights are eligible."""
+        """Asked after the build, as only converting shows which weights are eligible."""
         tensors = Release.open(self.release).manifest.tensors
-        return f"{sum(tensor.format != 'fp32' for tensor in tensors)} of {len(tensors)} tensors compressed"
+        compressed = tuple(tensor.name for tensor in tensors if tensor.format != "fp32")
+        eligible = tuple(each.name for each in tensors if each.name in compressed or each.reason == NOT_SELECTED)
+        if self.language.select_quantizable(self.bundle, eligible) != compressed:
+            raise self._unsteady("select_quantizable")
+        return f"{len(compressed)} of {len(eligible)} eligible tensors, the same when asked again"
 
     def client_documents(self) -> str:
         release = Release.open(self.release, "portable")

@@ -65,13 +65,18 @@ def _manifest(parts: vpack.DocumentParts, header: dict[str, Any], steps: Sequenc
 
 def _packaged_kv(parts: vpack.DocumentParts, steps: Sequence[dict[str, Any]]) -> dict[str, Any]:
     delta = max((abs(step["suffix_sum"] - step["stateless_sum"]) for step in steps), default=None)
+    if delta is not None and delta > 1e-4:
+        raise vpack.CheckError(
+            f"a fixture's score on the kv graph is {delta:.2g} from that on the stateless one, and Vime's manifest "
+            "promises 1e-4; build with --graphs stateless or batch instead"
+        )
     return {
         "kv_graph": "chunk",
         "kv_interface": parts.interface("kv"),
         **parts.cache(),
         "kv_vs_stateless_alignment_sha256": parts.gates_sha256(),
         "kv_chunk_fixture_max_suffix_sum_delta": delta,
-        "kv_chunk_fixture_within_1e-4": None if delta is None else delta <= 1e-4,
+        "kv_chunk_fixture_within_1e-4": None if delta is None else True,
     }
 
 

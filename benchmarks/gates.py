@@ -1,0 +1,176 @@
+"""How many random edits of saved programs the gates and the probes catch.
+
+python benchmarks/gates.py [--edits 1400] [--calls 100] [--seed 0]
+
+Each graph of two tiny models is built alone, in FP32. The edits go round the models, the seven functions and the
+five kinds in edits.py. An edit that passes the gates is then given many random valid calls, beside the program as
+it was. The exit status is 1 if one of those changes an output, or if the probes catch under 99%.
+"""
+
+import argparse
+import itertools
+import multiprocessing
+import random
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import vpack
+from edits import EDITS, Program
+from random_calls import RandomCalls
+from vpack.contracts.graph import GRAPH_ROLES
+from vpack.gates.cases import Cases
+from vpack.gates.lint import lint_gate
+from vpack.gates.oracles import source_oracle
+from vpack.gates.saved import SavedPackages
+from vpack.gates.strict import UnderTest, fp32_gates
+from vpack.graphs.calls import plan_calls
+from vpack.inference.agreement import compare
+from vpack.parallel import single_threaded, worker_count
+from vpack.pipeline.documents import listed_files
+from vpack.release.probes import replay_probes
+from vpack.runtime import WeightPool
+from vpack.runtime.schema import Model_pb2
+from vpack.tokenizer import SentencePiece
+from vpack.tokenizer.training import train_pieces
+
+LEARNED = vpack.ModelConfig(
+    vocab_size=300, context_length=48, d_model=32, n_layers=2, n_heads=2, n_kv_heads=2, head_dim=16, d_ff=48
+)
+MODELS = {
+    "learned positions": LEARNED,
+    "rotary, grouped, windowed": replace(
+        LEARNED, n_heads=4, head_dim=8, fused_qkv=False, qk_norm=True, rotary=vpack.Rotary(), windows=(7, None)
+    ),
+}
+FUNCTIONS = [(graph, role) for graph, roles in GRAPH_ROLES.items() for role in roles]
+TEXT = "the ferry leaves at nine, so we walk down to the quay with bread and a flask of tea. gulls follow us there."
+
+
+class Plugin:
+    @vpack.hookimpl
+    def fixture_texts(self) -> vpack.FixtureTexts:
+        pools = (vpack.Pool("the ferry", (" leaves", " walks down")),)
+        return vpack.FixtureTexts(tokenization=(TEXT,), scoring=pools, prompts=("the",), quality=(TEXT,))
+
+    @vpack.hookimpl
+    def resource_names(self, bundle: vpack.Bundle, recipe: vpack.Recipe) -> vpack.ResourceNames:
+        return vpack.standard_names("Edited", bundle, recipe)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: str
+    kind: str
+    edit: str
+    by_gates: bool
+    by_probes: bool
+    changes_output: bool
+    """Beyond the tolerance: in a call of the gates, or in a random one."""
+
+
+class Built:
+    """One graph of one model, with what the gates and the random calls need."""
+
+    def __init__(self, folder: Path, graph: str) -> None:
+        self.bundle, self.release, self.graph = (
+            vpack.read_bundle(folder / "source"),
+            vpack.Release.open(folder / graph, "portable"),
+            graph,
+        )
+        cases = Cases.make(self.release.encoder, (TEXT,), None)
+        plan = plan_calls(self.bundle.config, dict.fromkeys(("stateless", graph)), cases.long)
+        self.under_test = UnderTest(self.bundle, (), cases, plan, traced_by_plugin=False)
+        self.oracle = source_oracle(self.bundle, cases.long, needs_caches=True)
+
+    def gates_catch(self, root: Path) -> tuple[bool, bool]:
+        """Whether the lint fails, and whether the FP32 gate does."""
+        try:
+            saved = SavedPackages.open(root, self.release.manifest.graphs, self.bundle.config, "portable", WeightPool())
+        except vpack.PackageError:
+            return True, True
+        return not lint_gate(saved).passed, not fp32_gates(saved, self.under_test, self.oracle)[0].passed
+
+    def differs(self, edited: vpack.Release, role: str, calls: int) -> bool:
+        for call, expected in self._random_calls(role, calls):
+            try:
+                actual = edited.runner(self.graph).run(role, call)
+                if not all(compare(expected[name], actual[name]).passed for name in expected):
+                    return True
+            except vpack.InputError:
+                return True
+        return False
+
+    @cache  # noqa: B019
+    def _random_calls(self, role: str, count: int) -> list[tuple[dict, dict]]:
+        source = RandomCalls(self.bundle, seed=1)
+        calls = [source.call(self.graph, role) for _ in range(count)]
+        return [(call, self.release.runner(self.graph).run(role, call)) for call in calls]
+
+
+opened = cache(Built)
+
+
+def try_edit(folder: Path, number: int, seed: int, calls: int) -> Outcome:
+    rounds = list(itertools.product(MODELS, FUNCTIONS))
+    (model, (graph, role)), kind = rounds[number % len(rounds)], list(EDITS)[number % len(EDITS)]
+    built = opened(folder / model, graph)
+    manifest = built.release.manifest
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, single_threaded():
+        root = shutil.copytree(built.release.root, Path(scratch, "release"))
+        path = root / manifest.graphs[graph].path / "Data/com.apple.CoreML/model.mlmodel"
+        spec = Model_pb2.Model.FromString(path.read_bytes())
+        edit = EDITS[kind](Program(spec, role, manifest.config.norm_eps, random.Random(f"{seed} {number}")))
+        path.write_bytes(spec.SerializeToString())
+        edited = vpack.Release(root, replace(manifest, files=listed_files(root)), "portable")
+        by_lint, by_numbers = built.gates_catch(root)
+        changes = by_numbers or built.differs(edited, role, calls)
+        by_probes = changes and any(check.error for check in replay_probes(edited))
+    return Outcome(model, kind, f"{graph}/{role}, {edit}", by_lint or by_numbers, by_probes, changes)
+
+
+def build_models(folder: Path) -> None:
+    tokenizer = SentencePiece(train_pieces([TEXT], model_type="bpe", vocab_size=LEARNED.vocab_size))
+    for name, config in MODELS.items():
+        source = vpack.write_bundle(folder / name / "source", vpack.random_weights(config), config, tokenizer)
+        options = {"source": source, "recipe": "fp32", "no_compile": True}
+        for graph in GRAPH_ROLES:
+            vpack.build(vpack.Language("xx", Plugin()), graphs=graph, output=folder / name / graph, **options)
+
+
+def report(outcomes: list[Outcome], calls: int) -> bool:
+    print("| edits of | made | change an output | caught by the gates | by the probes |\n|---|---|---|---|---|")
+    for group in (*EDITS, *MODELS, "all"):
+        own = [each for each in outcomes if group in (each.kind, each.model, "all")]
+        harmful = [each for each in own if each.changes_output]
+        caught = (sum(each.by_gates for each in harmful), sum(each.by_probes for each in harmful))
+        print(f"| {group} | {len(own):,} | {len(harmful):,} | {caught[0]:,} | {caught[1]:,} |")
+    print()
+    for each in outcomes:
+        if not each.by_gates:
+            verdict = "CHANGES AN OUTPUT" if each.changes_output else f"the same in {calls} random calls"
+            print(f"passed the gates, {verdict}: {each.model}, {each.edit}")
+        elif each.changes_output and not each.by_probes:
+            print(f"passed the probes: {each.model}, {each.edit}")
+    return caught[0] == len(harmful) > 0 and caught[1] >= 0.99 * len(harmful)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--edits", type=int, default=1400)
+    parser.add_argument("--calls", type=int, default=100, help="random calls for each edit that passes the gates")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        build_models(folder := Path(name))
+        jobs = [(folder, number, arguments.seed, arguments.calls) for number in range(arguments.edits)]
+        with multiprocessing.get_context("spawn").Pool(worker_count()) as pool:
+            outcomes = pool.starmap(try_edit, jobs, chunksize=1)
+    sys.exit(not report(outcomes, arguments.calls))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,222 @@
+"""Valid calls of each function, at the sizes that cover its domain. The gates and the probes both make them.
+
+Every token of a call is a place in one of a few plain sequences. So a forward pass over those says what each
+output must be, and what each cache input must hold.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from vpack.contracts.arrays import Array
+from vpack.contracts.graph import GRAPH_ROLES, Axis, Signature
+from vpack.contracts.model import ModelConfig
+from vpack.graphs.domain import Sizes, cache_axis, domain_sizes
+from vpack.graphs.signatures import MAX_BATCH, graph_signature
+
+Caches: TypeAlias = Callable[[int], Array]
+"""From a sequence's number to its keys and values [2, L, H, tokens, E]."""
+
+# All 16 rows of a 128-token context fit in one call, up to this many weights. Larger models get fewer.
+_MOST_TOKENS, _WEIGHTS_FOR_MOST_TOKENS = MAX_BATCH * 128, 25_000_000
+_SHORT = 16
+
+
+class Span(NamedTuple):
+    """Some consecutive tokens of one of the sequences."""
+
+    sequence: int
+    start: int
+    length: int
+
+
+@dataclass(frozen=True)
+class CacheInput:
+    """A cache with `slots` slots, in which each row holds the keys or the values of a span."""
+
+    slots: int
+    rows: tuple[Span, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    graph: str
+    role: str
+    case: str
+    integers: Mapping[str, list[int] | list[list[int]]]
+    caches: Mapping[str, CacheInput]
+
+    @property
+    def name(self) -> str:
+        return self.case if self.role == "main" else f"{self.role}: {self.case}"
+
+    def inputs(self, config: ModelConfig, caches: Caches) -> dict[str, Any]:
+        """Give all inputs. A cache's unused slots hold huge values, which must change nothing."""
+        inputs: dict[str, Any] = dict(self.integers)
+        for name, cache in self.caches.items():
+            inputs[name] = filled = stale_cache(config.cache_shape(cache.slots, len(cache.rows)))
+            for row, (sequence, start, length) in enumerate(cache.rows):
+                if length:
+                    filled[:, row, :, :length] = cache_part(caches(sequence), name)[:, :, start : start + length]
+        return inputs
+
+
+class PlacedCall(NamedTuple):
+    call: Call
+    places: Array
+    """[B, T, 2]: for each of `input_ids`, the number of its sequence and its position there."""
+
+
+@dataclass(frozen=True)
+class CallPlan:
+    sequences: tuple[tuple[int, ...], ...]
+    """The first is as long as the context; the others leave it at some point."""
+    calls: tuple[PlacedCall, ...]
+
+
+def cache_part(caches: Array, tensor: str) -> Array:
+    """Take the keys or the values, whichever a tensor of this name holds."""
+    part: Array = caches[int("value" in tensor)]
+    return part
+
+
+def stale_cache(shape: Sequence[int]) -> Array:
+    """Make a cache of huge values, as a buffer that was used before may hold. Stored probes depend on them."""
+    slot, element = np.ogrid[: shape[-2], : shape[-1]]
+    cache = np.empty(shape, np.float32)
+    cache[...] = ((131 * slot + 31 * element) % 199 - 99) * 500
+    return cache
+
+
+def plan_calls(config: ModelConfig, graphs: Iterable[str], trunk: Sequence[int]) -> CallPlan:
+    """Plan the calls of every function of the graphs. `trunk` is ordinary text, as long as the context."""
+    share = min(1, _WEIGHTS_FOR_MOST_TOKENS / config.parameter_count)
+    max_tokens = max(2 * config.context_length, _MOST_TOKENS // 4, int(_MOST_TOKENS * share))
+    sequences, calls = _Sequences(trunk, config.vocab_size), []
+    for graph in graphs:
+        for role in GRAPH_ROLES[graph]:
+            signature = graph_signature(config, graph, role)
+            for seed, sizes in enumerate(domain_sizes(signature, config.context_length, max_tokens)):
+                calls.append(_Planner(signature, sizes, sequences, np.random.default_rng(seed)).call(graph, role))
+    return CallPlan(sequences.used(), tuple(calls))
+
+
+class _Sequences:
+    """The trunk, and branches that leave it. Each is cut to what the calls use, as it costs a forward pass."""
+
+    def __init__(self, trunk: Sequence[int], vocabulary: int) -> None:
+        self.vocabulary, self.length = vocabulary, len(trunk)
+        self.ids, self._needed = [np.array(trunk)], [len(trunk)]
+        self._numbers: dict[tuple[int, int], int] = {}
+
+    def after(self, fork: int, length: int, count: int) -> list[int]:
+        """The numbers of up to `count` sequences that share `fork` tokens and then differ: fewer, if they are long."""
+        variants = range(min(count, max(2, 2 * self.length // length)))
+        numbers = [self._branch(fork, variant) for variant in ([1] if count == 1 and length <= _SHORT else variants)]
+        for number in numbers:
+            self._needed[number] = max(self._needed[number], length)
+        return numbers
+
+    def used(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(tuple(ids[:needed].tolist()) for ids, needed in zip(self.ids, self._needed, strict=True))
+
+    def _branch(self, fork: int, variant: int) -> int:
+        if variant and (fork, variant) not in self._numbers:
+            random, trunk, count = np.random.default_rng([fork, variant]), self.ids[0], self.length - fork
+            # Mostly the text's tokens, but also any other; and first of all the two ends of the vocabulary.
+            anywhere = random.integers(self.vocabulary, size=count)
+            own = np.where(random.random(count) < 0.25, anywhere, random.choice(trunk, count))
+            if variant == 1:
+                own[:2] = (self.vocabulary - 1, 0)[:count]
+            self._numbers[fork, variant] = len(self.ids)
+            self.ids.append(np.concatenate([trunk[:fork], own]))
+            self._needed.append(0)
+        return self._numbers.get((fork, variant), 0)
+
+
+class _Planner:
+    """Fills in one call by the names of its inputs. A name that it does not know is an error, not a gap."""
+
+    def __init__(self, signature: Signature, sizes: Sizes, sequences: _Sequences, random: np.random.Generator) -> None:
+        self.inputs = {tensor.name: tensor for tensor in signature.inputs}
+        self.sizes, self.sequences, self.random = sizes, sequences, random
+
+    def call(self, graph: str, role: str) -> PlacedCall:
+        prefix, own = (self._filled(name) for name in ("prefix_key", "key_cache"))
+        values: dict[str, Any] = {"prefix_length": [prefix]}
+        if "subtree_end" in self.inputs:
+            places, values["subtree_end"] = self._trie(prefix)
+            values["rows"] = self._indices("rows", places.shape[1])
+            values["target_rows"] = self._indices("target_rows", len(values["rows"]))
+            scored = places[0, values["rows"][values["target_rows"]]]
+        else:
+            scored = places = self._rows(prefix, own)
+        values |= {"input_ids": self._tokens(places), "positions": places[..., 1], "position": places[:, 0, 1] - prefix}
+        if "targets" in self.inputs:
+            # A likely target has a small log-probability, and so a tight tolerance.
+            likely, anywhere = self._tokens(scored, ahead=1), self._indices("targets", self.sequences.vocabulary)
+            values["targets"] = np.where(self.random.random(likely.shape) < 0.5, likely, anywhere)
+            values["targets"].flat[[0, -1]] = anywhere.max(), anywhere.min()
+        if "allowed" in self.inputs:
+            values["allowed"] = self._indices("allowed", self.sequences.vocabulary)
+
+        integers, caches = {}, {}
+        for name, tensor in self.inputs.items():
+            if tensor.dtype == "int32":
+                integers[name] = np.asarray(values[name]).tolist()
+                continue
+            own_rows = tuple(Span(sequence, prefix, first - prefix) for sequence, first in places[:, 0].tolist())
+            rows = (Span(0, 0, prefix),) if name.startswith("prefix_") else own_rows
+            caches[name] = CacheInput(self.sizes.slots[cache_axis(tensor)], rows)
+        return PlacedCall(Call(graph=graph, role=role, case=self.sizes.case, integers=integers, caches=caches), places)
+
+    def _rows(self, prefix: int, own: int) -> Array:
+        """The first and last rows have the longest caches. Between them are shorter ones, and an empty one."""
+        rows, tokens = self._shape("input_ids")
+        cached = self.random.integers(own + 1, size=rows)
+        cached[rows // 2], cached[0], cached[-1] = 0, own, own
+        numbers = self.sequences.after(prefix, prefix + own + tokens, rows)
+        sequence = self.random.permutation(np.resize(numbers, rows))
+        return np.stack(np.broadcast_arrays(sequence[:, None], prefix + cached[:, None] + np.arange(tokens)), axis=-1)
+
+    def _trie(self, prefix: int) -> tuple[Array, list[list[int]]]:
+        """Branches from a stem, depth first. The first goes as deep as there is room for, and others may repeat."""
+        _, count = self._shape("input_ids")
+        depth = min(self.sequences.length - prefix, math.ceil(count / 2))
+        stem = min(depth - 1, count // 4)
+        numbers = self.sequences.after(prefix + stem, prefix + depth, MAX_BATCH)
+        places: list[tuple[int, int]] = []
+        ends, path, kept, reach = [count] * count, list[int](), 0, depth
+        while len(places) < count:
+            # Past the stem, a branch can only leave a path of its own sequence.
+            sequence = places[-1][0] if kept > stem else numbers[self.random.integers(len(numbers))]
+            for node in path[kept:]:
+                ends[node] = len(places)
+            del path[kept:]
+            while len(path) < reach and len(places) < count:
+                places.append((sequence, prefix + len(path)))
+                path.append(len(places) - 1)
+            kept = int(self.random.integers(min(1, depth - 1), min(len(path), depth - 1) + 1))
+            reach = min(depth, kept + int(self.random.integers(1, 7)))
+        return np.array([places]), [ends]
+
+    def _tokens(self, places: Array, ahead: int = 0) -> Array:
+        ids: Array = np.array(self.sequences.ids)[places[..., 0], (places[..., 1] + ahead) % self.sequences.length]
+        return ids
+
+    def _indices(self, name: str, limit: int) -> Array:
+        """For an input, numbers that are spread from 0 to `limit` − 1, in no order."""
+        shape = self._shape(name)
+        spread = np.linspace(limit - 1, 0, math.prod(shape)).round().astype(int)
+        return self.random.permutation(spread).reshape(shape)
+
+    def _shape(self, name: str) -> list[int]:
+        return [self.sizes.filled[size.name] if isinstance(size, Axis) else size for size in self.inputs[name].shape]
+
+    def _filled(self, cache: str) -> int:
+        return self.sizes.filled[cache_axis(self.inputs[cache])] if cache in self.inputs else 0
