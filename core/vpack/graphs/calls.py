@@ -128,11 +128,11 @@ class _Sequences:
     def _branch(self, fork: int, variant: int) -> int:
         if variant and (fork, variant) not in self._numbers:
             random, trunk, count = np.random.default_rng([fork, variant]), self.ids[0], self.length - fork
-            # Mostly the text's tokens, but also any other; and first of all the two ends of the vocabulary.
+            # Mostly the text's tokens, but also any other. Each short call meets both ends of the vocabulary.
             anywhere = random.integers(self.vocabulary, size=count)
             own = np.where(random.random(count) < 0.25, anywhere, random.choice(trunk, count))
             if variant == 1:
-                own[:2] = (self.vocabulary - 1, 0)[:count]
+                own[0:9:3], own[1:9:3] = self.vocabulary - 1, 0
             self._numbers[fork, variant] = len(self.ids)
             self.ids.append(np.concatenate([trunk[:fork], own]))
             self._needed.append(0)
