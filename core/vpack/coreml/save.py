@@ -88,7 +88,10 @@ def _merged(models: Mapping[str, Message]) -> Message:
 
 
 def _package_manifest() -> str:
-    """The identifiers need only differ within a package, so they are made from the items' names."""
+    """Byte for byte as Apple's library writes it, which it does whenever it opens a package.
+
+    The identifiers need only differ within a package, so they are made from the items' names.
+    """
     entries = {
         str(uuid.uuid5(uuid.NAMESPACE_URL, f"{_AUTHOR}/{name}")): {
             "author": _AUTHOR,
@@ -99,4 +102,4 @@ def _package_manifest() -> str:
         for name, description in _ITEMS.items()
     }
     manifest = {"fileFormatVersion": "1.0.0", "itemInfoEntries": entries, "rootModelIdentifier": next(iter(entries))}
-    return json.dumps(manifest, indent=4) + "\n"
+    return json.dumps(manifest, indent=4, sort_keys=True) + "\n"
