@@ -1,5 +1,6 @@
 """A stand-in for xcrun. It writes files with the names that coremlcompiler writes; they are no model."""
 
+import json
 import os
 import shutil
 import sys
@@ -13,6 +14,8 @@ match sys.argv[1:]:
         sys.stdout.write("/stand-in/coremlcompiler\n")
     case ["coremlcompiler", "compile", package, folder, "--platform", "ios", "--deployment-target", "18.0"]:
         data, compiled = Path(package, "Data/com.apple.CoreML"), Path(folder, Path(package).stem + ".mlmodelc")
+        manifest = Path(package, "Manifest.json")  # Apple's library rewrites it on opening; so may the compiler
+        manifest.write_text(json.dumps(json.loads(manifest.read_text()), indent=4, sort_keys=True) + "\n")
         shutil.copytree(data / "weights", compiled / "weights")
         if fault == "fails" and "Rank" in package:
             sys.exit("coremlc: error: compiler error")

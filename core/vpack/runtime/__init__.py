@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from vpack import host
 from vpack.errors import InputError, suggest
 from vpack.runtime import native
 from vpack.runtime.package import Package
@@ -26,12 +27,12 @@ __all__ = [
 
 def available_runtimes() -> tuple[str, ...]:
     """The runtimes that work on this machine."""
-    return ("portable", "native") if native.has_core_ml() else ("portable",)
+    return ("portable", "native") if host.has_core_ml() else ("portable",)
 
 
 def default_runtime() -> str:
     """Core ML where there is one, else the portable runtime."""
-    return "native" if native.has_core_ml() else "portable"
+    return "native" if host.has_core_ml() else "portable"
 
 
 def open_package(path: Path, runtime: str | None = None, *, pool: WeightPool | None = None) -> Program:

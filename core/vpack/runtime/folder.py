@@ -1,13 +1,18 @@
-"""The files of a .mlpackage: finding its model, and mapping its weights."""
+"""The files of a .mlpackage: finding its model, mapping its weights, and copying it for Apple's tools."""
 
 import json
 import mmap
 import os
+import shutil
 import struct
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from vpack.contracts.arrays import Array
-from vpack.errors import PackageError
+from vpack.contracts.resources import PACKAGE_SUFFIX
+from vpack.errors import InputError, PackageError
 from vpack.runtime.values import ValueType, from_bytes
 
 MAX_MANIFEST_BYTES = 1_000_000
@@ -50,6 +55,21 @@ def read_file(package: Path, name: str, limit: int) -> bytes:
     if (size := path.stat().st_size) > limit:
         raise UnusableError(f"{name} has {size:,} bytes; vpack reads at most {limit:,}")
     return path.read_bytes()
+
+
+@contextmanager
+def temporary_copy(package: Path) -> Iterator[Path]:
+    """A copy to give to Apple's tools, whose library replaces the Manifest.json of each package that it opens."""
+    with tempfile.TemporaryDirectory(prefix="vpack-copy-") as folder:
+        copy = Path(folder, package.stem + PACKAGE_SUFFIX)
+        try:
+            shutil.copytree(package, copy, symlinks=True, copy_function=shutil.copyfile)
+        except OSError as error:
+            raise InputError(
+                f"{package}: cannot be copied to {copy.parents[1]} for Apple's tools; "
+                "free some space there or set TMPDIR, and check that its files can be read"
+            ) from error
+        yield copy
 
 
 def _locate(package: Path, name: str) -> Path:

@@ -1,27 +1,27 @@
 """The native runtime: Core ML itself on the CPU, through coremltools. It needs macOS."""
 
-import platform
+import re
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from vpack import host
 from vpack.contracts.arrays import Array
 from vpack.errors import InputError, PackageError, RunError
+from vpack.runtime.folder import temporary_copy
+from vpack.runtime.kept_inputs import keep
 from vpack.runtime.package import Package
 from vpack.runtime.protocol import Usage
 from vpack.runtime.quiet import quiet_coremltools
 
-# The kernel of macOS 15. A Python built for an old SDK is told that every macOS is 10.16.
-_FIRST_DARWIN = 24
-
-
-def has_core_ml() -> bool:
-    """Whether this machine has a Core ML that loads programs for iOS 18."""
-    return sys.platform == "darwin" and int(platform.release().partition(".")[0]) >= _FIRST_DARWIN
+_IMPORTING = threading.Lock()
+_IGNORE_REFUSAL = ("ignore", re.compile("You will not be able to run predict"), RuntimeWarning, None, 0)
 
 
 class NativeProgram:
@@ -30,14 +30,16 @@ class NativeProgram:
     runtime = "native"
 
     def __init__(self, package: Path, compiled: Path | None = None) -> None:
-        if not has_core_ml():
+        if not host.has_core_ml():
             raise InputError("the native runtime needs Core ML, on macOS 15 or later; use the portable runtime here")
+        host.require_supported_platform()
         if compiled is not None and not compiled.is_dir():
             raise PackageError(f"{compiled}: no such compiled model; run `vpack compile` on the release")
         self.package = Package(package)
         self._compiled = compiled
         self._functions: dict[str, NativeFunction] = {}
         self._lock = threading.Lock()
+        self._coremltools = _import_coremltools()  # here, since functions are loaded from the gates' threads
 
     def function(self, name: str | None = None) -> "NativeFunction":
         """The function of that name, or the default one. It is loaded on first use, and kept."""
@@ -48,17 +50,48 @@ class NativeProgram:
             return self._functions[name]
 
     def _load(self, name: str) -> Any:
-        with quiet_coremltools():
-            import coremltools as ct  # takes seconds
-
-        path = self._compiled or self.package.path
-        load = ct.models.CompiledMLModel if self._compiled else ct.models.MLModel
+        ct = self._coremltools
         # Core ML refuses a function name for a model that describes no functions.
         function_name = name if self.package.spec.description.functions else None
+        options = {"compute_units": ct.ComputeUnit.CPU_ONLY, "function_name": function_name}
         try:
-            return load(str(path), compute_units=ct.ComputeUnit.CPU_ONLY, function_name=function_name)
+            if self._compiled:
+                return ct.models.CompiledMLModel(str(self._compiled), **options)
+            return self._load_package(options)
+        except InputError:  # no room for the copy, which is not Core ML's refusal
+            raise
         except Exception as error:  # coremltools raises bare Exceptions too
+            path = self._compiled or self.package.path
             raise PackageError(f"{path}: Core ML cannot load {name!r}: {error}") from error
+
+    def _load_package(self, options: Mapping[str, Any]) -> Any:
+        # Loading compiles the package into a folder of Core ML's own, so the copy can go afterwards.
+        with temporary_copy(self.package.path) as copy, _no_warning_of_refusal():
+            model = self._coremltools.models.MLModel(str(copy), **options)
+        if model.__proxy__ is None:  # MLModel would raise only in `predict`
+            cause = model._framework_error or "the package is too new for this macOS, or coremltools is damaged"
+            raise RuntimeError(str(cause).replace(str(copy), str(self.package.path)))
+        return model
+
+
+def _import_coremltools() -> Any:
+    """Silencing its import swaps standard error for the whole process, so only the first call does that."""
+    with _IMPORTING, nullcontext() if "coremltools" in sys.modules else quiet_coremltools():
+        import coremltools  # takes seconds
+
+    return coremltools
+
+
+@contextmanager
+def _no_warning_of_refusal() -> Iterator[None]:
+    """A refusal becomes an error instead. `warnings.catch_warnings` is not safe in threads that overlap."""
+    filters: Any = warnings.filters
+    filters.insert(0, _IGNORE_REFUSAL)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            filters.remove(_IGNORE_REFUSAL)
 
 
 class NativeFunction:
@@ -78,14 +111,17 @@ class NativeFunction:
             raise RunError(f"{self._label}: {error}") from None
         # Core ML wraps the buffers that it is given, and asks for writable ones.
         copies = {name: value.copy() for name, value in given.items()}
+        passed = dict(copies)  # coremltools puts converted arrays into it
         with self._lock:
             try:
-                predicted = self._model.predict(dict(copies))
+                predicted = self._model.predict(passed)
                 outputs = {
                     spec.name: np.array(predicted[spec.name], spec.dtype, order="C") for spec in self.signature.outputs
                 }
             except Exception as error:
                 raise RunError(f"{self._label}: Core ML failed: {error}") from error
+            finally:
+                keep(passed.values())
         for name, value in given.items():
             if not np.array_equal(copies[name], value):  # in an app, this would spoil a shared snapshot
                 raise RunError(f"{self._label}: Core ML changed the input {name!r}")
