@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import os
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,43 +10,12 @@ import pytest
 import vpack
 from support import tiny
 from support.cli import invoke
-from support.mac import install_xcrun
 from vpack.files.hashes import inventory, sha256_folder
-from vpack.runtime import native, open_portable
-
-pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="a Mac has the real tools; see test_on_a_mac.py")
 
 
 @pytest.fixture
 def release(tiny_release, tmp_path):
     return shutil.copytree(tiny_release, tmp_path / "my releases" / "xx")
-
-
-@pytest.fixture
-def xcrun(tiny_release, tmp_path, monkeypatch):
-    """It asks for `tiny_release` so that the shared one is built before xcrun appears."""
-    monkeypatch.setenv("PATH", str(install_xcrun(tmp_path / "bin")), prepend=os.pathsep)
-
-
-@pytest.fixture
-def core_ml(monkeypatch):
-    """The portable runtime in Core ML's place, behind the real wrapper."""
-
-    class StandIn:
-        drift, loads_compiled, loaded = 0.0, True, set()
-
-        def __init__(self, program, name):
-            if program._compiled and not self.loads_compiled:
-                raise vpack.PackageError(f"{program._compiled}: made for another platform")
-            self.loaded.add((program._compiled or program.package.path).suffix)
-            self.function = open_portable(program.package.path).function(name)
-
-        def predict(self, inputs):
-            return {name: value * (1 + self.drift) for name, value in self.function.run(inputs).items()}
-
-    monkeypatch.setattr(native, "has_core_ml", lambda: True)
-    monkeypatch.setattr(native.NativeProgram, "_load", lambda program, name: StandIn(program, name))
-    return StandIn
 
 
 def read(path):
@@ -111,7 +78,7 @@ def test_a_failure_leaves_the_release_as_it_was(release, xcrun, monkeypatch, fau
 
 @pytest.mark.parametrize(("loads_compiled", "ran"), [(True, "Resources/*.mlmodelc"), (False, "Packages/*.mlpackage")])
 def test_the_native_gate_is_bound_to_what_ran(release, xcrun, core_ml, loads_compiled, ran):
-    core_ml.loads_compiled = loads_compiled
+    core_ml.refuses = () if loads_compiled else [".mlmodelc"]
     built = vpack.compile(release)
     gate = built.report.gates[-1]
     assert (gate.name, gate.runtime, gate.passed) == ("native", "native", True)
@@ -123,7 +90,7 @@ def test_the_native_gate_is_bound_to_what_ran(release, xcrun, core_ml, loads_com
     verified = vpack.verify(release, "native")
     assert verified.passed
     assert [one.packages for one in verified.gates if one.name == "probes"] == [gate.packages]
-    assert core_ml.loaded == {Path(ran).suffix}
+    assert {Path(name).suffix for name, *_ in core_ml.loaded} == {Path(ran).suffix}
     assert vpack.compile(release).manifest == built.manifest
 
 

@@ -20,7 +20,7 @@ def doctor(as_json: Json = False) -> None:
             out.line(found.host, bold=True)
             out.table((name, version or "not installed") for name, version in found.versions.items())
             out.line("Runtimes", bold=True)
-            needs = {"portable": "needs NumPy and protobuf", "native": "Core ML needs macOS"}
+            needs = {"portable": "needs NumPy and protobuf", "native": "needs macOS 15 or later"}
             rows = [(name, "ok" if name in found.runtimes else f"none: {need}") for name, need in needs.items()]
             out.table([*rows, ("compiler", found.compiler or "none: `vpack compile` needs a Mac with Xcode")])
             out.line("Plugins", bold=True)

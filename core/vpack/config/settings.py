@@ -186,6 +186,8 @@ class Settings(BaseModel):
             raise ValueError("the recipe fp32 rounds nothing, so calibration has no use; leave it out")
         if self.limits.top1_loss is not None and self.cases is None:
             raise ValueError("limits.top1_loss needs cases to be measured on; name a file with `cases`")
+        if self.no_compile and self.require_compiled:
+            raise ValueError("no_compile and require_compiled contradict each other; leave one out")
         return self
 
     @property

@@ -7,6 +7,7 @@ from vpack.contracts.progress import Progress, Step, silent
 from vpack.coreml.compile import require_xcrun
 from vpack.errors import CheckError, InputError
 from vpack.files.folders import MANIFEST, staged_folder
+from vpack.pipeline.apple_tools import require_xcode_and_core_ml
 from vpack.pipeline.build import Built
 from vpack.pipeline.compile_stage import compile_stage
 from vpack.pipeline.failures import remove_failure
@@ -18,14 +19,19 @@ from vpack.release.manifest import Manifest
 from vpack.release.report import REPORT, Report
 
 
-def compile(folder: Path | str, *, language: Language | None = None, progress: Progress = silent) -> Built:
+def compile(
+    folder: Path | str, *, language: Language | None = None, require_compiled: bool = False, progress: Progress = silent
+) -> Built:
     """Put compiled models in place of a release's packages, and replay its probes on Core ML.
 
-    `language` is for a release that was built with a plugin that is not installed. A changed file, a failure
-    of the compiler or a failed replay raises `CheckError`, and a machine without Xcode `InputError`.
+    `language` is for a release that was built with a plugin that is not installed. With `require_compiled`, Core ML
+    must run the compiled models themselves, not their packages. A changed file, a failure of the compiler or a failed
+    replay raises `CheckError`, and a machine without Xcode `InputError`.
     """
     release = Release.open(folder, "portable")
     root, manifest = release.root, release.manifest
+    if require_compiled:
+        require_xcode_and_core_ml()
     require_xcrun()
     language = language or _author_of_documents(release)
     progress(Step("Checking the hashes"))
@@ -36,7 +42,7 @@ def compile(folder: Path | str, *, language: Language | None = None, progress: P
         for name in (MANIFEST, REPORT, *manifest.files):
             (stage.folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(root / name, stage.folder / name)
-        compile_stage(stage, language, root, progress)
+        compile_stage(stage, language, root, progress, require_compiled)
         if Manifest.read(root) != manifest:
             raise InputError(f"{root}: another run replaced it while it was being compiled; compile it again")
         built = Built(root, Manifest.read(stage.folder), Report.read(stage.folder))

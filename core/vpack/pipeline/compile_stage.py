@@ -6,49 +6,45 @@ import time
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from vpack import host
 from vpack.contracts.progress import Progress, Step
 from vpack.contracts.resources import COMPILED_SUFFIX, PACKAGES, RESOURCES
 from vpack.coreml.compile import compile_package
-from vpack.errors import PackageError
 from vpack.files.folders import Stage
 from vpack.pipeline.documents import file_sizes, listed_files, write_documents
-from vpack.pipeline.failures import kept_failure
-from vpack.pipeline.verify import probes_gate
+from vpack.pipeline.native_gate import pass_native_gate
 from vpack.plugins.language import Language
-from vpack.release.folder import NATIVE_GATE, Release
+from vpack.release.folder import Release
 from vpack.release.manifest import Manifest
+from vpack.release.native_record import COMPILED_CHECK, NATIVE_GATE
 from vpack.release.probes import read_probes
-from vpack.release.report import Gate, Report
-from vpack.runtime import available_runtimes
+from vpack.release.report import Report
+from vpack.runtime.folder import temporary_copy
 
-COMPILED_CHECK = "compiled models"
-_NO_CORE_ML = "compiled, but this machine has no Core ML to replay the probes on"
+_NO_CORE_ML = "compiled, but this machine has no Core ML of macOS 15 or later to replay the probes on"
 
 
-def compile_stage(stage: Stage, language: Language, output: Path, progress: Progress) -> None:
+def compile_stage(stage: Stage, language: Language, output: Path, progress: Progress, require_compiled: bool) -> None:
     """If the replay fails, the reports go beside `output`. An earlier compile's results are replaced."""
     root, started = stage.folder, time.perf_counter()
-    report = Report.read(root)
+    report = _without_native_gate(Report.read(root))
     progress(Step("Compiling"))
     manifest = _with_compiled_models(stage, Manifest.read(root))
-    gates = tuple(gate for gate in report.gates if gate.name != NATIVE_GATE)
-    not_run = {name: reason for name, reason in report.not_run.items() if name not in (NATIVE_GATE, COMPILED_CHECK)}
-    if "native" in available_runtimes():
-        progress(Step("Replaying the probes on Core ML"))
-        gate, refusal = _native_gate(root, manifest)
-        gates, not_run = (*gates, gate), not_run | ({COMPILED_CHECK: refusal} if refusal else {})
-        if not gate.passed:
-            cause = f"the native gate failed in {gate.failures[0]}"
-            raise kept_failure(cause, "Nothing was changed", replace(report, gates=gates, not_run=not_run), output)
-        manifest = replace(manifest, gates=(*manifest.gates, gate.record))
-    else:
-        not_run[NATIVE_GATE] = _NO_CORE_ML
+    if host.has_core_ml():
+        report = pass_native_gate(root, manifest, report, output, progress, require_compiled)
+        manifest = replace(manifest, gates=(*manifest.gates, report.gates[-1].record))
 
     progress(Step("Writing the client documents"))
     # On the portable runtime, as in a build: compiling changes names and hashes, and no expected value.
     manifest = write_documents(Release(root, manifest, "portable"), language, read_probes(root).texts)
     timings = {**report.timings, "Compiling": round(time.perf_counter() - started, 3)}
-    replace(report, gates=gates, not_run=not_run, sizes=file_sizes(manifest), timings=timings).write(root)
+    replace(report, sizes=file_sizes(manifest), timings=timings).write(root)
+
+
+def _without_native_gate(report: Report) -> Report:
+    gates = tuple(gate for gate in report.gates if gate.name != NATIVE_GATE)
+    not_run = {name: reason for name, reason in report.not_run.items() if name != COMPILED_CHECK}
+    return replace(report, gates=gates, not_run=not_run | {NATIVE_GATE: _NO_CORE_ML})
 
 
 def _with_compiled_models(stage: Stage, manifest: Manifest) -> Manifest:
@@ -64,7 +60,8 @@ def _with_compiled_models(stage: Stage, manifest: Manifest) -> Manifest:
         package, compiled = f"{PACKAGES}/{name.name}", f"{RESOURCES}/{name.stem}{COMPILED_SUFFIX}"
         if not (root / compiled).exists():  # merged graphs share one
             (root / entry.path).rename(root / package)
-            compile_package(root / package, Path(tempfile.mkdtemp(dir=stage.scratch))).rename(root / compiled)
+            with temporary_copy(root / package) as copy:
+                compile_package(copy, Path(tempfile.mkdtemp(dir=stage.scratch))).rename(root / compiled)
         graphs[graph] = replace(entry, path=package, compiled=compiled)
     # The packages keep the hashes that the gates are bound to, so running one shows if it has changed since.
     gated = {
@@ -74,18 +71,3 @@ def _with_compiled_models(stage: Stage, manifest: Manifest) -> Manifest:
     }
     gates = tuple(gate for gate in manifest.gates if gate.name != NATIVE_GATE)
     return replace(manifest, graphs=graphs, gates=gates, documents=(), files=listed_files(root, gated))
-
-
-def _native_gate(root: Path, manifest: Manifest) -> tuple[Gate, str | None]:
-    """The probes on the models that ship; if this Mac will not load those, on the packages, with the reason."""
-    release, ran, refusal = Release(root, manifest, "native"), "the compiled models", None
-    try:
-        for graph, entry in manifest.graphs.items():
-            for name in entry.functions.values():
-                release.runner(graph).program.function(name)
-    except PackageError as error:
-        graphs = {graph: replace(entry, compiled=None) for graph, entry in manifest.graphs.items()}
-        release, ran = Release(root, replace(manifest, graphs=graphs), "native"), "the packages"
-        refusal = f"this Mac did not load them, so test them on iOS ({str(error).replace(f'{root}/', '')})"
-    gate = probes_gate(release)
-    return replace(gate, name=NATIVE_GATE, summary=f"Core ML ran {ran}: {gate.summary}"), refusal

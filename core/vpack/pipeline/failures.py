@@ -1,16 +1,21 @@
 """The reports of a failed gate, kept beside the output that was not written."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from vpack import host
 from vpack.errors import CheckError, InputError
 from vpack.files.folders import MANIFEST, REPORTS
+from vpack.release.native_record import NATIVE_GATE
 from vpack.release.report import REPORT, Report
 
 
 def kept_failure(cause: str, outcome: str, report: Report, output: Path) -> CheckError:
     """Write the reports, and give the error to raise. Having no room for them must not hide the failure itself."""
     message = f"{cause}. {outcome}"
+    if NATIVE_GATE in report.not_run and host.has_core_ml():  # it was planned as for a machine without Core ML
+        report = replace(report, not_run={**report.not_run, NATIVE_GATE: "an earlier gate failed"})
     with suppress(OSError):
         remove_failure(output)
         (folder := _failure_folder(output)).mkdir(exist_ok=True)

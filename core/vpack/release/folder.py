@@ -15,10 +15,9 @@ from vpack.inference.runner import GraphRunner
 from vpack.inference.scorer import Scorer
 from vpack.inference.texts import TextEncoder
 from vpack.release.manifest import Manifest
+from vpack.release.native_record import ran_as_package
 from vpack.runtime import Program, WeightPool, available_runtimes, default_runtime, open_compiled, open_package
 from vpack.tokenizer import load_tokenizer
-
-NATIVE_GATE = "native"
 
 
 class Release:
@@ -30,7 +29,7 @@ class Release:
         self.root, self.manifest = root, manifest
         self.runtime = (runtime or default_runtime()).lower()
         if self.runtime not in available_runtimes():
-            cause = "needs macOS, the only system with Core ML" if self.runtime == "native" else "is unknown"
+            cause = "needs Core ML, on macOS 15 or later" if self.runtime == "native" else "is unknown"
             raise InputError(f"the runtime {runtime!r} {cause}; choose {' or '.join(available_runtimes())}")
         self._pool = pool
         self._programs: dict[str, Program] = {}
@@ -82,8 +81,7 @@ class Release:
     def model_path(self, graph: str) -> str:
         """What this runtime runs. Core ML takes the compiled model, unless the Mac that made it could not load it."""
         entry = self.manifest.graphs[graph]
-        replayed = [name for gate in self.manifest.gates if gate.name == NATIVE_GATE for name in gate.packages]
-        if self.runtime != "native" or PurePosixPath(entry.path).name in replayed:
+        if self.runtime != "native" or ran_as_package(self.manifest, graph):
             return entry.path
         return entry.compiled or entry.path
 
