@@ -1,11 +1,14 @@
 import json
+import os
 import subprocess
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
 import vpack
-from support.cli import invoke
+from support.cli import invoke, run
 from vpack.coreml import convert
 
 
@@ -42,11 +45,12 @@ def test_the_built_in_plugins_conform(code):
     assert "starter" in result.checks[1].detail
 
 
-def test_listing_imports_nothing_heavy():
+def test_listing_imports_nothing_heavy(tmp_path, monkeypatch):
     """The heavy libraries cannot be imported here, so a plugin that needed one would be listed as broken."""
+    for name in ("numpy", "pydantic", "torch"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     script = """
-import sys
-sys.modules.update(numpy=None, pydantic=None, torch=None)
 import vpack
 states = {plugin.code: plugin.error for plugin in vpack.list_plugins()}
 assert states == {"ja": None, "zh": None}, states
@@ -64,6 +68,20 @@ def test_doctor_runs_a_model_and_reports_a_converter_that_fails(monkeypatch):
     result = invoke("doctor")
     assert result.exit_code == 1
     assert "FAILED  ZeroDivisionError" in result.stdout
+
+
+def test_build_and_doctor_name_the_supported_platforms_where_coremltools_has_no_native_code(tmp_path, monkeypatch):
+    installed = Path(find_spec("coremltools").origin).parent
+    (source := tmp_path / "coremltools").mkdir()
+    for path in installed.iterdir():
+        if path.suffix != ".so":
+            (source / path.name).symlink_to(path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    built, doctor = run("build", "--lang", "zh", cwd=tmp_path), run("doctor", "--json")
+    [trial] = json.loads(doctor.stdout)["trials"]
+    assert (built.returncode, doctor.returncode) == (2, 1)
+    assert built.stderr == f"error: {trial['detail']}\n"
+    assert "Python 3.11 to 3.13, on Linux x86-64 or a Mac" in built.stderr
 
 
 @pytest.mark.parametrize("flag", ["--source", "--cases"])

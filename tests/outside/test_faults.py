@@ -108,6 +108,20 @@ def test_a_crash_spoils_neither_the_list_nor_its_json(install, source, message):
     assert message in plugins["qq"]["error"]
 
 
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [(SOUND, None), ("import nowhere", "No module named 'nowhere'"), ("import os; os._exit(3)", "with status 3")],
+    ids=["sound", "broken", "crashing"],
+)
+def test_listing_does_not_fork_on_a_mac(install, monkeypatch, source, message):
+    install(source)
+    monkeypatch.setattr("sys.platform", "darwin")
+    monkeypatch.delattr("os.fork")
+    found = states()
+    assert (found["ja"], found["zh"]) == (None, None)
+    assert message in found["qq"] if message else found["qq"] is None
+
+
 def test_an_import_that_hangs_is_given_up(install, monkeypatch):
     install("import time; time.sleep(600)")
     monkeypatch.setattr(listing, "IMPORT_SECONDS", 0.3)

@@ -1,13 +1,14 @@
 """What this machine has, and whether its libraries can convert and run a model."""
 
 import logging
-import platform
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from vpack.contracts.progress import Progress, Step, silent
 from vpack.coreml.compile import find_compiler
+from vpack.errors import VpackError
+from vpack.host import describe_host, require_supported_platform
 from vpack.pipeline.versions import BUILDING, OPTIONAL, versions
 from vpack.plugins.listing import PluginInfo, list_plugins
 
@@ -49,16 +50,19 @@ def doctor(*, progress: Progress = silent) -> Diagnosis:
             from vpack.runtime import available_runtimes
 
             runtimes = available_runtimes()
+            require_supported_platform()
             model = _TinyModel(Path(scratch))
             trials.append(Trial(step, True, "traced, converted and saved"))
             for runtime in runtimes:
                 step = f"run ({runtime})"
                 trials.append(Trial(step, *model.run(runtime)))
+        except VpackError as error:  # it has its own cause and remedy
+            trials.append(Trial(step, False, str(error)))
         except Exception as error:  # finding what raises is the point
             logging.getLogger(__name__).debug("%s failed", step, exc_info=True)
             trials.append(Trial(step, False, f"{type(error).__name__}: {error}; reinstall vpack's dependencies"))
     return Diagnosis(
-        host=f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
+        host=describe_host(),
         versions={**dict.fromkeys(libraries), **versions(libraries)},
         runtimes=runtimes,
         compiler=find_compiler(),

@@ -15,6 +15,12 @@ from vpack.plugins.discovery import LanguageEntry, find_language, installed_lang
 from vpack.plugins.language import Language
 
 IMPORT_SECONDS = 60.0
+_NEW_INTERPRETER = """
+import sys
+_, code, descriptor, *sys.path = sys.argv
+from vpack.plugins.listing import _report, find_language
+_report(find_language(code), int(descriptor))
+"""
 
 
 @dataclass(frozen=True)
@@ -44,10 +50,8 @@ def _describe(entry: LanguageEntry, installed: list[LanguageEntry]) -> PluginInf
 
 
 def _try_in_child(entry: LanguageEntry) -> tuple[list[str], str | None]:
-    """A fork costs a few milliseconds, where a new interpreter would cost as much as the whole command."""
     reading, writing = os.pipe()
-    if (child := os.fork()) == 0:
-        _report(entry, writing)
+    child = _start_child(entry, writing)
     os.close(writing)
     with os.fdopen(reading, "rb") as pipe:
         try:
@@ -62,6 +66,18 @@ def _try_in_child(entry: LanguageEntry) -> tuple[list[str], str | None]:
     ending = f"status {status}" if status >= 0 else f"signal {-status}"
     cause = f"it ended the process with {ending}" if in_time else f"it took over {IMPORT_SECONDS:g} s"
     return [], f"{entry} failed to import: {cause}; fix or uninstall the plugin"
+
+
+def _start_child(entry: LanguageEntry, descriptor: int) -> int:
+    """A fork costs a few milliseconds, but macOS's libraries may crash in one; there a new interpreter starts."""
+    if sys.platform == "linux":
+        if (child := os.fork()) == 0:
+            _report(entry, descriptor)
+        return child
+    os.set_inheritable(descriptor, True)
+    command = [sys.executable, "-P", "-c", _NEW_INTERPRETER, entry.code, str(descriptor), *map(str, sys.path)]
+    silent = [(os.POSIX_SPAWN_OPEN, standard, os.devnull, os.O_RDWR, 0) for standard in (1, 2)]
+    return os.posix_spawn(sys.executable, command, os.environ, file_actions=silent)
 
 
 def _report(entry: LanguageEntry, descriptor: int) -> NoReturn:
