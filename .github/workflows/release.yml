@@ -23,10 +23,10 @@ jobs:
     env:
       TARGET: ${{ matrix.target }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - name: Install, with the CPU build of torch
@@ -34,7 +34,7 @@ jobs:
       - run: vpack build --config configs/release.toml --target "$TARGET" --output dist
       - name: Keep the release, or the reports of a failed gate
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: built-${{ matrix.target }}
           path: dist
@@ -44,14 +44,14 @@ jobs:
     runs-on: macos-15
     timeout-minutes: 40
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: pip install uv && uv pip install --editable ".[hf,dev]"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: built-*
           merge-multiple: true
@@ -59,12 +59,12 @@ jobs:
       - name: Compile and verify
         run: |
           for release in dist/*; do
-            vpack compile "$release"
+            vpack compile "$release" --require-compiled
             vpack verify "$release" --runtime native
           done
       - name: Keep the releases, or the reports of a failed gate
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: compiled
           path: dist
