@@ -9,6 +9,7 @@ import torch
 from coremltools.converters.mil import Builder as mb
 from coremltools.converters.mil.mil import types
 
+from support.cli import invoke
 from support.programs import TABLE, convert, floats, merge, save, save_tied
 from vpack.contracts.graph import Axis, TensorSpec
 from vpack.coreml.inspection import TensorInfo, inspect_package
@@ -45,6 +46,14 @@ def test_functions_operations_and_tensors(tmp_path):
         used_by=("gather", "linear"),
     )
     assert "compute-units" in {finding.rule for finding in info.findings}
+
+
+def test_a_finding_in_several_functions_is_printed_once(tmp_path):
+    one = save(tmp_path, lambda x: mb.tanh(x=x), floats(4))
+    printed = invoke("inspect", merge(tmp_path, first=one, second=one)).stdout.splitlines()
+    [line] = [line for line in printed if "untried-operation" in line]
+    assert line.endswith("(in first, second)")
+    assert "Function second, for iOS 18" in printed
 
 
 def test_an_fp16_image_classifier_for_ios_15(tmp_path):

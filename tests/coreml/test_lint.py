@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 import torch
 from coremltools.converters.mil import Builder as mb
+from coremltools.converters.mil.mil import get_new_symbol, types
 
+from support import tiny
 from support.programs import MODEL, TABLE, editing, flexible, floats, ints, merge, quantized, save, save_tied, sub_byte
 from vpack.coreml.lint import lint
 from vpack.runtime.package import Package
@@ -33,10 +35,12 @@ def test_a_sound_package_has_no_finding(tmp_path):
     for file in path.rglob("*.*"):
         file.chmod(0o755 if file.is_dir() else 0o644)
     assert lint(Package(path)) == ()
-    (path / MODEL).chmod(0o600)
+    (path / MODEL).chmod(0o600)  # as coremltools saves it
+    assert lint(Package(path)) == ()
+    (path / MODEL).chmod(0o755)
     (finding,) = lint(Package(path))
     assert (finding.rule, finding.function) == ("file-mode", None)
-    assert "model.mlmodel has the mode 0600" in finding.message
+    assert "model.mlmodel has the mode 0755" in finding.message
 
 
 def described(model):
@@ -69,6 +73,45 @@ def test_a_reshape_to_the_traced_length(tmp_path, rows, expected):
     assert found(save(tmp_path, lambda x: mb.reshape(x=x, shape=[rows, 2, 16]), flexible((1, 8), 32))) == expected
 
 
+def test_a_range_that_nobody_stated_is_blamed_on_that(tmp_path):
+    program = mb.program([mb.TensorSpec((1, get_new_symbol()))], opset_version=ct.target.iOS18)(lambda x: mb.relu(x=x))
+    ct.convert(program, minimum_deployment_target=ct.target.iOS18, skip_model_load=True).save(tmp_path / "a.mlpackage")
+    [message] = [each.message for each in lint(Package(tmp_path / "a.mlpackage")) if each.rule == "lost-range"]
+    assert "whose range it was not told" in message
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (lambda x: mb.add(x=x, y=X), [("baked-length", "warning")]),
+        (lambda x: mb.add(x=x, y=X[:1]), []),
+        (lambda x: mb.add(x=mb.reduce_mean(x=x, axes=[0]), y=X), []),
+    ],
+    ids=["a constant of the traced length", "a bias", "pooling"],
+)
+def test_a_ranged_input_whose_outputs_are_fixed(tmp_path, body, expected):
+    assert found(save(tmp_path, body, flexible((1, 8), 32))) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [((1, 8), 4, [("mixed-shapes", "error")]), ((1, 8), (1, 8), []), (4, 4, [])],
+)
+def test_a_state_beside_fixed_and_ranged_inputs(tmp_path, first, second, expected):
+    inputs = [flexible(first), flexible(second)]
+    inputs[0].name, inputs[1].name = "x", "y"
+    specs = [mb.TensorSpec(tensor.shape.symbolic_shape) for tensor in inputs]
+
+    @mb.program([*specs, mb.StateTensorSpec((1,), types.fp16)], opset_version=ct.target.iOS18)
+    def program(x, y, total):
+        value = mb.reduce_sum(x=mb.concat(values=[x, y], axis=0), keep_dims=True)
+        return mb.coreml_update_state(state=total, value=mb.cast(x=value, dtype="fp16"))
+
+    model = ct.convert(program, inputs=inputs, minimum_deployment_target=ct.target.iOS18, skip_model_load=True)
+    model.save(tmp_path / "model.mlpackage")
+    assert found(tmp_path / "model.mlpackage") == expected
+
+
 def test_ranges_mixed_with_enumerated_shapes(tmp_path):
     path = save(tmp_path, lambda x, y: mb.concat(values=[x, y], axis=0), flexible((1, 8)), flexible((1, 8)))
     assert found(path) == []
@@ -87,16 +130,36 @@ def test_ranges_mixed_with_enumerated_shapes(tmp_path):
     ],
 )
 def test_what_coremltools_makes_of_torch(tmp_path, norm, expected):
-    module = type("Norm", (torch.nn.Module,), {"forward": lambda _, x: norm(x)})().eval()
+    assert found(from_torch(tmp_path, norm, X.shape)) == expected
+
+
+def from_torch(folder, forward, shape):
+    module = type("Module", (torch.nn.Module,), {"forward": lambda _, x: forward(x)})().eval()
     model = ct.convert(
         torch.jit.trace(module, torch.from_numpy(X)),
-        inputs=[ct.TensorType("x", X.shape, np.float32)],
+        inputs=[flexible(*shape)],
         minimum_deployment_target=ct.target.iOS18,
         compute_precision=ct.precision.FLOAT32,
         skip_model_load=True,
     )
-    model.save(str(tmp_path / "model.mlpackage"))
-    assert found(tmp_path / "model.mlpackage") == expected
+    model.save(str(folder / "model.mlpackage"))
+    return folder / "model.mlpackage"
+
+
+@pytest.mark.parametrize(
+    ("forward", "rows", "warns"),
+    [
+        (lambda x: torch.where(x[:, :1] > x[:, 0], x @ x.T, -1e9).softmax(-1), (1, 8), True),
+        (lambda x: (x @ x.T).masked_fill(x[None, :, 0] > 0, -1e9).softmax(-1), (1, 8), True),
+        (lambda x: torch.where(x > 0, x[:1], x), (1, 8), True),
+        (lambda x: torch.where(x[:, :1] > x[:, 0], x @ x.T, -1e9).softmax(-1), 4, False),
+        (lambda x: (x @ x.T + (x[:, :1] > x[:, 0]).float() * -1e9).softmax(-1), (1, 8), False),
+        (lambda x: torch.nn.functional.embedding(x.abs().int(), torch.from_numpy(TABLE)), (1, 8), False),
+    ],
+    ids=["where", "masked_fill", "one row", "fixed shapes", "added mask", "guard for negative indices"],
+)
+def test_a_select_that_broadcasts_over_a_flexible_axis(tmp_path, forward, rows, warns):
+    assert found(from_torch(tmp_path, forward, (rows, 32))) == [("broadcast-select", "warning")] * warns
 
 
 @pytest.mark.parametrize(
@@ -171,6 +234,29 @@ COS, SIN = np.cos(ANGLES).astype(np.float32), np.sin(ANGLES).astype(np.float32)
 def test_how_a_table_and_a_head_are_stored(tmp_path, table, head, expected):
     path = save(tmp_path, lambda ids: mb.linear(x=mb.gather(x=table(), indices=ids), weight=head()), IDS)
     assert found(path) == [(rule, "warning") for rule in expected]
+
+
+@pytest.mark.parametrize(
+    ("table", "head", "expected"),
+    [
+        (TABLE, None, ["duplicate-blob"]),
+        (floats(48, 48), None, ["duplicate-blob"]),
+        (floats(70_000, 16), None, ["duplicate-blob"]),
+        (TABLE, OTHER, []),
+    ],
+    ids=["tied", "square", "large vocabulary", "untied"],
+)
+def test_a_table_stored_again_transposed(tmp_path, table, head, expected):
+    transposed = np.ascontiguousarray((table if head is None else head).T)
+    path = save(tmp_path, lambda ids: mb.matmul(x=mb.gather(x=plain(table), indices=ids), y=transposed), IDS)
+    assert found(path) == [(rule, "warning") for rule in expected]
+
+
+@pytest.mark.parametrize(("recipe", "noted"), [("pal4-r1", True), ("pal4", False), ("int8-b32", False)])
+def test_scaled_palettes_get_a_note(tiny_source, tmp_path, recipe, noted):
+    built = tiny.build(tiny_source, tmp_path / "out", graphs="stateless", recipe=recipe)
+    [package] = built.output.glob("Resources/*.mlpackage")
+    assert [each.severity for each in lint(Package(package)) if each.rule == "scaled-palette"] == ["note"] * noted
 
 
 def test_functions_compressed_apart(tmp_path):

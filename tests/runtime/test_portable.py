@@ -199,7 +199,7 @@ def test_what_cannot_run_is_refused_on_loading(scratch, edit, message):
 
 def test_a_program_with_older_definitions_is_refused(tmp_path):
     path = save(tmp_path, lambda x: mb.relu(x=x), floats(2), target=ct.target.iOS16)
-    with pytest.raises(PackageError, match="iOS 17 and later, not CoreML6"):
+    with pytest.raises(PackageError, match=r"converted for iOS 16, .* convert it again"):
         open_portable(path).function()
 
 

@@ -32,10 +32,12 @@ def inspect(
 
 
 def _print_package(out: Output, package: PackageInfo) -> None:
+    from vpack.runtime.mil import opset_target
+
     out.line(f"{package.path}: {size_text(package.bytes)}", bold=True)
     for function in package.functions:
         default = " (default)" if len(package.functions) > 1 and function.name == package.default_function else ""
-        out.line(f"Function {function.name}{default}, {function.opset}", bold=True)
+        out.line(f"Function {function.name}{default}, for {opset_target(function.opset)}", bold=True)
         sides = {"in": function.inputs, "state": function.states, "out": function.outputs}
         out.table((side, tensor.name, tensor.describe()) for side, tensors in sides.items() for tensor in tensors)
         out.line("  operations: " + ", ".join(f"{kind} {count}" for kind, count in function.operations.items()))
@@ -46,5 +48,18 @@ def _print_package(out: Output, package: PackageInfo) -> None:
     ]
     out.table([("name", "shape", "stored as", "bytes", "bits"), *rows], right=[3, 4])
     out.line("Lint" if package.findings else "Lint: nothing found", bold=True)
-    out.table((finding.severity, finding.rule, finding.message) for finding in package.findings)
+    out.table(_finding_rows(package))
     out.line()
+
+
+def _finding_rows(package: PackageInfo) -> list[tuple[str, str, str]]:
+    """Each finding once, with the functions that have it if the package has several."""
+    functions: dict[tuple[str, str, str], list[str]] = {}
+    for finding in package.findings:
+        names = functions.setdefault((finding.severity, finding.rule, finding.message), [])
+        if finding.function and len(package.functions) > 1:
+            names.append(finding.function)
+    return [
+        (severity, rule, f"{message} (in {', '.join(names)})" if names else message)
+        for (severity, rule, message), names in functions.items()
+    ]

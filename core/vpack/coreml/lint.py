@@ -15,13 +15,17 @@ __all__ = ["DEVICE_OPERATIONS", "Finding", "lint", "lint_survey"]
 _RULES = (
     shapes.description_against_program,
     shapes.fixed_reshapes,
+    shapes.fixed_outputs,
+    shapes.broadcast_selects,
     shapes.mixed_shapes,
     arithmetic.rms_norm,
     arithmetic.extreme_constants,
     arithmetic.weak_masks,
     storage.repeated_weights,
+    storage.transposed_tables,
     storage.uneven_compression,
     device.compute_units,
+    device.scaled_palettes,
     device.operations,
     device.files,
 )

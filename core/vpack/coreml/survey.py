@@ -100,7 +100,7 @@ class StoredTensor:
         """Its first few rows in FP32, at the cost of those alone. None if vpack cannot decode them."""
         leading = [shape[0] or 0 for part in self.parts if (shape := part.type.shape) and shape[0] != 1]
         whole = math.gcd(*leading) or 1
-        kept = min(whole, _SAMPLE_ROWS)
+        kept = min(whole, _SAMPLE_ROWS, _MAX_SAMPLE * whole // max(self.size, 1))
         if len(self.type.shape or ()) < 2 or not 0 < self.size * kept // whole <= _MAX_SAMPLE:
             return None
         heads = {part: _head(part, kept, whole) for part in self.parts}

@@ -10,9 +10,15 @@ from vpack.runtime.schema import Message
 from vpack.runtime.values import BlobAddress, Constant, ValueType, from_immediate, read_type
 
 MAX_OPERATIONS = 500_000
+_FIRST_IOS = {"CoreML5": 15, "CoreML6": 16, "CoreML7": 17, "CoreML8": 18, "CoreML9": 26}
 
 Argument: TypeAlias = str | Constant
 """The name of a variable, or a value given in place."""
+
+
+def opset_target(opset: str) -> str:
+    """The system that an operation set came with, such as "iOS 18"."""
+    return f"iOS {_FIRST_IOS[opset]}" if opset in _FIRST_IOS else f"the operation set {opset!r}"
 
 
 class Operation(NamedTuple):

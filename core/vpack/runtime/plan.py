@@ -9,7 +9,7 @@ import numpy as np
 
 from vpack.errors import PackageError
 from vpack.runtime.binding import Default, Given, bind, find_kernel, label
-from vpack.runtime.mil import Block, Operation
+from vpack.runtime.mil import Block, Operation, opset_target
 from vpack.runtime.ops import Kernel
 from vpack.runtime.values import Constant, ValueType
 from vpack.runtime.weights import Weights
@@ -48,7 +48,10 @@ class Plan:
 def make_plan(body: Block, weights: Weights) -> Plan:
     """Resolve each operation and decode each weight. Whatever cannot run fails here, not in a call."""
     if body.opset not in OPERATION_SETS:
-        raise PackageError(f"the portable runtime runs programs for iOS 17 and later, not {body.opset}")
+        raise PackageError(
+            f"it was converted for {opset_target(body.opset)}, and the portable runtime runs programs for iOS 17 to "
+            "26; convert it again with minimum_deployment_target=ct.target.iOS18"
+        )
     for operation in body.operations:
         if operation.type != "const":
             find_kernel(operation)

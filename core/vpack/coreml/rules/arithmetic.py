@@ -62,7 +62,7 @@ def extreme_constants(survey: Survey) -> Iterator[Finding]:
             message = f"{what}, which gives NaN in a row that is all masked, or in a sum; mask with -1e9"
             yield Finding("non-finite", "warning", message, function)
         else:
-            message = f"{what}, which arithmetic turns into NaN; mask with select, or add -1e9"
+            message = f"{what}, which arithmetic turns into NaN; mask with -1e9"
             yield Finding("non-finite", "error", message, function)
 
 

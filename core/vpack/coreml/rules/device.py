@@ -36,6 +36,17 @@ def compute_units(survey: Survey) -> Iterator[Finding]:
             return
 
 
+def scaled_palettes(survey: Survey) -> Iterator[Finding]:
+    for tensor in survey.tensors:
+        if [op.type for op in tensor.decodings] == ["constexpr_blockwise_shift_scale", "constexpr_lut_to_dense"]:
+            message = (
+                "it has palettes stored as integers with a scale, whose test Apple skips before macOS 15.2 for a bug; "
+                "try it on iOS 18.0 and 18.1, or require iOS 18.2"
+            )
+            yield Finding("scaled-palette", "note", message)
+            return
+
+
 def operations(survey: Survey) -> Iterator[Finding]:
     for flow in survey.flows.values():
         kinds = {operation.type for operation in flow.operations}
@@ -51,6 +62,8 @@ def files(survey: Survey) -> Iterator[Finding]:
     folder = survey.package.path
     for name in list_files(folder):
         mode = (folder / name).lstat().st_mode
+        if name.endswith(".mlmodel") and stat.S_IMODE(mode) == 0o600:  # as coremltools saves every package
+            continue
         if stat.S_ISREG(mode) and stat.S_IMODE(mode) & ~0o220 != 0o444:
             message = f"{name} has the mode {stat.S_IMODE(mode):04o}; give it 0644, so that any account can bundle it"
             yield Finding("file-mode", "warning", message)

@@ -1,15 +1,18 @@
 """Rules on what the description promises, against what the program does."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from vpack.contracts.graph import Axis, TensorSpec
 from vpack.coreml.rules.finding import Finding
-from vpack.coreml.survey import Survey
+from vpack.coreml.survey import Flow, Survey
 from vpack.runtime.description import ARRAY_DTYPES
+from vpack.runtime.mil import Operation
 from vpack.runtime.values import Constant, ValueType
 
 # The upper bound that coremltools makes up for a flexible size that nobody stated.
 _STAND_IN_BOUND = 2
+_BROADCASTING = frozenset(["add", "sub", "mul", "real_div", "maximum", "minimum", "select"])
 
 
 def description_against_program(survey: Survey) -> Iterator[Finding]:
@@ -31,8 +34,8 @@ def description_against_program(survey: Survey) -> Iterator[Finding]:
                     yield Finding("lost-range", "error", f"{both}; state its range when converting", function)
                 elif Axis("", 1, _STAND_IN_BOUND) in spec.shape:
                     message = (
-                        f"{spec.name!r} is {spec.describe()}, the range that coremltools gives a size when it "
-                        "converts a program again; if that is not meant, restate the inputs"
+                        f"{spec.name!r} is {spec.describe()}, which coremltools makes up for a flexible size whose "
+                        "range it was not told; if that is not meant, give `ct.convert` the input with a `RangeDim`"
                     )
                     yield Finding("lost-range", "warning", message, function)
 
@@ -62,11 +65,57 @@ def fixed_reshapes(survey: Survey) -> Iterator[Finding]:
                     yield Finding("baked-length", "warning", message, flow.name)
 
 
+def fixed_outputs(survey: Survey) -> Iterator[Finding]:
+    """Pooling gives fixed outputs too, so this also needs the operation at which the length became fixed."""
+    for function, interface in survey.package.interfaces.items():
+        flow, flexible = survey.flows[function], [*interface.ranged, *interface.enumerated]
+        outputs = (flow.types[spec.name].shape or () for spec in interface.signature.outputs)
+        if not flexible or any(None in shape for shape in outputs):
+            continue
+        for operation in flow.operations:
+            axes = _operand_sizes(flow, operation) if operation.type in _BROADCASTING else []
+            if length := next((size for sizes in axes if None in sizes for size in sizes - {None, 1}), None):
+                message = (
+                    f"{flexible[0]!r} is flexible, but every output is fixed, as {operation.name!r} combines a "
+                    f"flexible size with the fixed size {length}; take sizes from `.shape` while tracing, not `len()`"
+                )
+                yield Finding("baked-length", "warning", message, function)
+                break
+
+
+def broadcast_selects(survey: Survey) -> Iterator[Finding]:
+    for flow in survey.flows.values():
+        selects = (operation for operation in flow.operations if operation.type == "select")
+        if found := [op for op in selects if any({None, 1} <= sizes for sizes in _operand_sizes(flow, op))]:
+            message = (
+                f"{len(found)} select(s), the first at {found[0].name!r}, broadcast over a flexible axis, which Core "
+                "ML is reported to refuse in a package of several functions, or with the Neural Engine; "
+                "in place of torch.where or masked_fill, add a mask of 0 and -1e9"
+            )
+            yield Finding("broadcast-select", "warning", message, flow.name)
+
+
+def _operand_sizes(flow: Flow, operation: Operation) -> list[set[int | None]]:
+    """For each axis from the last, the sizes that the operands have there: None if flexible, and 1 if missing."""
+    arguments = (argument for group in operation.inputs.values() for argument in group)
+    types = (each.type if isinstance(each, Constant) else flow.types.get(each) for each in arguments)
+    shapes = (reversed(declared.shape) for declared in types if declared and declared.shape is not None)
+    return [set(sizes) for sizes in zip_longest(*shapes, fillvalue=1)]
+
+
 def mixed_shapes(survey: Survey) -> Iterator[Finding]:
     for function, interface in survey.package.interfaces.items():
         if interface.ranged and interface.enumerated:
             message = (
                 f"{interface.ranged[0]!r} has a range and {next(iter(interface.enumerated))!r} has enumerated "
                 "shapes, which together abort Core ML; use one kind"
+            )
+            yield Finding("mixed-shapes", "error", message, function)
+        arrays = (spec.name for spec in interface.signature.inputs if spec.dtype in ARRAY_DTYPES)
+        fixed = [name for name in arrays if name not in interface.ranged and name not in interface.enumerated]
+        if interface.states and interface.ranged and fixed:
+            message = (
+                f"{interface.ranged[0]!r} has a range and {fixed[0]!r} has a fixed shape, which beside the state "
+                f"{interface.states[0].name!r} abort Core ML; give every input a range, or none"
             )
             yield Finding("mixed-shapes", "error", message, function)

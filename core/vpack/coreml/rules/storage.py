@@ -83,8 +83,32 @@ def _alike(first: StoredTensor, second: StoredTensor) -> bool:
     a, b = first.first_rows(), second.first_rows()
     if a is None or b is None or a.shape[1:] != b.shape[1:]:
         return False
-    a, b = a[: len(b)], b[: len(a)]
+    return _point_the_same_way(a[: len(b)], b[: len(a)])
+
+
+def _point_the_same_way(a: Array, b: Array) -> bool:
     return bool(np.vdot(a, b) > _ALIKE * np.linalg.norm(a) * np.linalg.norm(b))
+
+
+def transposed_tables(survey: Survey) -> Iterator[Finding]:
+    large = [tensor for tensor in survey.tensors if tensor.size > _LARGE and len(tensor.type.shape or ()) == 2]
+    matrices: dict[Hashable, list[StoredTensor]] = defaultdict(list)
+    for tensor in large:
+        if tensor.is_matrix and not tensor.is_table:
+            matrices[(tensor.type.shape or ())[::-1]].append(tensor)
+    pairs = ((table, matrix) for table in large if table.is_table for matrix in matrices[table.type.shape])
+    for table, matrix in islice(pairs, _MAX_PAIRS):
+        a, b = table.first_rows(), matrix.first_rows()
+        if a is None or b is None:
+            continue
+        # The first rows of the two share only the top left corner.
+        a, b = a[:, : len(b)], b[:, : len(a)].T
+        if a.shape == b.shape and _point_the_same_way(a, b):
+            message = (
+                f"{matrix.name!r} is the table {table.name!r} again, transposed, in {matrix.stored_bytes:,} bytes; "
+                "give the table itself to `linear`"
+            )
+            yield Finding("duplicate-blob", "warning", message, matrix.flow.name)
 
 
 def uneven_compression(survey: Survey) -> Iterator[Finding]:
