@@ -42,7 +42,7 @@ from vpack.release.manifest import Manifest
 from vpack.release.probes import write_probes
 from vpack.runtime import WeightPool
 
-NO_MAC = "needs a Mac with Xcode: run `vpack compile` there"
+NO_MAC = "needs Core ML: run `vpack compile` on macOS 15 or later with Xcode"
 
 
 def run_stages(

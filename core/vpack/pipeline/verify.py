@@ -8,6 +8,7 @@ from vpack.files.folders import MANIFEST, REPORTS
 from vpack.files.hashes import folder_problems, sha256_json
 from vpack.gates.lint import lint_checks, lint_summary
 from vpack.release.folder import Release
+from vpack.release.native_record import refused_models
 from vpack.release.probes import replay_probes
 from vpack.release.report import Check, Gate
 from vpack.runtime import Package
@@ -33,7 +34,7 @@ def verify(folder: Path | str, runtime: str | None = None) -> Verification:
         if not gates[-1].passed:  # a file that is not the one listed is not run
             break
     not_run = dict.fromkeys(list(steps)[len(gates) :], "an earlier check failed")
-    return Verification(release.runtime, tuple(gates), not_run)
+    return Verification(release.runtime, tuple(gates), not_run | refused_models(release.manifest))
 
 
 def files_gate(release: Release) -> Gate:
