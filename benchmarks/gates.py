@@ -38,12 +38,12 @@ from vpack.tokenizer import SentencePiece
 from vpack.tokenizer.training import train_pieces
 
 LEARNED = vpack.ModelConfig(
-    vocab_size=300, context_length=48, d_model=32, n_layers=2, n_heads=2, n_kv_heads=2, head_dim=16, d_ff=48
+    vocab_size=300, context_length=48, d_model=64, n_layers=2, n_heads=2, n_kv_heads=2, head_dim=32, d_ff=96
 )
 MODELS = {
     "learned positions": LEARNED,
     "rotary, grouped, windowed": replace(
-        LEARNED, n_heads=4, head_dim=8, fused_qkv=False, qk_norm=True, rotary=vpack.Rotary(), windows=(7, None)
+        LEARNED, n_heads=4, head_dim=16, fused_qkv=False, qk_norm=True, rotary=vpack.Rotary(), windows=(7, None)
     ),
 }
 FUNCTIONS = [(graph, role) for graph, roles in GRAPH_ROLES.items() for role in roles]

@@ -1,13 +1,13 @@
 """The gates' own calls as probes: their inputs whole, and a sample of every output."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vpack.contracts.arrays import Array
 from vpack.files.text import to_plain
-from vpack.graphs.calls import Call
+from vpack.graphs.calls import Call, CallPlan
 from vpack.graphs.signatures import MAX_BATCH, graph_signature
 from vpack.inference.agreement import comparable_outputs
 from vpack.inference.engines import caches_read_by
@@ -28,6 +28,23 @@ class SampledOutput:
 @dataclass(frozen=True, kw_only=True)
 class RecordedCall(Call):
     outputs: Mapping[str, SampledOutput]
+
+
+def varied_calls(plan: CallPlan, vocabulary: int) -> list[Call]:
+    """Give the gates' calls, with a new random token wherever a function has read that place before.
+
+    The gates repeat a few sequences, as each costs a forward pass. A probe needs none, and a slight error shows
+    far more at some tokens than at others.
+    """
+    random, seen, varied = np.random.default_rng(0), set(), {}
+    for number, (call, places) in sorted(enumerate(plan.calls), key=lambda pair: -pair[1].places.shape[1]):
+        ids = np.array(call.integers["input_ids"])
+        for at in np.ndindex(ids.shape):
+            if (place := (call.graph, call.role, *places[at].tolist())) in seen:
+                ids[at] = random.integers(vocabulary)
+            seen.add(place)
+        varied[number] = replace(call, integers={**call.integers, "input_ids": ids.tolist()})
+    return [varied[number] for number in sorted(varied)]
 
 
 class CallRecorder:
