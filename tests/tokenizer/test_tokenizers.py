@@ -104,6 +104,14 @@ def test_the_shipped_files_stand_alone_and_load_to_the_same_bytes(tmp_path):
     assert (second.files, second.special) == (first.files, SpecialIds(pad=0, eos=2))
 
 
+@pytest.mark.parametrize(("saved", "shipped"), [("utf-8", "utf-8"), ("utf-8-sig", "utf-8"), ("utf-16", "utf-16")])
+def test_a_tokenizer_json_ships_as_it_was_saved_under_any_name(tmp_path, saved, shipped):
+    text = (save_tokenizer(tmp_path) / "tokenizer.json").read_text("utf-8").replace("\n", "\r\n")
+    (path := tmp_path / "Renamed.tokens").write_bytes(text.encode(saved))
+    assert load_tokenizer(path).files["tokenizer.json"] == text.encode(shipped)
+    assert load_tokenizer(path).encode(CORPUS[1]) == load_tokenizer(tmp_path).encode(CORPUS[1])
+
+
 @pytest.mark.parametrize(("kind", "name"), [("bytes", "tokenizer.json"), ("sentencepiece", "tokenizer.model")])
 @pytest.mark.parametrize("kept", [0, 500])
 def test_a_truncated_file_is_named(tmp_path, kind, name, kept):

@@ -37,12 +37,8 @@ class HeldOut:
 
 def read_excerpts(path: Path) -> list[str]:
     """The file as runs of consecutive lines, none blank, in a seeded order: any first few span the whole file."""
-    text = read_text(path)
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}, line {line}: holds a NUL byte, so it is not plain text; save the file as UTF-8")
     excerpts, lines, size = [], [], 0
-    for piece in _pieces(text):
+    for piece in _pieces(read_text(path)):
         lines.append(piece)
         if (size := size + len(piece)) >= _EXCERPT:
             excerpts.append("\n".join(lines))

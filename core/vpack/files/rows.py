@@ -4,14 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from vpack.errors import InputError
-from vpack.files.text import encoding_of, read_text, require_file
+from vpack.files.text import read_lines, read_text, require_file, text_problem, text_start
 
-MAX_LINE_CHARACTERS = 1_000_000
 _SPACE = re.compile(r"\s*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -28,28 +26,14 @@ class Row:
 def read_rows(path: Path) -> Iterator[Row]:
     """Every row of a file. JSON Lines are streamed, and a bad line does not stop the ones after it."""
     require_file(path)
-    with path.open("rb") as file:
-        encoding = encoding_of(file.read(2))
-    with path.open(encoding=encoding, errors="surrogateescape" if encoding == "utf-8-sig" else "surrogatepass") as text:
-        try:
-            is_array = re.match(r"\s*\[\s*[{\]]", text.read(4096))
-            text.seek(0)
-            yield from _array_rows(path) if is_array else _line_rows(text, path)
-        except UnicodeDecodeError:
-            raise InputError(f"{path}: its UTF-16 text is cut short; save the file again, as UTF-8") from None
+    yield from _array_rows(path) if re.match(r"\s*\[\s*[{\]]", text_start(path)) else _line_rows(path)
 
 
-def _line_rows(file: TextIO, path: Path) -> Iterator[Row]:
-    for number in count(1):
-        if not (line := file.readline(MAX_LINE_CHARACTERS + 1)):
-            return
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise InputError(
-                f"{path}, line {number}: over {MAX_LINE_CHARACTERS:,} characters; put one row on each line"
-            )
-        if _SURROGATE.search(line):
-            yield Row(number, {}, "not UTF-8 text; save the file as UTF-8")
-        elif content := line.strip().lstrip("\ufeff"):  # joined files have a byte order mark at each joint
+def _line_rows(path: Path) -> Iterator[Row]:
+    for number, line in enumerate(read_lines(path), 1):
+        if problem := text_problem(line):
+            yield Row(number, {}, problem)
+        elif content := line.strip():
             try:
                 yield _row(number, json.loads(content))
             except (ValueError, RecursionError) as error:
@@ -68,10 +52,11 @@ def _array_rows(path: Path) -> Iterator[Row]:
         line, counted = line + text.count("\n", counted, at), at
         try:
             value, at = decoder.raw_decode(text, at)
+            row = _row(line, value)
         except (ValueError, RecursionError) as error:
             where, cause = getattr(error, "lineno", line), getattr(error, "msg", "too deep or too long")
             raise InputError(f"{path}, line {where}: not valid JSON ({cause}); correct the array") from None
-        yield _row(line, value)
+        yield row
         at = skip_space(at)
         at = skip_space(at + text.startswith(",", at))
     if text[at + 1 :].strip():

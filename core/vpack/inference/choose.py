@@ -51,6 +51,8 @@ class Question:
             state = json_text(state, indent=None) if isinstance(state, dict | list) else row.get("state", str)
         except (ValueError, TypeError):
             raise row.error("state holds a value that JSON does not have, such as NaN") from None
+        except RecursionError:
+            raise row.error("state is nested too deeply") from None
         question, tables = _text(row, "question").strip(), row.get("options", list)
         if not 2 <= len(tables) <= len(LABELS):
             raise InputError(f"{origin}: options has a length of {len(tables)}; give from 2 to {len(LABELS)} options")

@@ -1,10 +1,9 @@
 """Tokenizers: SentencePiece and tokenizer.json, behind `vpack.contracts.text.Tokenizer`."""
 
-import codecs
 from pathlib import Path
 
 from vpack.errors import InputError
-from vpack.files.text import read_bytes
+from vpack.files.text import require_file, text_start
 from vpack.tokenizer.sentence_piece import SentencePiece
 from vpack.tokenizer.settings import SETTINGS_FILES, read_settings
 from vpack.tokenizer.tokenizer_json import TokenizerJson
@@ -21,10 +20,10 @@ def load_tokenizer(path: Path, *, default_eos: int | None = None) -> SentencePie
     Hugging Face's settings and chat template are read from beside it. `default_eos` is the end token of a
     tokenizer.json whose settings name none.
     """
-    path = tokenizer_paths(path)[0]
-    start, settings = read_bytes(path)[:4], read_settings(path.parent)
+    require_file(path := tokenizer_paths(path)[0])
+    settings = read_settings(path.parent)
     # By content too, as a release may rename the file. No SentencePiece model starts with a brace.
-    if path.suffix.lower() == ".json" or start.removeprefix(codecs.BOM_UTF8).startswith(b"{"):
+    if path.suffix.lower() == ".json" or text_start(path).startswith("{"):
         return TokenizerJson.read(path, settings, default_eos)
     return SentencePiece.read(path, settings)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import secrets
 from collections.abc import Mapping, Sequence
@@ -13,7 +12,7 @@ import tokenizers
 
 from vpack.contracts.text import SpecialIds
 from vpack.errors import InputError
-from vpack.files.text import read_bytes
+from vpack.files.text import decode_text, read_bytes
 from vpack.tokenizer.settings import SETTINGS, named_token, settings_bytes
 
 
@@ -24,7 +23,7 @@ class TokenizerJson:
     encode a chat prompt, in which the template's control tokens count and the user's do not.
     """
 
-    def __init__(self, definition: bytes, settings: Mapping[str, Any], default_eos: int | None = None) -> None:
+    def __init__(self, definition: str, shipped: bytes, settings: Mapping[str, Any], default_eos: int | None) -> None:
         document = json.loads(definition)
         self.controls: Mapping[str, int] = {
             token["content"]: token["id"] for token in document.get("added_tokens") or () if token["special"]
@@ -45,15 +44,17 @@ class TokenizerJson:
         if settings.get("tokenizer_class") in (None, "TokenizersBackend"):
             settings["tokenizer_class"] = "PreTrainedTokenizerFast"
         self.settings: Mapping[str, Any] = settings
-        self.files: Mapping[str, bytes] = {"tokenizer.json": definition, SETTINGS: settings_bytes(settings)}
+        self.files: Mapping[str, bytes] = {"tokenizer.json": shipped, SETTINGS: settings_bytes(settings)}
         pad, unk, eos = (self._named(f"{role}_token") for role in ("pad", "unk", "eos"))
         self.special = SpecialIds(pad, unk, self._prepended(), eos)
 
     @classmethod
     def read(cls, path: Path, settings: Mapping[str, Any], default_eos: int | None = None) -> TokenizerJson:
-        definition = read_bytes(path).removeprefix(codecs.BOM_UTF8)
+        definition = decode_text(saved := read_bytes(path), path)
+        # A model is known by these bytes: UTF-8 ships without its mark, and UTF-16 as it was saved.
+        shipped = utf8 if saved.endswith(utf8 := definition.encode()) else saved
         try:
-            return cls(definition, settings, default_eos)
+            return cls(definition, shipped, settings, default_eos)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         except Exception as error:  # the library raises the bare class
