@@ -1,14 +1,21 @@
 """The errors that vpack raises. Each message gives the cause and the remedy, and is complete as it stands."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
+# No message comes near these lengths, unless it quotes an absurd value.
+_LONGEST_MESSAGE, _LONGEST_CLAUSE = 1500, 400
+
 
 class VpackError(Exception):
-    """The base of every error that vpack raises on purpose."""
+    """The base of every error that vpack raises on purpose. A huge value in its message loses its middle."""
 
     exit_status = 2
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(_brief(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class InputError(VpackError):
@@ -49,7 +56,7 @@ class CheckError(VpackError):
 
     def __init__(self, message: str, report: Path | None = None, cause: str | None = None) -> None:
         super().__init__(message)
-        self.report, self.cause = report, cause or message
+        self.report, self.cause = report, _brief(cause or message)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -67,3 +74,25 @@ def counted(count: int, noun: str) -> str:
 
 def size_text(size: float) -> str:
     return f"{size / 1e6:,.2f} MB" if size >= 100_000 else f"{size / 1e3:,.1f} kB"
+
+
+def printable(text: str) -> str:
+    """Control characters, which a model or a file may hold, as escapes."""
+    return "".join(
+        character if character.isprintable() or character in "\u3000\u200d\xa0" else ascii(character)[1:-1]
+        for character in text
+    )
+
+
+def shortened(text: str, length: int = 60) -> str:
+    """The text, or its two ends if it is longer than `length`."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
+
+
+def _brief(message: str) -> str:
+    """Cut clause by clause, so that the place, the cause and the remedy all stay."""
+    if len(message) <= _LONGEST_MESSAGE:
+        return message
+    clauses = re.split("(?<=[:;] )", message)
+    message = "".join(shortened(clause, 160) if len(clause) > _LONGEST_CLAUSE else clause for clause in clauses)
+    return message if len(message) <= _LONGEST_MESSAGE else shortened(message, 2 * _LONGEST_CLAUSE)
