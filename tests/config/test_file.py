@@ -161,3 +161,35 @@ def test_a_mistake_is_reported_without_the_heavy_imports(tmp_path):
 @pytest.mark.parametrize(("text", "size"), [("14.5MB", 14_500_000), (" 2 MiB", 2 << 20), (15_000_000, 15_000_000)])
 def test_sizes(text, size):
     assert parse_size(text) == size
+
+
+DEEP = ".".join("a" * 900)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("lang=" + "a" * 900_000 + '"', "line 2: not valid TOML"),
+        ("lang=" + " " * 900_000 + '"', "line 2: not valid TOML"),
+        ("lang" + "=" * 900_000, "line 2: not valid TOML"),
+        (f"[targets.b.recipe.{DEEP}]\n{DEEP} = 1", "nested too deeply"),
+        (f"[targets.b.recipe.{DEEP}]\n" + "".join(f"k{n}.{DEEP} = 1\n" for n in range(500)), "nested too deeply"),
+        ("max_size = " + f"{{ {DEEP} = " * 300 + "1" + "}" * 300, "nested too deeply"),
+        ("graphs = " + "[" * 300 + "]" * 300, "nested too deeply"),
+        ("context_length = 0x" + "f" * 9000, "absurd number"),
+        ("k" * 900_000 + " = 1", "unknown key 'kkk"),
+        ('"' + "k " * 400_000 + '" = 1', "choose from lang"),
+        ('"' + "k: " * 300_000 + '" = 1', "choose from lang"),
+        ('recipe = "' + "k" * 900_000 + '"', "unknown recipe 'kkk"),
+        ("merge = [" + "1, " * 300_000 + "]", "it must be true or false"),
+        (2 * f"[{'k' * 400_000}]\n", "it is given twice"),
+        ("".join(f"[targets.t{n}]\n" for n in range(300)), "301 targets is over the limit of 256"),
+        ("[defaults.overrides]\n" + "".join(f"t{n} = 'fp32'\n" for n in range(2001)), "over the limit of 2,000"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_an_absurd_config_gets_a_short_refusal(tmp_path, line, message):
+    with pytest.raises(InputError, match=message) as caught:
+        read(tmp_path, f"[targets.a]\n{line}")
+    assert str(caught.value).startswith(str(tmp_path / "release.toml"))
+    assert len(str(caught.value)) < 1000

@@ -16,6 +16,13 @@ from vpack.files.hashes import is_safe_name
 from vpack.files.text import read_text
 
 MAX_CONFIG_BYTES = 1_000_000
+# Each target is checked with all the defaults, so the work is the product of these two.
+MAX_TARGETS, MAX_OVERRIDES = 256, 2_000
+_MAX_DEPTH = 16
+# The parser's time grows as the square of a key's parts, so a line that starts with too many never reaches it.
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(rf"^[ \t\[]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{_MAX_DEPTH}}}", re.MULTILINE)
+_LONGEST_DIAGNOSED_LINE = 500  # the patterns below backtrack
 _TABLES = ("defaults", "targets")
 # What a target or a flag may still add, so that a table can be checked by itself.
 _STAND_INS = {"lang": "any", "max_size": "1GB", "cases": "any"}
@@ -52,6 +59,8 @@ def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()
     defaults, tables = document.get("defaults", {}), document.get("targets", {})
     if not tables:
         raise InputError(f'{path}: has no target; add a table such as [targets.NAME] with lang = "CODE"')
+    if len(tables) > MAX_TARGETS:
+        raise InputError(f"{path}: {len(tables):,} targets is over the limit of {MAX_TARGETS}; split the file")
     _check_table(defaults, path, ("defaults",))
     targets: dict[str, Target] = {}
     for name, table in tables.items():
@@ -77,16 +86,29 @@ def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()
 def _parse(path: Path) -> dict[str, Any]:
     text = read_text(path, MAX_CONFIG_BYTES)
     try:
-        return tomli.loads(text)
+        if not _DEEP_KEY.search(text) and not _is_absurd(document := tomli.loads(text)):
+            return document
     except tomli.TOMLDecodeError as error:
-        line = text.split("\n")[error.lineno - 1]
-        remedies = (remedy for pattern, remedy in _SYNTAX_REMEDIES.items() if re.search(pattern, line))
-        remedy = next(remedies, "correct that line")
-        if error.msg.startswith(("Cannot overwrite", "Cannot declare")):
-            remedy = "it is given twice, so remove one"
+        remedy = _syntax_remedy(error.msg, text.split("\n")[error.lineno - 1])
         raise InputError(f"{path}, line {error.lineno}: not valid TOML ({error.msg}); {remedy}") from None
     except (RecursionError, ValueError):
-        raise InputError(f"{path}: nested too deeply or holds an absurd number; is it the right file?") from None
+        pass
+    raise InputError(f"{path}: nested too deeply or holds an absurd number; is it the right file?")
+
+
+def _is_absurd(value: Any, depth: int = 0) -> bool:
+    """Whether it is too deep or too large a number for Python to quote in a message."""
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return depth > _MAX_DEPTH or any(_is_absurd(item, depth + 1) for item in items)
+    return isinstance(value, int) and value.bit_length() > 1000
+
+
+def _syntax_remedy(cause: str, line: str) -> str:
+    if cause.startswith(("Cannot overwrite", "Cannot declare")):
+        return "it is given twice, so remove one"
+    known = _SYNTAX_REMEDIES if len(line) <= _LONGEST_DIAGNOSED_LINE else {}
+    return next((remedy for pattern, remedy in known.items() if re.search(pattern, line)), "correct that line")
 
 
 def _require_table(value: Any, path: Path, key: str) -> None:
@@ -96,6 +118,11 @@ def _require_table(value: Any, path: Path, key: str) -> None:
 
 def _check_table(table: Mapping[str, Any], path: Path, place: KeyPath) -> None:
     """Each value is checked even if a target or a flag overrides it."""
+    if isinstance(overrides := table.get("overrides"), dict) and len(overrides) > MAX_OVERRIDES:
+        raise InputError(
+            f"{path}: {'.'.join(place)}.overrides has {len(overrides):,} entries, over the limit of "
+            f"{MAX_OVERRIDES:,}; name many tensors at once with '*'"
+        )
     make_settings(_STAND_INS | dict(table), lambda key: f"{path}: {'.'.join((*place, *key))}")
 
 
