@@ -142,6 +142,11 @@ def test_unscorable_pools_say_why(release, context, candidates, reason):
     assert caught.value.reason == reason
 
 
+def test_text_that_is_too_long_is_told_what_fits(tiny_release):
+    with pytest.raises(vpack.UnscorableError, match=r"takes 49 tokens, but only 48 fit; .*--context-length above 48"):
+        vpack.score(tiny_release, "猫" * 16, ["a"])
+
+
 def test_a_negative_id_does_not_wrap_around(tiny_release):
     with pytest.raises(vpack.RunError, match="'input_ids' holds -1"):
         vpack.Release.open(tiny_release).runner("stateless").run("main", {"input_ids": [[2, -1]]})

@@ -129,8 +129,8 @@ class TextEncoder:
     def _require_fit(self, tokens: int, room: int, what: str) -> None:
         if tokens > room:
             raise UnscorableError(
-                f"{what} takes {tokens} tokens, but the context length of {self.context_length} leaves room for "
-                f"{room}; shorten it (vpack never cuts text)",
+                f"{what} takes {tokens:,} tokens, but only {room:,} fit; shorten it (vpack never cuts text), or build "
+                f"with a --context-length above {self.context_length}",
                 "context_length",
             )
 
