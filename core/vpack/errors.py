@@ -14,8 +14,8 @@ class VpackError(Exception):
 
     exit_status = 2
 
-    def __init__(self, *args: object) -> None:
-        super().__init__(*(_brief(arg) if isinstance(arg, str) else arg for arg in args))
+    def __str__(self) -> str:
+        return _brief(super().__str__())
 
 
 class InputError(VpackError):
