@@ -23,6 +23,7 @@ CASES = [
         ("\r\n" + "\r\n\r\n".join(LINES) + "\r\n").encode("utf-8-sig"),
         "\n".join(LINES).encode("utf-16"),
         json.dumps(ROWS, indent=2).encode(),
+        pytest.param(json.dumps([ROWS[0] | {"reading": "o" * 2_000_000}, ROWS[1]]).encode(), id="one long line"),
     ],
 )
 def test_a_file_gives_the_same_cases_however_it_was_saved(tmp_path, content):

@@ -1,6 +1,6 @@
 """A ranking case, from whatever file it was read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,3 +13,5 @@ class Case:
     answers: tuple[str, ...]
     groups: tuple[str, ...] = ()
     """Labels of the subsets that the case is also counted in, such as `source:kdconv`."""
+    line: int | None = field(default=None, compare=False)
+    """Where it starts in its file, for messages. Without it they name the id."""

@@ -1,27 +1,31 @@
-"""Ranking cases in vpack's own format: JSON Lines, or a JSON array of the same rows."""
+"""Ranking cases in vpack's own format: JSON Lines, a JSON array of the same rows, or CSV or TSV."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from vpack.contracts.cases import Case
 from vpack.errors import InputError
-from vpack.files.fields import Fields, read_tables
+from vpack.evaluation.sheet import LAYOUT, find_header, read_sheet
+from vpack.files.fields import Fields
+from vpack.files.rows import Row, read_rows
+from vpack.files.text import require_file, text_start
 
 MAX_ANSWER_CHARACTERS = 2_000
 _KEYS = ("id", "context", "candidates", "answer", "answers", "groups")
+_JSON_START = re.compile(r"[\s\ufeff]*+(?:\{|\[\s*+[{\]]|$)")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 _REMEDY = 'write each row as {"context": "...", "candidates": ["...", "..."], "answer": "..."}'
 
 
 def read_cases(path: Path) -> Iterator[Case]:
     """Each case in turn. The first bad row is refused, by its line; a case without an id is given its number."""
-    if path.is_dir():
-        raise InputError(
-            f"{path}: a folder, but not a benchmark that this language's plugin reads; give a JSON Lines file of "
-            "cases, or the top folder of a benchmark in the release's own language"
-        )
-    for number, table in enumerate(read_tables(path), 1):
-        row = _known_keys(replace(table, remedy=_REMEDY))
+    rows, remedy = _rows(path)
+    for number, read in enumerate(rows, 1):
+        if read.problem:
+            raise InputError(f"{path}, line {read.line}: {read.problem}")
+        row = _known_keys(Fields(read.fields, f"{path}, line {read.line}", remedy))
         name = row.values.get("id")
         if "context" not in row.values:
             raise row.error("context is missing")
@@ -31,7 +35,26 @@ def read_cases(path: Path) -> Iterator[Case]:
             candidates=_candidates(row),
             answers=_answers(row),
             groups=_texts(row, "groups"),
+            line=read.line,
         )
+
+
+def _rows(path: Path) -> tuple[Iterator[Row], str]:
+    """With the remedy for a bad one. The content tells the format, since Excel saves "Unicode text" as .txt."""
+    if (suffix := path.suffix.lower()) in _WORKBOOKS:
+        raise InputError(f"{path}: a workbook, which vpack does not read; save or export the sheet as CSV, in UTF-8")
+    if path.is_dir():
+        raise InputError(
+            f"{path}: a folder, but not a benchmark that this language's plugin reads; give a JSON Lines or CSV file "
+            "of cases, or the top folder of a benchmark in the release's own language"
+        )
+    require_file(path)
+    is_json = _JSON_START.match(text_start(path))
+    if not is_json and (header := find_header(path)):
+        return read_sheet(path, header), "correct that row"
+    if is_json or suffix.startswith(".json"):
+        return read_rows(path), _REMEDY
+    raise InputError(f"{path}: is not JSON Lines, and has no header row of a table; {LAYOUT}")
 
 
 def _known_keys(row: Fields) -> Fields:

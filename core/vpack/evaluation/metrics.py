@@ -1,12 +1,15 @@
 """Ranking metrics, added up one case at a time. Misses and fallbacks stay in every denominator."""
 
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from vpack.evaluation.notes import Notes
 from vpack.evaluation.scoring import Outcome, answer_rank
+from vpack.evaluation.spelling import as_seen, meant, trimmed
 
 ALL, SCORED = "all", "scored"
 _BUILT_IN = (ALL, "with_context", "without_context", SCORED)
@@ -46,6 +49,7 @@ class Tally:
     def __init__(self) -> None:
         self._sums: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self.fallbacks: Counter[str] = Counter()
+        self._notes, self._names = Notes(), dict[str, str]()
 
     def add(self, outcome: Outcome) -> None:
         case = outcome.case
@@ -59,7 +63,8 @@ class Tally:
             **{f"model {key}": value for key, value in model.items()},
             **{f"pool {key}": value for key, value in pool.items()},
         }
-        groups = {ALL, "with_context" if case.context else "without_context", *(set(case.groups) - set(_BUILT_IN))}
+        self._notes.add(case)
+        groups = {ALL, "with_context" if case.context else "without_context", *self._own_groups(case.groups)}
         if outcome.fallback:
             self.fallbacks[outcome.fallback.reason] += 1
         else:
@@ -71,7 +76,18 @@ class Tally:
     def metrics(self) -> dict[str, Metrics]:
         """For each group that has cases: the built-in ones, then the file's own by name."""
         names = dict.fromkeys((*_BUILT_IN, *sorted(self._sums)))
-        return {name: _metrics(self._sums[name]) for name in names if name in self._sums}
+        return {self._names.get(name, name): _metrics(self._sums[name]) for name in names if name in self._sums}
+
+    def notes(self) -> tuple[str, ...]:
+        return self._notes.lines()
+
+    def _own_groups(self, names: Sequence[str]) -> Iterator[str]:
+        """Names that look the same are one group, which goes by the shortest of them."""
+        for name in names:
+            if (key := trimmed(name)) and key not in _BUILT_IN:
+                spelling = unicodedata.normalize("NFC", name.strip())
+                self._names[key] = min(self._names.get(key, spelling), spelling, key=len)
+                yield key
 
 
 def edit_distance(first: str, second: str) -> int:
@@ -86,14 +102,20 @@ def edit_distance(first: str, second: str) -> int:
 
 
 def _merits(order: Sequence[str], answers: Sequence[str]) -> dict[str, float]:
-    rank, first = answer_rank(order, answers), order[0] if order else ""
-    errors = (edit_distance(first, answer) / max(len(answer), 1) for answer in answers)
+    rank, first = answer_rank(order, answers), as_seen(order[0]) if order else ""
+    errors = (edit_distance(first, answer) / max(len(answer), 1) for answer in _as_compared(answers, order))
     return {
         "top1": rank == 1,
         "top5": rank is not None and rank <= 5,
         "reciprocal_rank": 1 / rank if rank else 0,
         "cer": 0 if rank == 1 else min(errors, default=1),
     }
+
+
+def _as_compared(answers: Sequence[str], pool: Sequence[str]) -> Iterator[str]:
+    """As the pool spells them, if it holds them, and without what cannot be seen."""
+    spelt = {answer: candidate for candidate, answer in meant(answers, pool).items()}
+    return (as_seen(spelt.get(answer, answer)) for answer in answers)
 
 
 def _metrics(sums: Mapping[str, float]) -> Metrics:

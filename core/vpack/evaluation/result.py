@@ -36,3 +36,5 @@ class Evaluation:
     """How many cases fell back, by reason."""
     baseline: Subject | None = None
     comparison: Comparison | None = None
+    notes: tuple[str, ...] = ()
+    """On the first few answers and groups that are nearly another text, and how each was counted."""

@@ -22,7 +22,8 @@ from vpack.files.text import json_bytes, read_json, to_plain
 def score_row(outcome: Outcome) -> dict[str, Any]:
     case = outcome.case
     ranks = {"rank": outcome.rank, "pool_rank": answer_rank(case.candidates, case.answers)}
-    return {**to_plain(case), "scores": outcome.scores, "order": outcome.order, **ranks, "fallback": outcome.fallback}
+    given = {key: value for key, value in to_plain(case).items() if key != "line"}  # the same from any file
+    return {**given, "scores": outcome.scores, "order": outcome.order, **ranks, "fallback": outcome.fallback}
 
 
 def finish_folder(folder: Path, evaluation: Evaluation) -> None:

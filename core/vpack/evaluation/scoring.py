@@ -8,6 +8,8 @@ from pathlib import Path
 
 from vpack.contracts.cases import Case
 from vpack.errors import InputError, UnscorableError
+from vpack.evaluation.notes import place
+from vpack.evaluation.spelling import meant
 from vpack.inference.engines import engine_for
 from vpack.inference.runner import GraphRunner
 from vpack.inference.scorer import Scorer
@@ -15,6 +17,8 @@ from vpack.inference.texts import TextEncoder
 from vpack.parallel import map_threads, worker_count
 
 MAX_GROUPS = 10_000
+# Of one candidate, and of a case's answers together: the edit distance takes the product of the two.
+MAX_COMPARED_CHARACTERS = 20_000
 # A run of cases shares one prefix cache. Its length is fixed, since what is cached changes how sums round.
 RUN_LENGTH = 32
 _RUNS_FOR_EACH_WORKER = 2
@@ -51,8 +55,8 @@ class Outcome:
 
 def answer_rank(order: Sequence[str], answers: Sequence[str]) -> int | None:
     """The place of the first right candidate, from 1."""
-    right = set(answers)
-    return next((place for place, text in enumerate(order, 1) if text in right), None)
+    right = meant(answers, order)
+    return next((rank for rank, text in enumerate(order, 1) if text in right), None)
 
 
 def distinct(case: Case) -> Case:
@@ -65,11 +69,18 @@ def count_cases(cases: Iterable[Case], path: Path) -> int:
     count, groups = 0, set[str]()
     for case in cases:
         count += 1
+        longest, answers = max(map(len, case.candidates), default=0), sum(map(len, case.answers))
+        for what, size in (("a candidate has", longest), ("the answers have", answers)):
+            if size > MAX_COMPARED_CHARACTERS:
+                raise InputError(
+                    f"{path}, {place(case)}: {what} {size:,} characters, over the limit of "
+                    f"{MAX_COMPARED_CHARACTERS:,}; shorten the case, or leave it out"
+                )
         groups.update(case.groups)
         if len(groups) > MAX_GROUPS:
             raise InputError(f"{path}: has over {MAX_GROUPS:,} groups; use groups for kinds of cases, and id for one")
     if not count:
-        raise InputError(f"{path}: has no cases; put one JSON object on each line")
+        raise InputError(f"{path}: has no cases; put one on each line")
     return count
 
 

@@ -43,6 +43,7 @@ def ranking_gate(
         error = f"no case could be scored ({', '.join(tally.fallbacks)}); give cases that fit the model"
     checks = [Check("cases scored", graph, error=error)]
     figures: dict[str, Any] = {"graph": graph, **to_plain(whole), "fallbacks": dict(tally.fallbacks)}
+    figures["notes"] = notes = list(tally.notes())
     summary = f"top-1 {whole.model.top1_accuracy:.2%} on {counted(whole.cases, 'case')}"
     if before is not None:
         found, limit = comparer.result(), DEFAULT_TOP1_LOSS if limit is None else limit
@@ -55,9 +56,11 @@ def ranking_gate(
         checks.append(Check("top1_loss", graph, "FP32", error, {"value": found.top1_loss, "limit": limit}))
         figures["comparison"] = found
         summary += f", FP32 {found.baseline.top1_accuracy:.2%} (may lose {limit:.2%})"
+    summary += f", {whole.fallback_cases:,} not scored" if whole.fallback_cases else ""
+    summary += "; report.html has notes on how some cases are spelt" if notes else ""
     return Gate(
         name="ranking",
-        summary=summary + (f", {whole.fallback_cases:,} not scored" if whole.fallback_cases else ""),
+        summary=summary,
         runtime=shipped.runtime,
         packages=shipped.hashes,
         checks=tuple(checks),
