@@ -41,6 +41,45 @@ def test_users_text_stays_text(report):
     assert 'lang="xx">&lt;script&gt;' in page
 
 
+def test_control_characters_are_shown_as_escapes(report):
+    text = "a\x1b[2J\u202eb"
+    *others, quality = report.gates
+    samples = {"samples": [{"prompt": text, "fp32": text, "compressed": "猫\u3000"}]}
+    quality = replace(quality, figures=quality.figures | samples, checks=(Check(text, error=text),))
+    page = render_report(replace(report, gates=(*others, quality), notes=(text,), model_version=text))
+    assert not {"\x1b", "\u202e"} & set(page)
+    assert r'lang="xx">a\x1b[2J\u202eb<' in page
+    assert "猫\u3000" in page
+
+
+def test_what_compression_is_expected_to_do_raises_no_alarm(report):
+    page = render_report(report)
+    assert "outside the" not in page
+    assert "That is expected" in page
+
+
+def test_hundreds_of_checks_open_as_a_line_for_each_graph_with_failures_first(report):
+    checks = [
+        Check(
+            f"case {n}",
+            graph,
+            "the oracle",
+            "wrong" if (graph, n) == ("rank", 7) else None,
+            {"tolerance_used": n / 1000},
+        )
+        for graph in ("kv", "batch", "rank")
+        for n in range(100)
+    ]
+    page = render_report(replace(report, gates=(Gate(name="fp32", summary="", checks=tuple(checks)),)))
+    lines = re.findall('<details class="group"><summary>(.*?)</summary>', page, re.DOTALL)
+    assert [" ".join(re.sub("<.*?>", "", line).split()) for line in lines] == [
+        "rank, against the oracle: 1 of 100 failed, such as case 7: wrong",
+        "kv, against the oracle: 100 passed, within 9.9% of the tolerance",
+        "batch, against the oracle: 100 passed, within 9.9% of the tolerance",
+    ]
+    assert page.count("<tr><td>case ") == 300
+
+
 def test_a_build_that_failed_at_once(report):
     gate = Gate(name="source", summary="", checks=(Check("finite weights", error="a holds NaN"),))
     page = render_report(replace(report, gates=(gate,), sizes={}, tensors=(), compression={}))

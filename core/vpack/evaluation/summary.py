@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
-from vpack.errors import counted
+from vpack.errors import counted, printable, shortened
 from vpack.evaluation.comparison import Comparison
 from vpack.evaluation.metrics import ALL, SCORED, Accuracy
 from vpack.evaluation.result import Evaluation, Subject
@@ -15,6 +15,11 @@ _SHOWN_CHANGES, _SHOWN_CONTEXT = 8, 20
 
 
 def summary_lines(evaluation: Evaluation) -> Iterator[str]:
+    """Safe to print or to save: nothing in a case or a release can steer a terminal."""
+    return map(printable, _lines(evaluation))
+
+
+def _lines(evaluation: Evaluation) -> Iterator[str]:
     whole, baseline, comparison = evaluation.metrics[ALL], evaluation.baseline, evaluation.comparison
     yield _described(evaluation.release)
     yield (
@@ -31,11 +36,21 @@ def summary_lines(evaluation: Evaluation) -> Iterator[str]:
         if name != SCORED or evaluation.fallbacks:
             top1, top5, mrr, *_ = _accuracy(group.model)
             shares = (top1, f"{group.pool.top1_accuracy:.2%}", top5, mrr, f"{group.pool_recall:.2%}")
-            rows.append((name, f"{group.cases:,}", *shares, f"{group.corrected:,}", f"{group.regressed:,}"))
+            rows.append(
+                (
+                    printable(shortened(name)),
+                    f"{group.cases:,}",
+                    *shares,
+                    f"{group.corrected:,}",
+                    f"{group.regressed:,}",
+                )
+            )
     yield from _table(rows)
     if evaluation.fallbacks:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in evaluation.fallbacks.items())
         yield from ("", f"Not scored, and counted in the pool's order: {reasons}")
+    if evaluation.notes:
+        yield from ("", "Notes on the cases", *(f"  {note}" for note in evaluation.notes))
     if baseline and comparison:
         yield from ("", f"Baseline: {_described(baseline)}")
         yield from _changes(comparison)
@@ -81,7 +96,8 @@ def _changes(found: Comparison) -> Iterator[str]:
         yield f"  score change in nats: largest {found.max_score_change:.3g}, mean {found.mean_score_change:.3g}"
     for change in [change for change in found.examples if change.top1_changed][:_SHOWN_CHANGES]:
         context = "…" * (len(change.context) > _SHOWN_CONTEXT) + change.context[-_SHOWN_CONTEXT:]
-        yield f"  {change.effect:<9}  {change.id}: after {context!r}, {change.old_order[0]!r} → {change.new_order[0]!r}"
+        name, old, new = map(shortened, (change.id, change.old_order[0], change.new_order[0]))
+        yield f"  {change.effect:<9}  {name}: after {context!r}, {old!r} → {new!r}"
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

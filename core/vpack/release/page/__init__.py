@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from vpack.errors import size_text
+from vpack.errors import printable, shortened, size_text
 from vpack.files.text import json_text
 from vpack.release.page import charts, figures
 
@@ -23,7 +23,8 @@ def render_report(report: Report) -> str:
     # From the JSON, so that a new report and one that was read back give the same page.
     document = json.loads(json_text(report.to_json(), indent=None))
     gates = {gate["name"]: gate for gate in document["gates"]}
-    return _template().render(report=document, gates=gates, runtimes=RUNTIMES, charts=charts, figures=figures)
+    page = _template().render(report=document, gates=gates, runtimes=RUNTIMES, charts=charts, figures=figures)
+    return "\n".join(map(printable, page.split("\n")))  # the escapes are plain text in HTML too
 
 
 @cache
@@ -37,5 +38,5 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(size=size_text, number=figures.number, percent=figures.percent)
+    environment.filters.update(size=size_text, number=figures.number, percent=figures.percent, shortened=shortened)
     return environment.get_template("report.html.jinja")

@@ -25,6 +25,17 @@ class Margin:
 
 
 @dataclass(frozen=True)
+class CheckGroup:
+    """A gate's checks of one graph against one thing."""
+
+    graph: str | None
+    against: str | None
+    checks: list[Json]
+    """Those that failed come first, and then those closest to the tolerance."""
+    failed: int
+
+
+@dataclass(frozen=True)
 class Part:
     """The tensors that have one job in every layer."""
 
@@ -72,6 +83,16 @@ def margin(gate: Json) -> Margin | None:
     closest = max(margins, key=lambda each: each.used, default=None)
     # Room under one limit says nothing of a gate that failed for another cause.
     return closest if closest and (gate["passed"] or closest.used > 1) else None
+
+
+def check_groups(checks: Sequence[Json]) -> list[CheckGroup]:
+    grouped: dict[tuple[str | None, str | None], list[Json]] = defaultdict(list)
+    for check in checks:
+        grouped[check["graph"], check["against"]].append(check)
+    for members in grouped.values():
+        members.sort(key=lambda check: (not check["error"], -check["figures"].get("tolerance_used", 0)))
+    groups = [CheckGroup(*key, each, sum(bool(check["error"]) for check in each)) for key, each in grouped.items()]
+    return sorted(groups, key=lambda group: not group.failed)
 
 
 def parts(tensors: Sequence[Json]) -> list[Part]:
