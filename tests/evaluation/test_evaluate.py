@@ -163,6 +163,23 @@ def test_the_command_writes_its_folder_only_where_it_may(tiny_release, coarse, r
     assert "has no cases" in invoke("evaluate", coarse, "--cases", write_cases([])).stderr
 
 
+def test_the_summary_escapes_what_could_steer_a_terminal(tiny_release, write_cases, tmp_path):
+    cases = write_cases(
+        [{"context": "", "candidates": ["a"], "answer": "a", "groups": ["\x1b[2J\u202e猫", "g" * 9000]}]
+    )
+    vpack.evaluate(tiny_release, cases, output=tmp_path / "out")
+    summary = (tmp_path / "out/summary.txt").read_text()
+    assert r"\x1b[2J\u202e猫" in summary
+    assert all(line.isprintable() and len(line) < 200 for line in summary.split("\n"))
+
+
+def test_a_sheet_with_a_misspelt_answer_serves_the_gate(tiny_source, tmp_path):
+    (cases := tmp_path / "cases.csv").write_text("context;candidates;answer\nthe; cat| dog;cat|dog\n")
+    built = tiny.build(tiny_source, tmp_path / "new", recipe="fp32", graphs="rank", cases=cases)
+    assert built.report.gates[-1].figures["model"]["top1_correct"] == 1
+    assert "line 2: the answer" in (built.output / "report.html").read_text()
+
+
 def test_diff(tiny_release, coarse, tmp_path):
     found = vpack.diff(tiny_release, coarse)
     assert (found.same_model, found.identical) == (True, False)
@@ -172,7 +189,11 @@ def test_diff(tiny_release, coarse, tmp_path):
     named = {pair.name: pair for pair in found.sizes + found.quality}
     assert named["rank package"].new < named["rank package"].old
     assert named["mean_kl"].new > named["mean_kl"].old
-    assert "int8-b32  →  int4-channel" in invoke("diff", tiny_release, coarse).stdout
+    shown = invoke("diff", tiny_release, coarse).stdout
+    lines = shown[: shown.index("Greedy samples")].splitlines()
+    assert [line.split(",")[0] for line in lines[1:] if not line.startswith(" ")][:2] == ["Sizes", "Quality"]
+    assert len(lines) < 45
+    assert f"{len(found.tensors)} tensors  int8-b32  →  int4-channel" in shown
 
     copy = shutil.copytree(coarse, tmp_path / "copy")
     assert "identical" in invoke("diff", coarse, copy).stdout

@@ -1,5 +1,7 @@
 """`vpack evaluate` and `vpack diff`."""
 
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -8,17 +10,17 @@ import typer
 import vpack
 from vpack.cli.frame import Force, Graph, Json, ReleaseFolder, Runtime, command, showing_progress
 from vpack.cli.gates import RUNTIMES
-from vpack.errors import size_text
+from vpack.errors import counted, size_text
 
-_SHOWN_ROWS = 30
+_SHOWN_ROWS = 12
+_PACKAGE_CONTENT = re.compile(r"(?:(?<=\.mlpackage)|(?<=\.mlmodelc))/.*")
+_CASES = "JSON Lines, CSV or TSV of context, candidates and answer, or a benchmark's folder."
 _BASELINE = "The model's FP32 source (a path, hf:ORG/NAME or `starter`), another release of it, or saved scores."
 
 
 def evaluate(
     folder: ReleaseFolder,
-    cases: Annotated[
-        Path, typer.Option(metavar="FILE", help="JSON Lines of {context, candidates, answer}, or a benchmark's folder.")
-    ],
+    cases: Annotated[Path, typer.Option(metavar="FILE", help=_CASES)],
     baseline: Annotated[str | None, typer.Option(metavar="PATH", help=_BASELINE)] = None,
     output: Annotated[Path | None, typer.Option(metavar="DIR", help="Write per-case scores and a summary.")] = None,
     force: Force = False,
@@ -68,14 +70,13 @@ def diff(
             out.line("The two releases are identical, but for their reports.")
             return
         out.line(f"{old} → {new}: {'the same model' if found.same_model else 'two different models'}", bold=True)
-        states = {(False, True): "added", (True, False): "removed", (True, True): "changed"}
         sections: dict[str, list[tuple[str, ...]]] = {
-            "Settings": list(map(_row, found.settings)),
-            "Files": [(states[bool(file.old), bool(file.new)], file.name) for file in found.files],
-            "Interfaces": list(map(_row, found.interfaces)),
-            "Tensor formats": list(map(_row, found.tensors)),
             "Sizes": list(map(_size_row, found.sizes)),
             "Quality, as each build recorded it against FP32": list(map(_row, found.quality)),
+            "Settings": list(map(_row, found.settings)),
+            "Tensor formats": _tensor_rows(found.tensors),
+            "Interfaces": _interface_rows(found.interfaces),
+            "Files": _file_rows(found.files),
         }
         for title, rows in sections.items():
             out.line(title if rows else f"{title}: the same", bold=True)
@@ -95,6 +96,33 @@ def _row(pair: "vpack.Difference") -> tuple[str, ...]:
         return "-" if value is None else str(value)[: 12 if pair.name.endswith("sha256") else None]
 
     return (pair.name, shown(pair.old), "→", shown(pair.new))
+
+
+def _state(pair: "vpack.Difference") -> str:
+    return "added" if pair.old is None else "removed" if pair.new is None else "changed"
+
+
+def _tensor_rows(tensors: Iterable["vpack.Difference"]) -> list[tuple[str, ...]]:
+    """One row for each change of format."""
+    names: dict[tuple[str, str], list[str]] = {}
+    for pair in tensors:
+        names.setdefault((pair.old or "-", pair.new or "-"), []).append(pair.name)
+    return [
+        (each[0] if len(each) == 1 else counted(len(each), "tensor"), old, "→", new)
+        for (old, new), each in names.items()
+    ]
+
+
+def _interface_rows(lines: Sequence["vpack.Difference"]) -> list[tuple[str, ...]]:
+    """A graph that only one release has is one row, without its functions, inputs and outputs."""
+    whole = {pair.name.split()[0] for pair in lines if pair.name.endswith(" resource") and _state(pair) != "changed"}
+    return [_row(pair) for pair in lines if pair.name.partition("/")[0] not in whole]
+
+
+def _file_rows(files: Iterable["vpack.Difference"]) -> list[tuple[str, ...]]:
+    """A package is one row."""
+    names = ((_state(pair), _PACKAGE_CONTENT.sub("", pair.name)) for pair in files)
+    return list(dict.fromkeys(names))
 
 
 def _size_row(pair: "vpack.Difference") -> tuple[str, ...]:
