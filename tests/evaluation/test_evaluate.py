@@ -180,6 +180,16 @@ def test_a_sheet_with_a_misspelt_answer_serves_the_gate(tiny_source, tmp_path):
     assert "line 2: the answer" in (built.output / "report.html").read_text()
 
 
+def test_notes_are_printed_and_saved_scores_keep_the_answers_as_given(tiny_release, write_cases, tmp_path):
+    cases = write_cases([{"context": "the", "candidates": [" cat"], "answer": " cat "}])
+    shown = invoke("evaluate", tiny_release, "--cases", cases, "--output", tmp_path / "out")
+    assert "line 1: the answer ' cat ' is not quite ' cat'" in shown.stdout
+    [row] = read_lines(tmp_path / "out/scores.jsonl")
+    assert (row["answers"], row["rank"], "line" in row) == ([" cat "], 1, False)
+    (sheet := tmp_path / "cases.tsv").write_text("context\tcandidates\tanswer\nthe\t cat\t cat \n")
+    assert vpack.evaluate(tiny_release, sheet, baseline=tmp_path / "out").comparison.baseline.top1_correct == 1
+
+
 def test_diff(tiny_release, coarse, tmp_path):
     found = vpack.diff(tiny_release, coarse)
     assert (found.same_model, found.identical) == (True, False)

@@ -83,6 +83,7 @@ def evaluate(
             fallbacks=dict(tally.fallbacks),
             baseline=old_subject,
             comparison=comparer.result() if other else None,
+            notes=tally.notes(),
         )
         if stage:
             finish_folder(stage.folder, evaluation)
