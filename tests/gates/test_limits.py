@@ -1,7 +1,9 @@
 """The gates that planted faults do not reach: source, reference, rounding, quality and size."""
 
 import json
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,6 +49,20 @@ def test_source_gate_names_a_nan_that_a_plugin_let_through(build):
 
     with pytest.raises(vpack.CheckError, match=r"source gate.*final_norm\.weight holds NaN"):
         build(loading(poison))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda bundle: {"files": {Path("no such file"): vpack.FileRecord(0, "")}}, "no such file .* cannot be read"),
+        (lambda bundle: {"files": dict.fromkeys(bundle.files, vpack.FileRecord(1, "00"))}, "does not have the hash"),
+        (lambda bundle: {"rules": vpack.TextRules(stop_ids=(320,))}, "the stop id 320 is outside the vocabulary"),
+        (lambda bundle: {"rules": vpack.TextRules(forbidden_ids=(-1,))}, "the forbidden id -1 is outside"),
+    ],
+)
+def test_source_gate_hashes_the_files_and_checks_every_id(build, change, message):
+    with pytest.raises(vpack.CheckError, match=f"source gate.*{message}"):
+        build(loading(lambda bundle: replace(bundle, **change(bundle))))
 
 
 def test_fp32_gate_trusts_the_original_over_the_decoder(build):
@@ -211,3 +227,67 @@ def test_gates_are_bound_to_the_packages_that_ship(tiny_release):
 def test_the_default_limit_follows_the_bits_that_auto_chose(build, size, limit):
     built = build(recipe="auto", max_size=size, graphs="stateless")
     assert gate_of(built, "quality").checks[0].figures["limit"] == limit
+
+
+def test_the_limit_on_changed_rankings(build):
+    class Crowded(tiny.Plugin):
+        @vpack.hookimpl
+        def fixture_texts(self):
+            return replace(tiny.TEXTS, scoring=(vpack.Pool("the", tuple(f" {word}" for word in tiny.WORDS)),))
+
+    with pytest.raises(vpack.CheckError, match="quality gate failed in case 'changed_rankings'"):
+        build(Crowded(), recipe="int4-channel", limits={"changed_rankings": 0})
+
+
+def test_a_loss_that_is_out_of_line_with_the_average_bits_passes_with_a_warning(build):
+    options = {"overrides": {"position_embedding.*": "pal3"}, "graphs": "stateless", "force": True}
+    built = build(**options)
+    assert 0.01 < gate_of(built, "quality").figures["mean_kl"] < 0.25
+    assert [note for note in built.report.notes if re.match(r"Warning: the mean KL .* is high for 7\.8 bits", note)]
+    assert build(**options, limits={"mean_kl": 0.25}).report.notes == ()
+    assert build(recipe="int4-b32", graphs="stateless", force=True).report.notes == ()
+
+
+def test_the_strict_rule_against_fp32_rests_on_every_passage(build, monkeypatch):
+    """The weights are stored exactly, but for one position that only the last and longest passage reaches."""
+
+    class Growing(tiny.Plugin):
+        @vpack.hookimpl
+        def fixture_texts(self):
+            return replace(tiny.TEXTS, quality=(*["the cat sat on the mat"] * 60, " ".join(tiny.sentences(9, 1))))
+
+        @vpack.hookimpl
+        def select_quantizable(self):
+            return ["position_embedding.weight"]
+
+    def exact_early(bundle):
+        table = bundle.weights["position_embedding.weight"].copy()
+        table[:30] = np.sign(table[:30]) / 8
+        return replace(bundle, weights={**bundle.weights, "position_embedding.weight": table})
+
+    class Plugin(Growing, type(loading(exact_early))):
+        pass
+
+    assert build(Plugin(), graphs="stateless").manifest.strict_fp32_alignment_passed is False
+
+
+def test_a_budget_that_cannot_be_met_stops_the_build_before_the_long_work(build):
+    def stages_until_refused(budget):
+        stages = []
+        with pytest.raises(vpack.CheckError, match=rf"size gate.*at least [\d,]+ bytes.* budget of {budget:,}"):
+            build(max_size=budget, graphs="kv", force=True, progress=lambda step: stages.append(step.stage))
+        return stages[-1]
+
+    size = gate_of(build(max_size="1MB", graphs="kv"), "size").figures["bytes"]
+    assert stages_until_refused(size // 2) == "Loading the model"
+    assert stages_until_refused(size - 15_000) == "Checking the FP32 packages"
+    assert build(max_size=size, graphs="kv", force=True).report.passed
+
+
+@pytest.mark.slow
+def test_auto_refuses_a_hopeless_budget_at_once_and_names_one_that_works(build):
+    stages = set()
+    with pytest.raises(vpack.InputError, match="smallest possible package") as caught:
+        build(recipe="auto", max_size="20kB", progress=lambda step: stages.add(step.stage))
+    assert stages == {"Loading the model"}
+    assert build(recipe="auto", max_size=str(caught.value).rpartition(" ")[2]).report.passed

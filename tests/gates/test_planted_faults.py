@@ -7,6 +7,7 @@ import pytest
 
 import vpack
 from support import faults, tiny
+from vpack.gates import cases as case_module
 from vpack.pipeline.layout import Layout
 
 WEIGHT = "blocks_1_ffn_up_weight"
@@ -85,7 +86,8 @@ def test_position_ignored(failure, only_in):
 def test_siblings_seen_in_a_trie(failure):
     gate, cases = failure("rank", faults.see_siblings)
     assert gate == "fp32"
-    assert cases.keys() == {"random tries", "the largest trie"}, "a chain has no siblings"
+    assert {"random tries", "N at its end"} <= cases.keys()
+    assert "long" not in cases, "a chain has no siblings"
 
 
 def test_masked_prefix_slots_seen(failure):
@@ -101,4 +103,24 @@ def test_each_function_of_batch_is_gated(failure, role):
         "batch", partial(faults.swap_inputs, first="prefix_key", second="prefix_value", function=role)
     )
     assert gate == "fp32"
-    assert any(case.startswith("ragged rows") for case in cases)
+    assert f"{role}: a short call" in cases
+
+
+@pytest.mark.parametrize("stage", ["fp32", "compressed"])
+@pytest.mark.parametrize(("what", "value", "factor"), [("epsilon", 1e-5, 1.01), ("factor", 32**-0.5, 1.00001)])
+def test_a_constant_that_is_too_slightly_wrong_for_any_call_to_show(failure, stage, what, value, factor):
+    gate, cases = failure("rank", partial(faults.scale_constant, value=value, factor=factor), stage)
+    assert (gate, list(cases)) == (stage, ["constants read back"])
+    assert cases["constants read back"].startswith(f"the {what} of ")
+
+
+def test_an_output_of_another_rank(failure):
+    gate, cases = failure("stateless", partial(faults.retype_output, name="logits"))
+    assert gate == "lint"
+    assert cases["interface of main"].startswith("the output logits is float32 [?, 320], not float32 [1, T")
+
+
+def test_a_bug_in_a_trial_is_not_blamed_on_the_package(tiny_release, tiny_source, tmp_path, monkeypatch):
+    monkeypatch.setattr(case_module, "next_tokens", lambda ids: ids[999])
+    with pytest.raises(IndexError):
+        tiny.build(tiny_source, tmp_path / "out", graphs="rank")

@@ -160,6 +160,13 @@ def test_the_suite_finds_an_answer_that_changes(install):
     assert "build" in result.not_run
 
 
+@pytest.mark.slow
+def test_the_suite_finds_a_selection_that_changes(install):
+    install(answering("select_quantizable(eligible, asked=[])", "asked.append(1) or eligible[: len(asked)]"))
+    result = vpack.testing.check_plugin("qq")
+    assert (result.passed, result.checks[-1].name) == (False, "select_quantizable")
+
+
 def test_the_suite_does_not_generate_a_model_to_cover_a_damaged_starter(install):
     install(answering("load_bundle()", "vpack.read_bundle(__import__('pathlib').Path('nowhere'))"))
     result = vpack.testing.check_plugin("qq")

@@ -138,6 +138,13 @@ def test_the_chinese_manifest_has_both_shapes(built):
     )
 
 
+def test_a_kv_fixture_that_breaks_the_manifests_promise_is_not_shipped(built, monkeypatch):
+    log_softmax = vpack.log_softmax
+    monkeypatch.setattr(vpack, "log_softmax", lambda logits: log_softmax(logits) + 2e-4)
+    with pytest.raises(vpack.CheckError, match="promises 1e-4"):
+        ask_again(built["zh"])
+
+
 def test_chunk_steps(built, originals):
     model, fixtures = originals["zh"], read(built["zh"] / "VimeLMFixturesZhV1.json")
     assert len(fixtures["kv_chunk_steps"]) == sum(len(row["candidates"]) for row in fixtures["scoring"])

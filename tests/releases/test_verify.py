@@ -4,9 +4,12 @@ import shutil
 import pytest
 
 import vpack
+from support import faults
 from support.cli import invoke
+from vpack.coreml import lint
 from vpack.files.hashes import hash_file, inventory
 from vpack.files.text import json_bytes
+from vpack.release import probes
 
 WEIGHTS = "Resources/TinyKVINT8.mlpackage/Data/com.apple.CoreML/weights/weight.bin"
 
@@ -69,6 +72,33 @@ def test_a_change_that_no_probe_can_see_is_still_not_the_gated_package(release):
     assert failed(release) == ["gated"]
 
 
+@pytest.mark.parametrize("role", ["prefix", "logits", "scored", "score"])
+def test_the_probes_catch_a_prefix_that_is_cut_short(release, role):
+    package = "Resources/TinyBatchINT8.mlpackage"
+    faults.cap_input(release / package, "prefix_length", 40, only_in="greater_equal", function=role)
+    relist(release, f"{package}/{faults.DATA}/model.mlmodel")
+    gate = vpack.verify(release).gates[-1]
+    assert gate.name == "probes"
+    assert f"{role}: P at its end" in {check.case for check in gate.failures}
+
+
+def test_a_rule_that_is_newer_than_the_release_only_warns(release, monkeypatch):
+    monkeypatch.setattr(lint, "_RULES", (lambda survey: [lint.Finding("newer", "error", "unheard of")],))
+    result = vpack.verify(release)
+    assert result.passed
+    assert {finding["severity"] for finding in result.gates[1].figures["findings"]} == {"warning"}
+    (release / WEIGHTS).write_bytes((release / WEIGHTS).read_bytes() + bytes(64))
+    relist(release, WEIGHTS)
+    assert failed(release) == ["lint"], "a package that no lint has passed is held to today's"
+
+
+def test_a_probe_that_is_newer_than_the_release_is_not_asked_of_it(release, monkeypatch):
+    usual, count = probes._cases, len(vpack.verify(release).gates[2].checks)
+    monkeypatch.setattr(probes, "_cases", lambda *given: [*usual(*given), ("kv", "newer", lambda: 1 / 0)])
+    result = vpack.verify(release)
+    assert (result.passed, len(result.gates[2].checks)) == (True, count)
+
+
 def test_a_package_that_cannot_be_read_fails_the_lint(release):
     (release / (name := WEIGHTS.replace("weights/weight.bin", "model.mlmodel"))).write_bytes(b"\xff" * 99)
     relist(release, name)
@@ -84,7 +114,14 @@ def test_a_package_that_cannot_be_read_fails_the_lint(release):
         (lambda probes: probes["sampled_tokens"].append(320), 2, "outside the vocabulary"),
         (lambda probes: probes["sequence"].clear(), 2, "has 0 tokens, not 49"),
         (lambda probes: probes["pools"].clear(), 2, "no pools"),
-        (lambda probes: probes.update(format_version=2), 2, "upgrade vpack"),
+        (lambda probes: probes.update(format_version=99), 2, "upgrade vpack"),
+        (lambda probes: probes["calls"].clear(), 1, "has no probe"),
+        (lambda probes: probes["calls"][0]["outputs"]["logits"]["values"].reverse(), 1, "'a short call' on stateless"),
+        (lambda probes: probes["calls"][0]["outputs"]["logits"]["places"].append(10**9), 1, "'a short call'"),
+        (lambda probes: probes["calls"][0].update(role="other"), 2, "stateless/other, which the release lacks"),
+        (lambda probes: probes["calls"][0]["integers"]["input_ids"].append([1]), 2, "not arrays of int32"),
+        (lambda probes: probes["calls"][-1]["caches"]["prefix_key"].update(slots=10**9), 2, "not made of its"),
+        (lambda probes: probes["call_sequences"].clear(), 2, "not made of its sequences"),
     ],
 )
 def test_changed_probes(release, change, status, message):

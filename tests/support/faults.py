@@ -3,6 +3,8 @@
 import struct
 from contextlib import contextmanager
 
+import numpy as np
+
 from vpack.runtime.schema import MIL_pb2, Model_pb2
 
 DATA = "Data/com.apple.CoreML"
@@ -57,11 +59,29 @@ def swap_inputs(package, first, second, function=None):
 
 
 def shift_mask(package, function=None):
-    """`>=` becomes `>` where it makes the attention mask: no token sees itself."""
+    """`>` becomes `>=` where it makes the attention mask: no token sees itself."""
     with editing(package, function) as (_, operations):
         for operation in operations:
-            if operation.type == "greater_equal" and operation.outputs[0].type.tensorType.rank == 3:
-                operation.type = "greater"
+            if operation.type == "greater" and operation.outputs[0].type.tensorType.rank == 3:
+                operation.type = "greater_equal"
+
+
+def scale_constant(package, value, factor, function=None):
+    """Every float constant of one value is slightly off."""
+    with editing(package, function) as (_, operations):
+        for operation in operations:
+            if operation.type == "const":
+                floats = operation.attributes["val"].immediateValue.tensor
+                if list(floats.floats.values) == [np.float32(value)]:
+                    floats.floats.values[0] *= factor
+
+
+def retype_output(package, name):
+    """The description and the program agree on an output of another rank than the graph's."""
+    with editing(package) as (_, operations):
+        [output] = [output for operation in operations for output in operation.outputs if output.name == name]
+        output.type.tensorType.rank -= 1
+        del output.type.tensorType.dimensions[0]
 
 
 def bake_length(package, length):
@@ -76,6 +96,19 @@ def ignore_input(package, name, value, function=None, only_in=None):
     with editing(package, function) as (_, operations):
         for binding in bindings([operation for operation in operations if only_in in (None, operation.type)], name):
             fix_to(binding, value, shape=(1,))
+
+
+def cap_input(package, name, most, only_in, function=None):
+    """Operations of one type read an input of one element as at most `most`."""
+    with editing(package, function) as (model, operations):
+        for binding in bindings([operation for operation in operations if operation.type == only_in], name):
+            binding.name = "capped"
+        [declared] = [each for each in model.mlProgram.functions[function or "main"].inputs if each.name == name]
+        capped = MIL_pb2.Operation(type="minimum")
+        capped.outputs.add(name="capped").type.CopyFrom(declared.type)
+        capped.inputs["x"].arguments.add(name=name)
+        fix_to(capped.inputs["y"].arguments.add(), most)
+        operations.insert(0, capped)
 
 
 def see_siblings(package):
