@@ -67,7 +67,7 @@ def failed_cases(tiny_release, tiny_source, tmp_path):
             tiny.build(tiny_source, tmp_path / "out", tracing(graph, role, **changes), graphs=graph)
         assert not (tmp_path / "out").exists()
         checks = json.loads(caught.value.report.read_text())["gates"][-1]["checks"]
-        return {check["case"]: check["error"] for check in checks if check["error"]}
+        return {check["case"]: check["error"] for check in reversed(checks) if check["error"]}
 
     return build
 
