@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from vpack.contracts.bundle import Bundle
 from vpack.contracts.model import POSITIONS
+from vpack.contracts.stored import stored_form
 from vpack.coreml.convert import tensor_hash
 from vpack.files.hashes import sha256_bytes, sha256_json
 
@@ -14,4 +15,4 @@ def model_sha256(bundle: Bundle, names: Mapping[str, str] | None = None) -> str:
     known = {name: digest for digest, name in (names or {}).items() if name != POSITIONS}
     tensors = {name: known.get(name) or tensor_hash(weight) for name, weight in sorted(bundle.weights.items())}
     tokens = sha256_bytes(next(iter(bundle.tokenizer.files.values())))
-    return sha256_json([tensors, bundle.config, tokens])
+    return sha256_json([tensors, stored_form(bundle.config), tokens])

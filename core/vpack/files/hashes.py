@@ -19,6 +19,8 @@ _MAX_DIAGNOSED_BYTES = 64_000_000
 
 @dataclass(frozen=True)
 class FileRecord:
+    """Never add a field: a package's stored hash is that of these records."""
+
     bytes: int
     sha256: str
 

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save
 from vpack.contracts.arrays import Array
 from vpack.contracts.bundle import Bundle, Compared, Provenance
 from vpack.contracts.model import ModelConfig
+from vpack.contracts.stored import stored_form
 from vpack.contracts.text import TextRules, Tokenizer
 from vpack.errors import InputError
 from vpack.files.folders import MANIFEST, staged_folder
@@ -98,12 +99,14 @@ def write_bundle(
     origin = provenance or Provenance(architecture="vpack_decoder", version="model", sha256="")
     with staged_folder(Path(output), force, keep, FORMAT) as stage:
         contents = {WEIGHTS: save({name: _narrowest(array) for name, array in weights.items()})}
-        for name, content in (contents | {CONFIG: json_bytes(config), **tokenizer.files}).items():
+        for name, content in (contents | {CONFIG: json_bytes(stored_form(config)), **tokenizer.files}).items():
             (stage.folder / name).write_bytes(content)
         origin = replace(origin, sha256=origin.sha256 or sha256_folder(stage.folder))
         files = inventory(stage.folder)
         manifest = _Manifest(FORMAT, VERSION, origin, rules or TextRules(), compared, padded_vocabulary, files)
-        (stage.folder / MANIFEST).write_bytes(json_bytes(manifest))
+        (stage.folder / MANIFEST).write_bytes(
+            json_bytes({key: stored_form(part) for key, part in vars(manifest).items()})
+        )
     return Path(output)
 
 
