@@ -10,6 +10,7 @@ from vpack.config.validation import make_settings
 from vpack.contracts.progress import Progress, Step, silent
 from vpack.errors import InputError
 from vpack.files.folders import Stage, staged_folder
+from vpack.parallel import exclusive
 from vpack.pipeline.apple_tools import finish_with_apple_tools, require_apple_tools
 from vpack.pipeline.cache import Cache
 from vpack.pipeline.failures import kept_failure, remove_failure
@@ -38,6 +39,7 @@ def build(lang: str | Language, *, progress: Progress = silent, **options: Unpac
     return build_release(make_settings({"lang": lang, **options}), progress)
 
 
+@exclusive()
 def build_release(
     settings: Settings, progress: Progress = silent, language: Language | None = None, keep: Iterable[Path] = ()
 ) -> Built:

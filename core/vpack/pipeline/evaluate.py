@@ -18,13 +18,14 @@ from vpack.evaluation.scoring import Outcome, count_cases, distinct, score_cases
 from vpack.files.folders import staged_folder
 from vpack.files.text import json_text
 from vpack.inference.runner import GraphRunner
-from vpack.parallel import single_threaded
+from vpack.parallel import exclusive, single_threaded
 from vpack.pipeline.baseline import open_baseline
 from vpack.plugins.discovery import installed_languages
 from vpack.plugins.language import Language, load_language
 from vpack.release.folder import Release
 
 
+@exclusive()
 def evaluate(
     folder: Path | str,
     cases: Path | str,

@@ -9,6 +9,7 @@ from vpack.files.folders import MANIFEST, check_destination
 from vpack.files.hashes import FileRecord, inventory
 from vpack.inference.agreement import compare
 from vpack.inference.tokens import log_softmax
+from vpack.parallel import exclusive
 from vpack.plugins.language import Language, load_language
 from vpack.sources.bundle import FORMAT, write_bundle
 
@@ -23,6 +24,7 @@ class Exported:
     files: dict[str, FileRecord]
 
 
+@exclusive()
 def export(
     lang: str,
     source: Path | str | None,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from vpack.config.file import Target, read_config
 from vpack.config.settings import Options
+from vpack.contracts.crashes import explained
 from vpack.contracts.progress import Progress, Step, silent
 from vpack.contracts.resources import RESOURCES
 from vpack.errors import InputError, VpackError
@@ -67,13 +68,11 @@ def _build_target(target: Target, inputs: Sequence[Path], progress: Progress) ->
     result = TargetResult(target.name, target.settings.destination)
     try:
         return replace(result, built=build_release(target.settings, named, keep=inputs))
-    except VpackError as error:
-        return replace(result, error=error)
     except Exception as error:
-        logging.getLogger(__name__).debug("target %s crashed", target.name, exc_info=True)
-        crash = VpackError(f"unexpected {type(error).__name__}: {error}; --verbose shows where")
-        crash.__cause__ = error
-        return replace(result, error=crash)
+        if (failure := explained(error)) is not error:
+            logging.getLogger(__name__).debug("target %s crashed", target.name, exc_info=True)
+            failure.__cause__ = error
+        return replace(result, error=failure)
 
 
 def _common(results: Sequence[TargetResult], alike: bool) -> Iterator[str]:

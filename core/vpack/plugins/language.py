@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
+from vpack.contracts.crashes import shortage
 from vpack.contracts.graph import GRAPH_ROLES
 from vpack.errors import InputError, PluginError, VpackError, suggest
 from vpack.plugins import answers, defaults, hookspecs
@@ -51,6 +52,8 @@ def _blamed(who: str, allowed: tuple[type[BaseException], ...] = ()) -> Iterator
     except SystemExit as error:
         raise PluginError(f"{who}: it called exit({error.code!r}); a plugin must raise, not exit") from error
     except BaseException as error:
+        if lack := shortage(error):
+            raise lack from error
         place = traceback.extract_tb(error.__traceback__)[-1]
         at = "" if place.filename.startswith("<") else f" ({Path(place.filename).name}, line {place.lineno})"
         raise PluginError(f"{who}: {type(error).__name__}: {error}{at}; fix or reinstall the plugin") from error

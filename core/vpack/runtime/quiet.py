@@ -6,7 +6,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr
 
+from vpack.parallel import shared
 
+
+@shared
 @contextmanager
 def quiet_coremltools() -> Iterator[None]:
     """Drop its warnings and progress bars, unless vpack's own log is turned on."""

@@ -7,8 +7,10 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from vpack.contracts.crashes import shortage
 from vpack.errors import InputError
 from vpack.files.text import require_file
+from vpack.parallel import exclusive
 
 _ZIP, _PICKLE = b"PK", b"\x80"
 
@@ -27,9 +29,11 @@ def read_torch(path: Path) -> dict[str, Any]:
     import torch  # seconds that a file refused above need not wait for
 
     try:
-        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+        with exclusive(), warnings.catch_warnings(action="ignore"), path.open("rb") as file:
             saved = torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged pickle can raise nearly anything
+        if lack := shortage(error):
+            raise lack from error
         if isinstance(error, pickle.UnpicklingError) and (found := re.search(r"GLOBAL (\S+)", str(error))):
             raise InputError(
                 f"{path}: holds a pickled {found[1]}, and loading that could run code; "

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from vpack.contracts.arrays import Array, Forward
+from vpack.contracts.crashes import shortage
 from vpack.errors import InputError
+from vpack.parallel import shared
 
 
 def load_original(folder: Path) -> Forward:
@@ -28,6 +30,8 @@ def load_original(folder: Path) -> Forward:
                 local_files_only=True,
             )
     except Exception as error:  # its validators raise classes with no common base
+        if lack := shortage(error):
+            raise lack from error
         cause = " ".join(str(error).split())
         raise InputError(f"{folder}: transformers cannot load the model to check vpack against: {cause}") from error
 
@@ -51,6 +55,7 @@ def _free(model: Any) -> None:
         trim(0)  # glibc would keep the pages, where other threads cannot use them
 
 
+@shared
 @contextmanager
 def _quiet() -> Iterator[None]:
     from transformers.utils import logging
