@@ -1,11 +1,14 @@
 """The commands: the only part of vpack that prints or exits. Each imports its work when it runs."""
 
 import gc
+import sys
 
 import typer
 
 from vpack.cli import build, cache, choose, compile, doctor, evaluate, inspect, plugins, text, verify
-from vpack.cli.frame import global_options
+from vpack.cli.frame import Output, global_options, report_error
+from vpack.cli.streams import protect_streams
+from vpack.contracts.crashes import memory_limit
 
 app = typer.Typer(
     help="Package small language models as Core ML resources, and prove them right on any machine.",
@@ -35,7 +38,19 @@ app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:
+    protect_streams()
+    if sys.platform == "linux" and (limit := memory_limit()):
+        from vpack.cli.supervisor import supervised
+
+        supervised(_run, limit)
+    else:
+        _run()
+
+
+def _run() -> None:
     try:
         app(prog_name="vpack")
+    except Exception as error:  # outside a command's frame, as in printing the help
+        sys.exit(report_error(Output(sys.stdout, as_json=False), error))
     finally:
         gc.freeze()  # or the interpreter spends half a second on torch's objects as it exits

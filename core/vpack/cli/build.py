@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import shlex
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import vpack
-from vpack.cli.frame import Force, Json, Output, Verbose, be_verbose, command, print_error, showing_progress
+from vpack.cli.frame import Force, Json, Output, Verbose, be_verbose, command, error_json, print_error, showing_progress
 from vpack.cli.gates import print_gates
-from vpack.errors import CheckError, InputError, size_text
+from vpack.errors import InputError, size_text
 
 if TYPE_CHECKING:
     from vpack.pipeline.build import Built
@@ -84,7 +79,7 @@ def build(
     given = {name: value for name, value in flags.items() if value is not None}
     if verbose:
         be_verbose()
-    with command(as_json) as out, _tidy_on_sigterm():
+    with command(as_json) as out:
         if config is not None:
             with showing_progress() as progress:
                 result = vpack.build_config(config, target or (), progress=progress, **given)
@@ -112,7 +107,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Turn any source into vpack's own bundle. It builds the same packages."""
-    with command(as_json) as out, _tidy_on_sigterm():
+    with command(as_json) as out:
         exported = vpack.export(lang, source, output, tokenizer=tokenizer, force=force)
         if as_json:
             out.json(exported)
@@ -121,33 +116,6 @@ def export(
         out.table([(name, size_text(record.bytes)) for name, record in exported.files.items()], right=[1])
         out.line(f'Pin it in a config: source_sha256 = "{exported.sha256}"')
         out.line(f"Next: vpack build --lang {shlex.quote(lang)} --source {shlex.quote(str(output))}")
-
-
-class _Terminated(KeyboardInterrupt):
-    """Like Ctrl-C, it passes every handler that would blame a plugin or go on to the next target."""
-
-
-@contextmanager
-def _tidy_on_sigterm() -> Iterator[None]:
-    """CI cancels a job with SIGTERM, which would otherwise leave the stage behind."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    own, status = os.getpid(), 128 + signal.SIGTERM
-
-    def stop(*_: object) -> None:
-        if os.getpid() != own:  # a forked worker, which has nothing to tidy
-            os._exit(status)
-        raise _Terminated
-
-    usual = signal.signal(signal.SIGTERM, stop)
-    try:
-        yield
-    except _Terminated:
-        print_error("terminated")
-        raise typer.Exit(status) from None
-    finally:
-        signal.signal(signal.SIGTERM, usual)
 
 
 def built_json(built: Built) -> dict[str, Any]:
@@ -187,12 +155,7 @@ def _print_targets(out: Output, result: ConfigResult) -> None:
         targets = [
             {"name": target.name, **built_json(target.built)}
             if target.built
-            else {
-                "name": target.name,
-                "passed": False,
-                "error": str(target.error),
-                "report": target.error.report if isinstance(target.error, CheckError) else None,
-            }
+            else {"name": target.name, **error_json(target.error)}
             for target in result.targets
         ]
         names = {"collisions": result.collisions, "shared": result.shared}

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import logging
+import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
-from vpack.errors import CheckError, InputError, VpackError
+from vpack.contracts.crashes import explained
+from vpack.errors import CheckError
 
 if TYPE_CHECKING:
     from vpack.contracts.progress import Progress, Step
@@ -24,6 +27,8 @@ Verbose = Annotated[bool, typer.Option("--verbose", help="Show coremltools' log,
 ReleaseFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A release that `vpack build` wrote.")]
 Graph = Annotated[str | None, typer.Option(metavar="NAME", help="The graph to run. Default: the cheapest there is.")]
 Runtime = Annotated[str | None, typer.Option(metavar="NAME", help="portable, or native (the default on a Mac).")]
+
+STOPPING_SIGNALS = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated", signal.SIGHUP: "hung up"}
 
 _log = logging.getLogger("vpack")
 
@@ -93,32 +98,62 @@ def print_error(error: object) -> None:
     typer.echo(typer.style("error: ", fg="red", bold=True) + printable(" ".join(str(error).split("\n"))), err=True)
 
 
+def error_json(error: object) -> dict[str, Any]:
+    return {"passed": False, "error": str(error), "report": error.report if isinstance(error, CheckError) else None}
+
+
+def report_error(output: Output, error: BaseException) -> int:
+    """Print any exception as one message, and give the exit status."""
+    if _log.isEnabledFor(logging.DEBUG):
+        traceback.print_exception(error)
+    print_error(failure := explained(error))
+    if output.as_json:
+        with suppress(OSError):
+            output.json(error_json(failure), indent=None)
+    return failure.exit_status
+
+
 @contextmanager
 def command(as_json: bool = False) -> Iterator[Output]:
     """The frame of every command. Whatever a plugin or a library prints goes to standard error."""
     output = Output(sys.stdout, as_json)
-    try:
-        with redirect_stdout(sys.stderr):
-            try:
+    with _signals_as_interrupts() as received:
+        try:
+            with redirect_stdout(sys.stderr):
                 yield output
-            except BrokenPipeError:
-                raise  # the reader has had enough; typer ends quietly
-            except OSError as error:
-                place = f"{error.filename}: " if error.filename else ""
-                raise InputError(
-                    f"{place}{error.strerror or error}; check the path, permissions and free space"
-                ) from error
-    except VpackError as error:
-        if _log.isEnabledFor(logging.DEBUG):
-            traceback.print_exc()
-        print_error(error)
-        if as_json:
-            report = error.report if isinstance(error, CheckError) else None
-            output.json({"passed": False, "error": str(error), "report": report}, indent=None)
-        raise typer.Exit(error.exit_status) from None
-    except KeyboardInterrupt:
-        print_error("interrupted")
-        raise typer.Exit(130) from None
+        except typer.Exit:
+            raise
+        except BaseException as error:
+            # A native library may turn an interrupt into an error of its own.
+            if received or isinstance(error, KeyboardInterrupt):
+                number = received[0] if received else signal.SIGINT
+                print_error(STOPPING_SIGNALS[number])
+                raise typer.Exit(128 + number) from None
+            raise typer.Exit(report_error(output, error)) from None
+
+
+@contextmanager
+def _signals_as_interrupts() -> Iterator[list[signal.Signals]]:
+    """Make SIGTERM and SIGHUP unwind as Ctrl-C does, which removes the stage. Yield the signals that came."""
+    received: list[signal.Signals] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(signal.Signals(number))
+        if not _is_unwinding():  # a shell repeats SIGHUP, which must not cut the tidying short
+            raise KeyboardInterrupt
+
+    with ExitStack() as stack:
+        for number in STOPPING_SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) not in (signal.SIG_IGN, None):  # as under nohup
+                stack.callback(signal.signal, number, signal.signal(number, stop))
+        yield received
+
+
+def _is_unwinding() -> bool:
+    error = sys.exception()
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 @contextmanager
