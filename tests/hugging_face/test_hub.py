@@ -2,14 +2,24 @@
 
 import hashlib
 import json
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_hub_download
 
+import vpack
+from support import tiny
 from support.hugging_face import edit_json
 from vpack import InputError, Source
+from vpack.config.validation import make_settings
+from vpack.pipeline.cache import Cache
+from vpack.pipeline.release_cache import ReleaseCache
+from vpack.plugins.discovery import find_language
+from vpack.plugins.language import reads_of
 from vpack.sources.hugging_face import read_hugging_face, resolve_revision
 
 pytestmark = pytest.mark.slow  # whichever test runs first imports transformers
@@ -31,11 +41,11 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(hub.state)
         elif name != "tiny":
             self.answer(404, code="RepoNotFound")
-        elif revision not in ("main", COMMIT):
+        elif revision not in ("main", COMMIT, hub.commit):
             self.answer(404, code="RevisionNotFound")
         elif is_listing:
             files = [{"rfilename": path.name} for path in hub.folder.iterdir()]
-            self.answer(200, json.dumps({"id": "org/tiny", "sha": COMMIT, "siblings": files}).encode())
+            self.answer(200, json.dumps({"id": "org/tiny", "sha": hub.commit, "siblings": files}).encode())
         elif hub.state == "gated":
             self.answer(403, code="GatedRepo")
         else:
@@ -45,7 +55,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, status, body=b"", code=""):
         self.send_response(status)
-        headers = {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha256(body).hexdigest(), "X-Error-Code": code}
+        headers = {"X-Repo-Commit": self.server.commit, "ETag": hashlib.sha256(body).hexdigest(), "X-Error-Code": code}
         for key, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(key, value)
         self.end_headers()
@@ -60,7 +70,7 @@ class Handler(BaseHTTPRequestHandler):
 def hub(copy_of, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.folder = copy_of("qwen2", dtype="float16", shard_size="60KB")
-        server.state, server.requested = "open", []
+        server.state, server.requested, server.commit = "open", [], COMMIT
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(
@@ -90,6 +100,45 @@ def test_a_download_is_pinned_and_then_works_offline(hub):
     hub.state = "silent"
     assert resolve_revision("org/tiny") == f"org/tiny@{COMMIT}"
     assert load().provenance == online.provenance
+
+
+@pytest.mark.parametrize(
+    ("source", "is_pinned"),
+    [
+        (lambda _: Source(hub="org/tiny"), False),
+        (lambda names: Source(Path([hf_hub_download("org/tiny", name) for name in names].pop()).parent), False),
+        (lambda _: Source(hub=f"org/tiny@{COMMIT}"), True),
+    ],
+    ids=["by name", "fetched by the plugin", "pinned"],
+)
+def test_the_cache_follows_a_plugins_own_hub_model(hub, tmp_path, source, is_pinned):
+    class Plugin(tiny.Plugin):
+        @vpack.hookimpl
+        def load_bundle(self):
+            return vpack.load_source(source(path.name for path in hub.folder.iterdir()))
+
+    def releases():
+        return ReleaseCache(Cache(tmp_path / "cache", 10**6), make_settings({"lang": "zh"}), find_language("zh"))
+
+    language = vpack.Language("zh", Plugin())
+    (release := tmp_path / "release").mkdir()
+    (release / "data").touch()
+    releases().store(release, language.load_bundle(Source()).files, watched=reads_of(language))
+    assert releases().restore(release)
+    hub.commit = "f" * 40
+    assert releases().restore(release) == is_pinned
+
+
+def test_finding_the_commit_needs_no_numpy():
+    script = "import sys, vpack.sources.hugging_face; from huggingface_hub import HfApi; exit('numpy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_weights_that_change_before_transformers_reads_them_are_refused(copy_of):
+    bundle = read_hugging_face(Source(folder := copy_of("qwen2")))
+    (weights := folder / "model.safetensors").write_bytes(weights.read_bytes()[:-4] + bytes(4))
+    with pytest.raises(InputError, match=r"model\.safetensors: changed while"):
+        bundle.original.load()
 
 
 def test_a_full_commit_is_resolved_without_asking(hub):

@@ -95,7 +95,8 @@ def build(
             out.json(built_json(built))
         else:
             print_built(out, built)
-            _print_next_steps(out, built)
+            if not built.up_to_date:
+                _print_next_steps(out, built)
 
 
 def export(
@@ -119,11 +120,14 @@ def export(
 
 
 def built_json(built: Built) -> dict[str, Any]:
-    return {"output": built.output, **built.report.to_json()}
+    return {"output": built.output, "up_to_date": built.up_to_date, **built.report.to_json()}
 
 
 def print_built(out: Output, built: Built) -> None:
     report = built.report
+    if built.up_to_date:
+        out.line(f"Up to date: {built.output}, {report.model_version} (checked {report.created})", bold=True)
+        return
     when = f"from the cache, checked {report.created}" if report.from_cache else f"{sum(report.timings.values()):.1f} s"
     out.line(f"Built {built.output}: {report.model_version} ({when})", bold=True)
     out.table([(name, size_text(size)) for name, size in report.sizes.items()], right=[1])
@@ -164,8 +168,10 @@ def _print_targets(out: Output, result: ConfigResult) -> None:
     for note in result.shared:
         out.line(f"Note: {note}", fg="yellow")
     count = sum(target.built is not None for target in result.targets)
+    kept = sum(target.built.up_to_date for target in result.targets if target.built)
+    unchanged = f" ({kept} already up to date)" if kept else ""
     collided = ", but their resource names collide" if result.collisions else ""
-    out.line(f"{count} of {len(result.targets)} targets built{collided}", bold=True)
+    out.line(f"{count} of {len(result.targets)} targets built{unchanged}{collided}", bold=True)
     out.table(
         (target.name, "passed", target.output) if target.built else (target.name, "FAILED", "nothing was published")
         for target in result.targets

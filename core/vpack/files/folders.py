@@ -24,11 +24,17 @@ from vpack.files.text import read_json
 
 MANIFEST = "manifest.json"
 REPORTS = ("report.json", "report.html")
+FAILED_SUFFIX = ".failed"
+"""Of the folder beside an output that holds the reports of a failed gate."""
 RELEASE_FORMAT = "vpack_release"
 """The only kind of folder that has reports."""
 _FORMAT_PREFIX = "vpack_"
 # How network and shared file systems say that they cannot lock or flush a folder.
 _UNSUPPORTED = (errno.EBADF, errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
+
+
+class OutputExistsError(InputError):
+    """The destination holds a folder of vpack's, of the kind being written, which only `force` replaces."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,7 @@ def check_destination(destination: Path, force: bool, keep: Iterable[Path] = (),
             "choose another --output or remove it yourself"
         )
     if not force:
-        raise InputError(
+        raise OutputExistsError(
             f"{destination}: already exists; pass --force (force=True) to replace it, or choose another --output"
         )
     known = {MANIFEST, *(REPORTS if found == RELEASE_FORMAT else ()), *manifest["files"]}

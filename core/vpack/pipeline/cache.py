@@ -45,12 +45,17 @@ class Entry:
     files: Mapping[str, FileRecord]
     notes: Mapping[str, Any]
 
+    @property
+    def content(self) -> Path:
+        """Its files as they are, unchecked."""
+        return self.folder / _CONTENT
+
     def copy_to(self, destination: Path) -> bool:
         """Fill an empty folder. The copy is what gets checked, so an eviction meanwhile does no harm."""
         with suppress(OSError, InputError):
             for name in self.files:  # without their modes, which a cache restored by CI may have lost
                 (copy := path_inside(destination, name)).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(self.folder / _CONTENT / name, copy)
+                shutil.copyfile(self.content / name, copy)
             if self.files and not folder_problems(destination, self.files, unlisted=()):
                 with suppress(OSError):
                     os.utime(self.folder)  # the least recently used goes first

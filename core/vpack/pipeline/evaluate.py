@@ -16,6 +16,7 @@ from vpack.evaluation.samples import take_samples
 from vpack.evaluation.saved import SavedScores, finish_folder, score_row
 from vpack.evaluation.scoring import Outcome, count_cases, distinct, score_cases
 from vpack.files.folders import staged_folder
+from vpack.files.reads import require_unchanged, watching
 from vpack.files.text import json_text
 from vpack.inference.runner import GraphRunner
 from vpack.parallel import exclusive, single_threaded
@@ -46,7 +47,9 @@ def evaluate(
     release, path = Release.open(folder, runtime), Path(cases)
     language = language or _language_of(release)
     read = partial(language.load_cases, path)
-    count, runner = count_cases(read(), path), release.scorer(graph).engine.runner
+    with watching() as counted:
+        count = count_cases(read(), path)
+    runner = release.scorer(graph).engine.runner
     if output is not None and Path(output).resolve().is_relative_to(release.root.resolve()):
         raise InputError(f"{output}: is in the release, which holds only its own files; choose another --output")
     with ExitStack() as stack:
@@ -77,6 +80,7 @@ def evaluate(
             if write_change and (change := comparer.add(next(old_outcomes), outcome)):
                 write_change(change)
             progress(Step("Ranking the cases", done, count))
+        require_unchanged(counted)  # the cases are read once for each model
         evaluation = Evaluation(
             release=subject,
             cases=count,

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from importlib.machinery import ModuleSpec
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
-from vpack.files.hashes import hash_file, list_files, sha256_json
+from vpack.files.hashes import hash_file, linked_inventory, sha256_json
+from vpack.files.reads import names_in, stamp
 
 DISTRIBUTION = "vpack-coreml"
 CONVERTING = ("coremltools", "numpy", "protobuf", "torch")
 BUILDING = (DISTRIBUTION, *CONVERTING, "safetensors", "sentencepiece", "tokenizers")
 OPTIONAL = ("transformers",)
+_MAX_HASHED_BYTES = 10_000_000  # a larger neighbour is likely a checkpoint, and would slow every rebuild
 
 
 def versions(distributions: Iterable[str]) -> dict[str, str]:
@@ -24,20 +27,27 @@ def versions(distributions: Iterable[str]) -> dict[str, str]:
 
 
 def code_hash(module: str) -> str:
-    """One hash for every file, data included, of the top-level package that holds a module."""
-    try:
-        spec = find_spec(module.partition(".")[0])
-    except (ImportError, ValueError):
-        spec = None
-    if spec is None:  # loading it will say why
+    """Hash every file of the top-level package that holds a module, or a one-file module with the files beside it."""
+    if folders := package_folders(module):
+        return sha256_json([linked_inventory(folder) for folder in folders])
+    if (spec := _top_level(module)) is None:  # loading it will say why
         return ""
-    if spec.submodule_search_locations is None:
-        return hash_file(Path(spec.origin or "")).sha256
-    return sha256_json(
-        [
-            (name, hash_file(folder / name))
-            for folder in map(Path, spec.submodule_search_locations)
-            for name in list_files(folder)
-            if "__pycache__" not in name and (folder / name).is_file()
-        ]
-    )
+    # Data that Python opens is watched wherever it lies. This is for the data that native code opens.
+    folder, beside = Path(spec.origin or "").parent, {}
+    for name in names_in(folder):
+        with suppress(OSError):
+            if (path := folder / name).is_file():
+                beside[name] = hash_file(path) if path.stat().st_size <= _MAX_HASHED_BYTES else stamp(path)
+    return sha256_json(beside)
+
+
+def package_folders(module: str) -> list[Path]:
+    """The folders of the top-level package that holds a module. A module that is one file has none."""
+    spec = _top_level(module)
+    return [Path(folder).absolute() for folder in (spec and spec.submodule_search_locations) or ()]
+
+
+def _top_level(module: str) -> ModuleSpec | None:
+    with suppress(ImportError, ValueError):
+        return find_spec(module.partition(".")[0])
+    return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ import pluggy
 from vpack.contracts.crashes import shortage
 from vpack.contracts.graph import GRAPH_ROLES
 from vpack.errors import InputError, PluginError, VpackError, suggest
+from vpack.files.reads import Reads, unchanged, watching
 from vpack.plugins import answers, defaults, hookspecs
 from vpack.plugins.discovery import LanguageEntry, find_language
 
@@ -33,11 +35,21 @@ REQUIRED_HOOKS = ("fixture_texts", "resource_names")
 DEFAULT = "default"
 _READING_HOOKS = ("load_bundle", "load_cases")
 _NO_PLUGIN = object()
+# For each plugin's module, what it has read in this process. It may still hold a file that it read long ago.
+_REMEMBERED: dict[str, Reads] = {}
 
 
 def load_language(code: str) -> Language:
     """A fresh facade on an installed language. No other language is imported."""
     return Language.of_entry(find_language(code))
+
+
+def reads_of(language: Language) -> tuple[Reads, Reads]:
+    """Give what was read for a language's source and cases, and what its plugin read for itself."""
+    own = Reads()
+    own.update(language._own_reads)
+    own.update(language._remembered)
+    return language._source_reads, own
 
 
 @contextmanager
@@ -67,6 +79,7 @@ class Language:
         self.answered_by: dict[str, str] = {}
         """For each hook asked so far: the provider, or "default"."""
         self._plugin, self._name = plugin, f"plugin {self.provider} (language {code!r})"
+        self._source_reads, self._own_reads, self._remembered = Reads(), Reads(), Reads()
         self._manager = pluggy.PluginManager(hookspecs.PROJECT)
         self._manager.add_hookspecs(hookspecs)
         self._manager.register(defaults)
@@ -75,9 +88,16 @@ class Language:
 
     @classmethod
     def of_entry(cls, entry: LanguageEntry) -> Language:
-        with _blamed(f"{entry} failed to import"):
+        module = entry.entry_point.module
+        was_imported = module in sys.modules
+        with _blamed(f"{entry} failed to import"), watching() as reads:
             plugin = entry.entry_point.load()
-        return cls(entry.code, plugin, entry.provider)
+        if was_imported and module not in _REMEMBERED and not getattr(sys.modules[module], "__package__", None):
+            reads.conflicts.append(module)  # one file that was imported unwatched: its data could be anywhere
+        language = cls(entry.code, plugin, entry.provider)
+        language._remembered = _REMEMBERED.setdefault(module, Reads(conflicts=reads.conflicts))
+        language._remember(reads)
+        return language
 
     @classmethod
     def of_defaults(cls, code: str) -> Language:
@@ -85,7 +105,13 @@ class Language:
         return cls(code, _NO_PLUGIN, DEFAULT)
 
     def load_bundle(self, source: Source) -> Bundle:
-        bundle: Bundle = self._ask("load_bundle", answers.check_bundle, source=source)
+        with unchanged(filter(None, (source.path, source.tokenizer, source.reference))) as reads:
+            bundle: Bundle = self._ask("load_bundle", answers.check_bundle, source=source)
+            for path in reads.written.difference(listed := [Path(path).absolute() for path in bundle.files]):
+                reads.files.pop(path, None)  # the plugin's own scratch
+            for path in listed:
+                reads.add_file(path)
+        self._source_reads.update(reads)
         if (language := bundle.provenance.language) not in (None, self.code):
             raise InputError(
                 f"{source}: is a model for {language!r}, not {self.code!r}; build it with --lang {language}"
@@ -165,11 +191,21 @@ class Language:
         return answer
 
     def _ask_plugin(self, hook: str, **arguments: Any) -> Any:
-        with self._calling(hook):
+        with self._calling(hook), watching() as reads:
             answer = self._manager.subset_hook_caller(hook, [defaults])(**arguments)
+        if hook in _READING_HOOKS:
+            self._source_reads.update(reads)
+            reads = Reads({path: seen for path, seen in reads.files.items() if path.suffix == ".py"})
+        self._remember(reads.outside(arguments["release"].root.absolute()) if "release" in arguments else reads)
         if answer is not None:
             self.answered_by[hook] = self.provider
         return answer
+
+    def _remember(self, reads: Reads) -> None:
+        self._own_reads.update(reads)
+        self._remembered.files |= reads.files
+        self._remembered.folders |= reads.folders
+        self._remembered.revisions |= reads.revisions
 
     def _ask_default(self, hook: str, **arguments: Any) -> Any:
         self.answered_by.setdefault(hook, DEFAULT)

@@ -17,6 +17,7 @@ from vpack.contracts.text import TextRules, Tokenizer
 from vpack.errors import InputError
 from vpack.files.folders import MANIFEST, staged_folder
 from vpack.files.hashes import FileRecord, folder_problems, hash_file, inventory, sha256_folder
+from vpack.files.reads import unchanged
 from vpack.files.records import parse_record, require_format
 from vpack.files.text import json_bytes, read_json
 from vpack.sources.weights import decoder_weights, require_memory, require_vocabulary
@@ -48,6 +49,7 @@ def check_folder(folder: Path, listed: Any) -> dict[Path, FileRecord]:
     return {folder / MANIFEST: hash_file(folder / MANIFEST)} | {folder / name: records[name] for name in records}
 
 
+@unchanged()
 def read_bundle(folder: Path) -> Bundle:
     """Load a folder that `write_bundle` or `vpack export` wrote."""
     document = read_json(folder / MANIFEST)

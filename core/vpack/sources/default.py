@@ -6,12 +6,14 @@ from pathlib import Path
 from vpack.contracts.bundle import Bundle, Source
 from vpack.errors import InputError, NoStarterError
 from vpack.files.folders import MANIFEST, RELEASE_FORMAT
+from vpack.files.reads import unchanged
 from vpack.files.text import read_json
 from vpack.sources.bundle import FORMAT, read_bundle
 from vpack.sources.hugging_face import read_hugging_face
 from vpack.sources.reference import read_reference
 
 
+@unchanged()
 def load_source(source: Source) -> Bundle:
     """What the default `load_bundle` answers. A plugin may call it, and then adjust the bundle."""
     if source.hub is not None or (source.path and _is_hugging_face(source.path)):

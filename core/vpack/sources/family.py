@@ -18,6 +18,7 @@ from vpack.errors import InputError, suggest
 from vpack.files.fields import Fields
 from vpack.files.folders import MANIFEST
 from vpack.files.hashes import FileRecord, hash_file, is_litter, sha256_bytes
+from vpack.files.reads import unchanged
 from vpack.files.text import read_json
 from vpack.sources.bundle import check_folder
 from vpack.sources.default import load_source
@@ -89,6 +90,7 @@ class Family:
     reference_steps: tuple[str, ...] = ()
     """The reference cases that were also decoded one token at a time."""
 
+    @unchanged()
     def load(self, source: Source) -> Bundle:
         """The family's checkpoint, folder or starter; or any source of `load_source`, held to the same contract."""
         if source.is_starter:

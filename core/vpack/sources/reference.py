@@ -16,6 +16,7 @@ from vpack.contracts.model import ModelConfig
 from vpack.errors import InputError
 from vpack.files.fields import Fields
 from vpack.files.hashes import FileRecord, hash_file
+from vpack.files.reads import unchanged
 from vpack.files.text import read_json, require_file
 
 INDEX, ARRAYS = "reference.json", "logits.npz"
@@ -23,6 +24,7 @@ MAX_BYTES = 4_000_000_000
 _REMEDY = "give --reference the folder that was made for this model"
 
 
+@unchanged()
 def read_reference(
     folder: Path,
     config: ModelConfig,

@@ -1,7 +1,7 @@
 """A model's files, on the hub or in a folder, with a message of its own for each way that fetching fails."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +9,14 @@ from pathlib import Path
 from vpack.contracts.bundle import HUB_PREFIX
 from vpack.errors import InputError
 from vpack.files.hashes import is_litter
+from vpack.files.reads import Reads, report, unwatched
 from vpack.sources.hugging_face.extra import require_extra
 
 CONFIG = "config.json"
 TIMEOUT_SECONDS = 10
 _NAME = re.compile(r"(?P<repository>(?:\w[\w.-]*/)?\w[\w.-]*)(?:@(?P<revision>\w[\w./-]*))?", re.ASCII)
 _COMMIT = re.compile("[0-9a-f]{40}")
+_IN_CACHE = re.compile("(?P<root>.*/models--(?P<name>[^/]+))/(snapshots/(?P<commit>[0-9a-f]{40})|refs|blobs)")
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,28 @@ def open_hub(hub: str) -> Checkpoint:
 
 def resolve_revision(hub: str) -> str:
     """`ORG/NAME[@revision]` as `ORG/NAME@<commit>`: from the hub, or from its local cache when offline."""
+    report(Reads(revisions={hub: (resolved := _resolve(hub))}))
+    return resolved
+
+
+def is_hub_file(path: Path) -> bool:
+    """Whether the path is in the hub's local cache, where a commit's files come one by one and never change."""
+    return _IN_CACHE.match(str(path)) is not None
+
+
+def revisions_behind(paths: Iterable[Path], known: Mapping[str, str]) -> dict[str, str]:
+    """Add the branches and tags that lead to files which a plugin fetched from the hub by itself."""
+    found = dict(known)
+    for match in filter(None, (_IN_CACHE.match(str(path)) for path in paths)):
+        repository, refs = match["name"].replace("--", "/"), Path(match["root"], "refs")
+        if match["commit"] and (resolved := f"{repository}@{match['commit']}") not in found.values():
+            leading = (ref for ref in refs.rglob("*") if ref.is_file() and ref.read_text().strip() == match["commit"])
+            found |= {f"{repository}@{ref.relative_to(refs)}": resolved for ref in leading}
+    return found
+
+
+@unwatched()
+def _resolve(hub: str) -> str:
     repository, revision = _split(hub)
     if _COMMIT.fullmatch(revision):
         return f"{repository}@{revision}"
@@ -84,6 +108,7 @@ def _names_in(folder: Path) -> frozenset[str]:
     return frozenset(path.name for path in folder.iterdir() if path.is_file() and not is_litter(path.name))
 
 
+@unwatched()
 def _cached_folder(repository: str, revision: str, otherwise: InputError) -> Path:
     from huggingface_hub import try_to_load_from_cache
 
@@ -92,6 +117,7 @@ def _cached_folder(repository: str, revision: str, otherwise: InputError) -> Pat
     return Path(path).parent
 
 
+@unwatched()
 def _list_remote(repository: str, revision: str) -> frozenset[str]:
     from huggingface_hub import HfApi
 
@@ -103,6 +129,7 @@ def _list_remote(repository: str, revision: str) -> frozenset[str]:
     return names
 
 
+@unwatched()
 def _download(repository: str, revision: str, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 

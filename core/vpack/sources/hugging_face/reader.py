@@ -5,10 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from vpack.contracts.arrays import Forward
 from vpack.contracts.bundle import Bundle, Original, Provenance, Source
 from vpack.contracts.text import TextRules
 from vpack.errors import InputError
 from vpack.files.hashes import hash_file, sha256_json
+from vpack.files.reads import Reads, require_unchanged, stamp
 from vpack.files.text import read_json, read_text
 from vpack.sources.hugging_face.extra import require_extra
 from vpack.sources.hugging_face.families import read_config
@@ -43,6 +45,7 @@ def read_hugging_face(source: Source) -> Bundle:
     paths = [checkpoint.fetch(name) for name in names]
     weights = read_weights([path for path in paths if path.name != INDEX], family, config, checkpoint.origin)
     files = {path: hash_file(path) for path in (config_path, *generation, *tokenizer_files, *paths)}
+    stamps = Reads({path.absolute(): seen for path in (config_path, *paths) if (seen := stamp(path))})
     hashes = dict(sorted((path.name, record.sha256) for path, record in files.items()))
     sha256 = sha256_json(hashes)
     details: dict[str, Any] = {"files": hashes}
@@ -69,8 +72,16 @@ def read_hugging_face(source: Source) -> Bundle:
             stop_ids=tuple(end for end in end_ids if end != tokenizer.special.eos and end < tokenizer.vocab_size),
         ),
         compared="log_probabilities",
-        original=Original("transformers", partial(load_original, config_path.parent)),
+        original=Original("transformers", partial(_load_unchanged, config_path.parent, stamps)),
     )
+
+
+def _load_unchanged(folder: Path, stamps: Reads) -> Forward:
+    """transformers reads the files again later, and newer weights would fail a gate for no fault of the model's."""
+    try:
+        return load_original(folder)
+    finally:
+        require_unchanged(stamps)
 
 
 def _fetch_tokenizer(checkpoint: Checkpoint) -> Path:
