@@ -13,6 +13,7 @@ import vpack
 from support.cli import invoke
 from vpack.config.file import read_config
 from vpack.config.settings import NAME_KEYS, Limits, Settings
+from vpack.pipeline.inputs import STARTER_NOTE
 
 ROOT = Path(__file__).parents[2]
 
@@ -64,6 +65,7 @@ def test_the_compact_config_runs_as_it_is(tmp_path):
     result = vpack.build_config(ROOT / "configs/compact.toml", output=tmp_path)
     assert result.exit_status == 0, [target.error for target in result.targets]
     assert sorted(path.stem for path in tmp_path.glob("*/Resources/*.mlpackage")) == ["Chinese", "Japanese"]
+    assert [target.built.report.notes for target in result.targets] == [(STARTER_NOTE,)] * 2
 
 
 def test_the_template_is_valid_with_its_commented_keys_too(tmp_path):

@@ -1,5 +1,6 @@
 """Everything that a build asks of the plugin and the source, checked before the long work begins."""
 
+import re
 from dataclasses import dataclass, replace
 
 from vpack.compression.plan import check_overrides
@@ -101,7 +102,16 @@ def _renamed(names: ResourceNames, bundle: Bundle, settings: Settings) -> Resour
         for key, name in settings.resource_names.items()
     }
     packages = {graph: chosen.pop(graph) for graph in GRAPH_ROLES if graph in chosen}
-    names = replace(names, packages={**names.packages, **packages}, **chosen)  # type: ignore[arg-type]
+    # A plugin's note on one of its own names is moot once the config has replaced that name.
+    replaced = {
+        old
+        for key, name in (packages | chosen).items()
+        if (old := names.packages.get(key) if key in packages else getattr(names, key)) not in (None, name)
+    }
+    notes = tuple(
+        note for note in names.notes if not any(re.search(rf"\b{re.escape(str(old))}\b", note) for old in replaced)
+    )
+    names = replace(names, packages={**names.packages, **packages}, notes=notes, **chosen)  # type: ignore[arg-type]
     try:
         check_names(names, bundle.config, settings.graphs, settings.merge)
     except BadAnswerError as error:

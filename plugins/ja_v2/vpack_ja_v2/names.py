@@ -29,18 +29,21 @@ def choose_names(
         note = f"Vime runs only {contract.ARCHITECTURE}, so this {architecture} model has generic names and documents."
         return replace(generic, notes=(note,))
     known = client_graphs(graphs)
+    merged = f"TinyJapaneseV21Merged{recipe.label}"
+    # Vime cannot load a merged package at all, so the other notes would not help.
+    for_another_app = f"The Vime client loads one package for each graph, so the merged {merged} needs another app."
     return vpack.ResourceNames(
         packages={graph: stem + recipe.label for graph, stem in _PACKAGES.items()},
-        merged=f"TinyJapaneseV21Merged{recipe.label}",
+        merged=merged,
         tokenizer="VimeJapaneseTokenizerV2.model",
         manifest=MANIFESTS[known[0]] if known else generic.manifest,
         fixtures="VimeLMFixturesV21.json" if known else generic.fixtures,
         renamed_inputs={"kv": {"position": "cache_length"}},
-        notes=tuple(_notes(bundle.config, graphs, recipe, merge)),
+        notes=(for_another_app,) if merge else tuple(_notes(bundle.config, graphs, recipe)),
     )
 
 
-def _notes(config: vpack.ModelConfig, graphs: tuple[str, ...], recipe: vpack.Recipe, merge: bool) -> Iterator[str]:
+def _notes(config: vpack.ModelConfig, graphs: tuple[str, ...], recipe: vpack.Recipe) -> Iterator[str]:
     released = {**contract.SIZES, "norm_eps": contract.NORM_EPS}
     differences = [
         f"{key} {value} (here {own})" for key, value in released.items() if (own := getattr(config, key)) != value
@@ -49,7 +52,5 @@ def _notes(config: vpack.ModelConfig, graphs: tuple[str, ...], recipe: vpack.Rec
         yield f"The names and formats are Vime's, but its client expects another model: {', '.join(differences)}."
     if recipe.label != "INT8":
         yield f"The Vime client looks for packages named INT8; these are {recipe.label}."
-    if merge:
-        yield "The Vime client loads one package for each graph; a merged one needs an app that picks its functions."
     if not client_graphs(graphs):
         yield "No Vime format fits without the stateless or the kv graph, so the documents are generic."

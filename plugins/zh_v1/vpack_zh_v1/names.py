@@ -31,17 +31,20 @@ def choose_names(
     if (architecture := bundle.provenance.architecture) != contract.ARCHITECTURE:
         note = f"Vime runs only {contract.ARCHITECTURE}, so this {architecture} model has generic names and documents."
         return replace(generic, notes=(note,))
+    merged = f"TinyChineseV1Merged{recipe.label}"
+    # Vime cannot load a merged package at all, so the other notes would not help.
+    for_another_app = f"The Vime client loads one package for each graph, so the merged {merged} needs another app."
     return vpack.ResourceNames(
         packages={graph: stem + recipe.label for graph, stem in _PACKAGES.items()},
-        merged=f"TinyChineseV1Merged{recipe.label}",
+        merged=merged,
         tokenizer="VimeChineseTokenizerV1.model",
         manifest=V1_MANIFEST if "stateless" in graphs else V4_MANIFEST if "batch" in graphs else generic.manifest,
         fixtures=V1_FIXTURES if has_client_format(graphs) else generic.fixtures,
-        notes=tuple(_notes(bundle.config, graphs, recipe, merge)),
+        notes=(for_another_app,) if merge else tuple(_notes(bundle.config, graphs, recipe)),
     )
 
 
-def _notes(config: vpack.ModelConfig, graphs: tuple[str, ...], recipe: vpack.Recipe, merge: bool) -> Iterator[str]:
+def _notes(config: vpack.ModelConfig, graphs: tuple[str, ...], recipe: vpack.Recipe) -> Iterator[str]:
     released = {**contract.SIZES, "norm_eps": contract.NORM_EPS}
     differences = [
         f"{key} {value} (here {own})" for key, value in released.items() if (own := getattr(config, key)) != value
@@ -50,8 +53,6 @@ def _notes(config: vpack.ModelConfig, graphs: tuple[str, ...], recipe: vpack.Rec
         yield f"The names and formats are Vime's, but its client expects another model: {', '.join(differences)}."
     if recipe.label != "INT8":
         yield f"The Vime client looks for packages named INT8; these are {recipe.label}."
-    if merge:
-        yield "The Vime client loads one package for each graph; a merged one needs an app that picks its functions."
     if not has_client_format(graphs):
         yield "No Vime format fits without the stateless or the batch graph, so the documents are generic."
     if "batch" not in graphs:
