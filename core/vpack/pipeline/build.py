@@ -104,6 +104,7 @@ def _fill(job: _Job, stage: Stage) -> None:
     if (releases := job.releases()) and releases.restore(stage.folder):
         job.progress(Step("Copying from the cache"))
     else:
+        job.language()  # a broken plugin is refused before any progress is shown
         job.progress(Step("Loading the model"))
         from vpack.pipeline.journal import GateFailedError
 

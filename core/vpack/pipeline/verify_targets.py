@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from vpack.contracts.resources import RESOURCES
 from vpack.errors import CheckError, InputError, VpackError
 from vpack.files.folders import FAILED_SUFFIX, MANIFEST, RELEASE_FORMAT, REPORTS, format_of
 from vpack.parallel import single_threaded
 from vpack.pipeline.verify import Verification
 from vpack.pipeline.verify import verify as run_checks
+from vpack.release.probes import PROBES
 
 
 def verify(folder: Path | str, runtime: str | None = None) -> Verification:
@@ -30,7 +30,7 @@ def target_folders(folder: Path) -> list[Path]:
     """List the releases and failed builds in a folder that is no release itself. A damaged release counts."""
     if not folder.is_dir() or format_of(folder) == RELEASE_FORMAT:
         return []
-    marks = (*REPORTS, RESOURCES)
+    marks = (*REPORTS, PROBES)
     return [
         path
         for path in sorted(folder.iterdir())
