@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import shlex
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import vpack
-from vpack.cli.frame import Force, Json, Output, Verbose, be_verbose, command, print_error, showing_progress
+from vpack.cli.frame import Force, Json, Output, Verbose, be_verbose, command, error_json, print_error, showing_progress
 from vpack.cli.gates import print_gates
-from vpack.errors import CheckError, InputError, size_text
+from vpack.errors import InputError, size_text
 
 if TYPE_CHECKING:
     from vpack.pipeline.build import Built
@@ -84,7 +79,7 @@ def build(
     given = {name: value for name, value in flags.items() if value is not None}
     if verbose:
         be_verbose()
-    with command(as_json) as out, _tidy_on_sigterm():
+    with command(as_json) as out:
         if config is not None:
             with showing_progress() as progress:
                 result = vpack.build_config(config, target or (), progress=progress, **given)
@@ -100,7 +95,8 @@ def build(
             out.json(built_json(built))
         else:
             print_built(out, built)
-            _print_next_steps(out, built)
+            if not built.up_to_date:
+                _print_next_steps(out, built)
 
 
 def export(
@@ -112,7 +108,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Turn any source into vpack's own bundle. It builds the same packages."""
-    with command(as_json) as out, _tidy_on_sigterm():
+    with command(as_json) as out:
         exported = vpack.export(lang, source, output, tokenizer=tokenizer, force=force)
         if as_json:
             out.json(exported)
@@ -123,39 +119,15 @@ def export(
         out.line(f"Next: vpack build --lang {shlex.quote(lang)} --source {shlex.quote(str(output))}")
 
 
-class _Terminated(KeyboardInterrupt):
-    """Like Ctrl-C, it passes every handler that would blame a plugin or go on to the next target."""
-
-
-@contextmanager
-def _tidy_on_sigterm() -> Iterator[None]:
-    """CI cancels a job with SIGTERM, which would otherwise leave the stage behind."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    own, status = os.getpid(), 128 + signal.SIGTERM
-
-    def stop(*_: object) -> None:
-        if os.getpid() != own:  # a forked worker, which has nothing to tidy
-            os._exit(status)
-        raise _Terminated
-
-    usual = signal.signal(signal.SIGTERM, stop)
-    try:
-        yield
-    except _Terminated:
-        print_error("terminated")
-        raise typer.Exit(status) from None
-    finally:
-        signal.signal(signal.SIGTERM, usual)
-
-
 def built_json(built: Built) -> dict[str, Any]:
-    return {"output": built.output, **built.report.to_json()}
+    return {"output": built.output, "up_to_date": built.up_to_date, **built.report.to_json()}
 
 
 def print_built(out: Output, built: Built) -> None:
     report = built.report
+    if built.up_to_date:
+        out.line(f"Up to date: {built.output}, {report.model_version} (checked {report.created})", bold=True)
+        return
     when = f"from the cache, checked {report.created}" if report.from_cache else f"{sum(report.timings.values()):.1f} s"
     out.line(f"Built {built.output}: {report.model_version} ({when})", bold=True)
     out.table([(name, size_text(size)) for name, size in report.sizes.items()], right=[1])
@@ -187,12 +159,7 @@ def _print_targets(out: Output, result: ConfigResult) -> None:
         targets = [
             {"name": target.name, **built_json(target.built)}
             if target.built
-            else {
-                "name": target.name,
-                "passed": False,
-                "error": str(target.error),
-                "report": target.error.report if isinstance(target.error, CheckError) else None,
-            }
+            else {"name": target.name, **error_json(target.error)}
             for target in result.targets
         ]
         names = {"collisions": result.collisions, "shared": result.shared}
@@ -201,8 +168,10 @@ def _print_targets(out: Output, result: ConfigResult) -> None:
     for note in result.shared:
         out.line(f"Note: {note}", fg="yellow")
     count = sum(target.built is not None for target in result.targets)
+    kept = sum(target.built.up_to_date for target in result.targets if target.built)
+    unchanged = f" ({kept} already up to date)" if kept else ""
     collided = ", but their resource names collide" if result.collisions else ""
-    out.line(f"{count} of {len(result.targets)} targets built{collided}", bold=True)
+    out.line(f"{count} of {len(result.targets)} targets built{unchanged}{collided}", bold=True)
     out.table(
         (target.name, "passed", target.output) if target.built else (target.name, "FAILED", "nothing was published")
         for target in result.targets

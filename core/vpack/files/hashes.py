@@ -19,6 +19,8 @@ _MAX_DIAGNOSED_BYTES = 64_000_000
 
 @dataclass(frozen=True)
 class FileRecord:
+    """Never add a field: a package's stored hash is that of these records."""
+
     bytes: int
     sha256: str
 
@@ -59,6 +61,17 @@ def walk_files(folder: Path, skip: Callable[[str], bool] = is_litter, below: str
 def list_files(folder: Path) -> list[str]:
     """The sorted files of a folder, without litter."""
     return sorted(walk_files(folder))
+
+
+def linked_inventory(folder: Path, above: frozenset[Path] = frozenset()) -> dict[str, object]:
+    """Hash a folder's files, through links as a reader would follow them, but never in a circle."""
+    above |= {folder.resolve()}
+    names = sorted(walk_files(folder, lambda name: is_litter(name) or name == "__pycache__"))
+    return {
+        name: hash_file(path) if path.is_file() else linked_inventory(path, above)
+        for name in names
+        if (path := folder / name).is_file() or (path.is_dir() and path.resolve() not in above)
+    }
 
 
 def inventory(folder: Path) -> dict[str, FileRecord]:

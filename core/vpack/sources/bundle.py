@@ -12,10 +12,12 @@ from safetensors.numpy import load_file, save
 from vpack.contracts.arrays import Array
 from vpack.contracts.bundle import Bundle, Compared, Provenance
 from vpack.contracts.model import ModelConfig
+from vpack.contracts.stored import stored_form
 from vpack.contracts.text import TextRules, Tokenizer
 from vpack.errors import InputError
 from vpack.files.folders import MANIFEST, staged_folder
 from vpack.files.hashes import FileRecord, folder_problems, hash_file, inventory, sha256_folder
+from vpack.files.reads import unchanged
 from vpack.files.records import parse_record, require_format
 from vpack.files.text import json_bytes, read_json
 from vpack.sources.weights import decoder_weights, require_memory, require_vocabulary
@@ -47,6 +49,7 @@ def check_folder(folder: Path, listed: Any) -> dict[Path, FileRecord]:
     return {folder / MANIFEST: hash_file(folder / MANIFEST)} | {folder / name: records[name] for name in records}
 
 
+@unchanged()
 def read_bundle(folder: Path) -> Bundle:
     """Load a folder that `write_bundle` or `vpack export` wrote."""
     document = read_json(folder / MANIFEST)
@@ -98,12 +101,14 @@ def write_bundle(
     origin = provenance or Provenance(architecture="vpack_decoder", version="model", sha256="")
     with staged_folder(Path(output), force, keep, FORMAT) as stage:
         contents = {WEIGHTS: save({name: _narrowest(array) for name, array in weights.items()})}
-        for name, content in (contents | {CONFIG: json_bytes(config), **tokenizer.files}).items():
+        for name, content in (contents | {CONFIG: json_bytes(stored_form(config)), **tokenizer.files}).items():
             (stage.folder / name).write_bytes(content)
         origin = replace(origin, sha256=origin.sha256 or sha256_folder(stage.folder))
         files = inventory(stage.folder)
         manifest = _Manifest(FORMAT, VERSION, origin, rules or TextRules(), compared, padded_vocabulary, files)
-        (stage.folder / MANIFEST).write_bytes(json_bytes(manifest))
+        (stage.folder / MANIFEST).write_bytes(
+            json_bytes({key: stored_form(part) for key, part in vars(manifest).items()})
+        )
     return Path(output)
 
 
