@@ -78,7 +78,7 @@ from .pipeline.use import generate as generate
 from .pipeline.use import inspect as inspect
 from .pipeline.use import score as score
 from .pipeline.verify import Verification as Verification
-from .pipeline.verify_targets import verify as verify
+from .pipeline.verify import verify as verify
 from .pipeline.verify_targets import verify_targets as verify_targets
 from .plugins.hookspecs import hookimpl as hookimpl
 from .plugins.language import Language as Language

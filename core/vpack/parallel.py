@@ -47,7 +47,7 @@ class _Turn(threading.local):
     is_limited = False
 
 
-_turn = _Turn()
+_turn, _someone_limits = _Turn(), threading.Event()
 # A child has none of its parent's other threads, so their lock would never be released.
 os.register_at_fork(after_in_child=lambda: setattr(_Turn, "lock", threading.RLock()))
 
@@ -96,6 +96,9 @@ def single_threaded() -> Iterator[None]:
         stack.enter_context(threadpool_limits(1))
         stack.callback(setattr, _turn, "is_limited", _turn.is_limited)
         _turn.is_limited = True
+        if not _someone_limits.is_set():
+            stack.callback(_someone_limits.clear)
+            _someone_limits.set()
         yield
 
 
@@ -109,14 +112,13 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
             torch.set_num_threads(1)  # OpenMP keeps this setting for each thread
 
     with ExitStack() as stack:
-        if not _turn.is_limited:  # finding the libraries takes milliseconds
-            stack.enter_context(single_threaded())
-        with exclusive(), warnings.catch_warnings():  # tasks that filter warnings may end in any order
-            pool = ThreadPoolExecutor(worker_count(), initializer=prepare)
-            try:
-                return list(pool.map(function, items))
-            finally:
-                pool.shutdown(cancel_futures=True)
+        # A hook may call this from a thread of its own. That must not wait for the build, which waits for the hook.
+        if _turn.is_limited or not _someone_limits.is_set():
+            stack.enter_context(exclusive() if _turn.is_limited else single_threaded())  # limiting takes milliseconds
+            stack.enter_context(warnings.catch_warnings())  # tasks that filter warnings may end in any order
+        pool = ThreadPoolExecutor(worker_count(), initializer=prepare)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        return list(pool.map(function, items))
 
 
 @contextmanager

@@ -117,3 +117,17 @@ def test_a_worker_fails_with_its_true_cause(task, kind, words):
     with in_background(task) as wait, pytest.raises(kind, match=words) as caught:
         wait()
     assert ("memory" in str(caught.value)) == ("memory" in words)
+
+
+def test_a_hook_may_use_vpack_from_a_thread_of_its_own(tiny_release, tiny_source, tmp_path):
+    class Plugin(tiny.Plugin):
+        @vpack.hookimpl
+        def client_documents(self, release, texts):
+            documents = []
+            writer = threading.Thread(target=lambda: documents.extend(vpack.generic_documents(release, texts)))
+            writer.start()
+            writer.join(timeout=120)
+            return documents
+
+    built = tiny.build(tiny_source, tmp_path / "out", Plugin(), graphs="stateless")
+    assert len(built.manifest.documents) == 2

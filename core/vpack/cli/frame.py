@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import typer
 
 from vpack.contracts.crashes import explained
-from vpack.errors import CheckError
+from vpack.errors import CheckError, printable
 
 if TYPE_CHECKING:
     from vpack.contracts.progress import Progress, Step
@@ -84,14 +84,6 @@ class Output:
 
 
 _COLOURS = {"passed": "green", "ok": "green", "FAILED": "red", "broken": "red", "not run": "yellow"}
-
-
-def printable(text: str) -> str:
-    """Control characters, which a model or a file may hold, as escapes."""
-    return "".join(
-        character if character.isprintable() or character in "\u3000\u200d\xa0" else ascii(character)[1:-1]
-        for character in text
-    )
 
 
 def print_error(error: object) -> None:

@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
-import webencodings  # type: ignore[import-untyped]
+import webencodings
 
 from vpack.errors import InputError
 

@@ -80,6 +80,7 @@ def _fp32_release(
             graphs=[graph, *([release.generator().engine.runner.graph] if release.can_generate else [])],
             context_length=release.manifest.config.context_length,
             output=output,
+            no_compile=True,
         )
     except CheckError as error:  # its report goes with the scratch folder
         raise CheckError(f"{source}: as FP32, {error.cause}; build it with --recipe fp32 to see the report") from None

@@ -7,6 +7,7 @@ from vpack.contracts.progress import Progress, Step, silent
 from vpack.coreml.compile import require_xcrun
 from vpack.errors import CheckError, InputError
 from vpack.files.folders import MANIFEST, staged_folder
+from vpack.parallel import exclusive
 from vpack.pipeline.apple_tools import require_xcode_and_core_ml
 from vpack.pipeline.build import Built
 from vpack.pipeline.compile_stage import compile_stage
@@ -19,6 +20,7 @@ from vpack.release.manifest import Manifest
 from vpack.release.report import REPORT, Report
 
 
+@exclusive()
 def compile(
     folder: Path | str, *, language: Language | None = None, require_compiled: bool = False, progress: Progress = silent
 ) -> Built:

@@ -9,6 +9,7 @@ from vpack.contracts.progress import Progress, Step, silent
 from vpack.coreml.compile import find_compiler
 from vpack.errors import VpackError
 from vpack.host import describe_host, require_supported_platform
+from vpack.parallel import exclusive
 from vpack.pipeline.versions import BUILDING, OPTIONAL, versions
 from vpack.plugins.listing import PluginInfo, list_plugins
 
@@ -39,6 +40,7 @@ class Diagnosis:
         return all(trial.passed for trial in self.trials) and not any(plugin.broken for plugin in self.plugins)
 
 
+@exclusive()
 def doctor(*, progress: Progress = silent) -> Diagnosis:
     """A library that is missing or broken gives a failed trial, not an error."""
     plugins, libraries = tuple(list_plugins()), (*BUILDING, "pluggy", *OPTIONAL)

@@ -14,9 +14,8 @@ from vpack.files.folders import MANIFEST, REPORTS
 from vpack.files.hashes import folder_problems, sha256_bytes
 from vpack.plugins.language import Language
 from vpack.release.manifest import Manifest
+from vpack.release.native_record import NATIVE_GATE
 from vpack.release.report import Report
-
-_NATIVE_GATE = "native"
 
 
 class OutdatedError(Exception):
@@ -41,7 +40,7 @@ class Existing:
         if problems or not all((root / name).is_file() for name in REPORTS) or not existing.report.passed:
             raise OutdatedError("a file in it is missing, changed or extra")
         compiled = existing._compiled_models
-        loaded = {name for gate in existing.manifest.gates if gate.name == _NATIVE_GATE for name in gate.packages}
+        loaded = {name for gate in existing.manifest.gates if gate.name == NATIVE_GATE for name in gate.packages}
         if compiled and settings.no_compile:
             raise OutdatedError("it is compiled")
         if not compiled and (settings.require_compiled or (not settings.no_compile and find_compiler())):
@@ -55,7 +54,7 @@ class Existing:
         with suppress(InputError, OSError):
             other = Manifest.read(folder)
             is_same = _portable(other) == _portable(self.manifest) if self._compiled_models else other == self.manifest
-            gates = tuple(gate for gate in self.report.gates if gate.name != _NATIVE_GATE)
+            gates = tuple(gate for gate in self.report.gates if gate.name != NATIVE_GATE)
             return is_same and Report.read(folder).gates == gates  # the limits and cases show only there
         return False
 
@@ -109,7 +108,7 @@ def _portable(manifest: Manifest) -> Manifest:
             graph: replace(entry, path=f"{RESOURCES}/{PurePosixPath(entry.path).name}", compiled=None)
             for graph, entry in manifest.graphs.items()
         },
-        gates=tuple(gate for gate in manifest.gates if gate.name != _NATIVE_GATE),
+        gates=tuple(gate for gate in manifest.gates if gate.name != NATIVE_GATE),
         documents=(),
         files={
             name: record

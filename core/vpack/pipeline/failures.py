@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vpack import host
 from vpack.errors import CheckError, InputError
-from vpack.files.folders import MANIFEST, REPORTS
+from vpack.files.folders import FAILED_SUFFIX, MANIFEST, REPORTS
 from vpack.release.native_record import NATIVE_GATE
 from vpack.release.report import REPORT, Report
 
@@ -36,4 +36,4 @@ def remove_failure(output: Path) -> None:
 
 def _failure_folder(output: Path) -> Path:
     whole = output if output.name not in ("", "..") else output.resolve()
-    return whole.with_name(whole.name + ".failed")
+    return whole.with_name(whole.name + FAILED_SUFFIX)

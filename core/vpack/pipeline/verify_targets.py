@@ -1,19 +1,11 @@
-"""Verify one release, or every release in a config's output folder."""
+"""Verify every release in a config's output folder."""
 
 from pathlib import Path
 
 from vpack.errors import CheckError, InputError, VpackError
 from vpack.files.folders import FAILED_SUFFIX, MANIFEST, RELEASE_FORMAT, REPORTS, format_of
-from vpack.parallel import single_threaded
-from vpack.pipeline.verify import Verification
-from vpack.pipeline.verify import verify as run_checks
+from vpack.pipeline.verify import Verification, verify
 from vpack.release.probes import PROBES
-
-
-def verify(folder: Path | str, runtime: str | None = None) -> Verification:
-    """A folder that is no release raises `InputError`; one that fails a check gives `passed` False."""
-    with single_threaded():  # as in the build, so that no figure depends on what other threads are doing
-        return run_checks(folder, runtime)
 
 
 def verify_targets(folder: Path | str, runtime: str | None = None) -> dict[str, Verification | VpackError]:

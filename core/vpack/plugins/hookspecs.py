@@ -58,4 +58,4 @@ def client_documents(release: Release, texts: FixtureTexts) -> Sequence[Document
 
 @_hookspec
 def load_cases(path: Path) -> Iterable[Case] | None:
-    """Read ranking cases in a benchmark's own format. The default reads JSON Lines."""
+    """Read ranking cases in a benchmark's own format. The default reads JSON Lines, CSV and TSV."""
