@@ -9,6 +9,7 @@ it was. The exit status is 1 if one of those changes an output, or if the probes
 
 import argparse
 import itertools
+import math
 import multiprocessing
 import random
 import shutil
@@ -68,8 +69,12 @@ class Outcome:
     edit: str
     by_gates: bool
     by_probes: bool
-    changes_output: bool
-    """Beyond the tolerance: in a call of the gates, or in a random one."""
+    error: float
+    """The largest that any call showed, as a share of the tolerance; infinite if the program no longer runs."""
+
+    @property
+    def changes_output(self) -> bool:
+        return self.error > 1
 
 
 class Built:
@@ -86,23 +91,26 @@ class Built:
         self.under_test = UnderTest(self.bundle, (), cases, plan, traced_by_plugin=False)
         self.oracle = source_oracle(self.bundle, cases.long, needs_caches=True)
 
-    def gates_catch(self, root: Path) -> tuple[bool, bool]:
-        """Whether the lint fails, and whether the FP32 gate does."""
+    def gates(self, root: Path) -> tuple[bool, float]:
+        """Whether a gate fails, and the most of the tolerance that one of their calls used."""
         try:
             saved = SavedPackages.open(root, self.release.manifest.graphs, self.bundle.config, "portable", WeightPool())
         except vpack.PackageError:
-            return True, True
-        return not lint_gate(saved).passed, not fp32_gates(saved, self.under_test, self.oracle)[0].passed
+            return True, math.inf
+        [fp32] = fp32_gates(saved, self.under_test, self.oracle)
+        cannot_run = any(check.graph and not check.figures for check in fp32.failures)
+        return not (fp32.passed and lint_gate(saved).passed), math.inf if cannot_run else fp32.figures["tolerance_used"]
 
-    def differs(self, edited: vpack.Release, role: str, calls: int) -> bool:
+    def random_error(self, edited: vpack.Release, role: str, calls: int) -> float:
+        """The most of the tolerance that a random call uses, against the program as it was."""
+        used = 0.0
         for call, expected in self._random_calls(role, calls):
             try:
                 actual = edited.runner(self.graph).run(role, call)
-                if not all(compare(expected[name], actual[name]).passed for name in expected):
-                    return True
+                used = max(used, *(compare(expected[name], actual[name]).tolerance_used for name in expected))
             except vpack.InputError:
-                return True
-        return False
+                return math.inf
+        return used
 
     @cache  # noqa: B019
     def _random_calls(self, role: str, count: int) -> list[tuple[dict, dict]]:
@@ -114,9 +122,9 @@ class Built:
 opened = cache(Built)
 
 
-def try_edit(folder: Path, number: int, seed: int, calls: int) -> Outcome:
+def try_edit(folder: Path, kind: str, number: int, seed: int, calls: int) -> Outcome:
     rounds = list(itertools.product(MODELS, FUNCTIONS))
-    (model, (graph, role)), kind = rounds[number % len(rounds)], list(EDITS)[number % len(EDITS)]
+    model, (graph, role) = rounds[number % len(rounds)]
     built = opened(folder / model, graph)
     manifest = built.release.manifest
     with tempfile.TemporaryDirectory(dir=folder) as scratch, single_threaded():
@@ -126,10 +134,11 @@ def try_edit(folder: Path, number: int, seed: int, calls: int) -> Outcome:
         edit = EDITS[kind](Program(spec, role, manifest.config.norm_eps, random.Random(f"{seed} {number}")))
         path.write_bytes(spec.SerializeToString())
         edited = vpack.Release(root, replace(manifest, files=listed_files(root)), "portable")
-        by_lint, by_numbers = built.gates_catch(root)
-        changes = by_numbers or built.differs(edited, role, calls)
-        by_probes = changes and any(check.error for check in replay_probes(edited))
-    return Outcome(model, kind, f"{graph}/{role}, {edit}", by_lint or by_numbers, by_probes, changes)
+        by_gates, error = built.gates(root)
+        if error <= 1:
+            error = max(error, built.random_error(edited, role, calls))
+        by_probes = error > 1 and any(check.error for check in replay_probes(edited))
+    return Outcome(model, kind, f"{graph}/{role}, {edit}", by_gates, by_probes, error)
 
 
 def build_models(folder: Path) -> None:
@@ -142,19 +151,20 @@ def build_models(folder: Path) -> None:
 
 
 def report(outcomes: list[Outcome], calls: int) -> bool:
-    print("| edits of | made | change an output | caught by the gates | by the probes |\n|---|---|---|---|---|")
+    print("| edits of | made | change an output | of those, still run | caught by the gates | by the probes |")
+    print("|---" * 6 + "|")
     for group in (*EDITS, *MODELS, "all"):
         own = [each for each in outcomes if group in (each.kind, each.model, "all")]
         harmful = [each for each in own if each.changes_output]
         caught = (sum(each.by_gates for each in harmful), sum(each.by_probes for each in harmful))
-        print(f"| {group} | {len(own):,} | {len(harmful):,} | {caught[0]:,} | {caught[1]:,} |")
+        counts = (len(own), len(harmful), sum(math.isfinite(each.error) for each in harmful), *caught)
+        print(f"| {group} | {' | '.join(f'{count:,}' for count in counts)} |")
     print()
     for each in outcomes:
-        if not each.by_gates:
-            verdict = "CHANGES AN OUTPUT" if each.changes_output else f"the same in {calls} random calls"
-            print(f"passed the gates, {verdict}: {each.model}, {each.edit}")
-        elif each.changes_output and not each.by_probes:
-            print(f"passed the probes: {each.model}, {each.edit}")
+        if not each.by_gates or (each.changes_output and not each.by_probes):
+            survived = "the probes" if each.by_gates else "the gates"
+            verdict = "CHANGES AN OUTPUT" if each.changes_output else f"no changed output in {calls} random calls"
+            print(f"passed {survived}; {verdict} ({each.error:.2f} of the tolerance): {each.model}, {each.edit}")
     return caught[0] == len(harmful) > 0 and caught[1] >= 0.99 * len(harmful)
 
 
@@ -163,10 +173,12 @@ def main() -> None:
     parser.add_argument("--edits", type=int, default=1400)
     parser.add_argument("--calls", type=int, default=100, help="random calls for each edit that passes the gates")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--kind", choices=EDITS, action="append", help="make only these kinds of edit")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         build_models(folder := Path(name))
-        jobs = [(folder, number, arguments.seed, arguments.calls) for number in range(arguments.edits)]
+        kinds = itertools.islice(itertools.cycle(arguments.kind or EDITS), arguments.edits)
+        jobs = [(folder, kind, number, arguments.seed, arguments.calls) for number, kind in enumerate(kinds)]
         with multiprocessing.get_context("spawn").Pool(worker_count()) as pool:
             outcomes = pool.starmap(try_edit, jobs, chunksize=1)
     sys.exit(not report(outcomes, arguments.calls))

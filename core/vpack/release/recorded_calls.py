@@ -1,7 +1,9 @@
 """The gates' own calls as probes: their inputs whole, and a sample of every output."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -15,7 +17,9 @@ from vpack.inference.tokens import Ids
 from vpack.release.folder import Release
 from vpack.release.manifest import Manifest
 
-_SAMPLES = 256
+_FEWEST_TOKENS = 512  # that each function reads in all
+# Of each output: so many values for each token of the call, within these bounds.
+_SAMPLES_FOR_A_TOKEN, _FEWEST_SAMPLES, _MOST_SAMPLES = 24, 96, 1024
 
 
 @dataclass(frozen=True)
@@ -30,21 +34,26 @@ class RecordedCall(Call):
     outputs: Mapping[str, SampledOutput]
 
 
-def varied_calls(plan: CallPlan, vocabulary: int) -> list[Call]:
-    """Give the gates' calls, with a new random token wherever a function has read that place before.
+def varied_calls(plan: CallPlan, vocabulary: int) -> Iterator[Call]:
+    """Give the gates' calls with more variety, as a slight error shows far more at some tokens than at others.
 
-    The gates repeat a few sequences, as each costs a forward pass. A probe needs none, and a slight error shows
-    far more at some tokens than at others.
+    The gates repeat a few sequences, since each costs a forward pass. A probe needs none. So a place that a function
+    has read before gets a new random token, and a function that reads few tokens makes its longest call again.
     """
-    random, seen, varied = np.random.default_rng(0), set(), {}
-    for number, (call, places) in sorted(enumerate(plan.calls), key=lambda pair: -pair[1].places.shape[1]):
-        ids = np.array(call.integers["input_ids"])
-        for at in np.ndindex(ids.shape):
-            if (place := (call.graph, call.role, *places[at].tolist())) in seen:
-                ids[at] = random.integers(vocabulary)
-            seen.add(place)
-        varied[number] = replace(call, integers={**call.integers, "input_ids": ids.tolist()})
-    return [varied[number] for number in sorted(varied)]
+    random = np.random.default_rng(0)
+    for _, group in groupby(plan.calls, key=lambda placed: (placed.call.graph, placed.call.role)):
+        calls, seen = list(group), set()
+        longest = max(calls, key=lambda placed: placed.places.size)
+        lacking = _FEWEST_TOKENS - sum(placed.places[..., 0].size for placed in calls)
+        for turn in range(math.ceil(lacking / longest.places[..., 0].size)):
+            calls.append(longest._replace(call=replace(longest.call, case=f"other tokens {turn + 1}")))
+        for call, places in calls:
+            ids = np.array(call.integers["input_ids"])
+            for at in np.ndindex(ids.shape):
+                if (place := tuple(places[at].tolist())) in seen:
+                    ids[at] = random.integers(vocabulary)
+                seen.add(place)
+            yield replace(call, integers={**call.integers, "input_ids": ids.tolist()})
 
 
 class CallRecorder:
@@ -56,9 +65,10 @@ class CallRecorder:
         self._caches = {graph: caches_read_by(runner, sequences) for graph, runner in self._runners.items()}
 
     def record(self, call: Call) -> RecordedCall:
+        wanted = _SAMPLES_FOR_A_TOKEN * np.size(call.integers["input_ids"])
         sampled = {}
         for name, output in self._run(call).items():
-            places = _telling_places(output)
+            places = _telling_places(output, min(max(wanted, _FEWEST_SAMPLES), _MOST_SAMPLES))
             # By way of text, which gives the few digits that FP32 has.
             values = output.astype(np.float32, copy=False).reshape(-1)[places].astype(str)
             sampled[name] = SampledOutput(tuple(places.tolist()), tuple(map(float, values)))
@@ -79,20 +89,21 @@ class CallRecorder:
         return comparable_outputs({each.name: outputs[each.name] for each in promised}, self._manifest.compared)
 
 
-def _telling_places(output: Array) -> Array:
-    """Places that reach along every axis from end to end, so that a fault in one row, slot or head is met.
+def _telling_places(output: Array, count: int) -> Array:
+    """Choose places that reach along every axis from end to end, so that a fault in one row, slot or head is met.
 
-    Half of them then move to the largest or the smallest value of their vector. The strict rule is tightest on
-    the largest for an error of scale, and on the smallest for an error of offset.
+    The strict rule is tightest near zero, so most places then move to a small value of their vector. Some move to its
+    largest, where an error of scale shows best.
     """
-    if output.size <= _SAMPLES:
+    if output.size <= max(count, _MOST_SAMPLES // 2):
         return np.arange(output.size)
     random = np.random.default_rng(0)
-    index = [random.permutation(np.linspace(0, size - 1, _SAMPLES).round().astype(int)) for size in output.shape]
-    if output.ndim > 1:
-        vectors = np.abs(output[tuple(index[:-1])])
-        index[-1][2::4], index[-1][3::4] = vectors[2::4].argmax(-1), vectors[3::4].argmin(-1)
-    return np.unique(np.append(np.ravel_multi_index(index, output.shape), [0, output.size - 1]))
+    *vector, last = (random.permutation(np.linspace(0, size - 1, count).round().astype(int)) for size in output.shape)
+    options = random.integers(output.shape[-1], size=(8, count))
+    small = options[np.abs(output[(*vector, options)]).argmin(0), np.arange(count)]
+    last = np.where(np.arange(count) % 4, small, last)
+    last[1::8] = np.abs(output[tuple(index[1::8] for index in vector)]).argmax(-1)
+    return np.unique(np.append(np.ravel_multi_index((*vector, last), output.shape), [0, output.size - 1]))
 
 
 def misfit(call: RecordedCall, sequences: Sequence[Ids], manifest: Manifest) -> str | None:
