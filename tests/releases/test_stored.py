@@ -8,12 +8,13 @@ import pytest
 import vpack
 from support import tiny
 from vpack.evaluation import result
-from vpack.release import manifest
+from vpack.release import manifest, probes
 from vpack.release.report import Report
 from vpack.sources import bundle
 
 STORED = Path(__file__).with_name("stored")
-VERSIONS = [f"v{number}" for number in range(1, max(manifest.VERSION, bundle.VERSION, result.VERSION) + 1)]
+NEWEST = max(each.VERSION for each in (manifest, probes, bundle, result))
+VERSIONS = [f"v{number}" for number in range(1, NEWEST + 1)]
 
 
 def assert_scores_as_stored(release, version):

@@ -15,7 +15,7 @@ from vpack.files.text import json_bytes, json_text
 folder = Path(sys.argv[1])
 folder.mkdir()
 bundle = tiny.write_model(folder / "bundle", n_layers=1, d_model=32, n_heads=1, n_kv_heads=1, d_ff=32)
-release = tiny.build(bundle, folder / "release", graphs="kv,rank", merge=True, no_cache=True).output
+release = tiny.build(bundle, folder / "release", graphs="kv,rank", merge=True, no_cache=True, no_compile=True).output
 pool = tiny.TEXTS.scoring[0]
 sums = vpack.score(release, pool.context, pool.candidates).sums
 (folder / "scores.json").write_bytes(json_bytes({"context": pool.context, "candidates": pool.candidates, "sums": sums}))
