@@ -28,7 +28,7 @@ from vpack.gates.lint import lint_gate
 from vpack.gates.oracles import source_oracle
 from vpack.gates.saved import SavedPackages
 from vpack.gates.strict import UnderTest, fp32_gates
-from vpack.graphs.calls import plan_calls
+from vpack.graphs.calls import ordinary_tokens, plan_calls
 from vpack.inference.agreement import compare
 from vpack.parallel import single_threaded, worker_count
 from vpack.pipeline.documents import listed_files
@@ -87,7 +87,9 @@ class Built:
             graph,
         )
         cases = Cases.make(self.release.encoder, (TEXT,), None)
-        plan = plan_calls(self.bundle.config, dict.fromkeys(("stateless", graph)), cases.long)
+        plan = plan_calls(
+            self.bundle.config, dict.fromkeys(("stateless", graph)), cases.long, ordinary_tokens(self.bundle.tokenizer)
+        )
         self.under_test = UnderTest(self.bundle, (), cases, plan, traced_by_plugin=False)
         self.oracle = source_oracle(self.bundle, cases.long, needs_caches=True)
 

@@ -9,15 +9,16 @@ import vpack
 from support import tiny
 from vpack.contracts.graph import GRAPH_ROLES
 from vpack.graphs import calls
-from vpack.graphs.calls import plan_calls
+from vpack.graphs.calls import ordinary_tokens, plan_calls
 from vpack.graphs.domain import domain_sizes
+from vpack.release.recorded_calls import varied_calls
 
 FUNCTIONS = [(graph, role) for graph, roles in GRAPH_ROLES.items() for role in roles]
 
 
 def planned(graph, role, **changes):
     config = replace(tiny.CONFIG, **changes)
-    plan = plan_calls(config, [graph], [5 + at % 300 for at in range(config.context_length)])
+    plan = plan_calls(config, [graph], [5 + at % 300 for at in range(config.context_length)], range(5, 300))
     return config, plan, [placed for placed in plan.calls if placed.call.role == role]
 
 
@@ -86,4 +87,15 @@ def test_a_new_axis_is_covered_and_a_new_input_cannot_be_left_out(monkeypatch):
     assert pairs >= {(3, 1), (3, 35), (3, 70), (1, 1), (24, 35), (48, 70)}
     monkeypatch.setattr(calls, "graph_signature", lambda *_: wider)
     with pytest.raises(KeyError, match="hints"):
-        plan_calls(tiny.CONFIG, ["stateless"], range(48))
+        plan_calls(tiny.CONFIG, ["stateless"], range(48), [5])
+
+
+def test_no_control_token_stands_inside_a_sequence():
+    tokenizer = tiny.tokenizer()
+    tokens = ordinary_tokens(tokenizer)
+    assert len(tokens) > 100
+    plan = plan_calls(tiny.CONFIG, GRAPH_ROLES, [2, *tokenizer.encode(" ".join(tiny.TEXTS.quality))][:48], tokens)
+    assert not {token for ids in plan.sequences for token in ids[1:]} & {0, 1, 2, 3}
+    for call in varied_calls(plan):
+        if call.graph == "stateless":
+            assert min(call.integers["input_ids"][0][1:], default=4) > 3

@@ -54,7 +54,10 @@ def test_the_plugin_builds_its_own_bundle():
 @pytest.mark.slow
 def test_an_architecture_of_its_own_passes_the_gates():
     details = {check.name: check.detail for check in runpy.run_path("check.py")["result"].checks}
-    assert (details["trace_graph"], details["select_quantizable"]) == ("stateless", "2 of 2 tensors compressed")
+    assert (details["trace_graph"], details["select_quantizable"]) == (
+        "stateless",
+        "2 of 2 eligible tensors, the same when asked again",
+    )
 
 
 @pytest.mark.parametrize(

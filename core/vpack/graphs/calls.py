@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +17,8 @@ import numpy as np
 from vpack.contracts.arrays import Array
 from vpack.contracts.graph import GRAPH_ROLES, Axis, Signature
 from vpack.contracts.model import ModelConfig
-from vpack.graphs.domain import Sizes, cache_axis, domain_sizes
+from vpack.contracts.text import Tokenizer
+from vpack.graphs.domain import Sizes, cache_axis, domain_sizes, first_token_sizes
 from vpack.graphs.signatures import MAX_BATCH, graph_signature
 
 Caches: TypeAlias = Callable[[int], Array]
@@ -24,7 +26,7 @@ Caches: TypeAlias = Callable[[int], Array]
 
 # All 16 rows of a 128-token context fit in one call, up to this many weights. Larger models get fewer.
 _MOST_TOKENS, _WEIGHTS_FOR_MOST_TOKENS = MAX_BATCH * 128, 25_000_000
-_SHORT = 16
+_SHORT, _ORDINARY_TOKENS = 16, 512
 
 
 class Span(NamedTuple):
@@ -77,6 +79,8 @@ class CallPlan:
     sequences: tuple[tuple[int, ...], ...]
     """The first is as long as the context; the others leave it at some point."""
     calls: tuple[PlacedCall, ...]
+    tokens: tuple[int, ...]
+    """Tokens that may stand anywhere in a sequence."""
 
 
 def cache_part(caches: Array, tensor: str) -> Array:
@@ -93,58 +97,86 @@ def stale_cache(shape: Sequence[int]) -> Array:
     return cache
 
 
-def plan_calls(config: ModelConfig, graphs: Iterable[str], trunk: Sequence[int]) -> CallPlan:
-    """Plan the calls of every function of the graphs. `trunk` is ordinary text, as long as the context."""
+def ordinary_tokens(tokenizer: Tokenizer) -> tuple[int, ...]:
+    """Pick tokens that text can give, from all over the vocabulary.
+
+    After a control token in the middle of a text, a trained model's activations can be so large that FP32 rounding
+    alone passes the tolerance.
+    """
+    spread = np.unique(np.linspace(0, tokenizer.vocab_size - 1, _ORDINARY_TOKENS).round().astype(int)).tolist()
+    return tuple(token for token in spread if token in tokenizer.encode(tokenizer.decode([token])))
+
+
+def plan_calls(config: ModelConfig, graphs: Iterable[str], trunk: Sequence[int], tokens: Sequence[int]) -> CallPlan:
+    """Plan the calls of every function of the graphs.
+
+    `trunk` is ordinary text, as long as the context, and `tokens` is from `ordinary_tokens`.
+    """
     share = min(1, _WEIGHTS_FOR_MOST_TOKENS / config.parameter_count)
     max_tokens = max(2 * config.context_length, _MOST_TOKENS // 4, int(_MOST_TOKENS * share))
-    sequences, calls = _Sequences(trunk, config.vocab_size), []
+    tokens = (*tokens, *trunk[1:])
+    sequences, calls = _Sequences(trunk, tokens, config.vocab_size), []
     for graph in graphs:
         for role in GRAPH_ROLES[graph]:
             signature = graph_signature(config, graph, role)
             for seed, sizes in enumerate(domain_sizes(signature, config.context_length, max_tokens)):
-                calls.append(_Planner(signature, sizes, sequences, np.random.default_rng(seed)).call(graph, role))
-    return CallPlan(sequences.used(), tuple(calls))
+                calls.append(_Planner(signature, sizes, sequences, sequences.after, seed).call(graph, role))
+            # These may be control tokens, which belong at the start.
+            for end, token in (("first", 0), ("last", config.vocab_size - 1)):
+                sizes = first_token_sizes(signature, config.context_length, f"the vocabulary's {end} token")
+                calls.append(_Planner(signature, sizes, sequences, partial(sequences.only, token), 0).call(graph, role))
+    return CallPlan(sequences.used(), tuple(calls), tokens)
 
 
 class _Sequences:
     """The trunk, and branches that leave it. Each is cut to what the calls use, as it costs a forward pass."""
 
-    def __init__(self, trunk: Sequence[int], vocabulary: int) -> None:
-        self.vocabulary, self.length = vocabulary, len(trunk)
+    def __init__(self, trunk: Sequence[int], tokens: Sequence[int], vocabulary: int) -> None:
+        self.vocabulary, self.length, self._tokens = vocabulary, len(trunk), np.array(tokens)
         self.ids, self._needed = [np.array(trunk)], [len(trunk)]
         self._numbers: dict[tuple[int, int], int] = {}
 
     def after(self, fork: int, length: int, count: int) -> list[int]:
         """The numbers of up to `count` sequences that share `fork` tokens and then differ: fewer, if they are long."""
         variants = range(min(count, max(2, 2 * self.length // length)))
-        numbers = [self._branch(fork, variant) for variant in ([1] if count == 1 and length <= _SHORT else variants)]
+        # Every branch keeps the first token, which may be the model's start token.
+        chosen = [1] if count == 1 and length <= _SHORT else variants
+        numbers = [self._branch(max(fork, 1), variant) if variant else 0 for variant in chosen]
         for number in numbers:
             self._needed[number] = max(self._needed[number], length)
         return numbers
+
+    def only(self, token: int, *_: int) -> list[int]:
+        """In place of `after`: the number of the sequence that is this one token."""
+        return [self._add((0, token), lambda: np.full(self.length, token))]
 
     def used(self) -> tuple[tuple[int, ...], ...]:
         return tuple(tuple(ids[:needed].tolist()) for ids, needed in zip(self.ids, self._needed, strict=True))
 
     def _branch(self, fork: int, variant: int) -> int:
-        if variant and (fork, variant) not in self._numbers:
-            random, trunk, count = np.random.default_rng([fork, variant]), self.ids[0], self.length - fork
-            # Mostly the text's tokens, but also any other. Each short call meets both ends of the vocabulary.
-            anywhere = random.integers(self.vocabulary, size=count)
-            own = np.where(random.random(count) < 0.25, anywhere, random.choice(trunk, count))
-            if variant == 1:
-                own[0:9:3], own[1:9:3] = self.vocabulary - 1, 0
-            self._numbers[fork, variant] = len(self.ids)
-            self.ids.append(np.concatenate([trunk[:fork], own]))
-            self._needed.append(0)
-        return self._numbers.get((fork, variant), 0)
+        def make() -> Array:
+            own = np.random.default_rng([fork, variant]).choice(self._tokens, self.length - fork)
+            return np.concatenate([self.ids[0][:fork], own])
+
+        return self._add((fork, variant), make)
+
+    def _add(self, key: tuple[int, int], make: Callable[[], Array]) -> int:
+        if key not in self._numbers:
+            self._numbers[key] = len(self.ids)
+            self.ids.append(make())
+            self._needed.append(1)
+        return self._numbers[key]
 
 
 class _Planner:
     """Fills in one call by the names of its inputs. A name that it does not know is an error, not a gap."""
 
-    def __init__(self, signature: Signature, sizes: Sizes, sequences: _Sequences, random: np.random.Generator) -> None:
+    def __init__(
+        self, signature: Signature, sizes: Sizes, sequences: _Sequences, choose: Callable[..., list[int]], seed: int
+    ) -> None:
+        """`choose` is the method of `sequences` that picks those to read."""
         self.inputs = {tensor.name: tensor for tensor in signature.inputs}
-        self.sizes, self.sequences, self.random = sizes, sequences, random
+        self.sizes, self.sequences, self.choose, self.random = sizes, sequences, choose, np.random.default_rng(seed)
 
     def call(self, graph: str, role: str) -> PlacedCall:
         prefix, own = (self._filled(name) for name in ("prefix_key", "key_cache"))
@@ -180,7 +212,7 @@ class _Planner:
         rows, tokens = self._shape("input_ids")
         cached = self.random.integers(own + 1, size=rows)
         cached[rows // 2], cached[0], cached[-1] = 0, own, own
-        numbers = self.sequences.after(prefix, prefix + own + tokens, rows)
+        numbers = self.choose(prefix, prefix + own + tokens, rows)
         sequence = self.random.permutation(np.resize(numbers, rows))
         return np.stack(np.broadcast_arrays(sequence[:, None], prefix + cached[:, None] + np.arange(tokens)), axis=-1)
 
@@ -189,7 +221,7 @@ class _Planner:
         _, count = self._shape("input_ids")
         depth = min(self.sequences.length - prefix, math.ceil(count / 2))
         stem = min(depth - 1, count // 4)
-        numbers = self.sequences.after(prefix + stem, prefix + depth, MAX_BATCH)
+        numbers = self.choose(prefix + stem, prefix + depth, MAX_BATCH)
         places: list[tuple[int, int]] = []
         ends, path, kept, reach = [count] * count, list[int](), 0, depth
         while len(places) < count:

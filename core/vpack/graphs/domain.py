@@ -67,6 +67,13 @@ def domain_sizes(signature: Signature, context_length: int, max_tokens: int) -> 
     return list(calls.values())
 
 
+def first_token_sizes(signature: Signature, context_length: int, case: str) -> Sizes:
+    """Give the call that reads one token, with nothing cached."""
+    extents = _extents(signature, context_length)
+    filled = {each.name: 0 if each.slots else 1 for each in extents}
+    return Sizes(case, filled, {each.name: _slots(each, filled, {}, False) for each in extents if each.slots})
+
+
 def _input_ids(signature: Signature) -> TensorSpec:
     return next(tensor for tensor in signature.inputs if tensor.name == "input_ids")
 

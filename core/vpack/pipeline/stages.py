@@ -25,7 +25,7 @@ from vpack.gates.saved import SavedPackages
 from vpack.gates.size import size_gate
 from vpack.gates.source import source_gate
 from vpack.gates.strict import UnderTest, compressed_gate, fp32_gates
-from vpack.graphs.calls import plan_calls
+from vpack.graphs.calls import ordinary_tokens, plan_calls
 from vpack.parallel import single_threaded
 from vpack.pipeline.budget import failure_from_packages, failure_from_weights
 from vpack.pipeline.cache import Cache
@@ -96,7 +96,7 @@ class _Build:
         graphs = list(self.layout.gated)
         with converting(self.language, self.bundle, self.by_content, graphs, cache, self.stage.scratch) as wait:
             oracle = source_oracle(self.bundle, self.cases.long, needs_caches=graphs != ["stateless"])
-            plan = plan_calls(self.bundle.config, graphs, self.cases.long)
+            plan = plan_calls(self.bundle.config, graphs, self.cases.long, ordinary_tokens(self.bundle.tokenizer))
             functions = wait()
         selection = select_weights(self.language, self.inputs, functions)
         if not selection.selected and not self.inputs.recipe.is_lossless:

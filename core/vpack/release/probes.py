@@ -94,7 +94,7 @@ def write_probes(release: Release, texts: FixtureTexts, plan: CallPlan) -> None:
     for (graph, case, _), values in zip(cases, map_threads(lambda case: case[2](), cases), strict=True):
         probes.expected.setdefault(graph, {})[case] = tuple(values.tolist())
     rank = tuple(replace(call, target_logprobs=tuple(_run_rank(release, call).tolist())) for call in probes.rank)
-    calls = (call for call in varied_calls(plan, vocabulary) if call.graph in release.manifest.graphs)
+    calls = (call for call in varied_calls(plan) if call.graph in release.manifest.graphs)
     recorded = tuple(map_threads(CallRecorder(release, plan.sequences).record, calls))
     probes = replace(probes, rank=rank, call_sequences=plan.sequences, calls=recorded)
     (release.root / PROBES).write_text(json_text(probes, indent=None) + "\n", encoding="utf-8")

@@ -34,7 +34,7 @@ class RecordedCall(Call):
     outputs: Mapping[str, SampledOutput]
 
 
-def varied_calls(plan: CallPlan, vocabulary: int) -> Iterator[Call]:
+def varied_calls(plan: CallPlan) -> Iterator[Call]:
     """Give the gates' calls with more variety, as a slight error shows far more at some tokens than at others.
 
     The gates repeat a few sequences, since each costs a forward pass. A probe needs none. So a place that a function
@@ -50,8 +50,8 @@ def varied_calls(plan: CallPlan, vocabulary: int) -> Iterator[Call]:
         for call, places in calls:
             ids = np.array(call.integers["input_ids"])
             for at in np.ndindex(ids.shape):
-                if (place := tuple(places[at].tolist())) in seen:
-                    ids[at] = random.integers(vocabulary)
+                if (place := tuple(places[at].tolist())) in seen and place[1]:  # a start token stays
+                    ids[at] = plan.tokens[random.integers(len(plan.tokens))]
                 seen.add(place)
             yield replace(call, integers={**call.integers, "input_ids": ids.tolist()})
 
