@@ -18,7 +18,7 @@ from vpack.files.folders import Stage
 from vpack.files.hashes import FileRecord
 from vpack.gates.cases import Cases
 from vpack.gates.lint import lint_gate
-from vpack.gates.oracles import source_oracle
+from vpack.gates.oracles import plain_reader, source_oracle
 from vpack.gates.quality import quality_gate, unusual_loss
 from vpack.gates.ranking import ranking_gate
 from vpack.gates.saved import SavedPackages
@@ -167,7 +167,8 @@ class _Build:
             path.write_bytes(content)
         # Fixtures come from the portable runtime on every system, so that a Mac writes the same kind of numbers.
         release = Release(root, self._manifest(), "portable", self.pool)
-        write_probes(release, self.inputs.texts, self.under_test.plan)
+        read = plain_reader(self.bundle, self.bundle.weights)
+        write_probes(release, self.inputs.texts, self.under_test.plan, lambda ids: read(ids)[0])
         self.journal.sizes = file_sizes(write_documents(release, self.language, self.inputs.texts))
         self.journal.report().write(root)
 

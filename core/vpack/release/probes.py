@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vpack.contracts.arrays import Array
+from vpack.contracts.arrays import Array, Forward
 from vpack.contracts.text import FixtureTexts, Pool
 from vpack.errors import InputError, RunError
 from vpack.files.folders import MANIFEST
@@ -28,7 +28,7 @@ from vpack.inference.tokens import Ids, log_softmax
 from vpack.inference.trie import fitting_count, pack_trie
 from vpack.parallel import map_threads, single_threaded
 from vpack.release.folder import Release
-from vpack.release.recorded_calls import CallRecorder, RecordedCall, misfit, varied_calls
+from vpack.release.recorded_calls import CallRecorder, RecordedCall, misfit, varied_calls, with_likely_targets
 from vpack.release.report import Check
 
 FORMAT, VERSION = "vpack_probes", 2
@@ -79,7 +79,8 @@ class Probes:
     """Version 1 has neither."""
 
 
-def write_probes(release: Release, texts: FixtureTexts, plan: CallPlan) -> None:
+def write_probes(release: Release, texts: FixtureTexts, plan: CallPlan, forward: Forward) -> None:
+    """`forward` only helps to choose inputs. Every recorded output is the saved packages'."""
     vocabulary, sequence = release.manifest.config.vocab_size, plan.sequences[0] + plan.sequences[0][1:2]
     probes = Probes(
         tokenization=tuple(Tokenized(text, tuple(release.tokenizer.encode(text))) for text in texts.tokenization),
@@ -95,7 +96,8 @@ def write_probes(release: Release, texts: FixtureTexts, plan: CallPlan) -> None:
         probes.expected.setdefault(graph, {})[case] = tuple(values.tolist())
     rank = tuple(replace(call, target_logprobs=tuple(_run_rank(release, call).tolist())) for call in probes.rank)
     calls = (call for call in varied_calls(plan) if call.graph in release.manifest.graphs)
-    recorded = tuple(map_threads(CallRecorder(release, plan.sequences).record, calls))
+    recorder = CallRecorder(release, plan.sequences)
+    recorded = tuple(map_threads(lambda call: recorder.record(with_likely_targets(call, sequence, forward)), calls))
     probes = replace(probes, rank=rank, call_sequences=plan.sequences, calls=recorded)
     (release.root / PROBES).write_text(json_text(probes, indent=None) + "\n", encoding="utf-8")
 

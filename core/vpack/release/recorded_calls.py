@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from vpack.contracts.arrays import Array
+from vpack.contracts.arrays import Array, Forward
 from vpack.files.text import to_plain
 from vpack.graphs.calls import Call, CallPlan
 from vpack.graphs.signatures import MAX_BATCH, graph_signature
@@ -17,7 +17,7 @@ from vpack.inference.tokens import Ids
 from vpack.release.folder import Release
 from vpack.release.manifest import Manifest
 
-_FEWEST_TOKENS = 512  # that each function reads in all
+_FEWEST_TOKENS = 1024  # that each function reads in all
 # Of each output: so many values for each token of the call, within these bounds.
 _SAMPLES_FOR_A_TOKEN, _FEWEST_SAMPLES, _MOST_SAMPLES = 24, 96, 1024
 
@@ -54,6 +54,23 @@ def varied_calls(plan: CallPlan) -> Iterator[Call]:
                     ids[at] = plan.tokens[random.integers(len(plan.tokens))]
                 seen.add(place)
             yield replace(call, integers={**call.integers, "input_ids": ids.tolist()})
+
+
+def with_likely_targets(call: Call, trunk: Ids, forward: Forward) -> Call:
+    """In long rows, make most targets the likeliest token. The strict rule allows an unlikely one far more error.
+
+    A function that scores rows has no other output to show a fault.
+    """
+    if "targets" not in call.integers or (targets := np.array(call.integers["targets"])).ndim != 2:
+        return call
+    prefix = trunk[: np.sum(call.integers["prefix_length"])]
+    if len(prefix) >= targets.shape[1]:  # most of each forward pass would go into the prefix
+        return call
+    likeliest = [
+        forward((*prefix, *row))[len(prefix) :].argmax(-1) for row in np.array(call.integers["input_ids"]).tolist()
+    ]
+    targets = np.where(np.arange(targets.size).reshape(targets.shape) % 5, likeliest, targets)
+    return replace(call, integers={**call.integers, "targets": targets.tolist()})
 
 
 class CallRecorder:
