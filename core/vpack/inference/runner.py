@@ -34,7 +34,10 @@ class GraphRunner:
         return self.program.package.signatures[self.functions[role]]
 
     def run(self, role: str, call: Call, usage: Usage | None = None) -> dict[str, Array]:
-        return self.run_many(role, [call], usage)[0]
+        inputs = self._inputs(call)
+        outputs = self.program.function(self.functions[role]).run(inputs, usage)
+        self._check_shapes(role, inputs, outputs)
+        return outputs
 
     def run_many(self, role: str, calls: Sequence[Call], usage: Usage | None = None) -> list[dict[str, Array]]:
         """Independent calls, which the portable runtime runs side by side."""
