@@ -11,7 +11,7 @@ from vpack.contracts.graph import GRAPH_ROLES
 from vpack.graphs import calls
 from vpack.graphs.calls import ordinary_tokens, plan_calls
 from vpack.graphs.domain import domain_sizes
-from vpack.release.recorded_calls import varied_calls
+from vpack.release.recorded_calls import varied_calls, with_likely_targets
 
 FUNCTIONS = [(graph, role) for graph, roles in GRAPH_ROLES.items() for role in roles]
 
@@ -99,3 +99,18 @@ def test_no_control_token_stands_inside_a_sequence():
     for call in varied_calls(plan):
         if call.graph == "stateless":
             assert min(call.integers["input_ids"][0][1:], default=4) > 3
+
+
+def test_long_rows_of_score_mostly_target_the_likeliest_token_after_their_prefix():
+    config, plan, placed = planned("batch", "score")
+    [call] = [call for call, _ in placed if call.case == "all axes at their middle"]
+    trunk = plan.sequences[0]
+    call = replace(call, integers={**call.integers, "prefix_length": [2]})
+
+    def forward(ids):  # the likeliest token is the sum of those so far
+        return np.eye(config.vocab_size)[np.cumsum(ids) % config.vocab_size]
+
+    targets = np.array(with_likely_targets(call, trunk, forward).integers["targets"])
+    likeliest = (sum(trunk[:2]) + np.cumsum(call.integers["input_ids"], axis=1)) % config.vocab_size
+    assert 0.75 < np.mean(targets == likeliest) < 0.85
+    assert np.all((targets == likeliest) | (targets == call.integers["targets"]))
