@@ -115,11 +115,15 @@ OWN_LAYOUT = {
     "inputs": {"key_cache": lambda keys: keys * -0.5},
     "outputs": {"new_key_cache": lambda keys: keys * -2},
 }
+NEAR_LAYOUT = {
+    "inputs": {"value_cache": lambda values: values + 0.02},
+    "outputs": {"new_value_cache": lambda values: values - 0.02},
+}
 
 
-@pytest.mark.parametrize("own_forward", [False, True])
-def test_a_plugin_may_keep_its_cache_in_a_layout_of_its_own(tiny_source, tmp_path, own_forward):
-    plugin = tracing("kv", "main", **OWN_LAYOUT, own_forward=own_forward)
+@pytest.mark.parametrize(("layout", "own_forward"), [(OWN_LAYOUT, False), (OWN_LAYOUT, True), (NEAR_LAYOUT, False)])
+def test_a_plugin_may_keep_its_cache_in_a_layout_of_its_own(tiny_source, tmp_path, layout, own_forward):
+    plugin = tracing("kv", "main", **layout, own_forward=own_forward)
     built = tiny.build(tiny_source, tmp_path / "out", plugin, graphs="kv", recipe="fp32")
     [gate] = [gate for gate in built.report.gates if gate.name == "fp32"]
     assert "the graph's own caches" in {check.against for check in gate.checks}

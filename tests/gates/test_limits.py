@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import torch
 
 import vpack
 from support import tiny
-from vpack.inference.agreement import compare
+from vpack.inference.agreement import comparable_outputs, compare
 from vpack.pipeline import stages
 
 
@@ -43,6 +45,30 @@ def test_the_strict_rule_is_absolute_plus_relative():
             compare(expected, wrong)
 
 
+def test_a_large_cache_vector_is_allowed_its_rounding_but_no_error_of_scale():
+    def agree(expected, actual):
+        return compare(
+            *(comparable_outputs({"new_key": each}, "logits")["new_key"] for each in (expected, actual))
+        ).passed
+
+    usual, large, noise = np.float32([3, -3, 0]), np.float32([300, -300, 0]), np.float32([0, 0, 1e-3])
+    assert agree(large, large + noise)
+    assert not agree(usual, usual + noise / 3)
+    assert not agree(large, large * 1.001)
+
+
+def test_a_plugin_may_load_from_a_folder_that_it_then_deletes(build):
+    class Plugin(tiny.Plugin):
+        @vpack.hookimpl
+        def load_bundle(self, source):
+            with tempfile.TemporaryDirectory() as scratch:
+                return vpack.load_source(replace(source, path=shutil.copytree(source.path, Path(scratch, "model"))))
+
+    gate = gate_of(build(Plugin()), "source")
+    assert gate.summary.startswith("0 files hashed")
+    assert "hashes" not in [check.case for check in gate.checks]
+
+
 def test_source_gate_names_a_nan_that_a_plugin_let_through(build):
     def poison(bundle):
         return replace(bundle, weights={**bundle.weights, "final_norm.weight": np.full(64, np.nan, np.float32)})
@@ -54,7 +80,7 @@ def test_source_gate_names_a_nan_that_a_plugin_let_through(build):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda bundle: {"files": {Path("no such file"): vpack.FileRecord(0, "")}}, "no such file .* cannot be read"),
+        (lambda bundle: {"files": {Path(__file__).parent: vpack.FileRecord(0, "")}}, "gates is .* cannot be read"),
         (lambda bundle: {"files": dict.fromkeys(bundle.files, vpack.FileRecord(1, "00"))}, "does not have the hash"),
         (lambda bundle: {"rules": vpack.TextRules(stop_ids=(320,))}, "the stop id 320 is outside the vocabulary"),
         (lambda bundle: {"rules": vpack.TextRules(forbidden_ids=(-1,))}, "the forbidden id -1 is outside"),

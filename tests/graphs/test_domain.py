@@ -1,9 +1,11 @@
 """The calls that are derived from a signature: valid, and with no hole."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tokenizers
 
 import vpack
 from support import tiny
@@ -114,3 +116,10 @@ def test_long_rows_of_score_mostly_target_the_likeliest_token_after_their_prefix
     likeliest = (sum(trunk[:2]) + np.cumsum(call.integers["input_ids"], axis=1)) % config.vocab_size
     assert 0.75 < np.mean(targets == likeliest) < 0.85
     assert np.all((targets == likeliest) | (targets == call.integers["targets"]))
+
+
+def test_a_token_whose_text_the_tokenizer_refuses_is_not_ordinary():
+    letters = tokenizers.Tokenizer(tokenizers.models.WordLevel({"<s>": 0, "a": 1, "b": 2}, unk_token="absent"))
+    letters.pre_tokenizer = tokenizers.pre_tokenizers.Split(tokenizers.Regex("."), "isolated")
+    tokenizer = SimpleNamespace(vocab_size=3, decode=letters.decode, encode=lambda text: letters.encode(text).ids)
+    assert ordinary_tokens(tokenizer) == (1, 2)

@@ -12,14 +12,13 @@ from vpack.gates.cases import Expected, Trial
 from vpack.gates.oracles import ForwardOracle
 from vpack.graphs.calls import Caches, CallPlan, PlacedCall, cache_part
 from vpack.graphs.signatures import graph_signature
-from vpack.inference.agreement import comparable_outputs
+from vpack.inference.agreement import comparable_outputs, compare
 from vpack.inference.engines import caches_read_by
 from vpack.inference.runner import GraphRunner
 from vpack.parallel import map_threads
 
 _OWN_CACHES = "the graph's own caches"
-# A plugin's keys and values that are further than this share from the decoder's are in a layout of its own.
-_OTHER_LAYOUT = 0.1
+_PLAIN_CACHES = "the plain forward pass's caches"
 
 
 class _Reading(NamedTuple):
@@ -56,12 +55,19 @@ class Coverage:
 
     def _cache_source(self, runner: GraphRunner) -> tuple[Caches, str]:
         """Where true caches come from, and its name. A cache that only the graph can make is proved by use."""
-        expected, own = self._readings[0].caches, caches_read_by(runner, self._plan.sequences)
-        if expected is None:
-            return own, _OWN_CACHES
-        if self._traced_by_plugin and np.linalg.norm(own(0) - expected) > _OTHER_LAYOUT * np.linalg.norm(expected):
-            return own, _OWN_CACHES
-        return lambda number: np.asarray(self._readings[number].caches), "the plain forward pass's caches"
+        plain = (lambda number: np.asarray(self._readings[number].caches)), _PLAIN_CACHES
+        if self._readings[0].caches is not None and (not self._traced_by_plugin or self._can_read(runner, plain)):
+            return plain
+        return caches_read_by(runner, self._plan.sequences), _OWN_CACHES
+
+    def _can_read(self, runner: GraphRunner, source: tuple[Caches, str]) -> bool:
+        """Whether the graph predicts rightly from these caches. If so, it must also write them in their layout."""
+        predicting = (
+            each for each in self._plan.calls if each.call.graph == runner.graph and each.call.role != "prefix"
+        )
+        fullest = max(predicting, key=lambda each: max(cache.rows[0].length for cache in each.call.caches.values()))
+        results = (each for each in self._run(runner, fullest, lambda: source) if not each.output.startswith("new_"))
+        return all(compare(each.expected, each.actual).passed for each in results)
 
     def _run(
         self, runner: GraphRunner, placed: PlacedCall, source: Callable[[], tuple[Caches, str]]

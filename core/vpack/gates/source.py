@@ -15,7 +15,8 @@ from vpack.release.report import Check, Gate
 def source_gate(bundle: Bundle) -> Gate:
     """What must hold of a bundle whoever loaded it. A reader refuses bad checksums and untied heads itself."""
     config, tokenizer, rules = bundle.config, bundle.tokenizer, bundle.rules
-    changed = filter(None, map_threads(lambda path: _difference(path, bundle.files[path]), bundle.files))
+    present = [path for path in bundle.files if path.exists()]  # a plugin may load from a temporary folder
+    changed = filter(None, map_threads(lambda path: _difference(path, bundle.files[path]), present))
     broken = [name for name, weight in bundle.weights.items() if not np.isfinite(weight).all()]
     ids = [
         *((f"the {name} id", token) for name, token in to_plain(tokenizer.special).items()),
@@ -29,7 +30,7 @@ def source_gate(bundle: Bundle) -> Gate:
     )
     too_large = f"the tokenizer has {tokenizer.vocab_size} tokens, but the model has {config.vocab_size}"
     checks = (
-        *([Check("hashes", error=next(changed, None))] if bundle.files else []),
+        *([Check("hashes", error=next(changed, None))] if present else []),
         Check("finite weights", error=f"{broken[0]} holds NaN or infinity" if broken else None),
         Check("tokenizer size", error=too_large if tokenizer.vocab_size > config.vocab_size else None),
         Check("special ids", error=next(outside, None)),
@@ -37,7 +38,7 @@ def source_gate(bundle: Bundle) -> Gate:
     parameters = sum(weight.size for weight in bundle.weights.values())
     return Gate(
         name="source",
-        summary=f"{counted(len(bundle.files), 'file')} hashed, {parameters:,} finite weights",
+        summary=f"{counted(len(present), 'file')} hashed, {parameters:,} finite weights",
         checks=checks,
         figures={
             "sha256": bundle.sha256,

@@ -104,7 +104,14 @@ def ordinary_tokens(tokenizer: Tokenizer) -> tuple[int, ...]:
     alone passes the tolerance.
     """
     spread = np.unique(np.linspace(0, tokenizer.vocab_size - 1, _ORDINARY_TOKENS).round().astype(int)).tolist()
-    return tuple(token for token in spread if token in tokenizer.encode(tokenizer.decode([token])))
+    return tuple(token for token in spread if _comes_from_text(tokenizer, token))
+
+
+def _comes_from_text(tokenizer: Tokenizer, token: int) -> bool:
+    try:
+        return token in tokenizer.encode(tokenizer.decode([token]))
+    except Exception:  # `tokenizers` raises this very class for a text that it has no tokens for
+        return False
 
 
 def plan_calls(config: ModelConfig, graphs: Iterable[str], trunk: Sequence[int], tokens: Sequence[int]) -> CallPlan:

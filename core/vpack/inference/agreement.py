@@ -14,6 +14,7 @@ from vpack.errors import RunError
 from vpack.inference.tokens import log_softmax
 
 ATOL = RTOL = 3e-4
+_LARGEST_VECTOR = {"logits": 4, "log_probabilities": 1}  # the root mean square up to which a vector is left as it is
 _CHUNK = 1 << 15  # small enough to stay in the processor's cache
 
 
@@ -81,19 +82,19 @@ def compare(expected: Array, actual: Array) -> Agreement:
 def comparable_outputs(outputs: Mapping[str, Array], compared: Compared) -> dict[str, Array]:
     """Give a call's outputs as the strict rule takes them.
 
-    "log_probabilities" is for a model on whose large raw values two correct implementations can differ. Its logits
-    are normalized; a key or value vector is divided by its root mean square where that is over 1, and gets that
-    figure as one more element.
+    The rounding error of a key or value grows with its whole vector, whose scale the model is free to choose. So a
+    large vector is scaled down to a fixed root mean square, and every vector gets its true one as one more element.
+    "log_probabilities" is for a model on whose large logits two correct implementations can differ.
     """
     values = dict(outputs)
     if "allowed_logits" in values:
         values["allowed_logprobs"] = values["allowed_logits"] - values["logsumexp"][:, None]
+    for name, value in values.items():
+        if name.startswith("new_"):
+            size = np.sqrt(np.square(value).mean(-1, keepdims=True))
+            values[name] = np.concatenate([value / np.maximum(size / _LARGEST_VECTOR[compared], 1), size], axis=-1)
     if compared == "logits":
         return values
-    for name, value in values.items():
-        if name == "logits":
-            values[name] = log_softmax(value)
-        elif name.startswith("new_"):
-            size = np.sqrt(np.square(value).mean(-1, keepdims=True))
-            values[name] = np.concatenate([value / np.maximum(size, 1), size], axis=-1)
+    if "logits" in values:
+        values["logits"] = log_softmax(values["logits"])
     return {name: value for name, value in values.items() if name not in ("allowed_logits", "logsumexp")}
