@@ -47,3 +47,7 @@ def test_a_stored_bundle_builds_the_same_model(version, tmp_path):
     new = tiny.build(STORED / version / "bundle", tmp_path / "new", graphs="kv,rank", source_sha256=old.source_sha256)
     assert new.manifest.model_sha256 == old.model_sha256
     assert_scores_as_stored(new.output, version)
+
+
+def test_a_bundle_opens_by_a_path_given_as_text():
+    assert vpack.read_bundle(str(STORED / "v1/bundle")).config.n_layers == 1

@@ -50,8 +50,9 @@ def check_folder(folder: Path, listed: Any) -> dict[Path, FileRecord]:
 
 
 @unchanged()
-def read_bundle(folder: Path) -> Bundle:
+def read_bundle(folder: Path | str) -> Bundle:
     """Load a folder that `write_bundle` or `vpack export` wrote."""
+    folder = Path(folder)
     document = read_json(folder / MANIFEST)
     require_format(document, FORMAT, VERSION, folder / MANIFEST)
     manifest = parse_record(_Manifest, document, folder / MANIFEST)
