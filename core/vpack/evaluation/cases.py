@@ -8,7 +8,7 @@ from pathlib import Path
 from vpack.contracts.cases import Case
 from vpack.errors import InputError
 from vpack.evaluation.sheet import LAYOUT, find_header, read_sheet
-from vpack.files.fields import Fields
+from vpack.files.fields import Fields, row_fields
 from vpack.files.rows import Row, read_rows
 from vpack.files.text import require_file, text_start
 
@@ -23,9 +23,7 @@ def read_cases(path: Path) -> Iterator[Case]:
     """Each case in turn. The first bad row is refused, by its line; a case without an id is given its number."""
     rows, remedy = _rows(path)
     for number, read in enumerate(rows, 1):
-        if read.problem:
-            raise InputError(f"{path}, line {read.line}: {read.problem}")
-        row = _known_keys(Fields(read.fields, f"{path}, line {read.line}", remedy))
+        row = _known_keys(replace(row_fields(read, path), remedy=remedy))
         name = row.values.get("id")
         if "context" not in row.values:
             raise row.error("context is missing")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from vpack.errors import InputError
-from vpack.files.rows import read_rows
+from vpack.files.rows import Row, read_rows
 
 Value = TypeVar("Value")
 
@@ -65,7 +65,12 @@ class Fields:
 
 def read_tables(path: Path) -> Iterator[Fields]:
     """Each object of a JSON Lines file or a JSON array. The first bad row is refused, by its line."""
-    for row in read_rows(path):
-        if row.problem:
-            raise InputError(f"{path}, line {row.line}: {row.problem}")
-        yield Fields(row.fields, f"{path}, line {row.line}")
+    return (row_fields(row, path) for row in read_rows(path))
+
+
+def row_fields(row: Row, path: Path) -> Fields:
+    """A row that could not be read is refused, by its line."""
+    origin = f"{path}, line {row.line}"
+    if row.problem:
+        raise InputError(f"{origin}: {row.problem}")
+    return Fields(row.fields, origin)

@@ -78,6 +78,11 @@ def stamp(path: Path) -> Stamp | None:
     return None
 
 
+def stamped(paths: Iterable[Path]) -> Reads:
+    """Record files as they are now."""
+    return Reads({path.absolute(): seen for path in paths if (seen := stamp(path))})
+
+
 def names_in(folder: Path) -> list[str]:
     """List what a reader could pick up in a folder. The names of folders end in a slash."""
     with suppress(OSError, ValueError), unwatched(), os.scandir(folder) as entries:

@@ -35,11 +35,15 @@ def require_xcode_and_core_ml() -> None:
         )
 
 
+def will_compile(settings: Settings) -> bool:
+    return settings.require_compiled or (not settings.no_compile and bool(find_compiler()))
+
+
 def finish_with_apple_tools(
     stage: Stage, language: Callable[[], Language], settings: Settings, progress: Progress
 ) -> None:
     """Compile a staged release that has passed the portable gates, and gate it on Core ML, as far as is possible."""
-    if settings.require_compiled or (not settings.no_compile and find_compiler()):
+    if will_compile(settings):
         from vpack.pipeline.compile_stage import compile_stage
 
         compile_stage(stage, language(), settings.destination, progress, settings.require_compiled)

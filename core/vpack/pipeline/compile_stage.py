@@ -16,7 +16,7 @@ from vpack.pipeline.native_gate import pass_native_gate
 from vpack.plugins.language import Language
 from vpack.release.folder import Release
 from vpack.release.manifest import Manifest
-from vpack.release.native_record import COMPILED_CHECK, NATIVE_GATE
+from vpack.release.native_record import COMPILED_CHECK, NATIVE_GATE, portable_gates
 from vpack.release.probes import read_probes
 from vpack.release.report import Report
 from vpack.runtime.folder import temporary_copy
@@ -42,9 +42,8 @@ def compile_stage(stage: Stage, language: Language, output: Path, progress: Prog
 
 
 def _without_native_gate(report: Report) -> Report:
-    gates = tuple(gate for gate in report.gates if gate.name != NATIVE_GATE)
     not_run = {name: reason for name, reason in report.not_run.items() if name != COMPILED_CHECK}
-    return replace(report, gates=gates, not_run=not_run | {NATIVE_GATE: _NO_CORE_ML})
+    return replace(report, gates=portable_gates(report.gates), not_run=not_run | {NATIVE_GATE: _NO_CORE_ML})
 
 
 def _with_compiled_models(stage: Stage, manifest: Manifest) -> Manifest:
@@ -69,5 +68,5 @@ def _with_compiled_models(stage: Stage, manifest: Manifest) -> Manifest:
         for graph, entry in manifest.graphs.items()
         for name, record in manifest.files_under(entry.path).items()
     }
-    gates = tuple(gate for gate in manifest.gates if gate.name != NATIVE_GATE)
+    gates = portable_gates(manifest.gates)
     return replace(manifest, graphs=graphs, gates=gates, documents=(), files=listed_files(root, gated))

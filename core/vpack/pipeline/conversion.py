@@ -18,7 +18,7 @@ from vpack.files.hashes import sha256_json
 from vpack.graphs.signatures import typical_sizes
 from vpack.parallel import in_background, worker_count
 from vpack.pipeline.cache import Cache
-from vpack.pipeline.versions import CONVERTING, code_hash, versions
+from vpack.pipeline.versions import CONVERTING, own_code, versions
 from vpack.plugins.language import Language
 
 FunctionKey: TypeAlias = tuple[str, str]
@@ -49,7 +49,7 @@ def converting(
 
     `names` is from `name_by_content`.
     """
-    tools = [versions(CONVERTING), code_hash("vpack")] if cache else []
+    tools = [versions(CONVERTING), own_code()[0]] if cache else []
     done: dict[FunctionKey, Converted] = {}
     jobs = []
     for function in ((graph, role) for graph in graphs for role in GRAPH_ROLES[graph]):

@@ -8,13 +8,13 @@ from pathlib import Path, PurePosixPath
 
 from vpack.config.settings import Settings
 from vpack.contracts.resources import RESOURCES
-from vpack.coreml.compile import find_compiler
 from vpack.errors import InputError
 from vpack.files.folders import MANIFEST, REPORTS
 from vpack.files.hashes import folder_problems, sha256_bytes
+from vpack.pipeline.apple_tools import will_compile
 from vpack.plugins.language import Language
 from vpack.release.manifest import Manifest
-from vpack.release.native_record import NATIVE_GATE
+from vpack.release.native_record import portable_gates, run_by_core_ml
 from vpack.release.report import Report
 
 
@@ -40,12 +40,11 @@ class Existing:
         if problems or not all((root / name).is_file() for name in REPORTS) or not existing.report.passed:
             raise OutdatedError("a file in it is missing, changed or extra")
         compiled = existing._compiled_models
-        loaded = {name for gate in existing.manifest.gates if gate.name == NATIVE_GATE for name in gate.packages}
         if compiled and settings.no_compile:
             raise OutdatedError("it is compiled")
-        if not compiled and (settings.require_compiled or (not settings.no_compile and find_compiler())):
+        if not compiled and will_compile(settings):
             raise OutdatedError("it is not compiled")
-        if settings.require_compiled and not compiled <= loaded:
+        if settings.require_compiled and not compiled <= run_by_core_ml(existing.manifest):
             raise OutdatedError("Core ML has not run its compiled models")
         return existing
 
@@ -54,7 +53,7 @@ class Existing:
         with suppress(InputError, OSError):
             other = Manifest.read(folder)
             is_same = _portable(other) == _portable(self.manifest) if self._compiled_models else other == self.manifest
-            gates = tuple(gate for gate in self.report.gates if gate.name != NATIVE_GATE)
+            gates = portable_gates(self.report.gates)
             return is_same and Report.read(folder).gates == gates  # the limits and cases show only there
         return False
 
@@ -108,7 +107,7 @@ def _portable(manifest: Manifest) -> Manifest:
             graph: replace(entry, path=f"{RESOURCES}/{PurePosixPath(entry.path).name}", compiled=None)
             for graph, entry in manifest.graphs.items()
         },
-        gates=tuple(gate for gate in manifest.gates if gate.name != NATIVE_GATE),
+        gates=portable_gates(manifest.gates),
         documents=(),
         files={
             name: record

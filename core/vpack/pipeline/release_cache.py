@@ -18,10 +18,10 @@ from vpack.config.settings import INPUT_KEYS, Settings
 from vpack.errors import InputError
 from vpack.files.folders import FAILED_SUFFIX, MANIFEST, RELEASE_FORMAT, format_of
 from vpack.files.hashes import FileRecord, hash_file, linked_inventory, list_files, sha256_json
-from vpack.files.reads import Reads, names_in, stamp, unwatched, watching
+from vpack.files.reads import Reads, names_in, unwatched, watching
 from vpack.files.records import parse_record
 from vpack.pipeline.cache import Cache, Entry
-from vpack.pipeline.versions import BUILDING, OPTIONAL, code_hash, package_folders, versions
+from vpack.pipeline.versions import BUILDING, OPTIONAL, code_hash, own_code, package_folders, versions
 from vpack.plugins.discovery import LanguageEntry
 
 # The cache holds a release as it is before compiling, wherever it goes.
@@ -42,7 +42,7 @@ class ReleaseCache:
         self._store, self._inputs = store, {key: path.absolute() for key, path in settings.inputs.items()}
         self._written = (settings.destination.resolve(), store.root.resolve())
         self._hash = cache(lambda name: hash_file(self._locate(name)))
-        distribution, (own_hash, own_reads) = language.entry_point.dist, _own_code()
+        distribution, (own_hash, own_reads) = language.entry_point.dist, own_code()
         with watching() as self._keyed:
             self._key = sha256_json(
                 {
@@ -194,13 +194,6 @@ class ReleaseCache:
         key, _, relative = name.partition(":")
         given = self._inputs.get(key, Path("/"))
         return (given if given.is_dir() or not relative else given.parent) / relative
-
-
-@cache
-def _own_code() -> tuple[str, Reads]:
-    """Hashed once, as a process goes on running the code that it has imported."""
-    files = (path for folder in package_folders("vpack") for path in folder.rglob("*.py"))
-    return code_hash("vpack"), Reads({path: seen for path in files if (seen := stamp(path))})
 
 
 def _resolve_revision(hub: str) -> str:

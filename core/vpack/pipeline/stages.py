@@ -117,7 +117,7 @@ class _Build:
         inputs, budget = self.inputs, self.settings.max_size
         size = max(self.layout.sizes(self.stage.scratch / "fp32").values())
         job = compression_job(inputs, self.settings, selection, size, self.layout.most_functions, self.journal.progress)
-        allowed_formats(job)
+        allowed_formats(job)  # it refuses a recipe that cannot be met
         if budget and (oversize := failure_from_packages(inputs, budget, selection.selected, size)):
             self.journal.require(oversize)
         return job

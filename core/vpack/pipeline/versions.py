@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from importlib.machinery import ModuleSpec
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
 from vpack.files.hashes import hash_file, linked_inventory, sha256_json
-from vpack.files.reads import names_in, stamp
+from vpack.files.reads import Reads, names_in, stamp, stamped
 
 DISTRIBUTION = "vpack-coreml"
 CONVERTING = ("coremltools", "numpy", "protobuf", "torch")
@@ -39,6 +40,12 @@ def code_hash(module: str) -> str:
             if (path := folder / name).is_file():
                 beside[name] = hash_file(path) if path.stat().st_size <= _MAX_HASHED_BYTES else stamp(path)
     return sha256_json(beside)
+
+
+@cache
+def own_code() -> tuple[str, Reads]:
+    """vpack's own hash and files. It is hashed once, as a process goes on running the code that it has imported."""
+    return code_hash("vpack"), stamped(path for folder in package_folders("vpack") for path in folder.rglob("*.py"))
 
 
 def package_folders(module: str) -> list[Path]:

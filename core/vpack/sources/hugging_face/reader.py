@@ -10,7 +10,7 @@ from vpack.contracts.bundle import Bundle, Original, Provenance, Source
 from vpack.contracts.text import TextRules
 from vpack.errors import InputError
 from vpack.files.hashes import hash_file, sha256_json
-from vpack.files.reads import Reads, require_unchanged, stamp
+from vpack.files.reads import Reads, require_unchanged, stamped
 from vpack.files.text import read_json, read_text
 from vpack.sources.hugging_face.extra import require_extra
 from vpack.sources.hugging_face.families import read_config
@@ -45,7 +45,7 @@ def read_hugging_face(source: Source) -> Bundle:
     paths = [checkpoint.fetch(name) for name in names]
     weights = read_weights([path for path in paths if path.name != INDEX], family, config, checkpoint.origin)
     files = {path: hash_file(path) for path in (config_path, *generation, *tokenizer_files, *paths)}
-    stamps = Reads({path.absolute(): seen for path in (config_path, *paths) if (seen := stamp(path))})
+    stamps = stamped((config_path, *paths))
     hashes = dict(sorted((path.name, record.sha256) for path, record in files.items()))
     sha256 = sha256_json(hashes)
     details: dict[str, Any] = {"files": hashes}
