@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from vpack.runtime.schema import Message
+from vpack.backends.coreml.compat import Message
 
 _AXES = ("axis", "axes", "perm")
 _COMPARISONS = ("greater", "greater_equal", "less", "less_equal")

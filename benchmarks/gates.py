@@ -22,21 +22,20 @@ from pathlib import Path
 import vpack
 from edits import EDITS, Program
 from random_calls import RandomCalls
-from vpack.contracts.graph import GRAPH_ROLES
-from vpack.gates.cases import Cases
+from vpack.backends.coreml.compat import Model_pb2
 from vpack.gates.lint import lint_gate
 from vpack.gates.oracles import source_oracle
-from vpack.gates.saved import SavedPackages
-from vpack.gates.strict import UnderTest, fp32_gates
+from vpack.gates.results import SavedFp32, SavedPackages, UnderTest
+from vpack.gates.strict import fp32_gates
+from vpack.graphs import GRAPH_ROLES
 from vpack.graphs.calls import ordinary_tokens, plan_calls
-from vpack.inference.agreement import compare
+from vpack.graphs.checks import TrialTexts
+from vpack.graphs.tolerance import compare
 from vpack.parallel import single_threaded, worker_count
-from vpack.pipeline.documents import listed_files
+from vpack.release.manifest import listed_files
 from vpack.release.probes import replay_probes
 from vpack.runtime import WeightPool
-from vpack.runtime.schema import Model_pb2
-from vpack.tokenizer import SentencePiece
-from vpack.tokenizer.training import train_pieces
+from vpack.tokenizer.sentence_piece import SentencePiece, train_pieces
 
 LEARNED = vpack.ModelConfig(
     vocab_size=300, context_length=48, d_model=64, n_layers=2, n_heads=2, n_kv_heads=2, head_dim=32, d_ff=96
@@ -86,7 +85,7 @@ class Built:
             vpack.Release.open(folder / graph, "portable"),
             graph,
         )
-        cases = Cases.make(self.release.encoder, (TEXT,), None)
+        cases = TrialTexts.make(self.bundle.tokenizer, self.bundle.config.context_length, (TEXT,), None)
         plan = plan_calls(
             self.bundle.config, dict.fromkeys(("stateless", graph)), cases.long, ordinary_tokens(self.bundle.tokenizer)
         )
@@ -96,12 +95,15 @@ class Built:
     def gates(self, root: Path) -> tuple[bool, float]:
         """Whether a gate fails, and the most of the tolerance that one of their calls used."""
         try:
-            saved = SavedPackages.open(root, self.release.manifest.graphs, self.bundle.config, "portable", WeightPool())
+            saved = SavedPackages.open(root, self.release.manifest.graphs, self.bundle.config, WeightPool())
         except vpack.PackageError:
             return True, math.inf
-        [fp32] = fp32_gates(saved, self.under_test, self.oracle)
+        result = SavedFp32(None, saved, self.under_test, self.oracle, ())  # these two gates need no plan
+        [fp32] = fp32_gates(result)
         cannot_run = any(check.graph and not check.figures for check in fp32.failures)
-        return not (fp32.passed and lint_gate(saved).passed), math.inf if cannot_run else fp32.figures["tolerance_used"]
+        return not (fp32.passed and lint_gate(result).passed), math.inf if cannot_run else fp32.figures[
+            "tolerance_used"
+        ]
 
     def random_error(self, edited: vpack.Release, role: str, calls: int) -> float:
         """The most of the tolerance that a random call uses, against the program as it was."""

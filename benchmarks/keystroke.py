@@ -18,15 +18,14 @@ from threadpoolctl import threadpool_limits
 
 import vpack
 from common import ZH_V1, median_times, write_model
-from vpack.inference.engines import Engine, engine_for
-from vpack.inference.runner import Call, GraphRunner
+from vpack.graphs.engine import CallInputs, Engine, GraphRunner, engine_for
 
 CONTEXT, LENGTHS = 24, (1, 2, 2, 3, 3, 4, 5, 6)
 
 
 @dataclass(frozen=True)
 class OneCallAtATime(GraphRunner):
-    def run_many(self, role: str, calls: Sequence[Call], usage: vpack.Usage | None = None) -> list[dict]:
+    def run_many(self, role: str, calls: Sequence[CallInputs], usage: vpack.Usage | None = None) -> list[dict]:
         return [self.run(role, call, usage) for call in calls]
 
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import vpack
 from common import ZH_V1, median_times, write_model
-from vpack.coreml.converted import variable_name
+from vpack.backends.coreml.convert import variable_name
 from vpack.runtime import open_portable
 
 TOKENS = (1, 4, 16, 48, 128)

@@ -16,7 +16,7 @@ from coremltools.optimize.coreml import OpLinearQuantizerConfig, OptimizationCon
 from safetensors.numpy import load_file
 
 import vpack
-from vpack.graphs.modules import MODULES
+from vpack.graphs.module import graph_module
 
 
 def main(bundle: Path, output: Path) -> None:
@@ -34,7 +34,7 @@ def main(bundle: Path, output: Path) -> None:
             for tensor in signature.inputs
         ]
         ct.convert(
-            vpack.trace_module(MODULES[graph, "main"](decoder), signature).module,
+            vpack.trace_module(graph_module(decoder, graph), signature).module,
             inputs=inputs,
             outputs=[ct.TensorType(tensor.name) for tensor in signature.outputs],
             minimum_deployment_target=ct.target.iOS18,

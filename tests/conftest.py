@@ -1,5 +1,9 @@
+import json
 import os
+import random
+import shutil
 import sys
+from functools import cache
 
 # Tests run side by side on few cores; set before NumPy and torch start their thread pools.
 for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
@@ -64,3 +68,46 @@ def tiny_release(tiny_source, tmp_path_factory):
     from support import tiny
 
     return tiny.build(tiny_source, tmp_path_factory.mktemp("tiny") / "release", graphs="stateless,kv,rank,batch").output
+
+
+@pytest.fixture
+def release(tiny_release, tmp_path):
+    """A copy of the tiny release, alone in its parent folder."""
+    return shutil.copytree(tiny_release, tmp_path / "dist/xx")
+
+
+@pytest.fixture(scope="session")
+def rows():
+    """More cases than one run of the prefix cache holds, with contexts that extend each other."""
+    from support import tiny
+
+    rng, made = random.Random(0), []
+    for sentence in tiny.sentences(18, seed=9):
+        words = sentence.rstrip(".").split()
+        for at in range(len(words)):
+            pool = [" " * bool(at) + word for word in rng.sample(tiny.WORDS, 7)]
+            made.append({"context": " ".join(words[:at]), "candidates": pool, "answer": rng.choice(pool)})
+    return made
+
+
+@pytest.fixture
+def write_cases(tmp_path):
+    def write(rows, name="cases.jsonl"):
+        (tmp_path / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def saved(tmp_path_factory):
+    """`saved(name, **options)`: the folder of a tiny Hugging Face model, shared by all tests."""
+    from support.hugging_face import save_model
+
+    return cache(lambda name, **options: save_model(tmp_path_factory.mktemp("model"), name, **options))
+
+
+@pytest.fixture
+def copy_of(saved, tmp_path):
+    """Like `saved`, but a copy that the test may change."""
+    return lambda name, **options: shutil.copytree(saved(name, **options), tmp_path / name)

@@ -23,11 +23,11 @@ from torch import Tensor
 from torch.nn import functional
 
 import vpack
-from vpack.files.folders import check_destination
-from vpack.model.views import HIDDEN, Causal
-from vpack.tokenizer.training import train_pieces
-from vpack_ja_v2 import contract as ja
-from vpack_zh_v1 import contract as zh
+from vpack.io.folders import check_destination
+from vpack.model.attention import HIDDEN, Causal
+from vpack.tokenizer.sentence_piece import train_pieces
+from vpack_ja_v2 import v2 as ja
+from vpack_zh_v1 import v1 as zh
 
 MAX_BYTES = 5_000_000
 BATCH_TOKENS, ROW_TOKENS = 2048, 64
@@ -40,7 +40,7 @@ NOISE_SHARE = 0.03
 
 @dataclass(frozen=True)
 class Plan:
-    contract: ModuleType
+    model_line: ModuleType
     width: int
     layers: int
     inner: int
@@ -78,7 +78,7 @@ class Batch:
 
 def train_tokenizer(lines: Sequence[str], plan: Plan, vocab_size: int) -> bytes:
     options = {"model_type": "unigram", "vocab_size": vocab_size, "character_coverage": 0.9995, **plan.tokenizer}
-    return train_pieces(lines, plan.contract.SPECIAL_IDS, **options)
+    return train_pieces(lines, plan.model_line.SPECIAL_IDS, **options)
 
 
 def shuffled_forever(sentences: Sequence[list[int]], random: np.random.Generator) -> Iterator[list[int]]:
@@ -215,12 +215,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def make_starter(options: argparse.Namespace) -> None:
     plan = PLANS[options.language]
-    contract, steps = plan.contract, options.steps or plan.steps
+    model_line, steps = plan.model_line, options.steps or plan.steps
     check_destination(options.output, options.force, [options.text])
     lines = [line for line in vpack.read_text(options.text).split("\n") if line.strip()]
     config = vpack.ModelConfig(
-        vocab_size=options.vocab_size or contract.SIZES["vocab_size"],
-        context_length=contract.SIZES["context_length"],
+        vocab_size=options.vocab_size or model_line.SIZES["vocab_size"],
+        context_length=model_line.SIZES["context_length"],
         d_model=plan.width,
         n_layers=plan.layers,
         n_heads=plan.width // 32,
@@ -241,10 +241,10 @@ def make_starter(options: argparse.Namespace) -> None:
     model = train(config, [tokenizer.encode(line) for line in lines], tokenizer.special, steps, options.seed)
     torch.set_flush_denormal(False)
     provenance = vpack.Provenance(
-        architecture=contract.ARCHITECTURE,
-        version=f"starter-{contract.LANGUAGE}-step{steps}",
+        architecture=model_line.ARCHITECTURE,
+        version=f"starter-{model_line.LANGUAGE}-step{steps}",
         sha256="",
-        language=contract.LANGUAGE,
+        language=model_line.LANGUAGE,
         starter=True,
         licence=options.licence,
         details={
@@ -257,7 +257,7 @@ def make_starter(options: argparse.Namespace) -> None:
     )
     weights = {name: weight.half() for name, weight in model.state_dict().items()}
     vpack.write_bundle(
-        options.output, weights, config, tokenizer, provenance=provenance, rules=contract.RULES, force=options.force
+        options.output, weights, config, tokenizer, provenance=provenance, rules=model_line.RULES, force=options.force
     )
     size = sum(path.stat().st_size for path in options.output.iterdir())
     print(f"{options.output}: {config.parameter_count:,} parameters, {size:,} bytes (limit {MAX_BYTES:,})")

@@ -1,12 +1,21 @@
 """The errors that vpack raises. Each message gives the cause and the remedy, and is complete as it stands."""
 
 import re
+import resource
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
+from vpack.messages import shortened, size_text
+
 # No message comes near these lengths, unless it quotes an absurd value.
 _LONGEST_MESSAGE, _LONGEST_CLAUSE = 1500, 400
+# Native libraries report a failed allocation or thread in words, under any class of exception.
+_SHORTAGE = re.compile(
+    r"can(no|')t allocate memory|out of memory|bad_alloc|failed to map segment|cannot map zero-fill"
+    r"|can't start new thread|ThreadPoolBuildError",
+    re.IGNORECASE,
+)
 
 
 class VpackError(Exception):
@@ -67,28 +76,6 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"choose from {', '.join(known)}" if known else "there is none to choose from"
 
 
-def counted(count: int, noun: str) -> str:
-    """Such as "1 case" or "5,009 cases"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def size_text(size: float) -> str:
-    return f"{size / 1e6:,.2f} MB" if size >= 100_000 else f"{size / 1e3:,.1f} kB"
-
-
-def printable(text: str) -> str:
-    """Control characters, which a model or a file may hold, as escapes."""
-    return "".join(
-        character if character.isprintable() or character in "\u3000\u200d\xa0" else ascii(character)[1:-1]
-        for character in text
-    )
-
-
-def shortened(text: str, length: int = 60) -> str:
-    """The text, or its two ends if it is longer than `length`."""
-    return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
-
-
 def _brief(message: str) -> str:
     """Cut clause by clause, so that the place, the cause and the remedy all stay."""
     if len(message) <= _LONGEST_MESSAGE:
@@ -96,3 +83,42 @@ def _brief(message: str) -> str:
     clauses = re.split("(?<=[:;] )", message)
     message = "".join(shortened(clause, 160) if len(clause) > _LONGEST_CLAUSE else clause for clause in clauses)
     return message if len(message) <= _LONGEST_MESSAGE else shortened(message, 2 * _LONGEST_CLAUSE)
+
+
+def memory_limit() -> str | None:
+    """Describe the limit that `ulimit` has put on this process's memory, if there is one."""
+    for flag, kind in (("-v", resource.RLIMIT_AS), ("-d", resource.RLIMIT_DATA)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            return f"the limit of {size_text(limit)} that `ulimit {flag}` sets"
+    return None
+
+
+def shortage(error: BaseException | None) -> VpackError | None:
+    """Give the error to report if this one comes from a lack of memory, whatever a handler has made of it since."""
+    while error is not None:
+        if isinstance(error, MemoryError) or (not isinstance(error, VpackError) and _SHORTAGE.search(_words(error))):
+            remedy = f"raise {limit}" if (limit := memory_limit()) else "free some, or use a larger machine"
+            return VpackError(f"out of memory or threads ({_words(error)}); {remedy}")
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def explained(error: BaseException) -> VpackError:
+    """Turn any exception into one message with a cause and a remedy. Only a failed check keeps status 1."""
+    if lack := shortage(error):
+        return lack
+    if isinstance(error, VpackError):
+        return error
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return InputError(f"{place}{error.strerror or error}; check the path, permissions and free space")
+    # Under a limit, native code also fails in ways that name no memory.
+    hint = f", or raise {limit}" if (limit := memory_limit()) else ""
+    if isinstance(error, ImportError):
+        return VpackError(f"a library failed to load ({_words(error)}); reinstall vpack's dependencies{hint}")
+    return VpackError(f"unexpected {_words(error)}; run `vpack --verbose COMMAND` to see where{hint}")
+
+
+def _words(error: BaseException) -> str:
+    last_line = str(error).strip().rpartition("\n")[2] if isinstance(error, ImportError) else str(error)
+    return f"{type(error).__name__}: {last_line}".removesuffix(": ")

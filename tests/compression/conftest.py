@@ -4,8 +4,8 @@ import pytest
 
 import vpack
 from support import tiny
-from vpack.compression import Job
-from vpack.contracts.recipe import Format, Recipe
+from vpack.compression.job import CompressionJob
+from vpack.types import Format, Recipe
 
 
 @pytest.fixture(scope="session")
@@ -31,6 +31,6 @@ def job(bundle):
             chosen = replace(chosen, config=config, weights=vpack.random_weights(config))
         patterns = tuple((pattern, Format.parse(name)) for pattern, name in (overrides or {}).items())
         fields.setdefault("selected", tuple(name for name, weight in chosen.weights.items() if weight.ndim == 2))
-        return Job(bundle=chosen, recipe=replace(Recipe.parse(recipe), overrides=patterns), **fields)
+        return CompressionJob(bundle=chosen, recipe=replace(Recipe.parse(recipe), overrides=patterns), **fields)
 
     return make

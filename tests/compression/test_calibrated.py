@@ -12,10 +12,10 @@ import torch
 import vpack
 from support import tiny
 from vpack.compression import compress
-from vpack.compression.feedback import Side, round_with_feedback
+from vpack.compression.calibration import sample_passages
+from vpack.compression.gptq import HessianFactor, gptq_round
 from vpack.compression.grid import fit_grid
-from vpack.compression.samples import sample_passages
-from vpack.contracts.recipe import Format
+from vpack.types import Format
 
 
 def divergence(bundle, result):
@@ -42,8 +42,8 @@ def correlated(width, seed):
 def test_feedback_along_rows_is_optimal_brain_surgery():
     """After each column, the rest are solved for anew from the definition."""
     weight, curvature = np.random.default_rng(0).standard_normal((5, 80), dtype=np.float32), correlated(80, 1)
-    grid, inputs = fit_grid(weight, Format.parse("int4-channel")), Side.of(curvature.clone(), 0)
-    actual = grid.encode(round_with_feedback(weight, grid, Side.of(torch.ones(5), 0), inputs)).decode()
+    grid, inputs = fit_grid(weight, Format.parse("int4-channel")), HessianFactor.of(curvature.clone(), 0)
+    actual = grid.encode(gptq_round(weight, grid, HessianFactor.of(torch.ones(5), 0), inputs)).decode()
     damped = curvature.double().numpy() + 0.01 * float(curvature.diagonal().median()) * np.eye(80)
     expected, order = weight.astype(np.float64), np.argsort(-damped.diagonal())
     for at, column in enumerate(order):
@@ -58,7 +58,7 @@ def test_feedback_between_rows_lowers_the_loss_further():
     grid, outputs, inputs = fit_grid(weight, Format.parse("pal4-r8")), correlated(192, 2), correlated(80, 1)
 
     def loss(*curvatures):
-        codes = round_with_feedback(weight, grid, *(Side.of(each.clone(), 0) for each in curvatures))
+        codes = gptq_round(weight, grid, *(HessianFactor.of(each.clone(), 0) for each in curvatures))
         error = grid.encode(codes).decode() - weight
         return np.trace(outputs.numpy() @ error @ inputs.numpy() @ error.T)
 
@@ -78,7 +78,7 @@ def test_calibration_beats_plain_rounding_at_the_same_size(job, recipe, model):
     task = job(f"{recipe}-gptq", model=model)
     plain, calibrated = compress(job(recipe, model=model)), compress(task)
     assert size(task, calibrated) == size(task, plain)
-    assert not any(each.plain for each in calibrated.treatments.values())
+    assert not any(each.plain for each in calibrated.tensor_choices.values())
     assert divergence(task.bundle, calibrated) < 0.8 * divergence(task.bundle, plain)
 
 
@@ -99,7 +99,7 @@ def test_auto_spends_nothing_on_a_matrix_that_has_no_effect_and_obeys_overrides(
     task = job("auto", {"blocks.1.attention.qkv.*": "fp32", "position*": "int8-b32"}, model={}, budget=130_000)
     task.bundle.weights["blocks.0.ffn.down.weight"][:] = 0
     result = compress(task)
-    formats = {name.removesuffix(".weight"): each.format for name, each in result.treatments.items()}
+    formats = {name.removesuffix(".weight"): each.format for name, each in result.tensor_choices.items()}
     assert (formats["blocks.0.ffn.up"], formats["blocks.1.ffn.up"][3]) in [("pal3", "6"), ("pal3", "8")]
     assert (formats["blocks.1.attention.qkv"], formats["position_embedding"]) == ("fp32", "int8-b32")
     assert size(task, result) <= 130_000
@@ -107,12 +107,12 @@ def test_auto_spends_nothing_on_a_matrix_that_has_no_effect_and_obeys_overrides(
 
 DIGEST = """
 import hashlib, vpack
-from vpack.compression import Job, compress
+from vpack.compression import CompressionJob, compress
 
 def digest(folder):
     bundle = vpack.load_source(vpack.Source.parse(folder))
     names = tuple(name for name, weight in bundle.weights.items() if weight.ndim == 2)
-    result = compress(Job(bundle=bundle, recipe=vpack.Recipe.parse("auto"), selected=names, budget=200_000))
+    result = compress(CompressionJob(bundle=bundle, recipe=vpack.Recipe.parse("auto"), selected=names, budget=200_000))
     return repr((result.curve, [hashlib.sha256(each.decode()).hexdigest() for each in result.encoded.values()]))
 """
 

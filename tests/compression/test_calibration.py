@@ -10,10 +10,8 @@ import torch
 
 import vpack
 from support import tiny
-from vpack.compression.calibration import calibration_for
-from vpack.compression.samples import sample_passages
-from vpack.compression.texts import HeldOut
-from vpack.compression.windows import pack, passage_view
+from vpack.compression.calibration import calibration_for, pack, passage_view, sample_passages
+from vpack.compression.calibration_text import HeldOut
 from vpack.errors import InputError
 
 LINES = tiny.sentences(400, seed=11)

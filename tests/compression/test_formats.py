@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vpack.compression.formats import fitted, stored_bytes
 from vpack.compression.grid import Importance, fit_grid
-from vpack.compression.layout import fitted, stored_bytes
-from vpack.compression.plain import round_plainly
-from vpack.contracts.recipe import Format, Recipe
+from vpack.compression.round_to_nearest import round_to_nearest
 from vpack.errors import InputError
+from vpack.types import Format, Recipe
 
 FORMATS = ["int8-b32", "int4-channel", "pal3", "pal4-channel", "pal4-b64", "pal4-c1", "pal6-r8", "pal6-r16-c4"]
 
@@ -42,7 +42,7 @@ def test_integers_have_the_values_of_coremltools(name, bits, block):
     weight = weights(1500, 96)
     weight[0, :32] = np.arange(32) / 2 + 111.5  # ties, at a scale of 1
     codes, scales, _ = compute_qparams(weight, bits, True, "LINEAR_SYMMETRIC", np.int8, [1, block])
-    encoded = round_plainly(weight, Format.parse(name))
+    encoded = round_to_nearest(weight, Format.parse(name))
     assert np.array_equal(encoded.codes, codes)
     assert encoded.scales.tobytes() == scales.tobytes()
 
@@ -55,7 +55,7 @@ def test_coremltools_decodes_the_same_matrix(name):
 
     from support.programs import sub_byte
 
-    encoded, decoded = round_plainly(weights(32, 128), Format.parse(name)), []
+    encoded, decoded = round_to_nearest(weights(32, 128), Format.parse(name)), []
 
     @mb.program(input_specs=[], opset_version=target.iOS18)
     def _():
@@ -78,7 +78,7 @@ def test_coremltools_decodes_the_same_matrix(name):
 @given(st.sampled_from(FORMATS), st.integers(1, 70), st.integers(1, 140))
 def test_any_shape_takes_the_bytes_foreseen(name, rows, columns):
     stored = fitted(Format.parse(name), (rows, columns))
-    encoded = round_plainly(weights(rows, columns), stored)
+    encoded = round_to_nearest(weights(rows, columns), stored)
     assert encoded.nbytes == stored_bytes(stored, (rows, columns))
     assert encoded.decode().shape == (rows, columns)
 
@@ -86,7 +86,7 @@ def test_any_shape_takes_the_bytes_foreseen(name, rows, columns):
 @pytest.mark.parametrize("name", ["pal3", "pal4-channel", "pal6-r8", "pal4-r16-c4"])
 def test_each_weight_gets_the_nearest_entry_of_its_own_palette(name):
     weight, stored = weights(32, 64), Format.parse(name)
-    encoded = round_plainly(weight, stored)
+    encoded = round_to_nearest(weight, stored)
     entries = encoded.palette * (1 if encoded.scales is None else encoded.scales[..., None])
     entries = entries.repeat(stored.rows or 32, axis=0).repeat(stored.columns or 64, axis=1)
     least = np.abs(entries - weight[..., None]).min(axis=2)
@@ -96,7 +96,7 @@ def test_each_weight_gets_the_nearest_entry_of_its_own_palette(name):
 @pytest.mark.parametrize(("name", "optimum"), [("pal3", 0.03455), ("pal4", 0.009501), ("pal6", 0.000644)])
 def test_palettes_reach_the_lloyd_max_error_on_normal_weights(name, optimum):
     weight = np.random.default_rng(0).standard_normal((512, 512), dtype=np.float32)
-    assert np.mean((round_plainly(weight, Format.parse(name)).decode() - weight) ** 2) < 1.04 * optimum
+    assert np.mean((round_to_nearest(weight, Format.parse(name)).decode() - weight) ** 2) < 1.04 * optimum
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -104,7 +104,7 @@ def test_palettes_reach_the_lloyd_max_error_on_normal_weights(name, optimum):
 def test_zero_constant_tiny_and_huge_weights_stay_finite_and_close(name):
     for value in (0.0, 0.25, -3e30, 1e-42):
         weight = np.full((16, 64), value, np.float32)
-        np.testing.assert_allclose(round_plainly(weight, Format.parse(name)).decode(), weight, rtol=0.01, atol=1e-41)
+        np.testing.assert_allclose(round_to_nearest(weight, Format.parse(name)).decode(), weight, rtol=0.01, atol=1e-41)
 
 
 @pytest.mark.parametrize("name", ["int4-channel", "pal4-channel"])

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vpack.compression import compress
-from vpack.compression.auto import Option, allocate
-from vpack.contracts.recipe import FP32
+from vpack.compression.formats import FormatOption, allocate
 from vpack.errors import InputError
+from vpack.types import FP32
 
 
 def no_work(step):
@@ -22,7 +22,7 @@ def test_the_first_matching_override_decides(job):
     overrides = {"blocks.0.ffn.down.*": "fp32", "*.ffn.*": "pal6", "token_embedding.*": "int8-channel"}
     result = compress(job("int4-b32", overrides))
     names = ("blocks.0.ffn.down", "blocks.1.ffn.down", "token_embedding", "blocks.0.attention.qkv")
-    found = [result.treatments[f"{name}.weight"] for name in names]
+    found = [result.tensor_choices[f"{name}.weight"] for name in names]
     assert [(each.format, each.plain) for each in found] == [
         ("fp32", False),
         ("pal6", False),
@@ -30,7 +30,7 @@ def test_the_first_matching_override_decides(job):
         ("int4-b32", True),
     ]
     assert "'*.ffn.*'" in found[1].reason
-    assert set(result.treatments) - set(result.encoded) == {"blocks.0.ffn.down.weight"}
+    assert set(result.tensor_choices) - set(result.encoded) == {"blocks.0.ffn.down.weight"}
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_an_override_that_does_nothing_is_refused(job, overrides, message):
 @pytest.mark.parametrize(("width", "stored"), [(100, "int8-b50"), (97, "int8-channel"), (24, "int8-channel")])
 def test_a_width_that_does_not_divide_gets_larger_blocks_and_a_note(job, width, stored):
     result = compress(job("int8-b32", model={"d_ff": width}))
-    treatment, cause = result.treatments["blocks.1.ffn.down.weight"], f"a width of {width} does not divide"
+    treatment, cause = result.tensor_choices["blocks.1.ffn.down.weight"], f"a width of {width} does not divide"
     assert treatment.format == stored
     assert cause in treatment.reason
     assert result.notes == (
@@ -86,7 +86,7 @@ def test_an_architecture_of_its_own_is_rounded_but_not_calibrated(job, bundle):
 
 
 def test_an_empty_selection_needs_no_calibration(job):
-    assert compress(job("auto", budget=0, selected=(), progress=no_work)).treatments == {}
+    assert compress(job("auto", budget=0, selected=(), progress=no_work)).tensor_choices == {}
 
 
 CHOICES = st.lists(st.tuples(st.integers(1, 60), st.integers(0, 50)), min_size=1, max_size=4).map(sorted)
@@ -94,7 +94,9 @@ CHOICES = st.lists(st.tuples(st.integers(1, 60), st.integers(0, 50)), min_size=1
 
 @given(st.lists(CHOICES, min_size=1, max_size=4), st.integers(0, 150), st.sampled_from([1, 100_003]))
 def test_the_allocation_fits_and_is_the_best_there_is(tensors, spare, scale):
-    options = {str(at): [Option(FP32, size * scale, loss) for size, loss in each] for at, each in enumerate(tensors)}
+    options = {
+        str(at): [FormatOption(FP32, size * scale, loss) for size, loss in each] for at, each in enumerate(tensors)
+    }
     budget = (sum(each[0][0] for each in tensors) + spare) * scale + scale // 2
     chosen = allocate(options, budget).values()
     fitting = (mix for mix in itertools.product(*options.values()) if sum(each.bytes for each in mix) <= budget)

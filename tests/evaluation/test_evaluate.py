@@ -7,9 +7,9 @@ import pytest
 import vpack
 from support import tiny
 from support.cli import invoke
-from vpack.evaluation import scoring
-from vpack.evaluation.identity import model_sha256
-from vpack.files.text import json_text
+from vpack.io.text import json_text
+from vpack.model.weights import model_sha256
+from vpack.ranking import scoring
 
 pytestmark = pytest.mark.slow
 

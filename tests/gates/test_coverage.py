@@ -10,7 +10,7 @@ import torch
 
 import vpack
 from support import tiny
-from vpack.graphs.modules import MODULES
+from vpack.graphs.module import graph_module
 
 pytestmark = pytest.mark.slow
 LAST_SLOT = tiny.CONFIG.context_length - 2  # the last position is the new token's
@@ -44,7 +44,7 @@ def tracing(graph, role, inputs=None, outputs=None, own_forward=False):
         @vpack.hookimpl
         def trace_graph(self, bundle, graph, role):
             signature = vpack.graph_signature(bundle.config, graph, role)
-            module = MODULES[graph, role](vpack.Decoder(bundle.config, bundle.weights))
+            module = graph_module(vpack.Decoder(bundle.config, bundle.weights), graph, role)
             if (graph, role) == planted:
                 return vpack.trace_module(Changed(module, signature), signature)
             return vpack.trace_module(module, signature) if own_forward else None

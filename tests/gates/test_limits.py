@@ -13,8 +13,8 @@ import torch
 
 import vpack
 from support import tiny
-from vpack.inference.agreement import comparable_outputs, compare
-from vpack.pipeline import stages
+from vpack import compression as compressor
+from vpack.graphs.tolerance import comparable_outputs, compare
 
 
 def loading(change):
@@ -131,7 +131,7 @@ def test_a_short_reference_does_not_shorten_the_fp32_gate(build):
 
 
 def test_quality_sees_the_late_positions_though_every_passage_is_short(build, monkeypatch):
-    compress = stages.compress
+    compress = compressor.compress
 
     class Short(tiny.Plugin):
         @vpack.hookimpl
@@ -141,12 +141,12 @@ def test_quality_sees_the_late_positions_though_every_passage_is_short(build, mo
     def spoil(job):
         compression = compress(job)
         compression.encoded["position_embedding.weight"].codes[32:] *= -1
-        treatments = {name: replace(each, plain=False) for name, each in compression.treatments.items()}
-        return replace(compression, treatments=treatments)
+        tensor_choices = {name: replace(each, plain=False) for name, each in compression.tensor_choices.items()}
+        return replace(compression, tensor_choices=tensor_choices)
 
     assert max(len(tiny.tokenizer().encode(text)) for text in tiny.sentences(12, seed=1)) < 30
     build(Short(), limits={"p99_kl": 0.01})
-    monkeypatch.setattr(stages, "compress", spoil)
+    monkeypatch.setattr(compressor, "compress", spoil)
     with pytest.raises(vpack.CheckError, match="quality gate failed"):
         build(Short(), limits={"p99_kl": 0.01}, force=True)
 
@@ -185,7 +185,7 @@ def test_a_context_too_long_for_this_machine_is_refused(tmp_path, monkeypatch):
 
 
 def test_rounding_that_is_not_the_nearest_is_caught(build, monkeypatch):
-    compress = stages.compress
+    compress = compressor.compress
 
     def off_by_one(job):
         compression = compress(job)
@@ -193,7 +193,7 @@ def test_rounding_that_is_not_the_nearest_is_caught(build, monkeypatch):
         codes[0, np.abs(codes[0]).argmin()] += 2
         return compression
 
-    monkeypatch.setattr(stages, "compress", off_by_one)
+    monkeypatch.setattr(compressor, "compress", off_by_one)
     with pytest.raises(vpack.CheckError, match=r"within half a step.*blocks\.0\.ffn\.up\.weight"):
         build()
 

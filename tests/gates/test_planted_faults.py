@@ -7,8 +7,8 @@ import pytest
 
 import vpack
 from support import faults, tiny
-from vpack.gates import cases as case_module
-from vpack.pipeline.layout import Layout
+from vpack.gates.results import SavedPackages
+from vpack.graphs import checks
 
 WEIGHT = "blocks_1_ffn_up_weight"
 
@@ -18,14 +18,14 @@ def failure(tiny_release, tiny_source, tmp_path, monkeypatch):
     """Build with a fault in one graph's package of one stage; give the failed gate and its failed checks."""
 
     def build(graph, plant, stage="fp32"):
-        save = Layout.save
+        usual = SavedPackages.open
 
-        def save_with_fault(layout, root, *rest):
-            save(layout, root, *rest)
+        def open_with_fault(root, graphs, *rest):
             if root.name == stage:
-                plant(root / layout.shipped[graph].path)
+                plant(root / graphs[graph].path)
+            return usual(root, graphs, *rest)
 
-        monkeypatch.setattr(Layout, "save", save_with_fault)
+        monkeypatch.setattr(SavedPackages, "open", open_with_fault)
         with pytest.raises(vpack.CheckError) as caught:
             tiny.build(tiny_source, tmp_path / "out", graphs=graph)
         assert sorted(path.name for path in tmp_path.iterdir()) == ["out.failed"]
@@ -121,6 +121,6 @@ def test_an_output_of_another_rank(failure):
 
 
 def test_a_bug_in_a_trial_is_not_blamed_on_the_package(tiny_release, tiny_source, tmp_path, monkeypatch):
-    monkeypatch.setattr(case_module, "next_tokens", lambda ids: ids[999])
+    monkeypatch.setattr(checks, "next_tokens", lambda ids: ids[999])
     with pytest.raises(IndexError):
         tiny.build(tiny_source, tmp_path / "out", graphs="rank")

@@ -9,8 +9,7 @@ import tokenizers
 
 import vpack
 from support import tiny
-from vpack.contracts.graph import GRAPH_ROLES
-from vpack.graphs import calls
+from vpack.graphs import GRAPH_ROLES, calls
 from vpack.graphs.calls import ordinary_tokens, plan_calls
 from vpack.graphs.domain import domain_sizes
 from vpack.release.recorded_calls import varied_calls, with_likely_targets

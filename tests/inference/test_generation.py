@@ -7,8 +7,8 @@ import torch
 
 import vpack
 from support import tiny
-from vpack.inference.engines import Advanced
-from vpack.inference.texts import TextEncoder
+from vpack.graphs.engine import Advanced
+from vpack.inference.encoder import TextEncoder
 
 GRAPHS = ["stateless", "kv", "batch"]
 GREEDY = vpack.Sampling(temperature=0, max_new_tokens=10)

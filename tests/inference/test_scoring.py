@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import vpack
 from support import tiny
-from vpack.inference import engines, trie
-from vpack.inference.snapshot import EMPTY
+from vpack.graphs.engine import EMPTY
+from vpack.graphs.rank.engine import pack_trie
 
 GRAPHS = ["stateless", "kv", "rank", "batch"]
 CACHING = GRAPHS[1:]
@@ -97,8 +97,7 @@ def test_a_list_too_large_for_one_call_is_split(release):
 
 @pytest.mark.parametrize(("shared", "tail"), [(20, 2), (2, 20), (9, 9), (1, 8)])
 def test_a_context_or_candidate_longer_than_one_call(release, monkeypatch, shared, tail):
-    for module in (engines, trie):
-        monkeypatch.setattr(module, "MAX_NODES", 8)
+    monkeypatch.setattr("vpack.graphs.rank.engine.MAX_NODES", 8)
     ids = tuple(range(270, 270 + shared + tail))
     expected, actual = (
         release.engine(graph).score(EMPTY, ids[:shared], [ids[shared:], (5,)]) for graph in ("stateless", "rank")
@@ -109,7 +108,7 @@ def test_a_context_or_candidate_longer_than_one_call(release, monkeypatch, share
 
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=4).map(tuple), min_size=1, max_size=9))
 def test_a_packed_node_sees_exactly_its_ancestors(tails):
-    packed = trie.pack_trie(5, (7, 8), tails)
+    packed = pack_trie(5, (7, 8), tails)
     assert len(packed.input_ids) == 1 + len({tail[:end] for tail in tails for end in range(len(tail))})
     for tail, path in zip(tails, packed.paths, strict=True):
         for depth, target in enumerate(path):

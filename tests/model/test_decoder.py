@@ -9,7 +9,8 @@ from torch import nn
 
 import vpack
 from support import tiny
-from vpack.compression.selection import reasons_to_keep
+from vpack.compression.job import reasons_to_keep
+from vpack.types import LINEAR, LOOKUP
 
 
 def test_the_decoder_matches_a_model_made_of_torch_layers():
@@ -47,13 +48,13 @@ def test_a_config_that_cannot_be_is_refused_by_name(change):
 def test_only_large_linear_matrices_and_embeddings_are_eligible():
     noise = np.random.default_rng(0).standard_normal((64, 64), np.float32)
     tensors = {
-        "linear": (noise, {"linear.weight"}, None),
-        "tied": (noise, {"linear.weight", "gather.x"}, None),
-        "small": (noise[:32], {"linear.weight"}, "too small"),
+        "linear": (noise, {LINEAR}, None),
+        "tied": (noise, {LINEAR, LOOKUP}, None),
+        "small": (noise[:32], {LINEAR}, "too small"),
         "norm": (noise.ravel(), {"mul.y"}, "a norm"),
-        "added": (noise, {"add.y", "gather.x"}, "feeds add.y"),
-        "causal": (np.tril(np.ones_like(noise)), {"gather.x"}, "a mask"),
-        "biased": (np.triu(noise * 0 - 1e9, 1) + noise, {"gather.x"}, "a mask"),
+        "added": (noise, {"add.y", LOOKUP}, "feeds add.y"),
+        "causal": (np.tril(np.ones_like(noise)), {LOOKUP}, "a mask"),
+        "biased": (np.triu(noise * 0 - 1e9, 1) + noise, {LOOKUP}, "a mask"),
     }
     reasons = reasons_to_keep(*({name: entry[part] for name, entry in tensors.items()} for part in (0, 1)))
     for name, (_, _, expected) in tensors.items():

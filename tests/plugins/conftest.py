@@ -1,26 +1,22 @@
-import dataclasses
-import shutil
+import importlib
+import sys
 
 import pytest
 
-from support.vimeml import write_model
-
-
-@pytest.fixture(scope="session")
-def originals(tmp_path_factory):
-    """A small model of each language. Tests that change files take a copy."""
-    return {language: write_model(tmp_path_factory.mktemp(language), language) for language in ("ja", "zh")}
-
 
 @pytest.fixture
-def copy_of(originals, tmp_path):
-    def copy(language):
-        root = shutil.copytree(originals[language].root, tmp_path / f"模型 {language}")
-        return dataclasses.replace(originals[language], root=root)
+def install(tmp_path, monkeypatch):
+    """Lay out a distribution as pip would, in a folder that is on the path for this test only."""
+    (site := tmp_path / "site").mkdir()
+    monkeypatch.syspath_prepend(site)
 
-    return copy
+    def install(source, entry="qq = vpack_qq"):
+        (site / "vpack_qq.py").write_text(source, encoding="utf-8")
+        (info := site / "vpack_qq-1.2.dist-info").mkdir()
+        (info / "METADATA").write_text("Metadata-Version: 2.1\nName: vpack-qq\nVersion: 1.2\n")
+        (info / "entry_points.txt").write_text(f"[vpack.languages]\n{entry}\n")
+        importlib.invalidate_caches()
+        return site
 
-
-@pytest.fixture(params=["ja", "zh"])
-def model(request, copy_of):
-    return copy_of(request.param)
+    yield install
+    sys.modules.pop("vpack_qq", None)

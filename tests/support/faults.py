@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from vpack.runtime.schema import MIL_pb2, Model_pb2
+from vpack.backends.coreml.compat import MIL_pb2, Model_pb2
 
 DATA = "Data/com.apple.CoreML"
 

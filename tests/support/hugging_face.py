@@ -112,7 +112,7 @@ def edit_json(path, remove=(), **changes):
 
 def require_hub(name):
     """The model's pinned name, or a skip that says why the hub cannot give it."""
-    from vpack.sources.hugging_face import resolve_revision
+    from vpack.sources.hugging_face.hub import resolve_revision
 
     try:
         return resolve_revision(name)

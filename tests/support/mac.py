@@ -47,7 +47,7 @@ def install_core_ml(monkeypatch):
     """
     from coremltools.models import _compiled_model, model
 
-    from vpack import host
+    from vpack.backends.coreml import apple_tools
     from vpack.runtime import open_portable
 
     class Proxy:
@@ -78,7 +78,7 @@ def install_core_ml(monkeypatch):
     monkeypatch.setattr(model, "_MLModelProxy", Proxy)
     monkeypatch.setattr(_compiled_model, "_MLModelProxy", Proxy)
     monkeypatch.setattr(_compiled_model, "_macos_version", lambda: (15, 0))
-    monkeypatch.setattr(host, "has_core_ml", lambda: True)
+    monkeypatch.setattr(apple_tools, "has_core_ml", lambda: True)
     return Proxy
 
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 import vpack
-from vpack.tokenizer.sentence_piece import SentencePiece
-from vpack.tokenizer.training import train_pieces
+from vpack.tokenizer.sentence_piece import SentencePiece, train_pieces
 
 VOCABULARY = "the a cat cats dog sat sits ran on under mat hat rain today and then very small red blue"
 WORDS = VOCABULARY.split()

@@ -5,10 +5,10 @@ import sys
 
 import typer
 
-from vpack.cli import build, cache, choose, compile, doctor, evaluate, inspect, plugins, text, verify
-from vpack.cli.frame import Output, global_options, report_error
-from vpack.cli.streams import protect_streams
-from vpack.contracts.crashes import memory_limit
+from vpack.cli import build, evaluate, installation, use, verify
+from vpack.cli.frame import global_options, protect_streams, report_error, supervised
+from vpack.cli.output import Output
+from vpack.errors import memory_limit
 
 app = typer.Typer(
     help="Package small language models as Core ML resources, and prove them right on any machine.",
@@ -23,25 +23,23 @@ for command in (
     build.build,
     build.export,
     verify.verify,
-    compile.compile,
-    inspect.inspect,
-    text.score,
-    text.generate,
-    choose.choose,
+    build.compile,
+    verify.inspect,
+    use.score,
+    use.generate,
+    use.choose,
     evaluate.evaluate,
     evaluate.diff,
-    doctor.doctor,
+    installation.doctor,
 ):
     app.command()(command)
-app.add_typer(plugins.app, name="plugins")
-app.add_typer(cache.app, name="cache")
+app.add_typer(installation.plugins_app, name="plugins")
+app.add_typer(installation.cache_app, name="cache")
 
 
 def main() -> None:
     protect_streams()
     if sys.platform == "linux" and (limit := memory_limit()):
-        from vpack.cli.supervisor import supervised
-
         supervised(_run, limit)
     else:
         _run()

@@ -1,4 +1,4 @@
-"""`vpack build` and `vpack export`."""
+"""`vpack build`, `export` and `compile`."""
 
 from __future__ import annotations
 
@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import vpack
-from vpack.cli.frame import Force, Json, Output, Verbose, be_verbose, command, error_json, print_error, showing_progress
-from vpack.cli.gates import print_gates
-from vpack.errors import InputError, size_text
+from vpack.cli.frame import Force, Json, ReleaseFolder, Verbose, be_verbose, command
+from vpack.cli.output import Output, error_json, print_error, print_gates, showing_progress
+from vpack.errors import InputError
+from vpack.graphs import GRAPHS
+from vpack.messages import size_text
 
 if TYPE_CHECKING:
-    from vpack.pipeline.build import Built
-    from vpack.pipeline.targets import ConfigResult
+    from vpack.building.job import Built
+    from vpack.building.targets import ConfigResult
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -23,6 +25,7 @@ def _option(metavar: str, text: str) -> Any:
 
 
 _LANG = _option("CODE", "The language, as `vpack plugins list` shows it.")
+_GRAPHS = f"Of {', '.join(GRAPHS)}. Default: stateless,kv."
 _RECIPES = (
     "fp32; int8- or int4- with b32 or channel; pal6 or pal4, alone or with a block such as -r8. Add -gptq to "
     "calibrate. auto spends --max-size. Default: int8-b32."
@@ -41,7 +44,7 @@ def build(
     tokenizer: Tokenizer = None,
     reference: Annotated[Path | None, _option("DIR", "Frozen logits that the FP32 packages must match.")] = None,
     recipe: Annotated[str | None, _option("NAME", _RECIPES)] = None,
-    graphs: Annotated[list[str] | None, _option("A,B", "Of stateless, kv, rank, batch. Default: stateless,kv.")] = None,
+    graphs: Annotated[list[str] | None, _option("A,B", _GRAPHS)] = None,
     merge: Annotated[bool | None, typer.Option("--merge/--no-merge", help="Put all graphs in one package.")] = None,
     context_length: Annotated[int | None, _option("N", "Default: the model's, up to 512.")] = None,
     calibration: Annotated[Path | None, _option("FILE", "Text for calibrated rounding; turns it on.")] = None,
@@ -176,3 +179,17 @@ def _print_targets(out: Output, result: ConfigResult) -> None:
         (target.name, "passed", target.output) if target.built else (target.name, "FAILED", "nothing was published")
         for target in result.targets
     )
+
+
+def compile(folder: ReleaseFolder, require_compiled: RequireCompiled = False, as_json: Json = False) -> None:
+    """Compile a release for iOS, on a Mac. Its probes are then replayed on Core ML."""
+    with command(as_json) as out:
+        with showing_progress() as progress:
+            built = vpack.compile(folder, require_compiled=require_compiled, progress=progress)
+        if as_json:
+            out.json(built_json(built))
+            return
+        report = built.report
+        out.line(f"Compiled {built.output}: {report.model_version}", bold=True)
+        out.table([(name, size_text(size)) for name, size in report.sizes.items()], right=[1])
+        print_gates(out, report.gates, report.not_run, report.runtime)

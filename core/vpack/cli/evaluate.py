@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 
 import vpack
-from vpack.cli.frame import Force, Graph, Json, ReleaseFolder, Runtime, command, showing_progress
-from vpack.cli.gates import RUNTIMES
-from vpack.errors import counted, size_text
+from vpack.backends import MODEL_SUFFIXES
+from vpack.cli.frame import Force, Graph, Json, ReleaseFolder, Runtime, command
+from vpack.cli.output import showing_progress
+from vpack.messages import RUNTIMES, counted, size_text
 
 _SHOWN_ROWS = 12
-_PACKAGE_CONTENT = re.compile(r"(?:(?<=\.mlpackage)|(?<=\.mlmodelc))/.*")
+_PACKAGE_CONTENT = re.compile(f"({'|'.join(map(re.escape, MODEL_SUFFIXES))})/.*")
 _CASES = "JSON Lines, CSV or TSV of context, candidates and answer, or a benchmark's folder."
 _BASELINE = "The model's FP32 source (a path, hf:ORG/NAME or `starter`), another release of it, or saved scores."
 
@@ -121,7 +122,7 @@ def _interface_rows(lines: Sequence["vpack.Difference"]) -> list[tuple[str, ...]
 
 def _file_rows(files: Iterable["vpack.Difference"]) -> list[tuple[str, ...]]:
     """A package is one row."""
-    names = ((_state(pair), _PACKAGE_CONTENT.sub("", pair.name)) for pair in files)
+    names = ((_state(pair), _PACKAGE_CONTENT.sub(r"\1", pair.name)) for pair in files)
     return list(dict.fromkeys(names))
 
 

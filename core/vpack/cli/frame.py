@@ -1,25 +1,24 @@
-"""What all commands share: common options, output, progress, and errors as one message with an exit status."""
+"""What all commands share: common options, and a true exit status, whatever signal, closed stream or limit comes."""
 
-from __future__ import annotations
-
+import errno
+import io
 import logging
+import mmap
+import os
 import signal
 import sys
 import threading
-import time
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import Annotated, Any, cast
 
 import typer
 
-from vpack.contracts.crashes import explained
-from vpack.errors import CheckError, printable
-
-if TYPE_CHECKING:
-    from vpack.contracts.progress import Progress, Step
+from vpack.cli.output import Output, error_json, print_error
+from vpack.errors import VpackError, explained
+from vpack.processes import ending, fork
 
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the output, if vpack wrote it.")]
@@ -31,6 +30,8 @@ Runtime = Annotated[str | None, typer.Option(metavar="NAME", help="portable, or 
 STOPPING_SIGNALS = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated", signal.SIGHUP: "hung up"}
 
 _log = logging.getLogger("vpack")
+# The reader has had enough, the stream is closed, or the terminal has gone.
+_NO_READER = (errno.EPIPE, errno.EBADF, errno.EIO, errno.ECONNRESET)
 
 
 def _show_version(wanted: bool) -> None:
@@ -52,46 +53,6 @@ def global_options(
 def be_verbose() -> None:
     logging.basicConfig()
     _log.setLevel(logging.DEBUG)
-
-
-class Output:
-    """A command's standard output. Text is never read as markup, and cannot steer the terminal."""
-
-    def __init__(self, stream: TextIO, as_json: bool) -> None:
-        self._stream, self.as_json = stream, as_json
-
-    def json(self, value: Any, indent: int | None = 2) -> None:
-        from vpack.files.text import json_text
-
-        typer.echo(json_text(value, indent).encode(errors="backslashreplace"), self._stream)
-
-    def line(self, text: str = "", **style: Any) -> None:
-        typer.secho(printable(text), self._stream, **style)
-
-    def table(self, rows: Iterable[Sequence[object]], right: Sequence[int] = (), indent: str = "  ") -> None:
-        """Aligned columns; those in `right` hold numbers."""
-        from rich.cells import cell_len
-
-        cells = [[printable(str(cell)) for cell in row] for row in rows]
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        for row in cells:
-            padded = []
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True)):
-                space = " " * (width - cell_len(cell))
-                styled = typer.style(cell, fg=_COLOURS[cell]) if cell in _COLOURS else cell
-                padded.append(space + styled if index in right else styled + space)
-            typer.echo((indent + "  ".join(padded)).rstrip(), self._stream)
-
-
-_COLOURS = {"passed": "green", "ok": "green", "FAILED": "red", "broken": "red", "not run": "yellow"}
-
-
-def print_error(error: object) -> None:
-    typer.echo(typer.style("error: ", fg="red", bold=True) + printable(" ".join(str(error).split("\n"))), err=True)
-
-
-def error_json(error: object) -> dict[str, Any]:
-    return {"passed": False, "error": str(error), "report": error.report if isinstance(error, CheckError) else None}
 
 
 def report_error(output: Output, error: BaseException) -> int:
@@ -148,43 +109,63 @@ def _is_unwinding() -> bool:
     return error is not None
 
 
-@contextmanager
-def showing_progress() -> Iterator[Progress]:
-    """On standard error: a live line on a terminal, and in a log a line for each stage and every ten seconds."""
-    if not sys.stderr.isatty():
-        yield _logged_progress()
-        return
-    from rich import progress as bars
-    from rich.console import Console
+class _Stream(io.FileIO):
+    """After a failed write it drops the rest. Only results that somebody still wants make that an error."""
 
-    columns = (
-        bars.SpinnerColumn(finished_text="✓"),
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeElapsedColumn(),
+    _has_failed = False
+
+    def write(self, data: Any) -> int:
+        if not self._has_failed:
+            try:
+                return super().write(data)
+            except OSError as error:
+                self._has_failed = True
+                if self.fileno() == 1 and error.errno not in _NO_READER:
+                    raise OSError(error.errno, error.strerror, "standard output") from None
+        return len(data)
+
+
+def protect_streams() -> None:
+    # A closed stream's number would go to the next file that is opened, and a library's log into that file.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        encoding = getattr(getattr(sys, name), "encoding", "utf-8")
+        buffer = io.BufferedWriter(_Stream(descriptor, "w", closefd=False))
+        setattr(sys, name, io.TextIOWrapper(buffer, encoding, "backslashreplace", line_buffering=True))
+
+
+def supervised(run: Callable[[], None], limit: str) -> None:
+    """Run the command in a child process.
+
+    A native library that cannot allocate ends the process itself, and OpenBLAS does so with status 1, which would
+    read as a failed check. Only a parent can put that right.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # it raises SIGINT when it cannot start a thread
+    outcome = mmap.mmap(-1, 2)  # shared: whether the command came to its end, and its status
+
+    def run_and_tell() -> None:
+        try:
+            run()
+        except SystemExit as end:
+            outcome[:] = bytes([True, int(end.code or 0)])
+
+    child = fork(run_and_tell, "vpack command")
+    received = []
+
+    def forward(number: int, _: object) -> None:
+        received.append(number)
+        with suppress(ProcessLookupError):
+            os.kill(cast(int, child.pid), number)
+
+    for number in STOPPING_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, forward)
+    child.join()
+    if outcome[0] or received:
+        sys.exit(outcome[1] if outcome[0] else 128 + received[0])
+    error = VpackError(
+        f"a library ended vpack with {ending(child.exitcode or 0)}, most likely out of memory; raise {limit}"
     )
-    console = Console(file=sys.stderr)
-    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False) as live:
-
-        def show(step: Step) -> None:
-            if not live.tasks or live.tasks[-1].description != step.stage:
-                if live.tasks:
-                    live.update(live.task_ids[-1], total=1, completed=1)
-                live.add_task(step.stage, total=step.total)
-            live.update(live.task_ids[-1], total=step.total, completed=step.done)
-
-        yield show
-
-
-def _logged_progress() -> Progress:
-    stage, shown = "", 0.0
-
-    def show(step: Step) -> None:
-        nonlocal stage, shown
-        if step.stage != stage or time.monotonic() > shown + 10:
-            count = f" {step.done:,}" + (f"/{step.total:,}" if step.total else "") if step.done else ""
-            typer.echo(f"{step.stage}...{count}", err=True)
-            stage, shown = step.stage, time.monotonic()
-
-    return show
+    sys.exit(report_error(Output(sys.stdout, "--json" in sys.argv), error))

@@ -1,4 +1,4 @@
-"""`vpack verify`."""
+"""`vpack verify` and `inspect`."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import vpack
-from vpack.cli.frame import Json, Output, Runtime, command, error_json, print_error
-from vpack.cli.gates import print_gates
+from vpack.cli.frame import Json, Runtime, command
+from vpack.cli.output import Output, error_json, print_error, print_gates
 from vpack.errors import VpackError
+from vpack.messages import size_text
 
 if TYPE_CHECKING:
-    from vpack.pipeline.verify import Verification
+    from vpack.backends.protocol import PackageInfo
+    from vpack.gates.verify import Verification
 
 _SHOWN_FAILURES = 20
 
@@ -25,7 +27,7 @@ def verify(
 ) -> None:
     """Check a release from its folder alone. Covers every hash, the lint, and the probes."""
     with command(as_json) as out:
-        from vpack.pipeline.verify_targets import target_folders
+        from vpack.gates.verify import target_folders
 
         if target_folders(folder):
             raise typer.Exit(_print_targets(out, vpack.verify_targets(folder, runtime)))
@@ -72,3 +74,51 @@ def _result_json(result: Verification | VpackError) -> dict[str, Any]:
 
 def _status(result: Verification | VpackError) -> int:
     return result.exit_status if isinstance(result, VpackError) else int(not result.passed)
+
+
+def inspect(
+    path: Annotated[Path, typer.Argument(metavar="PACKAGE|DIR", help="Any ML Program package, or a release.")],
+    as_json: Json = False,
+) -> None:
+    """Show a package's functions, operations and tensors, and lint it. A lint error exits with 1."""
+    with command(as_json) as out:
+        packages = vpack.inspect(path)
+        passed = not any(finding.severity == "error" for package in packages for finding in package.findings)
+        if as_json:
+            out.json({"passed": passed, "packages": packages})
+        else:
+            for package in packages:
+                _print_package(out, package)
+        raise typer.Exit(0 if passed else 1)
+
+
+def _print_package(out: Output, package: PackageInfo) -> None:
+    out.line(f"{package.path}: {size_text(package.bytes)}", bold=True)
+    for function in package.functions:
+        default = " (default)" if len(package.functions) > 1 and function.name == package.default_function else ""
+        out.line(f"Function {function.name}{default}, for {function.minimum_os}", bold=True)
+        sides = {"in": function.inputs, "state": function.states, "out": function.outputs}
+        out.table((side, tensor.name, tensor.describe()) for side, tensors in sides.items() for tensor in tensors)
+        out.line("  operations: " + ", ".join(f"{kind} {count}" for kind, count in function.operations.items()))
+    out.line("Tensors", bold=True)
+    rows = [
+        (tensor.name, list(tensor.shape), tensor.encoding, f"{tensor.bytes:,}", f"{tensor.bits_per_weight:.2f}")
+        for tensor in package.tensors
+    ]
+    out.table([("name", "shape", "stored as", "bytes", "bits"), *rows], right=[3, 4])
+    out.line("Lint" if package.findings else "Lint: nothing found", bold=True)
+    out.table(_finding_rows(package))
+    out.line()
+
+
+def _finding_rows(package: PackageInfo) -> list[tuple[str, str, str]]:
+    """Each finding once, with the functions that have it if the package has several."""
+    functions: dict[tuple[str, str, str], list[str]] = {}
+    for finding in package.findings:
+        names = functions.setdefault((finding.severity, finding.rule, finding.message), [])
+        if finding.function and len(package.functions) > 1:
+            names.append(finding.function)
+    return [
+        (severity, rule, f"{message} (in {', '.join(names)})" if names else message)
+        for (severity, rule, message), names in functions.items()
+    ]

@@ -5,23 +5,20 @@ from collections.abc import Callable, Mapping
 from threading import Lock
 from typing import TypeVar
 
-from vpack.compression.auto import Option, allocate, curve
 from vpack.compression.calibration import calibration_for
-from vpack.compression.curvature import measure
-from vpack.compression.feedback import round_with_feedback
+from vpack.compression.fisher import measure_fisher
+from vpack.compression.formats import CurvePoint, FormatOption, allocate, curve, stored_bytes
+from vpack.compression.gptq import gptq_round
 from vpack.compression.grid import Grid, Importance, fit_grid
-from vpack.compression.job import Compression, CurvePoint, Job
-from vpack.compression.layout import stored_bytes
-from vpack.compression.plan import block_notes, treatments
-from vpack.contracts.encoded import Encoded
-from vpack.contracts.progress import Step
-from vpack.contracts.recipe import FP32, Format
+from vpack.compression.job import Compression, CompressionJob, block_notes, tensor_choices
+from vpack.messages import Step
 from vpack.parallel import map_threads, single_threaded
+from vpack.types import FP32, Encoded, Format
 
 Result = TypeVar("Result")
 
 
-def compress_calibrated(job: Job, allowed: Mapping[str, list[Format]]) -> Compression:
+def compress_calibrated(job: CompressionJob, allowed: Mapping[str, list[Format]]) -> Compression:
     """`allowed` lists the formats that each tensor may take, smallest first."""
     weights = job.bundle.weights
     lossy = [name for name, formats in allowed.items() if formats != [FP32]]
@@ -29,19 +26,21 @@ def compress_calibrated(job: Job, allowed: Mapping[str, list[Format]]) -> Compre
     def grid(name: str, stored: Format) -> Grid:
         return fit_grid(weights[name], stored, Importance(*(side.costs for side in sides[name])))
 
-    def options_for(name: str) -> list[Option]:
+    def options_for(name: str) -> list[FormatOption]:
         return [
-            Option(stored, stored_bytes(stored, weights[name].shape), 0 if stored == FP32 else grid(name, stored).loss)
+            FormatOption(
+                stored, stored_bytes(stored, weights[name].shape), 0 if stored == FP32 else grid(name, stored).loss
+            )
             for stored in allowed[name]
         ]
 
     def encode(name: str) -> Encoded:
         fitted = grid(name, formats[name])
-        return fitted.encode(round_with_feedback(weights[name], fitted, *sides.pop(name)))
+        return fitted.encode(gptq_round(weights[name], fitted, *sides.pop(name)))
 
     with single_threaded():
         calibration = calibration_for(job)
-        sums = measure(job.bundle, lossy, calibration.windows, job.progress)
+        sums = measure_fisher(job.bundle, lossy, calibration.windows, job.progress)
         sides = _for_each(job, "Factoring", lossy, lambda name: sums.pop(name).sides())
         formats = {name: choices[0] for name, choices in allowed.items()}
         points: tuple[CurvePoint, ...] = ()
@@ -56,10 +55,12 @@ def compress_calibrated(job: Job, allowed: Mapping[str, list[Format]]) -> Compre
             notes.append(f"auto stores matrices in these bits: {listed}. report.html gives each one's format.")
         encoded = _for_each(job, "Rounding", [name for name in lossy if formats[name] != FP32], encode)
     notes += block_notes(job, formats)
-    return Compression(encoded, treatments(job, formats), tuple(notes), points, calibration.record)
+    return Compression(encoded, tensor_choices(job, formats), tuple(notes), points, calibration.record)
 
 
-def _for_each(job: Job, stage: str, names: list[str], function: Callable[[str], Result]) -> dict[str, Result]:
+def _for_each(
+    job: CompressionJob, stage: str, names: list[str], function: Callable[[str], Result]
+) -> dict[str, Result]:
     lock, done = Lock(), 0
 
     def run(name: str) -> Result:

@@ -1,23 +1,60 @@
-"""The tokens to calibrate on: a file's, the model's own samples, or a short file's filled up with samples."""
+"""The tokens to calibrate on: a file's, the model's own seeded samples, or a short file's filled up with those."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from vpack.compression.job import CalibrationRecord, Job
-from vpack.compression.samples import sample_passages
-from vpack.compression.texts import HeldOut, read_excerpts
-from vpack.compression.windows import Windows, pack
-from vpack.contracts.progress import Step
-from vpack.errors import InputError, counted
-from vpack.files.hashes import sha256_bytes
+from vpack.compression.calibration_text import HeldOut, read_excerpts
+from vpack.compression.job import CalibrationRecord, CompressionJob
+from vpack.errors import InputError
+from vpack.io.hashes import sha256_bytes
+from vpack.messages import Step, counted
+from vpack.model.attention import HIDDEN, Causal, Segment, View
+from vpack.model.decoder import Decoder
 from vpack.parallel import map_threads
+from vpack.types import Array, Bundle, ModelConfig
 
 WINDOW = 128
 MIN_TOKENS, MAX_TOKENS = 2048, 24_576
 # Sampling: rows to a task, tasks to a round, and rounds after which a model that repeats the gate is given up on.
 _ROWS, _TASKS, _SPARE_ROUNDS = 48, 2, 4
+
+
+class Windows(NamedTuple):
+    ids: Array
+    positions: Array
+    """Both int64 [rows, length]. Each passage starts at position 0."""
+
+
+def pack(passages: Iterable[Sequence[int]], bos: int | None, length: int, rows: int) -> Windows:
+    """Up to `rows` full rows. Without a BOS token the passages are running text, cut only at the ends of rows."""
+    ids: list[int] = []
+    positions: list[int] = []
+    for passage in passages:
+        for index, token in enumerate(passage):
+            begins = index == 0
+            while bos is not None and (begins or len(ids) % length == 0):
+                ids.append(bos)
+                positions.append(0)
+                begins = False
+            positions.append(positions[-1] + 1 if len(ids) % length else 0)
+            ids.append(token)
+        if len(ids) >= rows * length:
+            break
+    size = min(rows, len(ids) // length) * length
+    return Windows(*(np.array(part[:size], np.int64).reshape(-1, length) for part in (ids, positions)))
+
+
+def passage_view(positions: Tensor) -> View:
+    """A view in which each token sees only its own passage."""
+    view, passage = Causal(positions), (positions == 0).cumsum(1)
+    view.key_positions = [torch.where(passage[:, :, None] == passage[:, None], positions[:, None], HIDDEN)]
+    return view
 
 
 @dataclass(frozen=True)
@@ -27,7 +64,7 @@ class Calibration:
     notes: tuple[str, ...]
 
 
-def calibration_for(job: Job) -> Calibration:
+def calibration_for(job: CompressionJob) -> Calibration:
     config, bos = job.bundle.config, job.bundle.tokenizer.special.bos
     if (length := min(WINDOW, config.context_length)) < 2:
         raise InputError("a context length of 1 leaves nothing to calibrate on; use a recipe with plain rounding")
@@ -65,7 +102,7 @@ def calibration_for(job: Job) -> Calibration:
 class _Passages:
     """Token ids of passages that do not overlap the gate's texts."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: CompressionJob) -> None:
         self._job, self._held_out, self._tokenizer = job, HeldOut(job.held_out), job.bundle.tokenizer
         self.dropped = {"line": 0, "sample": 0}
 
@@ -98,3 +135,64 @@ class _Passages:
         overlaps = self._held_out.overlaps(text)
         self.dropped[kind] += overlaps
         return not overlaps
+
+
+class _Rows:
+    """A cache for rows that grow by one token a step, and that can each begin a new passage."""
+
+    def __init__(self, config: ModelConfig, rows: int, length: int) -> None:
+        self._cache = Segment(*(torch.empty(config.cache_shape(length, rows)) for _ in range(2)))
+        self._positions = torch.empty(rows, 1, length, dtype=torch.int64)
+        self._filled = 0
+        self.key_positions: Sequence[Tensor] = []
+
+    def advance(self, positions: Tensor) -> None:
+        self._positions[positions == 0] = HIDDEN
+        self._positions[:, 0, self._filled] = positions
+        self._filled += 1
+        self.key_positions = [self._positions[:, :, : self._filled]]
+
+    def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
+        for cache, part in zip(self._cache, new, strict=True):
+            cache[layer, :, :, self._filled - 1] = part[:, :, 0]
+        return [Segment(*(cache[layer, :, :, : self._filled] for cache in self._cache))]
+
+
+@torch.inference_mode()
+def sample_passages(bundle: Bundle, rows: int, length: int, seed: int) -> list[list[int]]:
+    """About rows × length tokens, drawn at temperature 1. Passages hold no BOS or EOS."""
+    torch.set_flush_denormal(True)
+    decoder, view = Decoder(bundle.config, bundle.weights), _Rows(bundle.config, rows, length)
+    special, size = bundle.tokenizer.special, bundle.tokenizer.vocab_size
+    generator = torch.Generator().manual_seed(seed)
+    barred = {*bundle.rules.forbidden_ids, special.pad, special.unk, special.bos, special.eos}
+    ends = special.eos if special.bos is not None else None  # without a BOS there is no way to begin again
+    allowed = torch.zeros(bundle.config.vocab_size, dtype=torch.bool)
+    allowed[:size] = True
+    allowed[[token for token in barred if token is not None]] = False
+    if special.bos is None:
+        # Vocabularies put common tokens first.
+        common = allowed.nonzero()[: max(256, size // 8), 0]
+        tokens = common[torch.randint(len(common), (rows,), generator=generator)]
+    else:
+        tokens = torch.full((rows,), special.bos)
+    if ends is not None:
+        allowed[ends] = True
+
+    positions, drawn = torch.zeros(rows, dtype=torch.int64), [tokens]
+    for _ in range(length - 1):
+        view.advance(positions)
+        logits = decoder.logits(decoder.states(tokens[:, None], positions[:, None], view, rows))[:, 0]
+        cumulative = logits.masked_fill_(~allowed, -torch.inf).softmax(-1).cumsum(-1)
+        draws = (1 - torch.rand(rows, 1, generator=generator)) * cumulative[:, -1:]
+        tokens, positions = torch.searchsorted(cumulative, draws)[:, 0].clamp(max=size - 1), positions + 1
+        if ends is not None and special.bos is not None:
+            positions[tokens == ends] = 0
+            tokens[tokens == ends] = special.bos
+        drawn.append(tokens)
+    return [passage for row in torch.stack(drawn, dim=1).tolist() for passage in _split(row, special.bos)]
+
+
+def _split(row: list[int], bos: int | None) -> list[list[int]]:
+    cuts = [-1, *(index for index, token in enumerate(row) if token == bos), len(row)]
+    return [row[start + 1 : end] for start, end in pairwise(cuts) if end > start + 1]

@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vpack.compression.layout import block_counts, has_float_palettes
+from vpack.compression.formats import block_counts, has_float_palettes
 from vpack.compression.palettes import bin_count, blurred, code_tables, fit_palettes, to_bins
-from vpack.contracts.arrays import Array
-from vpack.contracts.encoded import Encoded
-from vpack.contracts.recipe import Format
+from vpack.types import Array, Encoded, Format
 
-_INT8_TOP, _FLOAT_TOP = 127, 2047
+_INT8_QMAX, _FLOAT_QMAX = 127, 2047
 # How much of a block's largest weight its integers may reach.
 _CLIPPINGS = np.linspace(1, 0.45, 12, dtype=np.float32)
 # Few enough numbers at a time to stay in the processor's cache from the first pass to the last.
@@ -38,8 +36,8 @@ class Grid:
     units: Array
     """float32 [row blocks, column blocks]."""
     levels: Array
-    """Ascending whole numbers within ±top: [row blocks, column blocks, count], or [count] for integer formats."""
-    top: int
+    """Ascending whole numbers within ±qmax: [row blocks, column blocks, count], or [count] for integer formats."""
+    qmax: int
     loss: float
     """The expected cost of rounding onto it."""
 
@@ -59,7 +57,7 @@ class Rounder:
     def __init__(self, grid: Grid, rows: Array) -> None:
         down, across = grid.units.shape
         used, which = np.unique(rows // (grid.shape[0] // down), return_inverse=True)
-        self._top, self._width = grid.top, grid.shape[1] // across
+        self._qmax, self._width = grid.qmax, grid.shape[1] // across
         self._units = np.ascontiguousarray(grid.units[used][which].T)
         self._divisors = divisors(self._units)
         if grid.levels.ndim == 1:
@@ -67,12 +65,12 @@ class Rounder:
         else:
             levels = grid.levels[used].reshape(-1, grid.levels.shape[2])
             palette = which * across + np.arange(across)[:, None]
-        self._table, self._table_starts = code_tables(levels, grid.top).reshape(-1), palette * bin_count(grid.top)
+        self._table, self._table_starts = code_tables(levels, grid.qmax).reshape(-1), palette * bin_count(grid.qmax)
         self._levels, self._level_starts = levels.astype(np.float32).reshape(-1), palette * levels.shape[1]
 
     def codes(self, values: Array, columns: Array | int) -> Array:
         block = columns // self._width
-        codes: Array = self._table[to_bins(values / self._divisors[block], self._top) + self._table_starts[block]]
+        codes: Array = self._table[to_bins(values / self._divisors[block], self._qmax) + self._table_starts[block]]
         return codes
 
     def values(self, codes: Array, columns: Array | int) -> Array:
@@ -92,17 +90,17 @@ def fit_grid(weight: Array, stored: Format, importance: Importance | None = None
         half = 1 << (stored.bits - 1)
         units, loss = _search_scales(blocks, peaks / np.float32(half - 1), half, by_block)
         return Grid(stored, weight.shape, units, np.arange(-half, half), half, loss)
-    top = _FLOAT_TOP if has_float_palettes(stored, weight.shape) else _INT8_TOP
-    units = peaks / np.float32(top)
+    qmax = _FLOAT_QMAX if has_float_palettes(stored, weight.shape) else _INT8_QMAX
+    units = peaks / np.float32(qmax)
     levels, loss = np.empty((down, across, 1 << stored.bits), np.int16), 0.0
-    for band in slices(down, across * bin_count(top)):
-        mass = _histograms(blocks[band], units[band], top, by_block._replace(rows=by_block.rows[band]))
+    for band in slices(down, across * bin_count(qmax)):
+        mass = _histograms(blocks[band], units[band], qmax, by_block._replace(rows=by_block.rows[band]))
         if importance:
             mass = blurred(mass, _BLUR / (1 << stored.bits))
         palettes, errors = fit_palettes(mass, 1 << stored.bits)
         levels[band] = palettes.reshape(-1, *levels.shape[1:])
         loss += float((errors * units[band].reshape(-1).astype(np.float64) ** 2).sum())
-    return Grid(stored, weight.shape, units, levels, top, loss)
+    return Grid(stored, weight.shape, units, levels, qmax, loss)
 
 
 def slices(count: int, size: int) -> Iterator[slice]:
@@ -115,12 +113,12 @@ def divisors(units: Array) -> Array:
     return np.where(units > 0, units, np.float32(1))
 
 
-def _histograms(blocks: Array, units: Array, top: int, importance: Importance) -> Array:
+def _histograms(blocks: Array, units: Array, qmax: int, importance: Importance) -> Array:
     down, height, across, width = blocks.shape
-    starts = np.arange(down * across).reshape(down, 1, across, 1) * bin_count(top)
-    mass = np.zeros(down * across * bin_count(top))
+    starts = np.arange(down * across).reshape(down, 1, across, 1) * bin_count(qmax)
+    mass = np.zeros(down * across * bin_count(qmax))
     for part in slices(height, max(1, down * across * width * _SLICE // max(mass.size, _SLICE))):
-        bins = to_bins(blocks[:, part] / divisors(units)[:, None, :, None], top) + starts
+        bins = to_bins(blocks[:, part] / divisors(units)[:, None, :, None], qmax) + starts
         mass += np.bincount(bins.reshape(-1), (importance.rows[:, part] * importance.columns).reshape(-1), mass.size)
     return mass.reshape(down * across, -1)
 

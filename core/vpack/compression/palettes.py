@@ -1,44 +1,44 @@
 """K-means in one dimension for many palettes at once, on histograms.
 
-Entries are whole numbers from -top to top, and a histogram has two bins to the unit. The point halfway between
+Entries are whole numbers from -qmax to qmax, and a histogram has two bins to the unit. The point halfway between
 two entries is then always the edge of a bin, so a bin has one nearest entry, and rounding is a table look-up.
 """
 
 import numpy as np
 
-from vpack.contracts.arrays import Array
+from vpack.types import Array
 
 _ITERATIONS = 12
 
 
-def bin_count(top: int) -> int:
-    return 4 * top
+def bin_count(qmax: int) -> int:
+    return 4 * qmax
 
 
-def to_bins(values: Array, top: int) -> Array:
-    """The bins of values given in units. Those beyond ±top go to the outermost bins."""
-    bins: Array = np.minimum(np.maximum(values * 2 + 2 * top, 0), bin_count(top) - 1).astype(np.intp)
+def to_bins(values: Array, qmax: int) -> Array:
+    """The bins of values given in units. Those beyond ±qmax go to the outermost bins."""
+    bins: Array = np.minimum(np.maximum(values * 2 + 2 * qmax, 0), bin_count(qmax) - 1).astype(np.intp)
     return bins
 
 
-def code_tables(palettes: Array, top: int) -> Array:
+def code_tables(palettes: Array, qmax: int) -> Array:
     """For ascending palettes [P, size], the index of the nearest entry for each bin: [P, bins]."""
     indices = np.broadcast_to(np.arange(palettes.shape[1], dtype=np.uint8), palettes.shape)
-    return np.repeat(indices.reshape(-1), np.diff(_edges(palettes, top)).reshape(-1)).reshape(len(palettes), -1)
+    return np.repeat(indices.reshape(-1), np.diff(_edges(palettes, qmax)).reshape(-1)).reshape(len(palettes), -1)
 
 
 def fit_palettes(mass: Array, size: int) -> tuple[Array, Array]:
     """For histograms [P, bins]: ascending palettes [P, size], and the squared error of each, in units."""
-    top = mass.shape[1] // 4
-    centres = _centres(top)
+    qmax = mass.shape[1] // 4
+    centres = _centres(qmax)
     sums = [_running(part) for part in (mass, mass * centres)]
     palettes = _first_guess(mass, size)
     for iteration in range(_ITERATIONS + 1):
-        edges = _edges(palettes, top)
+        edges = _edges(palettes, qmax)
         cells, moments = (np.diff(np.take_along_axis(part, edges, axis=1)) for part in sums)
         if iteration < _ITERATIONS:
             means = np.divide(moments, cells, out=palettes.astype(np.float64), where=cells > 1e-12 * sums[0][:, -1:])
-            palettes = np.sort(np.rint(means).clip(-top, top).astype(np.intp))
+            palettes = np.sort(np.rint(means).clip(-qmax, qmax).astype(np.intp))
     squares = (mass * (centres * centres)).sum(axis=1)
     return palettes, np.maximum(squares + (palettes * (palettes * cells - 2 * moments)).sum(axis=1), 0)
 
@@ -73,15 +73,15 @@ def _first_guess(mass: Array, size: int) -> Array:
     return palettes
 
 
-def _edges(palettes: Array, top: int) -> Array:
+def _edges(palettes: Array, qmax: int) -> Array:
     """The first bin of each entry, then the number of bins."""
     edges = np.zeros((len(palettes), palettes.shape[1] + 1), np.intp)
-    edges[:, 1:-1], edges[:, -1] = palettes[:, 1:] + palettes[:, :-1] + 2 * top, bin_count(top)
+    edges[:, 1:-1], edges[:, -1] = palettes[:, 1:] + palettes[:, :-1] + 2 * qmax, bin_count(qmax)
     return edges
 
 
-def _centres(top: int) -> Array:
-    return (np.arange(bin_count(top)) + 0.5) / 2 - top
+def _centres(qmax: int) -> Array:
+    return (np.arange(bin_count(qmax)) + 0.5) / 2 - qmax
 
 
 def _running(mass: Array) -> Array:

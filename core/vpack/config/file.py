@@ -8,12 +8,12 @@ from typing import Any
 
 import tomli
 
-from vpack.config.settings import INPUT_KEYS, Settings, expand_home
-from vpack.config.validation import KeyPath, as_flag, make_settings
-from vpack.contracts.bundle import HUB_PREFIX
+from vpack.config.settings import INPUT_KEYS, KeyPath, Settings, as_flag, expand_home, make_settings
 from vpack.errors import InputError, suggest
-from vpack.files.hashes import is_safe_name
-from vpack.files.text import read_text
+from vpack.io.hashes import is_safe_name
+from vpack.io.text import read_text
+from vpack.messages import shortened
+from vpack.types import HUB_PREFIX
 
 MAX_CONFIG_BYTES = 1_000_000
 # Each target is checked with all the defaults, so the work is the product of these two.
@@ -22,23 +22,14 @@ _MAX_DEPTH = 16
 # The parser's time grows as the square of a key's parts, so a line that starts with too many never reaches it.
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"^[ \t\[]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{_MAX_DEPTH}}}", re.MULTILINE)
-_LONGEST_DIAGNOSED_LINE = 500  # the patterns below backtrack
 _TABLES = ("defaults", "targets")
 # What a target or a flag may still add, so that a table can be checked by itself.
 _STAND_INS = {"lang": "any", "max_size": "1GB", "cases": "any"}
-_SYNTAX_REMEDIES = {
-    r"[“”‘’]": 'use straight quotes (")',
-    r"[^\S \t]": "replace its no-break or full-width space with a plain one",
-    r"[＝，：［］＃]": "replace its full-width punctuation with plain ASCII",
-    r"\\": "write paths with '/'",
-    r"=\s*(?!true|false)(?i:true|false|yes|no)\s*(#|$)": "write true or false, in lower case",
-    r"=\s*(?!true|false)[\w.]*[A-Za-z/][^\"'=]*$": "put the value in quotes",
-    r"^\s*[\w.-]+\s*:": "write key = value",
-}
+_FULL_WIDTH = re.compile(r"[＝，：［］＃“”‘’]|[^\S \t]")
 
 
 @dataclass(frozen=True)
-class Target:
+class ConfigTarget:
     name: str
     settings: Settings
     """Its `output` is the target's own folder."""
@@ -46,7 +37,7 @@ class Target:
     """The file and table, for messages."""
 
 
-def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()) -> list[Target]:
+def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()) -> list[ConfigTarget]:
     """The chosen targets, or all. A flag overrides a target's value, which overrides a default."""
     document, chosen = _parse(path), [chosen] if isinstance(chosen, str) else chosen
     for key, table in document.items():
@@ -62,7 +53,7 @@ def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()
     if len(tables) > MAX_TARGETS:
         raise InputError(f"{path}: {len(tables):,} targets is over the limit of {MAX_TARGETS}; split the file")
     _check_table(defaults, path, ("defaults",))
-    targets: dict[str, Target] = {}
+    targets: dict[str, ConfigTarget] = {}
     for name, table in tables.items():
         _require_table(table, path, f"targets.{name}")
         if not is_safe_name(name):
@@ -89,8 +80,9 @@ def _parse(path: Path) -> dict[str, Any]:
         if not _DEEP_KEY.search(text) and not _is_absurd(document := tomli.loads(text)):
             return document
     except tomli.TOMLDecodeError as error:
-        remedy = _syntax_remedy(error.msg, text.split("\n")[error.lineno - 1])
-        raise InputError(f"{path}, line {error.lineno}: not valid TOML ({error.msg}); {remedy}") from None
+        line = text.split("\n")[error.lineno - 1]
+        cause = f"not valid TOML ({error.msg}) in {shortened(line.strip(' '))!r}"
+        raise InputError(f"{path}, line {error.lineno}: {cause}; {_remedy(error, line)}") from None
     except (RecursionError, ValueError):
         pass
     raise InputError(f"{path}: nested too deeply or holds an absurd number; is it the right file?")
@@ -104,11 +96,12 @@ def _is_absurd(value: Any, depth: int = 0) -> bool:
     return isinstance(value, int) and value.bit_length() > 1000
 
 
-def _syntax_remedy(cause: str, line: str) -> str:
-    if cause.startswith(("Cannot overwrite", "Cannot declare")):
+def _remedy(error: tomli.TOMLDecodeError, line: str) -> str:
+    if error.msg.startswith(("Cannot overwrite", "Cannot declare")):
         return "it is given twice, so remove one"
-    known = _SYNTAX_REMEDIES if len(line) <= _LONGEST_DIAGNOSED_LINE else {}
-    return next((remedy for pattern, remedy in known.items() if re.search(pattern, line)), "correct that line")
+    if found := _FULL_WIDTH.search(line):
+        return f"replace {found[0]!r} with its plain ASCII form"
+    return "write key = value, with text in quotes, '/' in paths, and true or false in lower case"
 
 
 def _require_table(value: Any, path: Path, key: str) -> None:
@@ -128,7 +121,7 @@ def _check_table(table: Mapping[str, Any], path: Path, place: KeyPath) -> None:
 
 def _target(
     path: Path, name: str, defaults: Mapping[str, Any], table: Mapping[str, Any], flags: Mapping[str, Any]
-) -> Target:
+) -> ConfigTarget:
     values = {**defaults, **table}
     for key in defaults.keys() & table.keys():
         if isinstance(defaults[key], dict) and isinstance(table[key], dict):
@@ -148,4 +141,4 @@ def _target(
 
     settings = make_settings(values | dict(flags), locate)
     output = (settings.output or Path("dist")) / name
-    return Target(name, settings.model_copy(update={"output": output}), f"{path}: targets.{name}")
+    return ConfigTarget(name, settings.model_copy(update={"output": output}), f"{path}: targets.{name}")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypedDict, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import (
     AfterValidator,
@@ -16,21 +16,24 @@ from pydantic import (
     Field,
     StrictBool,
     StrictInt,
+    ValidationError,
     model_validator,
 )
 
-from vpack.contracts.bundle import Source
-from vpack.contracts.graph import GRAPH_ROLES
-from vpack.contracts.recipe import DEFAULT_RECIPE, Format, Recipe
 from vpack.errors import InputError, suggest
-from vpack.files.hashes import is_safe_name
+from vpack.graphs import GRAPH_ROLES
+from vpack.io.hashes import is_safe_name
+from vpack.types import DEFAULT_RECIPE, Format, Recipe, Source
 
 DEFAULT_GRAPHS = ("stateless", "kv")
 DEFAULT_MAX_CONTEXT = 512
 MIN_CONTEXT, MAX_CONTEXT = 16, 8192
 
-NameKey = Literal["stateless", "kv", "rank", "batch", "merged", "tokenizer", "manifest", "fixtures"]
-NAME_KEYS: tuple[str, ...] = get_args(NameKey)
+NAME_KEYS = (*GRAPH_ROLES, "merged", "tokenizer", "manifest", "fixtures")
+if TYPE_CHECKING:
+    NameKey = str
+else:
+    NameKey = Literal[NAME_KEYS]
 
 _UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
@@ -213,3 +216,48 @@ class Settings(BaseModel):
 
 
 INPUT_KEYS = ("source", "tokenizer", "reference", "calibration", "cases")
+
+
+KeyPath = tuple[str, ...]
+
+_KNOWN_KEYS: dict[KeyPath, Any] = {
+    (): Settings.model_fields,
+    ("limits",): Limits.model_fields,
+    ("resource_names",): NAME_KEYS,
+}
+_EXPECTED = {
+    "bool_type": "true or false, without quotes",
+    "int_type": "a whole number, without quotes",
+    "float_type": "a number, without quotes",
+    "string_type": "text in quotes",
+    "path_type": "a path in quotes",
+    "dict_type": "a table",
+    "model_type": "a table",
+}
+
+
+def as_flag(key: KeyPath) -> str:
+    return "--" + ".".join(key).replace("_", "-") if key else ""
+
+
+def make_settings(values: Mapping[str, Any], locate: Callable[[KeyPath], str] = as_flag) -> Settings:
+    """`locate` names the place of a key, or with no key that of the settings as a whole."""
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as invalid:
+        # A misspelt key also leaves the right one missing; the misspelling is the cause.
+        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    key = tuple(str(part) for part in error["loc"] if part != "[key]")
+    if error["type"] == "extra_forbidden" or "[key]" in error["loc"]:
+        cause = f"unknown key {key[-1]!r}; {suggest(key[-1], _KNOWN_KEYS[key[:-1]])}"
+    elif error["type"] == "missing":
+        cause = "is missing; name the language, as `vpack plugins list` shows it"
+    elif error["type"] == "value_error":
+        cause = str(error["ctx"]["error"])
+    elif key[0] == "overrides" and len(key) > 1 and isinstance(error["input"], dict):
+        cause = 'is a table, as TOML splits a key at its dots; put the whole pattern in quotes: "a.b.*" = "int8-b32"'
+    elif expected := _EXPECTED.get(error["type"]):
+        cause = f"is {error['input']!r}; it must be {expected}"
+    else:
+        cause = f"is {error['input']!r}; {error['msg'].replace('Input should', 'it must')}"
+    raise InputError(f"{place}: {cause}" if (place := locate(key)) else cause)

@@ -1,1 +1,1 @@
-"""Candidate ranking on labelled cases: scores, metrics, and comparison with a baseline."""
+"""`evaluate` and `diff`: how good a release is, and how it differs from another."""

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vpack.contracts.cases import Case
 from vpack.errors import InputError
 from vpack.evaluation.result import FORMAT, METRICS, SCORES, SUMMARY, VERSION, Evaluation, Subject
-from vpack.evaluation.scoring import Fallback, Outcome, answer_rank
 from vpack.evaluation.summary import summary_lines
-from vpack.files.fields import read_tables
-from vpack.files.folders import MANIFEST
-from vpack.files.hashes import FileRecord, check_file, inventory
-from vpack.files.records import parse_record, require_format
-from vpack.files.text import json_bytes, read_json, to_plain
+from vpack.io.fields import read_tables
+from vpack.io.folders import MANIFEST
+from vpack.io.hashes import FileRecord, check_file, inventory
+from vpack.io.records import parse_record, require_format
+from vpack.io.text import json_bytes, read_json, to_plain
+from vpack.ranking.scoring import Fallback, Outcome, answer_rank
+from vpack.types import Case
 
 
 def score_row(outcome: Outcome) -> dict[str, Any]:

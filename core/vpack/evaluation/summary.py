@@ -2,14 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from rich.cells import cell_len
-
-from vpack.errors import counted, printable, shortened
-from vpack.evaluation.comparison import Comparison
-from vpack.evaluation.metrics import ALL, SCORED, Accuracy
-from vpack.evaluation.result import Evaluation, Subject
-from vpack.evaluation.samples import Sample
-from vpack.release.page import RUNTIMES
+from vpack.evaluation.result import Evaluation, Sample, Subject
+from vpack.messages import RUNTIMES, counted, printable, shortened, table_lines
+from vpack.ranking.metrics import ALL, SCORED, Accuracy, Comparison
 
 _SHOWN_CHANGES, _SHOWN_CONTEXT = 8, 20
 
@@ -38,7 +33,7 @@ def _lines(evaluation: Evaluation) -> Iterator[str]:
             shares = (top1, f"{group.pool.top1_accuracy:.2%}", top5, mrr, f"{group.pool_recall:.2%}")
             rows.append(
                 (
-                    printable(shortened(name)),
+                    shortened(name),
                     f"{group.cases:,}",
                     *shares,
                     f"{group.corrected:,}",
@@ -102,6 +97,4 @@ def _changes(found: Comparison) -> Iterator[str]:
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """Names on the left, then columns of numbers."""
-    first, *widths = (max(map(cell_len, column)) for column in zip(*rows, strict=True))
-    for name, *cells in rows:
-        yield "  ".join(["", name + " " * (first - cell_len(name)), *map(str.rjust, cells, widths)])
+    return (f"  {line}" for line in table_lines(rows, right=range(1, len(rows[0]))))

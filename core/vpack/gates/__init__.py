@@ -1,1 +1,82 @@
-"""The gates: checks that run a package as saved on disk, and can fail."""
+"""The gates: every check that can fail, in the order in which they run. docs/gates.md says what each proves."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from vpack.gates import lint, quality, ranking, release, size, source, strict
+from vpack.gates.results import BuildPlan, BuildResult, Loaded, SavedFp32, SavedToShip
+from vpack.messages import Progress, Step, silent
+from vpack.release.folder import Release
+from vpack.release.manifest import NATIVE_GATE
+from vpack.release.report import Gate
+
+Judged: TypeAlias = BuildResult | release.NativeLoad | Release
+
+
+@dataclass(frozen=True)
+class GateSpec:
+    name: str
+    judges: type[Judged]
+    """It runs when a step has given a result of this class, unless a gate of its name is already on record."""
+    run: Callable[[Any], Gate | Sequence[Gate]]
+    """An early look gives no gate where it finds no fault."""
+    when: Callable[[BuildPlan], object] = lambda plan: True
+    otherwise: str | None = None
+    """Why it did not run, for the report. None leaves it out there."""
+    stage: str | None = None
+    """For a slow one, its own line of progress."""
+
+
+def _compresses(plan: BuildPlan) -> bool:
+    return not plan.recipe.is_lossless
+
+
+def _has_budget(plan: BuildPlan) -> bool:
+    return plan.settings.max_size is not None
+
+
+_LOSSLESS = "the recipe fp32 compresses nothing"
+GATES = (
+    # `vpack build`
+    GateSpec("source", Loaded, source.source_gate),
+    GateSpec("size", Loaded, size.early_size_of_weights, _has_budget),
+    GateSpec("size", SavedFp32, size.early_size_of_packages, _has_budget),
+    GateSpec("lint", SavedFp32, lint.early_lint),
+    GateSpec("fp32", SavedFp32, strict.fp32_gates),
+    GateSpec("reference", SavedFp32, strict.fp32_gates, lambda plan: plan.bundle.reference, "no --reference was given"),
+    GateSpec("lint", SavedToShip, lint.lint_gate),
+    GateSpec("size", SavedToShip, size.size_gate, _has_budget),
+    GateSpec("compressed", SavedToShip, strict.compressed_gate, _compresses, _LOSSLESS),
+    GateSpec("quality", SavedToShip, quality.quality_gate, _compresses, _LOSSLESS, "Measuring quality"),
+    GateSpec("ranking", SavedToShip, ranking.ranking_gate, lambda plan: plan.case_count, stage="Ranking the cases"),
+    # `vpack compile`, and a build on a Mac
+    GateSpec(NATIVE_GATE, release.NativeLoad, release.native_gate),
+    # `vpack verify`
+    GateSpec("files", Release, release.files_gate),
+    GateSpec("lint", Release, lint.release_lint_gate),
+    GateSpec("probes", Release, release.probes_gate),
+    GateSpec("gated", Release, release.package_hashes_gate),
+)
+
+
+def run_gates(subject: Judged, earlier: Sequence[Gate] = (), progress: Progress = silent) -> tuple[Gate, ...]:
+    """Run the gates that judge the subject, up to the first that fails, and give them after the earlier ones."""
+    gates = list(earlier)
+    for spec in GATES:
+        is_wanted = isinstance(subject, spec.judges) and (
+            not isinstance(subject, BuildResult) or spec.when(subject.plan)
+        )
+        if is_wanted and all(gate.passed and gate.name != spec.name for gate in gates):
+            if spec.stage:
+                progress(Step(spec.stage))
+            gates += [found] if isinstance(found := spec.run(subject), Gate) else found
+    return tuple(gates)
+
+
+def not_run(plan: BuildPlan, gates: Sequence[Gate]) -> dict[str, str]:
+    """Give each gate of a build that is not among these, with the reason."""
+    ran = {gate.name for gate in gates}
+    waiting = (spec for spec in GATES if issubclass(spec.judges, BuildResult) and spec.name not in ran)
+    reasons = {spec.name: "an earlier gate failed" if spec.when(plan) else spec.otherwise for spec in waiting}
+    return {name: reason for name, reason in reasons.items() if reason}

@@ -1,53 +1,63 @@
 """The lint gate: known faults of a package, and its interface."""
 
-from collections.abc import Container, Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from vpack.contracts.graph import Axis, Signature, TensorSpec
-from vpack.coreml.lint import lint
-from vpack.errors import counted
-from vpack.files.text import to_plain
-from vpack.gates.saved import SavedPackages
-from vpack.graphs.signatures import graph_signature
+from vpack.backends.protocol import Finding
+from vpack.errors import PackageError
+from vpack.gates.release import package_hashes
+from vpack.gates.results import SavedFp32, SavedToShip
+from vpack.graphs import graph_signature
+from vpack.io.text import to_plain
+from vpack.messages import counted
+from vpack.release.folder import Release
+from vpack.release.manifest import backend_of
 from vpack.release.report import Check, Gate
-from vpack.runtime import Package
+from vpack.types import Axis, Signature, TensorSpec
 
 
-def lint_checks(
-    packages: Mapping[str, Package], warn_only: Container[str] = ()
-) -> tuple[list[Check], list[dict[str, object]]]:
-    """A check for each package, and the findings that are not errors. Those named in `warn_only` have no errors."""
-    checks, remarks = [], []
-    for name, package in packages.items():
-        findings = [
-            replace(finding, severity="warning") if finding.severity == "error" and name in warn_only else finding
-            for finding in lint(package)
-        ]
-        errors = [f"{finding.rule}: {finding.message}" for finding in findings if finding.severity == "error"]
-        checks.append(Check(name, error="; ".join(errors) or None))
-        remarks += [{"package": name, **to_plain(finding)} for finding in findings if finding.severity != "error"]
-    return checks, remarks
-
-
-def lint_summary(remarks: Sized) -> str:
-    return f"no errors; `vpack inspect` shows {counted(len(remarks), 'remark')}" if remarks else "no findings"
-
-
-def lint_gate(saved: SavedPackages) -> Gate:
-    """Known faults of Core ML programs, and each function's inputs and outputs against what its graph promises."""
-    checks, remarks = lint_checks({name: reader.package for name, reader in saved.readers.items()})
+def lint_gate(result: SavedFp32 | SavedToShip) -> Gate:
+    """Look for known faults, and hold each function's inputs and outputs to what its graph promises."""
+    saved, interfaces = result.packages, []
     for graph, runner in saved.runners.items():
         for role in runner.functions:
             promised = graph_signature(runner.config, graph, role)
             difference = next(_differences(promised, runner.signature(role), runner.renamed_inputs), None)
-            checks.append(Check(f"interface of {role}", graph, error=difference))
-    return Gate(
-        name="lint",
-        summary=lint_summary(remarks),
-        packages=saved.hashes,
-        checks=tuple(checks),
-        figures={"findings": remarks},
-    )
+            interfaces.append(Check(f"interface of {role}", graph, error=difference))
+    findings = {name: saved.backend.lint(program) for name, program in saved.programs.items()}
+    return _gate(findings, saved.hashes, interfaces)
+
+
+def early_lint(fp32: SavedFp32) -> list[Gate]:
+    """Lint the FP32 packages before they are run. A pass goes on record only if these are the ones to ship."""
+    gate = lint_gate(fp32)
+    return [gate] if fp32.plan.recipe.is_lossless or not gate.passed else []
+
+
+def release_lint_gate(release: Release) -> Gate:
+    """A package that passed the lint when it was built stays passed: what a newer rule finds is a warning."""
+    backend, hashes, findings = backend_of(release.manifest), package_hashes(release), {}
+    linted = {item for gate in release.manifest.gates if gate.name == "lint" for item in gate.packages.items()}
+    try:
+        for path in sorted({release.root / entry.path for entry in release.manifest.graphs.values()}):
+            passed_before = (path.name, hashes[path.name]) in linted
+            findings[path.name] = [
+                replace(finding, severity="warning") if finding.severity == "error" and passed_before else finding
+                for finding in backend.lint(backend.open(path, backend.runtimes()[0]))
+            ]
+    except PackageError as error:
+        return _gate({}, hashes, [Check("reading the packages", error=str(error))])
+    return _gate(findings, hashes, [])
+
+
+def _gate(findings: Mapping[str, Sequence[Finding]], hashes: Mapping[str, str], others: Sequence[Check]) -> Gate:
+    checks, remarks = [], []
+    for name, found in findings.items():
+        errors = [f"{finding.rule}: {finding.message}" for finding in found if finding.severity == "error"]
+        checks.append(Check(name, error="; ".join(errors) or None))
+        remarks += [{"package": name, **to_plain(finding)} for finding in found if finding.severity != "error"]
+    summary = f"no errors; `vpack inspect` shows {counted(len(remarks), 'remark')}" if remarks else "no findings"
+    return Gate(name="lint", summary=summary, packages=hashes, checks=(*checks, *others), figures={"findings": remarks})
 
 
 def _differences(promised: Signature, declared: Signature, renamed: Mapping[str, str]) -> Iterator[str]:

@@ -1,14 +1,26 @@
-"""Where expected logits come from: a forward pass, the stateless package, or a frozen reference."""
+"""Where expected outputs come from: a forward pass, the stateless package, or a frozen reference.
 
-from collections.abc import Callable, Sequence
+`Coverage` holds every output of the calls that cover a function's domain to such a forward pass.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Protocol, TypeAlias
+from functools import cache, partial
+from typing import NamedTuple, Protocol, TypeAlias
 
-from vpack.contracts.arrays import Array, Forward, Weights
-from vpack.contracts.bundle import Bundle, Reference
-from vpack.gates.cases import SHORT, Observed, steps_case
-from vpack.inference.tokens import Ids
+import numpy as np
+
+from vpack.graphs import graph_signature
+from vpack.graphs.calls import Caches, CallPlan, PlacedCall, cache_part
+from vpack.graphs.checks import SHORT, Expected, Observed, Trial, steps_case
+from vpack.graphs.engine import GraphRunner, caches_read_by
+from vpack.graphs.tolerance import comparable_outputs, compare
+from vpack.model.tokens import Ids
+from vpack.parallel import map_threads
+from vpack.types import Array, Bundle, Compared, Forward, Reference, Signature, Weights
+
+_OWN_CACHES = "the graph's own caches"
+_PLAIN_CACHES = "the plain forward pass's caches"
 
 
 class Oracle(Protocol):
@@ -79,3 +91,135 @@ def source_oracle(bundle: Bundle, long: Ids, needs_caches: bool) -> ForwardOracl
         return ForwardOracle(bundle.original.name, logits_only(original), long)
     plain = plain_reader(bundle, bundle.weights)
     return ForwardOracle(bundle.original.name, lambda ids: (original(ids), plain(ids)[1]), long)
+
+
+class _Reading(NamedTuple):
+    """A forward pass over one sequence. Logits take much memory, so those before `first` are dropped."""
+
+    first: int
+    logits: Array
+    logsumexp: Array
+    caches: Array | None
+
+
+class Coverage:
+    """The planned calls, with what one oracle expects of them."""
+
+    def __init__(self, plan: CallPlan, oracle: ForwardOracle, compared: Compared, traced_by_plugin: bool) -> None:
+        self._plan, self._against, self._compared = plan, oracle.name, compared
+        self._traced_by_plugin = traced_by_plugin
+        places = np.concatenate([placed.places.reshape(-1, 2) for placed in plan.calls])
+
+        def read(number: int) -> _Reading:
+            ids = plan.sequences[number]
+            first = int(places[places[:, 0] == number, 1].min(initial=len(ids) - 1))
+            logits, caches = oracle.read(ids)
+            logits = logits[first:].copy() if first else logits
+            return _Reading(first, logits, np.array([_logsumexp(row) for row in logits]), caches)
+
+        self._readings = map_threads(read, range(len(plan.sequences)))
+
+    def trials(self, runner: GraphRunner) -> Iterator[Trial]:
+        source = cache(partial(self._cache_source, runner))
+        for placed in self._plan.calls:
+            if (call := placed.call).graph == runner.graph:
+                yield Trial(call.name, partial(self._run, runner, placed, source), placed.places[..., 0].size)
+
+    def _cache_source(self, runner: GraphRunner) -> tuple[Caches, str]:
+        """Where true caches come from, and its name. A cache that only the graph can make is proved by use."""
+        plain = (lambda number: np.asarray(self._readings[number].caches)), _PLAIN_CACHES
+        if self._readings[0].caches is not None and (not self._traced_by_plugin or self._can_read(runner, plain)):
+            return plain
+        return caches_read_by(runner, self._plan.sequences), _OWN_CACHES
+
+    def _can_read(self, runner: GraphRunner, source: tuple[Caches, str]) -> bool:
+        """Whether the graph predicts rightly from these caches. If so, it must also write them in their layout."""
+        roles = [role for role in runner.functions if _predicts(graph_signature(runner.config, runner.graph, role))]
+        predicting = (each for each in self._plan.calls if each.call.graph == runner.graph and each.call.role in roles)
+        fullest = max(predicting, key=lambda each: max(cache.rows[0].length for cache in each.call.caches.values()))
+        results = (each for each in self._run(runner, fullest, lambda: source) if not each.output.startswith("new_"))
+        return all(compare(each.expected, each.actual).passed for each in results)
+
+    def _run(
+        self, runner: GraphRunner, placed: PlacedCall, source: Callable[[], tuple[Caches, str]]
+    ) -> Iterator[Expected]:
+        def caches(number: int) -> Array:
+            return source()[0](number)  # only asked for by a function that has caches
+
+        call, inputs = placed.call, placed.call.inputs(runner.config, caches)
+        outputs = runner.run(call.role, inputs)
+        # A plugin's graph may leave anything in the slots after the last token; vpack's own leaves what was there.
+        unused = outputs if self._traced_by_plugin else {f"new_{name}": inputs[name] for name in call.caches}
+        truth = _Truth(placed, self._readings, caches, unused)
+        promised = graph_signature(runner.config, call.graph, call.role).outputs
+        expected = {each.name: _OUTPUTS[each.name](truth, each.name, len(each.shape)) for each in promised}
+        actual = comparable_outputs({name: outputs[name] for name in expected}, self._compared)
+        for name, wanted in comparable_outputs(expected, self._compared).items():
+            against = source()[1] if name.startswith("new_") else self._against
+            yield Expected(call.name, against, name, wanted, actual[name])
+
+
+class _Truth:
+    """The outputs that one call must have. Each method takes the output's name and rank."""
+
+    def __init__(
+        self, placed: PlacedCall, readings: Sequence[_Reading], caches: Caches, unused: Mapping[str, Array]
+    ) -> None:
+        self._inputs, self._places = placed.call.integers, placed.places
+        self._readings, self._caches, self._unused = readings, caches, unused
+
+    def logits(self, name: str, rank: int) -> Array:
+        return self._at(self._places if rank == 3 else self._places[:, -1], lambda reading, row: reading.logits[row])
+
+    def logsumexp(self, name: str, rank: int) -> Array:
+        return self._at(self._places[:, -1], lambda reading, row: reading.logsumexp[row])
+
+    def allowed_logits(self, name: str, rank: int) -> Array:
+        return self.logits(name, rank)[:, self._inputs["allowed"]]
+
+    def target_logprobs(self, name: str, rank: int) -> Array:
+        places, inputs = self._places, self._inputs
+        if "target_rows" in inputs:
+            places = places[0][np.array(inputs["rows"])[inputs["target_rows"]]]
+        targets = iter(np.ravel(inputs["targets"]))
+        return self._at(places, lambda reading, row: reading.logits[row, next(targets)] - reading.logsumexp[row])
+
+    def new_tokens(self, name: str, rank: int) -> Array:
+        """Keys or values [L, B, H, T, E]."""
+        slots = [
+            cache_part(self._caches(number), name)[:, :, at] for number, at in self._places.reshape(-1, 2).tolist()
+        ]
+        return np.array(slots).reshape(*self._places.shape[:2], *slots[0].shape).transpose(2, 0, 3, 1, 4)
+
+    def whole_cache(self, name: str, rank: int) -> Array:
+        (number, last), whole = self._places[0, -1].tolist(), self._unused[name].copy()
+        whole[:, 0, :, : last + 1] = cache_part(self._caches(number), name)[:, :, : last + 1]
+        return whole
+
+    def _at(self, places: Array, take: Callable[[_Reading, int], Array]) -> Array:
+        found = [take(self._readings[n], at - self._readings[n].first) for n, at in places.reshape(-1, 2).tolist()]
+        return np.array(found).reshape(*places.shape[:-1], *found[0].shape)
+
+
+_Output: TypeAlias = Callable[[_Truth, str, int], Array]
+# An output that is not here raises, so none goes unchecked.
+_OUTPUTS: Mapping[str, _Output] = {
+    "logits": _Truth.logits,
+    "logsumexp": _Truth.logsumexp,
+    "allowed_logits": _Truth.allowed_logits,
+    "target_logprobs": _Truth.target_logprobs,
+    "new_key": _Truth.new_tokens,
+    "new_value": _Truth.new_tokens,
+    "new_key_cache": _Truth.whole_cache,
+    "new_value_cache": _Truth.whole_cache,
+}
+
+
+def _predicts(signature: Signature) -> bool:
+    """Whether a function gives more than caches."""
+    return not all(output.name.startswith("new_") for output in signature.outputs)
+
+
+def _logsumexp(logits: Array) -> float:
+    peak = float(logits.max())
+    return peak + float(np.log(np.exp(logits - peak).sum(dtype=np.float64)))

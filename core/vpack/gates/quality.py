@@ -1,25 +1,24 @@
 """The quality gate: what compression cost, against the FP32 packages on the language's texts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from vpack.config.settings import Limits
-from vpack.contracts.arrays import Array
-from vpack.contracts.text import FixtureTexts, Pool
-from vpack.gates.saved import SavedPackages
-from vpack.inference.agreement import Agreement, compare
-from vpack.inference.engines import engine_for
+from vpack.gates.results import SavedPackages, SavedToShip
+from vpack.graphs import GRAPHS
+from vpack.graphs.engine import engine_for
+from vpack.graphs.tolerance import Agreement, compare
+from vpack.inference.encoder import TextEncoder
 from vpack.inference.generator import Generator, Sampling
 from vpack.inference.scorer import Scorer, Scores
-from vpack.inference.texts import TextEncoder
-from vpack.inference.tokens import Ids, log_softmax
+from vpack.model.tokens import Ids, log_softmax
 from vpack.parallel import map_threads
 from vpack.release.report import Check, Gate
+from vpack.types import Array, Encoded, Pool
 
 # Correct INT8 gives about 0.002 nats on most models, and a few times that on GPT-2.
 MEAN_KL_FOR_8_BITS, MEAN_KL_FOR_FEWER = 0.01, 0.25
@@ -40,14 +39,8 @@ class _Window:
     strict: Agreement
 
 
-def quality_gate(
-    fp32: SavedPackages,
-    compressed: SavedPackages,
-    encoder: TextEncoder,
-    texts: FixtureTexts,
-    fewest_bits: int,
-    limits: Limits,
-) -> Gate:
+def quality_gate(shipped: SavedToShip) -> Gate:
+    fp32, compressed, encoder, texts = shipped.fp32, shipped.packages, shipped.plan.encoder, shipped.plan.texts
     both = (fp32, compressed)
     windows = [ids for passage in texts.quality for ids in encoder.windows(passage) if len(ids) > 1]
     # Passages are short, so they are also read as one text: late positions have weights of their own.
@@ -83,8 +76,9 @@ def quality_gate(
             for prompt, old, new in zip(texts.prompts, old_texts, new_texts, strict=False)
         ],
     }
+    fewest_bits = min((each.bits for each in shipped.compression.encoded.values()), default=32)
     default = MEAN_KL_FOR_8_BITS if fewest_bits >= 8 else MEAN_KL_FOR_FEWER
-    bounds = {"mean_kl": default} | limits.model_dump(exclude_none=True)
+    bounds = {"mean_kl": default} | shipped.plan.settings.limits.model_dump(exclude_none=True)
     checks = tuple(_limit(name, figures[name], bound) for name, bound in bounds.items() if name in figures)
     return Gate(
         name="quality",
@@ -97,11 +91,12 @@ def quality_gate(
     )
 
 
-def unusual_loss(mean_kl: float, average_bits: float) -> str | None:
+def unusual_loss(mean_kl: float, encoded: Collection[Encoded]) -> str | None:
     """Give a warning where the loss is far more than the tensors' average bits lead one to expect.
 
     The default limit follows the tensor with the fewest bits, so one small override would hide that.
     """
+    average_bits = sum(each.bits * each.codes.size for each in encoded) / sum(each.codes.size for each in encoded)
     share = min(max((8 - average_bits) / 4, 0), 1)
     usual = MEAN_KL_FOR_8_BITS * (MEAN_KL_FOR_FEWER / MEAN_KL_FOR_8_BITS) ** share
     if mean_kl <= usual:
@@ -161,8 +156,9 @@ def _interval(windows: Sequence[Array]) -> list[float] | None:
 
 
 def _score(saved: SavedPackages, encoder: TextEncoder, pools: Sequence[Pool]) -> list[Scores]:
-    # Not on a graph with a cache: copying that costs more than reading a few tokens again.
-    scorer = Scorer(engine_for(saved.runners["rank" if "rank" in saved.runners else "stateless"]), encoder)
+    # Not on a graph that is made for generating: copying its cache costs more than reading a few tokens again.
+    graph = next((graph for graph in saved.runners if not GRAPHS[graph].gives_logits), "stateless")
+    scorer = Scorer(engine_for(saved.runners[graph]), encoder)
     return [scorer.score(pool.context, pool.candidates) for pool in pools]
 
 

@@ -1,33 +1,22 @@
 """The ranking gate: the accuracy that compression cost on the cases that a config names."""
 
-from collections.abc import Callable, Iterable
 from typing import Any
 
-from vpack.contracts.cases import Case
-from vpack.contracts.progress import Progress, Step
-from vpack.errors import counted
-from vpack.evaluation.comparison import Comparer
-from vpack.evaluation.metrics import ALL, Tally
-from vpack.evaluation.scoring import score_cases
-from vpack.files.text import to_plain
-from vpack.gates.saved import SavedPackages
-from vpack.inference.engines import FOR_SCORING
-from vpack.inference.texts import TextEncoder
+from vpack.gates.results import SavedToShip
+from vpack.graphs import FOR_SCORING
+from vpack.io.text import to_plain
+from vpack.messages import Step, counted
+from vpack.ranking.metrics import ALL, Comparer, Tally
+from vpack.ranking.scoring import score_cases
 from vpack.release.report import Check, Gate
 
 DEFAULT_TOP1_LOSS = 0.01
 
 
-def ranking_gate(
-    fp32: SavedPackages,
-    shipped: SavedPackages,
-    encoder: TextEncoder,
-    cases: Callable[[], Iterable[Case]],
-    count: int,
-    limit: float | None,
-    progress: Progress,
-) -> Gate:
+def ranking_gate(result: SavedToShip) -> Gate:
     """Where the FP32 packages are the ones shipped, nothing can be lost, and the accuracy is recorded."""
+    fp32, shipped, plan = result.fp32, result.packages, result.plan
+    encoder, cases, limit = plan.encoder, plan.read_cases, plan.settings.limits.top1_loss
     graph = next(graph for graph in FOR_SCORING if graph in shipped.runners)
     before = None if shipped is fp32 else score_cases(fp32.runners[graph], encoder, cases())
     tally, comparer = Tally(), Comparer()
@@ -35,7 +24,7 @@ def ranking_gate(
         tally.add(outcome)
         if before is not None:
             comparer.add(next(before), outcome)
-        progress(Step("Ranking the cases", done, count))
+        result.progress(Step("Ranking the cases", done, plan.case_count))
 
     whole = tally.metrics()[ALL]
     error = None

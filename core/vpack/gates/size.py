@@ -1,14 +1,19 @@
-"""The size gate."""
+"""The size gate, and two early looks that find a budget too small before the long work."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 
+from vpack.compression.formats import candidates, fitted, stored_bytes
+from vpack.errors import InputError
+from vpack.gates.results import BuildPlan, Loaded, SavedFp32, SavedToShip
 from vpack.release.report import Check, Gate
+from vpack.types import MIN_ELEMENTS
 
 _REMEDY = "choose a smaller recipe, or `auto`"
 
 
-def size_gate(sizes: Mapping[str, int], hashes: Mapping[str, str], budget: int) -> Gate:
-    """Each shipped package against the budget."""
+def size_gate(shipped: SavedToShip) -> Gate:
+    """Hold each package that ships to the budget."""
+    sizes, hashes, budget = shipped.packages.sizes, shipped.packages.hashes, shipped.plan.settings.max_size or 0
     checks = tuple(
         Check(name, error=f"{size:,} bytes is over the budget of {budget:,}; {_REMEDY}" if size > budget else None)
         for name, size in sizes.items()
@@ -23,12 +28,44 @@ def size_gate(sizes: Mapping[str, int], hashes: Mapping[str, str], budget: int) 
     )
 
 
-def oversize_gate(least: int, budget: int) -> Gate:
-    """The failed gate of a build whose packages, not yet written, would take `least` bytes or more."""
+def early_size_of_weights(loaded: Loaded) -> list[Gate]:
+    """Judge by the weights alone, before anything is converted. `auto` is refused, as its budget is an input."""
+    plan, weights, config = loaded.plan, loaded.plan.bundle.weights, loaded.plan.bundle.config
+    if plan.bundle.forward is not None:  # its program need not hold every weight
+        return []
+    distinct, budget = plan.by_content.values(), plan.settings.max_size or 0
+    matrices = (name for name in distinct if weights[name].ndim == 2 and weights[name].size > MIN_ELEMENTS)
+    least = sum(weights[name].nbytes for name in distinct) - _most_saved(plan, matrices)
+    if plan.recipe.format is None and least > budget:
+        tables = 4 * config.vocab_size + 8 * config.context_length * config.head_dim * bool(config.rotary)
+        enough = least + tables + plan.most_functions * (config.n_layers + 1) * plan.backend.program_bytes
+        raise InputError(
+            f"--max-size is {budget:,} bytes, but the smallest possible package with the recipe auto is over "
+            f"{least:,} bytes; raise --max-size to {-(-enough // 10_000) / 100:.2f}MB"
+        )
+    return _oversize(least, budget)
+
+
+def early_size_of_packages(fp32: SavedFp32) -> list[Gate]:
+    """Judge by the largest FP32 package, before any gate runs it."""
+    least = max(fp32.packages.sizes.values()) - _most_saved(fp32.plan, fp32.selected)
+    return _oversize(least, fp32.plan.settings.max_size or 0)
+
+
+def _most_saved(plan: BuildPlan, names: Iterable[str]) -> int:
+    saved = 0
+    for name in names:
+        weight, asked = plan.bundle.weights[name], plan.recipe.override(name) or plan.recipe.format
+        smallest = fitted(asked, weight.shape) if asked else candidates(weight.shape)[0]
+        saved += max(0, weight.nbytes - stored_bytes(smallest, weight.shape))
+    return saved
+
+
+def _oversize(least: int, budget: int) -> list[Gate]:
+    if least <= budget:
+        return []
     error = f"a package would take at least {least:,} bytes, which is over the budget of {budget:,}; {_REMEDY}"
-    return Gate(
-        name="size",
-        summary=f"at least {least / 1e6:.2f} MB of {budget / 1e6:.2f} MB",
-        checks=(Check("the least possible size", error=error),),
-        figures={"bytes": least, "max_size": budget},
-    )
+    summary, figures = f"at least {least / 1e6:.2f} MB of {budget / 1e6:.2f} MB", {"bytes": least, "max_size": budget}
+    return [
+        Gate(name="size", summary=summary, checks=(Check("the least possible size", error=error),), figures=figures)
+    ]

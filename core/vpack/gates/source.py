@@ -4,16 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from vpack.contracts.bundle import Bundle
-from vpack.errors import counted
-from vpack.files.hashes import FileRecord, hash_file
-from vpack.files.text import to_plain
+from vpack.gates.results import Loaded
+from vpack.io.hashes import FileRecord, hash_file
+from vpack.io.text import to_plain
+from vpack.messages import counted
 from vpack.parallel import map_threads
 from vpack.release.report import Check, Gate
 
 
-def source_gate(bundle: Bundle) -> Gate:
+def source_gate(loaded: Loaded) -> Gate:
     """What must hold of a bundle whoever loaded it. A reader refuses bad checksums and untied heads itself."""
+    bundle = loaded.plan.bundle
     config, tokenizer, rules = bundle.config, bundle.tokenizer, bundle.rules
     present = [path for path in bundle.files if path.exists()]  # a plugin may load from a temporary folder
     changed = filter(None, map_threads(lambda path: _difference(path, bundle.files[path]), present))

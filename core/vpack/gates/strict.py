@@ -2,69 +2,48 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vpack.contracts.arrays import Array
-from vpack.contracts.bundle import Bundle, Compared
-from vpack.contracts.encoded import Encoded
 from vpack.errors import PackageError, RunError
-from vpack.gates.cases import Cases, Expected, Finding, Same, Trial
-from vpack.gates.constants import constants_check
-from vpack.gates.coverage import Coverage
-from vpack.gates.oracles import ForwardOracle, FrozenOracle, Oracle, logits_only, plain_reader
-from vpack.gates.saved import SavedPackages
-from vpack.gates.trials import TRIALS
-from vpack.graphs.calls import CallPlan
-from vpack.inference.agreement import ATOL, RTOL, Agreement, compare
-from vpack.inference.tokens import log_softmax
+from vpack.gates.oracles import Coverage, ForwardOracle, FrozenOracle, Oracle, logits_only, plain_reader
+from vpack.gates.results import SavedFp32, SavedPackages, SavedToShip, UnderTest
+from vpack.graphs.checks import Expected, Observation, Same, Trial, checks_for
+from vpack.graphs.tolerance import ATOL, RTOL, Agreement, compare
+from vpack.model.tokens import log_softmax
 from vpack.parallel import map_threads
 from vpack.release.report import Check, Gate
+from vpack.types import Array, Compared, Encoded
 
 _ITSELF = "itself"
 _STATELESS = "the stateless graph"
 
 
-@dataclass(frozen=True)
-class UnderTest:
-    """What both strict gates know of a build."""
-
-    bundle: Bundle
-    stored: Collection[str]
-    """The names of the weights that were saved."""
-    cases: Cases
-    plan: CallPlan
-    traced_by_plugin: bool
-
-    def coverage(self, oracle: ForwardOracle) -> Coverage:
-        return Coverage(self.plan, oracle, self.bundle.compared, self.traced_by_plugin)
-
-    def constants(self, saved: SavedPackages) -> list[Check]:
-        """No check for a plugin's graphs, which may write their arithmetic in any way."""
-        return [] if self.traced_by_plugin else [constants_check(saved, self.bundle.config)]
-
-
-def fp32_gates(saved: SavedPackages, model: UnderTest, oracle: ForwardOracle) -> list[Gate]:
-    """The gate `fp32`, and `reference` where the bundle has one."""
+def fp32_gates(fp32: SavedFp32) -> list[Gate]:
+    """Give the gate `fp32` and, from the same calls, `reference` where the bundle has one."""
+    saved, model, oracle = fp32.packages, fp32.model, fp32.oracle
     bundle, stored = model.bundle, model.stored
     frozen = [FrozenOracle(bundle.reference)] if bundle.reference else []
-    checks = run_trials(saved, model.cases, model.coverage(oracle), [oracle, *frozen], bundle.compared)
+    checks = run_trials(saved, model, oracle, frozen)
     own = [check for check in checks if not any(check.against == other.name for other in frozen)]
     read_back, _ = _read_back(saved, stored, lambda name: bundle.weights[name], "the source")
-    gates = [_gate("fp32", saved, [*own, read_back, *model.constants(saved)], bundle.compared, {"oracle": oracle.name})]
+    gates = [
+        _gate(
+            "fp32", saved, [*own, read_back, *_constants_checks(saved, model)], bundle.compared, {"oracle": oracle.name}
+        )
+    ]
     return gates + [
         _gate("reference", saved, [check for check in checks if check.against == other.name], bundle.compared, {})
         for other in frozen
     ]
 
 
-def compressed_gate(
-    saved: SavedPackages, model: UnderTest, encoded: Mapping[str, Encoded], plainly_rounded: Collection[str]
-) -> Gate:
-    """Tells a fault of conversion, which fails here, from the loss of compression, which does not."""
-    bundle, stored, cases = model.bundle, model.stored, model.cases
+def compressed_gate(shipped: SavedToShip) -> Gate:
+    """Tell a fault of conversion, which fails here, from the loss of compression, which does not."""
+    saved, model, encoded = shipped.packages, shipped.model, shipped.compression.encoded
+    bundle, stored = model.bundle, model.stored
+    plainly_rounded = [name for name in encoded if shipped.compression.tensor_choices[name].plain]
 
     def chosen(name: str) -> Array:
         return encoded[name].decode() if name in encoded else bundle.weights[name]
@@ -85,7 +64,7 @@ def compressed_gate(
         return _rounding_error(bundle.weights[name], weights[name], encoded[name] if name in plainly_rounded else None)
 
     errors = dict(zip(encoded, map_threads(measure, encoded), strict=True))
-    checks = [read_back, *model.constants(saved)]
+    checks = [read_back, *_constants_checks(saved, model)]
     if plainly_rounded:
         worst = max(plainly_rounded, key=lambda name: errors[name][1])
         steps = errors[worst][1]
@@ -99,8 +78,8 @@ def compressed_gate(
     readers = {"the plain forward pass on the weights read back": plain_reader(bundle, weights)}
     readers |= {_STATELESS: logits_only(stateless)} if len(saved.runners) > 1 else {}
     try:
-        oracles = map_threads(lambda name: ForwardOracle(name, readers[name], cases.long), readers)
-        checks += run_trials(saved, cases, model.coverage(oracles[0]), oracles, bundle.compared)
+        plain, *others = map_threads(lambda name: ForwardOracle(name, readers[name], model.texts.long), readers)
+        checks += run_trials(saved, model, plain, others)
     except (RunError, PackageError) as error:
         checks.append(Check("long", "stateless", error=str(error)))
     figures = {"tensor_errors": {name: relative for name, (relative, _) in errors.items()}}
@@ -142,14 +121,34 @@ def _read_back(
     return check, {name: value for name, (value, _) in results.items()}
 
 
-def run_trials(
-    saved: SavedPackages, cases: Cases, coverage: Coverage, oracles: Sequence[Oracle], compared: Compared
-) -> list[Check]:
-    """One check for each graph, case and oracle."""
+def _constants_checks(saved: SavedPackages, model: UnderTest) -> list[Check]:
+    """Hold each norm's epsilon, and each factor of attention, to the config. A plugin's graphs may differ.
+
+    A wrong one can stay under the tolerance in every call that is tried, and pass it in the next.
+    """
+    if model.traced_by_plugin:
+        return []
+    from vpack.model.attention import MASKED_SCORE  # loads torch, which `vpack verify` must not
+
+    config, wrong, count = model.bundle.config, [], 0
+    factors = [config.head_dim**-0.5, MASKED_SCORE]
+    for graph, runner in saved.runners.items():
+        for role, function in runner.functions.items():
+            for what, found, allowed in saved.backend.scalars(runner.program, function, config.norm_eps, factors):
+                count += 1
+                if np.float32(found) not in np.array(allowed, np.float32):
+                    wrong.append(f"{what} in {graph}/{role} is {found:g}, not {allowed[0]:g}")
+    return [Check("constants read back", None, "the config", next(iter(wrong), None), {"constants": count})]
+
+
+def run_trials(saved: SavedPackages, model: UnderTest, forward: ForwardOracle, others: Sequence[Oracle]) -> list[Check]:
+    """Make one check for each graph, case and oracle. Only `forward` judges the calls that cover the domain."""
+    compared, oracles = model.bundle.compared, [forward, *others]
+    coverage = Coverage(model.calls, forward, compared, model.traced_by_plugin)
     trials = [
         (graph, trial)
         for graph, runner in saved.runners.items()
-        for trial in (*TRIALS[graph](runner, cases), *coverage.trials(runner))
+        for trial in (*checks_for(runner).trials(model.texts), *coverage.trials(runner))
     ]
     longest_first = sorted(range(len(trials)), key=lambda at: -trials[at][1].tokens)
     outcomes = map_threads(lambda at: _run_trial(oracles, compared, *trials[at]), longest_first)
@@ -158,10 +157,10 @@ def run_trials(
     broken = []
     for at, (results, error) in sorted(zip(longest_first, outcomes, strict=True)):
         graph, trial = trials[at]
-        for finding, against, agreement in results:
-            totals[finding.case, graph, against] += agreement
-            if finding.output and not agreement.passed:
-                wrong_outputs.setdefault((finding.case, graph, against), f"in {finding.output}, ")
+        for observation, against, agreement in results:
+            totals[observation.case, graph, against] += agreement
+            if observation.output and not agreement.passed:
+                wrong_outputs.setdefault((observation.case, graph, against), f"in {observation.output}, ")
         if error:
             broken.append(Check(trial.name, graph, error=error))
     checks = [
@@ -182,30 +181,30 @@ def _run_trial(
     others = [oracle for oracle in oracles if (oracle.name, graph) != (_STATELESS, "stateless")]
     results = []
     try:
-        for finding in trial.run():
-            label = _Label(finding.case, finding.output if isinstance(finding, Expected) else None)
-            results += [(label, *result) for result in _judge(finding, others, compared)]
+        for observation in trial.run():
+            label = _Label(observation.case, observation.output if isinstance(observation, Expected) else None)
+            results += [(label, *result) for result in _judge(observation, others, compared)]
     except (RunError, PackageError) as error:
         return results, str(error)
     return results, None
 
 
-def _judge(finding: Finding, oracles: Sequence[Oracle], compared: Compared) -> Iterator[tuple[str, Agreement]]:
+def _judge(observation: Observation, oracles: Sequence[Oracle], compared: Compared) -> Iterator[tuple[str, Agreement]]:
     def ruled(logits: Array) -> Array:
         return logits if compared == "logits" else log_softmax(logits)
 
-    if isinstance(finding, Expected):
-        yield finding.against, compare(finding.expected, finding.actual)
+    if isinstance(observation, Expected):
+        yield observation.against, compare(observation.expected, observation.actual)
         return
-    if isinstance(finding, Same):
-        pair = (finding.expected, finding.actual)
-        yield _ITSELF, compare(*(map(ruled, pair) if finding.are_logits else pair))
+    if isinstance(observation, Same):
+        pair = (observation.expected, observation.actual)
+        yield _ITSELF, compare(*(map(ruled, pair) if observation.are_logits else pair))
         return
-    actual = finding.actual if finding.derive else ruled(finding.actual)
+    actual = observation.actual if observation.derive else ruled(observation.actual)
     for oracle in oracles:
-        if (logits := oracle.logits(finding)) is not None:
-            rows = logits[finding.start : finding.start + finding.count]
-            yield oracle.name, compare((finding.derive or ruled)(rows), actual)
+        if (logits := oracle.logits(observation)) is not None:
+            rows = logits[observation.start : observation.start + observation.count]
+            yield oracle.name, compare((observation.derive or ruled)(rows), actual)
 
 
 def _gate(

@@ -1,1 +1,16 @@
-"""The graphs: their signatures, and the traceable modules that compute them."""
+"""The graphs. Each is a folder: its spec and signatures, then module.py, engine.py and checks.py."""
+
+from vpack.graphs import batch, kv, rank, stateless
+from vpack.types import ModelConfig, Signature
+
+GRAPHS = {spec.name: spec for spec in (stateless.SPEC, kv.SPEC, rank.SPEC, batch.SPEC)}
+GRAPH_ROLES = {name: tuple(spec.functions) for name, spec in GRAPHS.items()}
+FOR_SCORING = tuple(sorted(GRAPHS, key=lambda name: GRAPHS[name].cost))
+FOR_GENERATING = tuple(name for name in FOR_SCORING if GRAPHS[name].gives_logits)
+
+
+def graph_signature(config: ModelConfig, graph: str, role: str = "main") -> Signature:
+    """Give the signature that a function must have, whoever traces it."""
+    if role not in GRAPH_ROLES.get(graph, ()):
+        raise ValueError(f"the graph {graph!r} has no function {role!r}")
+    return GRAPHS[graph].functions[role].signature(config)

@@ -4,8 +4,6 @@ Every token of a call is a place in one of a few plain sequences. So a forward p
 output must be, and what each cache input must hold.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,18 +12,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from vpack.contracts.arrays import Array
-from vpack.contracts.graph import GRAPH_ROLES, Axis, Signature
-from vpack.contracts.model import ModelConfig
-from vpack.contracts.text import Tokenizer
+from vpack.graphs import GRAPH_ROLES, graph_signature
 from vpack.graphs.domain import Sizes, cache_axis, domain_sizes, first_token_sizes
-from vpack.graphs.signatures import MAX_BATCH, graph_signature
+from vpack.graphs.spec import MAX_ROWS
+from vpack.types import Array, Axis, ModelConfig, Signature, Tokenizer
 
 Caches: TypeAlias = Callable[[int], Array]
 """From a sequence's number to its keys and values [2, L, H, tokens, E]."""
 
 # All 16 rows of a 128-token context fit in one call, up to this many weights. Larger models get fewer.
-_MOST_TOKENS, _WEIGHTS_FOR_MOST_TOKENS = MAX_BATCH * 128, 25_000_000
+_MOST_TOKENS, _WEIGHTS_FOR_MOST_TOKENS = MAX_ROWS * 128, 25_000_000
 _SHORT, _ORDINARY_TOKENS = 16, 512
 
 
@@ -228,7 +224,7 @@ class _Planner:
         _, count = self._shape("input_ids")
         depth = min(self.sequences.length - prefix, math.ceil(count / 2))
         stem = min(depth - 1, count // 4)
-        numbers = self.choose(prefix + stem, prefix + depth, MAX_BATCH)
+        numbers = self.choose(prefix + stem, prefix + depth, MAX_ROWS)
         places: list[tuple[int, int]] = []
         ends, path, kept, reach = [count] * count, list[int](), 0, depth
         while len(places) < count:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
-from vpack.contracts.graph import Axis, Signature, TensorSpec
+from vpack.types import Axis, Signature, TensorSpec
 
 CACHE_SLOTS = 3
 """The axis of a cache [L, B, H, S, E] along which its tokens lie."""

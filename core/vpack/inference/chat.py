@@ -12,10 +12,11 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from vpack.contracts.text import Tokenizer
 from vpack.errors import InputError
-from vpack.tokenizer import SentencePiece, TokenizerJson
+from vpack.tokenizer.sentence_piece import SentencePiece
 from vpack.tokenizer.settings import named_token
+from vpack.tokenizer.tokenizer_json import TokenizerJson
+from vpack.types import Tokenizer
 
 _TOKEN_VARIABLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 

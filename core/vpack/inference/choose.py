@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from vpack.contracts.text import Tokenizer
 from vpack.errors import InputError
-from vpack.files.fields import Fields
-from vpack.files.hashes import sha256_bytes, sha256_json
-from vpack.files.text import json_text
+from vpack.graphs import FOR_GENERATING, GRAPHS
+from vpack.graphs.engine import EMPTY, Branch, Engine, Snapshot
 from vpack.inference.chat import ChatTemplate
-from vpack.inference.engines import FOR_GENERATING, Branch, Engine
-from vpack.inference.snapshot import EMPTY, Snapshot
-from vpack.inference.tokens import Ids, common_length, log_softmax
+from vpack.io.fields import Fields
+from vpack.io.hashes import sha256_bytes, sha256_json
+from vpack.io.text import json_text
+from vpack.model.tokens import Ids, common_length, log_softmax
+from vpack.types import Tokenizer
 
 # Raise this whenever the wording of `Question.message` changes: results of two versions are not comparable.
 PROMPT_VERSION = 1
@@ -127,7 +127,7 @@ class Chooser:
         if engine.runner.graph not in FOR_GENERATING:
             raise InputError(f"no logits leave the {engine.runner.graph} graph; use one of {', '.join(FOR_GENERATING)}")
         self._engine, self._template = engine, ChatTemplate(tokenizer)
-        self._caches = cache and engine.runner.graph != "stateless"
+        self._caches = cache and GRAPHS[engine.runner.graph].keeps_cache
         self._labels = _label_tokens(self._template, tokenizer)
         self._state: str | None = None
         self._snapshot = EMPTY

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from vpack.errors import UnscorableError
-from vpack.inference.engines import Engine
-from vpack.inference.snapshot import EMPTY
-from vpack.inference.texts import TextEncoder
-from vpack.inference.tokens import Ids, common_length
+from vpack.graphs.engine import EMPTY, Engine
+from vpack.inference.encoder import TextEncoder
+from vpack.model.tokens import Ids, common_length
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,98 @@
-"""Attention, written once for every graph, from operations that Core ML runs correctly."""
+"""Attention, written once for every graph, from operations that Core ML runs correctly.
+
+Graphs differ by their *view*: which keys a token sees, and where its own go. Every key has an absolute position,
+and a token sees the keys at or before its own (and inside the layer's window). A view hides a key by giving it a
+position from HIDDEN on, which is after every token.
+"""
 
 import functools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from vpack.contracts.model import ModelConfig, Rotary
-from vpack.model.views import Segment
+from vpack.types import ModelConfig, Rotary
 
+HIDDEN = 1 << 20
 # Added to the score of a hidden key. A stale slot can outweigh -1e4, and finfo.min turns into NaN.
 MASKED_SCORE = -1e9
+
+
+class Segment(NamedTuple):
+    """Keys and values [B, H, S, E] that are stored together. One that all rows share has B = 1."""
+
+    keys: Tensor
+    values: Tensor
+
+
+class View(Protocol):
+    key_positions: Sequence[Tensor]
+    """For each segment, the positions of its keys, in a shape that broadcasts to [B, T, S]."""
+
+    def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
+        """Take in a layer's new keys and values, and give all that its tokens may look at."""
+
+
+def hide_keys(positions: Tensor, where: Tensor) -> Tensor:
+    # Not torch.where: Core ML's `select` takes its shape from the values alone, and these conditions are larger.
+    return positions + where.int() * HIDDEN
+
+
+def slot_numbers(cache: Tensor) -> Tensor:
+    return torch.arange(cache.shape[3], dtype=torch.int32)
+
+
+def layer_of(cache: Segment, layer: int) -> Segment:
+    return Segment(cache.keys[layer], cache.values[layer])
+
+
+def stack_layers(layers: Sequence[Segment]) -> Segment:
+    return Segment(*(torch.stack(parts) for parts in zip(*layers, strict=True)))
+
+
+class Causal:
+    """No cache: the tokens see each other."""
+
+    def __init__(self, positions: Tensor) -> None:
+        self.key_positions: Sequence[Tensor] = [positions[:, None]]
+
+    def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
+        return [new]
+
+
+class Recording(Causal):
+    """No cache, but each layer's keys and values are kept: the gates hold the other views' caches to these."""
+
+    def __init__(self, positions: Tensor) -> None:
+        super().__init__(positions)
+        self._layers: list[Segment] = []
+
+    def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
+        self._layers.append(new)
+        return [new]
+
+    def added(self) -> Segment:
+        return stack_layers(self._layers)
+
+
+class AfterPrefix:
+    """The common part of the views that follow a cached prefix and hand back only what is new."""
+
+    def __init__(self, prefix: Segment, prefix_length: Tensor) -> None:
+        slot = slot_numbers(prefix.keys)
+        self._caches = [prefix]
+        self._layers: list[Segment] = []
+        self.key_positions: Sequence[Tensor] = [hide_keys(slot, slot >= prefix_length)[None, None]]
+
+    def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
+        self._layers.append(new)
+        return [*(layer_of(cache, layer) for cache in self._caches), new]
+
+    def added(self) -> Segment:
+        """The new keys and values [L, B, H, T, E]."""
+        return stack_layers(self._layers)
 
 
 def attention_mask(positions: Tensor, key_positions: Tensor, window: int | None, grouped: bool) -> Tensor:

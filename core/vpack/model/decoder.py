@@ -9,10 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vpack.contracts.arrays import Array, Weights
-from vpack.contracts.model import ModelConfig
-from vpack.model.attention import attend, attention_mask, rotary_tables, rotate
-from vpack.model.views import Causal, Recording, Segment, View
+from vpack.model.attention import Causal, Recording, Segment, View, attend, attention_mask, rotary_tables, rotate
+from vpack.types import Array, ModelConfig, Weights
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": functional.silu,
@@ -133,7 +131,7 @@ class FeedForward(nn.Module):
         return output
 
 
-class Block(nn.Module):
+class Layer(nn.Module):
     def __init__(self, config: ModelConfig, layer: int) -> None:
         super().__init__()
         self.attention_norm, self.attention = Norm(config, config.d_model), Attention(config, layer)
@@ -156,7 +154,7 @@ class Decoder(nn.Module):
             self.cos, self.sin = nn.Buffer(cos, persistent=False), nn.Buffer(sin, persistent=False)
         else:
             self.position_embedding = Table(config.context_length, config.d_model)
-        self.blocks = nn.ModuleList(Block(config, layer) for layer in range(config.n_layers))
+        self.blocks = nn.ModuleList(Layer(config, layer) for layer in range(config.n_layers))
         self.final_norm = Norm(config, config.d_model)
         if not config.tie_embeddings:
             self.lm_head = Table(config.vocab_size, config.d_model)

@@ -2,32 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vpack.plugins.hookspecs import hookimpl
+from vpack.types import Bundle, Case, Document, FixtureTexts, Source, TracedGraph
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-    from pathlib import Path
-
-    from vpack.contracts.bundle import Bundle, Source
-    from vpack.contracts.cases import Case
-    from vpack.contracts.graph import TracedGraph
-    from vpack.contracts.resources import Document
-    from vpack.contracts.text import FixtureTexts
     from vpack.release.folder import Release
 
 
 @hookimpl
 def load_bundle(source: Source) -> Bundle:
-    from vpack.sources.default import load_source
+    from vpack.sources.bundle import load_source
 
     return load_source(source)
 
 
 @hookimpl
 def trace_graph(bundle: Bundle, graph: str, role: str) -> TracedGraph:
-    from vpack.graphs.modules import trace_decoder
+    from vpack.graphs.module import trace_decoder
 
     return trace_decoder(bundle, graph, role)
 
@@ -39,13 +34,13 @@ def select_quantizable(eligible: tuple[str, ...]) -> Sequence[str]:
 
 @hookimpl
 def client_documents(release: Release, texts: FixtureTexts) -> Sequence[Document]:
-    from vpack.release.generic import generic_documents
+    from vpack.clients.documents import generic_documents
 
     return generic_documents(release, texts)
 
 
 @hookimpl
 def load_cases(path: Path) -> Iterable[Case]:
-    from vpack.evaluation.cases import read_cases
+    from vpack.ranking.cases import read_cases
 
     return read_cases(path)

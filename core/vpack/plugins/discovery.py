@@ -1,7 +1,5 @@
 """Which languages are installed. Finding one imports nothing."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from dataclasses import dataclass

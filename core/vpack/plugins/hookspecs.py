@@ -5,20 +5,15 @@ An implementation may leave out any argument that it does not need. No hook can 
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pluggy
 
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-    from pathlib import Path
+from vpack.types import Bundle, Case, Document, FixtureTexts, Recipe, ResourceNames, Source, TracedGraph
 
-    from vpack.contracts.bundle import Bundle, Source
-    from vpack.contracts.cases import Case
-    from vpack.contracts.graph import TracedGraph
-    from vpack.contracts.recipe import Recipe
-    from vpack.contracts.resources import Document, ResourceNames
-    from vpack.contracts.text import FixtureTexts
+if TYPE_CHECKING:
     from vpack.release.folder import Release
 
 PROJECT = "vpack"

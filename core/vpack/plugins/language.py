@@ -1,4 +1,4 @@
-"""One language, behind one typed method for each hook. The pipeline never sees pluggy."""
+"""One language, behind one typed method for each hook. No other part sees pluggy."""
 
 from __future__ import annotations
 
@@ -13,21 +13,26 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
-from vpack.contracts.crashes import shortage
-from vpack.contracts.graph import GRAPH_ROLES
-from vpack.errors import InputError, PluginError, VpackError, suggest
-from vpack.files.reads import Reads, unchanged, watching
+from vpack.errors import InputError, PluginError, VpackError, shortage, suggest
+from vpack.graphs import GRAPH_ROLES
+from vpack.io.reads import Reads, unchanged, watching
 from vpack.plugins import answers, defaults, hookspecs
 from vpack.plugins.discovery import LanguageEntry, find_language
+from vpack.types import (
+    Array,
+    Bundle,
+    Case,
+    Document,
+    FixtureTexts,
+    Forward,
+    Recipe,
+    ResourceNames,
+    Source,
+    TracedGraph,
+    Weights,
+)
 
 if TYPE_CHECKING:
-    from vpack.contracts.arrays import Array, Forward, Weights
-    from vpack.contracts.bundle import Bundle, Source
-    from vpack.contracts.cases import Case
-    from vpack.contracts.graph import TracedGraph
-    from vpack.contracts.recipe import Recipe
-    from vpack.contracts.resources import Document, ResourceNames
-    from vpack.contracts.text import FixtureTexts
     from vpack.release.folder import Release
 
 HOOKS = tuple(name for name, value in vars(hookspecs).items() if hasattr(value, f"{hookspecs.PROJECT}_spec"))
@@ -53,7 +58,7 @@ def reads_of(language: Language) -> tuple[Reads, Reads]:
 
 
 @contextmanager
-def _blamed(who: str, allowed: tuple[type[BaseException], ...] = ()) -> Iterator[None]:
+def _wrap_plugin_errors(who: str, allowed: tuple[type[BaseException], ...] = ()) -> Iterator[None]:
     """Turn whatever a plugin's code raises, an exit included, into an error that names the plugin."""
     try:
         yield
@@ -71,6 +76,12 @@ def _blamed(who: str, allowed: tuple[type[BaseException], ...] = ()) -> Iterator
         raise PluginError(f"{who}: {type(error).__name__}: {error}{at}; fix or reinstall the plugin") from error
 
 
+def _new_manager() -> pluggy.PluginManager:
+    manager = pluggy.PluginManager(hookspecs.PROJECT)
+    manager.add_hookspecs(hookspecs)
+    return manager
+
+
 class Language:
     """`plugin` is a module or object with `@hookimpl` functions. Every answer is checked on arrival."""
 
@@ -78,19 +89,18 @@ class Language:
         self.code, self.provider = code, provider or getattr(plugin, "__name__", type(plugin).__name__)
         self.answered_by: dict[str, str] = {}
         """For each hook asked so far: the provider, or "default"."""
-        self._plugin, self._name = plugin, f"plugin {self.provider} (language {code!r})"
+        self._name = f"plugin {self.provider} (language {code!r})"
         self._source_reads, self._own_reads, self._remembered = Reads(), Reads(), Reads()
-        self._manager = pluggy.PluginManager(hookspecs.PROJECT)
-        self._manager.add_hookspecs(hookspecs)
-        self._manager.register(defaults)
-        self.hooks = self._register()
+        self._manager, self._defaults = _new_manager(), _new_manager()
+        self._defaults.register(defaults)
+        self.hooks = self._register(plugin)
         """The hooks that the plugin implements."""
 
     @classmethod
     def of_entry(cls, entry: LanguageEntry) -> Language:
         module = entry.entry_point.module
         was_imported = module in sys.modules
-        with _blamed(f"{entry} failed to import"), watching() as reads:
+        with _wrap_plugin_errors(f"{entry} failed to import"), watching() as reads:
             plugin = entry.entry_point.load()
         if was_imported and module not in _REMEMBERED and not getattr(sys.modules[module], "__package__", None):
             reads.conflicts.append(module)  # one file that was imported unwatched: its data could be anywhere
@@ -173,7 +183,7 @@ class Language:
         with self._calling("load_cases"), self._checking("load_cases"):
             answers.require_type(cases, Iterable)
             for case in cases:
-                answers.check_case(case)
+                answers.require_record(case, Case, f"case {case.id!r}" if isinstance(case, Case) else "an item")
                 yield case
 
     def blame(self, hook: str, mistake: str) -> PluginError:
@@ -192,7 +202,7 @@ class Language:
 
     def _ask_plugin(self, hook: str, **arguments: Any) -> Any:
         with self._calling(hook), watching() as reads:
-            answer = self._manager.subset_hook_caller(hook, [defaults])(**arguments)
+            answer = getattr(self._manager.hook, hook)(**arguments)
         if hook in _READING_HOOKS:
             self._source_reads.update(reads)
             reads = Reads({path: seen for path, seen in reads.files.items() if path.suffix == ".py"})
@@ -209,7 +219,7 @@ class Language:
 
     def _ask_default(self, hook: str, **arguments: Any) -> Any:
         self.answered_by.setdefault(hook, DEFAULT)
-        return self._manager.subset_hook_caller(hook, [self._plugin])(**arguments)
+        return getattr(self._defaults.hook, hook)(**arguments)
 
     def _guarded(self, make: Callable[[Weights], Forward], vocabulary: int) -> Callable[[Weights], Forward]:
         """A bundle's own forward pass is the plugin's code too, though the gates call it."""
@@ -230,7 +240,7 @@ class Language:
     @contextmanager
     def _calling(self, hook: str) -> Iterator[None]:
         """vpack's own errors pass, as they are how a plugin refuses bad input."""
-        with _blamed(f"{self._name} failed in {hook}", (VpackError,)):
+        with _wrap_plugin_errors(f"{self._name} failed in {hook}", (VpackError,)):
             try:
                 yield
             except OSError as error:
@@ -248,12 +258,12 @@ class Language:
         except answers.BadAnswerError as error:
             raise self.blame(hook, str(error)) from None
 
-    def _register(self) -> tuple[str, ...]:
-        plugin, manager = self._plugin, self._manager
+    def _register(self, plugin: object) -> tuple[str, ...]:
+        manager = self._manager
         if inspect.isclass(plugin):
             raise PluginError(f"{self._name}: its entry point is a class; name a module, or an instance")
         try:
-            with _blamed(f"{self._name} failed to register", (pluggy.PluginValidationError,)):
+            with _wrap_plugin_errors(f"{self._name} failed to register", (pluggy.PluginValidationError,)):
                 manager.register(plugin, name=f"language {self.code}")
         except pluggy.PluginValidationError as error:
             raise PluginError(f"{self._name}: {' '.join(str(error).split())}; use the hook's own names") from None
@@ -263,7 +273,7 @@ class Language:
                 raise PluginError(f"{self._name}: unknown hook {caller.name!r}; {suggest(caller.name, HOOKS)}")
             if any(implementation.wrapper or implementation.hookwrapper for implementation in caller.get_hookimpls()):
                 raise self.blame(caller.name, "wrappers are not supported; answer, or return None for the default")
-            # pluggy never passes these, so the hook would see the default whatever the build asks for.
+            # pluggy does not pass an argument that has a default value, so the hook would never see the real one.
             optional = {name for implementation in caller.get_hookimpls() for name in implementation.kwargnames}
             if unpassed := sorted(optional.intersection(caller.spec.argnames)):
                 raise self.blame(caller.name, f"the argument {unpassed[0]} has a default value; remove that")

@@ -1,26 +1,20 @@
 """Every installed plugin with its state. Each is imported in a process of its own, where it can harm no other."""
 
-from __future__ import annotations
-
 import json
 import os
-import select
-import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NoReturn
 
 from vpack.errors import VpackError
 from vpack.plugins.discovery import LanguageEntry, find_language, installed_languages
-from vpack.plugins.language import Language
+from vpack.plugins.language import load_language
+from vpack.processes import ending, run_program
 
 IMPORT_SECONDS = 60.0
-_NEW_INTERPRETER = """
-import sys
-_, code, descriptor, *sys.path = sys.argv
-from vpack.plugins.listing import _report, find_language
-_report(find_language(code), int(descriptor))
-"""
+_IN_CHILD = "import sys; _, code, *sys.path = sys.argv; from vpack.plugins.listing import _report; _report(code)"
 
 
 @dataclass(frozen=True)
@@ -37,7 +31,8 @@ class PluginInfo:
 def list_plugins() -> list[PluginInfo]:
     """Imports each plugin and checks its hooks' names and arguments. `vpack.testing` checks their answers."""
     installed = installed_languages()
-    return [_describe(entry, installed) for entry in installed]
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda entry: _describe(entry, installed), installed))
 
 
 def _describe(entry: LanguageEntry, installed: list[LanguageEntry]) -> PluginInfo:
@@ -50,45 +45,25 @@ def _describe(entry: LanguageEntry, installed: list[LanguageEntry]) -> PluginInf
 
 
 def _try_in_child(entry: LanguageEntry) -> tuple[list[str], str | None]:
-    reading, writing = os.pipe()
-    child = _start_child(entry, writing)
-    os.close(writing)
-    with os.fdopen(reading, "rb") as pipe:
-        try:
-            in_time = select.select([pipe], [], [], IMPORT_SECONDS)[0]
-            answer = pipe.readline() if in_time else b""
-        finally:
-            os.kill(child, signal.SIGKILL)
-            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if answer:
-        hooks, error = json.loads(answer)
-        return hooks, error
-    ending = f"status {status}" if status >= 0 else f"signal {-status}"
-    cause = f"it ended the process with {ending}" if in_time else f"it took over {IMPORT_SECONDS:g} s"
+    try:
+        ended = run_program([sys.executable, "-P", "-c", _IN_CHILD, entry.code, *map(str, sys.path)], IMPORT_SECONDS)
+        # The answer is the last line, as start-up code may print too.
+        if ended.stdout.endswith("]\n"):
+            hooks, error = json.loads(ended.stdout.splitlines()[-1])
+            return hooks, error
+        cause = f"it ended the process with {ending(ended.returncode)}"
+    except TimeoutError:
+        cause = f"it took over {IMPORT_SECONDS:g} s"
     return [], f"{entry} failed to import: {cause}; fix or uninstall the plugin"
 
 
-def _start_child(entry: LanguageEntry, descriptor: int) -> int:
-    """A fork costs a few milliseconds, but macOS's libraries may crash in one; there a new interpreter starts."""
-    if sys.platform == "linux":
-        if (child := os.fork()) == 0:
-            _report(entry, descriptor)
-        return child
-    os.set_inheritable(descriptor, True)
-    command = [sys.executable, "-P", "-c", _NEW_INTERPRETER, entry.code, str(descriptor), *map(str, sys.path)]
-    silent = [(os.POSIX_SPAWN_OPEN, standard, os.devnull, os.O_RDWR, 0) for standard in (1, 2)]
-    return os.posix_spawn(sys.executable, command, os.environ, file_actions=silent)
-
-
-def _report(entry: LanguageEntry, descriptor: int) -> NoReturn:
-    try:
-        with open(os.devnull, "r+") as nowhere, os.fdopen(descriptor, "w") as pipe:  # noqa: PTH123
-            for standard in (0, 1, 2):
-                os.dup2(nowhere.fileno(), standard)
-            sys.stdin = sys.stdout = sys.stderr = nowhere
-            try:
-                pipe.write(json.dumps([Language.of_entry(entry).hooks, None]) + "\n")
-            except VpackError as error:
-                pipe.write(json.dumps([[], str(error)]) + "\n")
-    finally:
-        os._exit(1)
+def _report(code: str) -> NoReturn:
+    """Print the plugin's hooks or its error. What the plugin itself prints goes nowhere."""
+    with os.fdopen(os.dup(1), "w") as answer, Path(os.devnull).open("w") as nowhere:
+        for standard in (1, 2):
+            os.dup2(nowhere.fileno(), standard)
+        try:
+            answer.write(f"\n{json.dumps([load_language(code).hooks, None])}\n")
+        except VpackError as error:
+            answer.write(f"\n{json.dumps([[], str(error)])}\n")
+    os._exit(0)  # a thread that the plugin started must not hold this up

@@ -6,7 +6,7 @@ from pathlib import Path
 from string import Template
 
 from vpack.errors import InputError
-from vpack.files.hashes import list_files
+from vpack.io.hashes import list_files
 from vpack.plugins.discovery import installed_languages
 
 _TEMPLATES = {

@@ -1,1 +1,1 @@
-"""A release folder: its manifest, probes, generic client documents and reports."""
+"""A release folder: its manifest, probes and reports, and the commands that use one."""

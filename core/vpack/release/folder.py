@@ -6,18 +6,17 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from vpack.contracts.text import Tokenizer
+from vpack.backends.protocol import Program, WeightPool
 from vpack.errors import InputError
-from vpack.files.hashes import check_file, folder_problems, sha256_json
-from vpack.inference.engines import FOR_GENERATING, FOR_SCORING, Engine, engine_for
+from vpack.graphs import FOR_GENERATING, FOR_SCORING
+from vpack.graphs.engine import Engine, GraphRunner, engine_for
+from vpack.inference.encoder import TextEncoder
 from vpack.inference.generator import Generator
-from vpack.inference.runner import GraphRunner
 from vpack.inference.scorer import Scorer
-from vpack.inference.texts import TextEncoder
-from vpack.release.manifest import Manifest
-from vpack.release.native_record import ran_as_package
-from vpack.runtime import Program, WeightPool, available_runtimes, default_runtime, open_compiled, open_package
+from vpack.io.hashes import check_file, folder_problems, sha256_json
+from vpack.release.manifest import Manifest, backend_of, ran_as_package
 from vpack.tokenizer import load_tokenizer
+from vpack.types import Tokenizer
 
 
 class Release:
@@ -27,10 +26,12 @@ class Release:
         self, root: Path, manifest: Manifest, runtime: str | None = None, pool: WeightPool | None = None
     ) -> None:
         self.root, self.manifest = root, manifest
-        self.runtime = (runtime or default_runtime()).lower()
-        if self.runtime not in available_runtimes():
+        self._backend = backend_of(manifest)
+        available = self._backend.runtimes()
+        self.runtime = (runtime or available[-1]).lower()
+        if self.runtime not in available:
             cause = "needs Core ML, on macOS 15 or later" if self.runtime == "native" else "is unknown"
-            raise InputError(f"the runtime {runtime!r} {cause}; choose {' or '.join(available_runtimes())}")
+            raise InputError(f"the runtime {runtime!r} {cause}; choose {' or '.join(available)}")
         self._pool = pool
         self._programs: dict[str, Program] = {}
 
@@ -69,11 +70,8 @@ class Release:
             raise InputError(f"{self.root}: has no graph {graph!r}; choose from {', '.join(self.manifest.graphs)}")
         if entry.path not in self._programs:
             package, model = self.checked(entry.path), self.model_path(graph)
-            self._programs[entry.path] = (
-                open_compiled(self.checked(model), package)
-                if model != entry.path
-                else open_package(package, self.runtime, pool=self._pool)
-            )
+            compiled = self.checked(model) if model != entry.path else None
+            self._programs[entry.path] = self._backend.open(package, self.runtime, self._pool, compiled)
         return GraphRunner(
             graph, self.manifest.config, self._programs[entry.path], entry.functions, entry.renamed_inputs
         )
@@ -86,16 +84,16 @@ class Release:
         return entry.compiled or entry.path
 
     def resource_name(self, graph: str) -> str:
-        """The file that the app bundles for the graph: its .mlmodelc once compiled, else its .mlpackage."""
+        """The file that the app bundles for the graph: its compiled model, or until then its package."""
         entry = self.manifest.graphs[graph]
         return PurePosixPath(entry.compiled or entry.path).name
 
     def package_sha256(self, graph: str) -> str:
-        """One hash for the graph's .mlpackage: that of its inventory."""
+        """One hash for the graph's package: that of its inventory."""
         return sha256_json(self.manifest.files_under(self.manifest.graphs[graph].path))
 
     def compiled_files_sha256(self, graph: str) -> dict[str, str] | None:
-        """The hash of each file in the graph's .mlmodelc, or None while it is not compiled."""
+        """The hash of each file in the graph's compiled model, or None while it is not compiled."""
         if (compiled := self.manifest.graphs[graph].compiled) is None:
             return None
         return {name: record.sha256 for name, record in self.manifest.files_under(compiled).items()}

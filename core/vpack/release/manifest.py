@@ -4,30 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from vpack.contracts.bundle import Compared, Provenance
-from vpack.contracts.graph import GRAPH_ROLES
-from vpack.contracts.model import ModelConfig
-from vpack.contracts.text import TextRules
+from vpack.backends import MODEL_SUFFIXES, backend_for
+from vpack.backends.protocol import Backend
 from vpack.errors import InputError
-from vpack.files.folders import MANIFEST, RELEASE_FORMAT, format_of
-from vpack.files.hashes import FileRecord, path_inside
-from vpack.files.records import parse_record, require_format
-from vpack.files.text import json_bytes, read_json
+from vpack.graphs import GRAPH_ROLES
+from vpack.io.folders import MANIFEST, RELEASE_FORMAT, REPORTS, format_of
+from vpack.io.hashes import FileRecord, hash_file, list_files, path_inside
+from vpack.io.records import parse_record, require_format
+from vpack.io.text import json_bytes, read_json
+from vpack.types import Compared, ModelConfig, Provenance, TextRules
 
 FORMAT, VERSION = RELEASE_FORMAT, 1
+NATIVE_GATE = "native"
+COMPILED_CHECK = "compiled models"
+"""A key of `not_run`, where Core ML refused the compiled models and ran the packages in their place."""
 
 
 @dataclass(frozen=True)
 class GraphEntry:
     path: str
-    """The .mlpackage, relative to the release."""
+    """The package, relative to the release."""
     functions: Mapping[str, str]
     """For each role, the function's name in the package."""
     renamed_inputs: Mapping[str, str] = field(default_factory=dict)
     compiled: str | None = None
-    """The .mlmodelc, once `vpack compile` has made it."""
+    """The compiled model, once `vpack compile` has made it."""
 
 
 @dataclass(frozen=True)
@@ -114,3 +117,45 @@ class Manifest:
         """The inventory of a folder in the release, such as a package, relative to that folder."""
         start = path + "/"
         return {name.removeprefix(start): record for name, record in self.files.items() if name.startswith(start)}
+
+
+def backend_of(manifest: Manifest) -> Backend:
+    return backend_for(next(iter(manifest.graphs.values())).path)
+
+
+def listed_files(root: Path, known: dict[str, FileRecord] | None = None) -> dict[str, FileRecord]:
+    """What manifest.json lists: all but itself and the reports, which differ from run to run."""
+    names = (name for name in list_files(root) if name not in (MANIFEST, *REPORTS))
+    return {name: (known or {}).get(name) or hash_file(root / name) for name in names}
+
+
+def file_sizes(manifest: Manifest) -> dict[str, int]:
+    """The bytes of each file, with a model or a tokenizer's folder counted as one."""
+    sizes: dict[str, int] = {}
+    for name, record in manifest.files.items():
+        folders = map(str, reversed(PurePosixPath(name).parents))
+        whole = (path for path in folders if path.endswith(MODEL_SUFFIXES) or path == manifest.tokenizer)
+        key = next(whole, name)
+        sizes[key] = sizes.get(key, 0) + record.bytes
+    return sizes
+
+
+def is_compiled(manifest: Manifest) -> bool:
+    return any(entry.compiled for entry in manifest.graphs.values())
+
+
+def run_by_core_ml(manifest: Manifest) -> set[str]:
+    """The names of the packages or compiled models that Core ML ran."""
+    return {name for gate in manifest.gates if gate.name == NATIVE_GATE for name in gate.packages}
+
+
+def ran_as_package(manifest: Manifest, graph: str) -> bool:
+    """Whether the Mac that compiled the graph could not load the result, and so ran its package."""
+    return PurePosixPath(manifest.graphs[graph].path).name in run_by_core_ml(manifest)
+
+
+def refused_models(manifest: Manifest) -> dict[str, str]:
+    """The entry of `not_run` for such a release, and nothing for any other."""
+    if any(ran_as_package(manifest, graph) for graph in manifest.graphs):
+        return {COMPILED_CHECK: "the Mac that compiled them could not load them; report.json has the reason"}
+    return {}

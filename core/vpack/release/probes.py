@@ -4,8 +4,6 @@ They are all that Core ML is ever held to, so they include every call with which
 domain. Caches are made by running the package, not stored.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,22 +12,21 @@ from pathlib import Path
 
 import numpy as np
 
-from vpack.contracts.arrays import Array, Forward
-from vpack.contracts.text import FixtureTexts, Pool
 from vpack.errors import InputError, RunError
-from vpack.files.folders import MANIFEST
-from vpack.files.records import parse_record, require_format
-from vpack.files.text import json_text, read_json
 from vpack.graphs.calls import CallPlan
-from vpack.inference.agreement import compare
-from vpack.inference.engines import FOR_GENERATING, BatchEngine, Branch
-from vpack.inference.snapshot import EMPTY, prefix_inputs
-from vpack.inference.tokens import Ids, log_softmax
-from vpack.inference.trie import fitting_count, pack_trie
+from vpack.graphs.checks import checks_for
+from vpack.graphs.engine import EMPTY
+from vpack.graphs.rank.checks import PackedRank
+from vpack.graphs.tolerance import compare
+from vpack.io.folders import MANIFEST
+from vpack.io.records import parse_record, require_format
+from vpack.io.text import json_text, read_json
+from vpack.model.tokens import Ids
 from vpack.parallel import map_threads, single_threaded
 from vpack.release.folder import Release
 from vpack.release.recorded_calls import CallRecorder, RecordedCall, misfit, varied_calls, with_likely_targets
 from vpack.release.report import Check
+from vpack.types import Array, FixtureTexts, Forward, Pool
 
 FORMAT, VERSION = "vpack_probes", 2
 PROBES = "probes.json"
@@ -40,23 +37,6 @@ _POOLS, _SAMPLED_TOKENS = 3, 64
 class Tokenized:
     text: str
     ids: Ids
-
-
-@dataclass(frozen=True)
-class PackedRank:
-    """One call of `rank`, to test an app's packer against. The prefix is the cache of `prefix_ids`."""
-
-    context: str
-    candidates: tuple[str, ...]
-    prefix_ids: Ids
-    input_ids: Ids
-    positions: Ids
-    subtree_end: Ids
-    rows: Ids
-    target_rows: Ids
-    targets: Ids
-    paths: tuple[Ids, ...]
-    target_logprobs: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,16 +69,15 @@ def write_probes(release: Release, texts: FixtureTexts, plan: CallPlan, forward:
         sampled_tokens=tuple(range(0, vocabulary, -(-vocabulary // _SAMPLED_TOKENS))),
         expected={},
         texts=texts,
-        rank=tuple(_packed(release, texts.scoring)) if "rank" in release.manifest.graphs else (),
+        rank=tuple(filter(None, _packed_ranks(release, texts.scoring))),
     )
     cases = list(_cases(release, probes))
     for (graph, case, _), values in zip(cases, map_threads(lambda case: case[2](), cases), strict=True):
         probes.expected.setdefault(graph, {})[case] = tuple(values.tolist())
-    rank = tuple(replace(call, target_logprobs=tuple(_run_rank(release, call).tolist())) for call in probes.rank)
     calls = (call for call in varied_calls(plan) if call.graph in release.manifest.graphs)
     recorder = CallRecorder(release, plan.sequences)
     recorded = tuple(map_threads(lambda call: recorder.record(with_likely_targets(call, sequence, forward)), calls))
-    probes = replace(probes, rank=rank, call_sequences=plan.sequences, calls=recorded)
+    probes = replace(probes, call_sequences=plan.sequences, calls=recorded)
     (release.root / PROBES).write_text(json_text(probes, indent=None) + "\n", encoding="utf-8")
 
 
@@ -122,7 +101,7 @@ def replay_probes(release: Release) -> list[Check]:
         if case in probes.expected.get(graph, ())
     ]
     for index, packed in enumerate(probes.rank):
-        jobs.append(("rank", f"packed {index}", partial(_run_rank, release, packed), packed.target_logprobs))
+        jobs.append(("rank", f"packed {index}", partial(_replay_packed, release, packed), packed.target_logprobs))
     for call in probes.calls:
         expected = tuple(value for output in call.outputs.values() for value in output.values)
         jobs.append((call.graph, call.name, partial(recorder.replay, call), expected))
@@ -166,11 +145,11 @@ def _replayed(graph: str, case: str, run: Callable[[], Array], expected: Sequenc
 
 def _cases(release: Release, probes: Probes) -> Iterator[tuple[str, str, Callable[[], Array]]]:
     for graph in release.manifest.graphs:
-        release.runner(graph)  # opened here, before any thread asks for it
+        # This opens the package, before any thread asks for it.
+        own = checks_for(release.runner(graph)).probes(probes.sequence, probes.sampled_tokens)
         yield graph, "whole context", partial(_whole, release, graph, probes.sequence)
         yield graph, "pools", partial(_pools, release, graph, probes.pools)
-        if graph in FOR_GENERATING:
-            yield graph, "steps", partial(_steps, release, graph, probes)
+        yield from ((graph, name, run) for name, run in own.items())
 
 
 def _whole(release: Release, graph: str, ids: Ids) -> Array:
@@ -183,33 +162,12 @@ def _pools(release: Release, graph: str, pools: Sequence[Pool]) -> Array:
     return np.concatenate([candidate.token_log_probabilities for candidate in candidates])
 
 
-def _steps(release: Release, graph: str, probes: Probes) -> Array:
-    """Two branches of different lengths, each moved on by one token."""
-    engine, ids, tokens = release.engine(graph), probes.sequence, list(probes.sampled_tokens)
-    snapshot = engine.prefill(EMPTY, ids[:6])
-    branches = [Branch(snapshot, ids[6:7]), Branch(snapshot.rewound(3), ids[7:8])]
-    values = [log_softmax(logits)[tokens] for logits, _ in engine.advance(branches)]
-    if isinstance(engine, BatchEngine):
-        output = engine.runner.run("scored", engine.step_inputs(branches) | {"allowed": tokens})
-        values += list(output["allowed_logits"] - output["logsumexp"][:, None])
-    return np.concatenate(values)
+def _packed_ranks(release: Release, pools: Sequence[Pool]) -> Iterator[PackedRank | None]:
+    for index, pool in enumerate(pools if "rank" in release.manifest.graphs else ()):
+        ids = release.encoder.pool(pool.context, pool.candidates)
+        cached = (ids.shared - 1) * (index % 2)  # every other call has its context cached
+        yield PackedRank.record(release.runner("rank"), pool, ids.context[: ids.shared], ids.tails, cached)
 
 
-def _packed(release: Release, pools: Sequence[Pool]) -> Iterator[PackedRank]:
-    for index, pool in enumerate(pools):
-        tokenized = release.encoder.pool(pool.context, pool.candidates)
-        cached = (tokenized.shared - 1) * (index % 2)  # every other call has its context cached
-        shared = tokenized.context[cached : tokenized.shared]
-        if fitting_count(shared, sorted(tokenized.tails)) == len(pool.candidates):
-            trie = pack_trie(cached, shared, tokenized.tails)
-            lists = (trie.input_ids, trie.positions, trie.subtree_end, trie.rows, trie.target_rows, trie.targets)
-            paths = tuple(map(tuple, trie.paths))
-            yield PackedRank(pool.context, pool.candidates, tokenized.context[:cached], *map(tuple, lists), paths=paths)  # type: ignore[arg-type,misc]
-
-
-def _run_rank(release: Release, call: PackedRank) -> Array:
-    engine = release.engine("rank")
-    nodes = {"input_ids": [call.input_ids], "positions": [call.positions], "subtree_end": [call.subtree_end]}
-    wanted = {"rows": call.rows, "target_rows": call.target_rows, "targets": call.targets}
-    prefix = prefix_inputs(engine.config, engine.prefill(EMPTY, call.prefix_ids))
-    return engine.runner.run("main", {**nodes, **wanted, **prefix})["target_logprobs"]
+def _replay_packed(release: Release, call: PackedRank) -> Array:
+    return call.replay(release.runner("rank"))

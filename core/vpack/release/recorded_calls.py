@@ -7,15 +7,16 @@ from itertools import groupby
 
 import numpy as np
 
-from vpack.contracts.arrays import Array, Forward
-from vpack.files.text import to_plain
+from vpack.graphs import graph_signature
 from vpack.graphs.calls import Call, CallPlan
-from vpack.graphs.signatures import MAX_BATCH, graph_signature
-from vpack.inference.agreement import comparable_outputs
-from vpack.inference.engines import caches_read_by
-from vpack.inference.tokens import Ids
+from vpack.graphs.engine import caches_read_by
+from vpack.graphs.spec import MAX_ROWS
+from vpack.graphs.tolerance import comparable_outputs
+from vpack.io.text import to_plain
+from vpack.model.tokens import Ids
 from vpack.release.folder import Release
 from vpack.release.manifest import Manifest
+from vpack.types import Array, Forward
 
 _FEWEST_TOKENS = 1024  # that each function reads in all
 # Of each output: so many values for each token of the call, within these bounds.
@@ -132,7 +133,7 @@ def misfit(call: RecordedCall, sequences: Sequence[Ids], manifest: Manifest) -> 
         if len({len(row) for row in rows}) > 1 or any(abs(value) >= 2**31 for row in rows for value in row):
             return f"the inputs of {call.name!r} are not arrays of int32"
     for cache in call.caches.values():
-        if not (0 < cache.slots <= manifest.config.context_length and 0 < len(cache.rows) <= MAX_BATCH) or not all(
+        if not (0 < cache.slots <= manifest.config.context_length and 0 < len(cache.rows) <= MAX_ROWS) or not all(
             0 <= number < len(sequences)
             and 0 <= length <= cache.slots
             and 0 <= start <= len(sequences[number]) - length

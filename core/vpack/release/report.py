@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from vpack.errors import InputError
-from vpack.files.records import parse_record, require_format
-from vpack.files.text import json_bytes, read_json, to_plain
-from vpack.release.manifest import GateRecord, TensorRecord
+from vpack.io.records import parse_record, require_format
+from vpack.io.text import json_bytes, read_json, to_plain
+from vpack.release.manifest import NATIVE_GATE, GateRecord, TensorRecord
+from vpack.release.page import render_report
 
 FORMAT, VERSION = "vpack_report", 1
 REPORT = "report.json"
+_AnyGate = TypeVar("_AnyGate", "Gate", GateRecord)
 
 
 @dataclass(frozen=True)
@@ -98,10 +100,8 @@ class Report:
 
     def write(self, folder: Path) -> None:
         """Write report.json and report.html."""
-        from vpack.release.page import render_report
-
         (folder / REPORT).write_bytes(json_bytes(self.to_json()))
-        (folder / "report.html").write_text(render_report(self), encoding="utf-8")
+        (folder / "report.html").write_text(render_report(self.to_json()), encoding="utf-8")
 
     @classmethod
     def read(cls, folder: Path) -> Report:
@@ -116,3 +116,8 @@ class Report:
             gate["figures"] = {key: gate.pop(key) for key in list(gate) if key not in own}
         kept = {entry.name: document[entry.name] for entry in fields(cls) if entry.name in document}
         return parse_record(cls, kept, folder / REPORT)
+
+
+def portable_gates(gates: Iterable[_AnyGate]) -> tuple[_AnyGate, ...]:
+    """Keep the gates that every machine runs."""
+    return tuple(gate for gate in gates if gate.name != NATIVE_GATE)

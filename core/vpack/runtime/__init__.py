@@ -1,14 +1,11 @@
-"""Run a saved package: with NumPy on any machine, or with Core ML on a Mac."""
+"""Run a saved Core ML package: with NumPy on any machine, or with Core ML on a Mac."""
 
 from pathlib import Path
 
-from vpack import host
-from vpack.errors import InputError, suggest
-from vpack.runtime import native
-from vpack.runtime.package import Package
-from vpack.runtime.portable import PortableProgram
-from vpack.runtime.protocol import Function, Program, Usage
-from vpack.runtime.weights import WeightPool
+from vpack.backends.coreml import CoreML
+from vpack.backends.coreml.interpreter import PortableProgram
+from vpack.backends.coreml.package import Package
+from vpack.backends.protocol import Function, Program, Usage, WeightPool
 
 __all__ = [
     "Function",
@@ -27,22 +24,17 @@ __all__ = [
 
 def available_runtimes() -> tuple[str, ...]:
     """The runtimes that work on this machine."""
-    return ("portable", "native") if host.has_core_ml() else ("portable",)
+    return CoreML().runtimes()
 
 
 def default_runtime() -> str:
     """Core ML where there is one, else the portable runtime."""
-    return "native" if host.has_core_ml() else "portable"
+    return available_runtimes()[-1]
 
 
 def open_package(path: Path, runtime: str | None = None, *, pool: WeightPool | None = None) -> Program:
     """Open a .mlpackage with the named runtime, or the default one. Only the portable one uses `pool`."""
-    runtime = default_runtime() if runtime is None else runtime
-    if runtime == "portable":
-        return open_portable(path, pool=pool)
-    if runtime == "native":
-        return native.NativeProgram(path)
-    raise InputError(f"there is no runtime {runtime!r}; {suggest(runtime, ('portable', 'native'))}")
+    return CoreML().open(path, default_runtime() if runtime is None else runtime, pool)
 
 
 def open_portable(path: Path, *, pool: WeightPool | None = None) -> PortableProgram:
@@ -52,4 +44,4 @@ def open_portable(path: Path, *, pool: WeightPool | None = None) -> PortableProg
 
 def open_compiled(mlmodelc: Path, package: Path) -> Program:
     """Open a compiled model with Core ML. Its signatures come from the package that it was compiled from."""
-    return native.NativeProgram(package, mlmodelc)
+    return CoreML().open(package, "native", compiled=mlmodelc)

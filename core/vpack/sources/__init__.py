@@ -1,1 +1,1 @@
-"""Readers of models: vpack's own bundle, Hugging Face, and the parts that plugins build theirs from."""
+"""Readers of models: vpack's own bundle, Hugging Face, torch checkpoints and frozen references."""

@@ -1,4 +1,7 @@
-"""vpack's own bundle: a folder with the weights, the config, the tokenizer and a hashed manifest."""
+"""The sources that every language can build, and the first of them: vpack's own bundle.
+
+A bundle is a folder with the weights, the config, the tokenizer and a hashed manifest.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,22 +12,58 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from vpack.contracts.arrays import Array
-from vpack.contracts.bundle import Bundle, Compared, Provenance
-from vpack.contracts.model import ModelConfig
-from vpack.contracts.stored import stored_form
-from vpack.contracts.text import TextRules, Tokenizer
-from vpack.errors import InputError
-from vpack.files.folders import MANIFEST, staged_folder
-from vpack.files.hashes import FileRecord, folder_problems, hash_file, inventory, sha256_folder
-from vpack.files.reads import unchanged
-from vpack.files.records import parse_record, require_format
-from vpack.files.text import json_bytes, read_json
+from vpack.errors import InputError, NoStarterError
+from vpack.io.folders import MANIFEST, RELEASE_FORMAT, staged_folder
+from vpack.io.hashes import FileRecord, folder_problems, hash_file, inventory, sha256_folder
+from vpack.io.reads import unchanged
+from vpack.io.records import parse_record, require_format
+from vpack.io.text import json_bytes, read_json
+from vpack.sources.hugging_face.reader import read_hugging_face
+from vpack.sources.reference import read_reference
 from vpack.sources.weights import decoder_weights, require_memory, require_vocabulary
 from vpack.tokenizer import load_tokenizer
+from vpack.types import Array, Bundle, Compared, ModelConfig, Provenance, Source, TextRules, Tokenizer, stored_form
 
 FORMAT, VERSION = "vpack_bundle", 1
 WEIGHTS, CONFIG = "weights.safetensors", "config.json"
+
+
+@unchanged()
+def load_source(source: Source) -> Bundle:
+    """What the default `load_bundle` answers. A plugin may call it, and then adjust the bundle."""
+    if source.hub is not None or (source.path and _is_hugging_face(source.path)):
+        bundle = read_hugging_face(source)
+    else:
+        bundle = _read_own(source)
+    if source.reference is None:
+        return bundle
+    reference, files = read_reference(source.reference, bundle.config)
+    return replace(bundle, reference=reference, files={**bundle.files, **files})
+
+
+def _is_hugging_face(path: Path) -> bool:
+    return (path / "config.json").is_file() and "model_type" in read_json(path / "config.json")
+
+
+def _read_own(source: Source) -> Bundle:
+    if (path := source.path) is None:
+        raise NoStarterError("this language has no starter model; name a model with --source")
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder; check the path given to --source")
+    if not (path / MANIFEST).is_file():
+        raise InputError(
+            f"{path}: not a model that this language reads; give the folder of a vpack bundle (with "
+            f"{MANIFEST}) or of a Hugging Face model (with config.json), or check --lang"
+        )
+    if (found := read_json(path / MANIFEST).get("format")) == RELEASE_FORMAT:
+        raise InputError(f"{path}: a built release, not a model; give the source that it was built from")
+    if found != FORMAT:
+        raise InputError(
+            f"{path / MANIFEST}: this language does not read the format {found!r}; check --lang and --source"
+        )
+    if source.tokenizer is not None:
+        raise InputError(f"{path}: a bundle brings its own tokenizer; leave out --tokenizer")
+    return read_bundle(path)
 
 
 @dataclass(frozen=True)

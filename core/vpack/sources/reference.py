@@ -10,14 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from vpack.contracts.arrays import Array
-from vpack.contracts.bundle import Reference, ReferenceCase
-from vpack.contracts.model import ModelConfig
 from vpack.errors import InputError
-from vpack.files.fields import Fields
-from vpack.files.hashes import FileRecord, hash_file
-from vpack.files.reads import unchanged
-from vpack.files.text import read_json, require_file
+from vpack.io.fields import Fields
+from vpack.io.hashes import FileRecord, hash_file
+from vpack.io.reads import unchanged
+from vpack.io.text import read_json, require_file
+from vpack.types import Array, ModelConfig, Reference, ReferenceCase
 
 INDEX, ARRAYS = "reference.json", "logits.npz"
 MAX_BYTES = 4_000_000_000

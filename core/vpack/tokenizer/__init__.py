@@ -1,9 +1,9 @@
-"""Tokenizers: SentencePiece and tokenizer.json, behind `vpack.contracts.text.Tokenizer`."""
+"""Tokenizers: SentencePiece and tokenizer.json, behind `vpack.Tokenizer`."""
 
 from pathlib import Path
 
 from vpack.errors import InputError
-from vpack.files.text import require_file, text_start
+from vpack.io.text import require_file, text_start
 from vpack.tokenizer.sentence_piece import SentencePiece
 from vpack.tokenizer.settings import SETTINGS_FILES, read_settings
 from vpack.tokenizer.tokenizer_json import TokenizerJson

@@ -1,18 +1,22 @@
-"""A SentencePiece model as a tokenizer."""
+"""A SentencePiece model as a tokenizer, and training one that gives any text back unchanged."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sentencepiece import SentencePieceProcessor
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
-from vpack.contracts.text import SpecialIds
 from vpack.errors import InputError
-from vpack.files.text import read_bytes
+from vpack.io.text import read_bytes
 from vpack.tokenizer.settings import SETTINGS, named_token, settings_bytes
+from vpack.types import SpecialIds
+
+_USUAL_IDS = SpecialIds(pad=0, unk=1, bos=2, eos=3)
 
 
 class SentencePiece:
@@ -89,3 +93,21 @@ class SentencePiece:
 
     def piece(self, token: int) -> str:
         return str(self._processor.id_to_piece(token)) if token < self.vocab_size else ""
+
+
+def train_pieces(sentences: Iterable[str], special: SpecialIds = _USUAL_IDS, **options: Any) -> bytes:
+    """The model's bytes, with byte fallback and no normalization. `options` are the trainer's own."""
+    model = io.BytesIO()
+    SentencePieceTrainer.train(
+        sentence_iterator=iter(sentences),
+        model_writer=model,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        add_dummy_prefix=False,
+        remove_extra_whitespaces=False,
+        num_threads=1,
+        minloglevel=2,
+        **{f"{name}_id": token for name, token in asdict(special).items()},
+        **options,
+    )
+    return model.getvalue()

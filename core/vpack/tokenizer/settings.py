@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vpack.files.text import json_bytes, read_json, read_text
+from vpack.io.text import json_bytes, read_json, read_text
 
 SETTINGS = "tokenizer_config.json"
 _SPECIAL_TOKENS, _TEMPLATE = "special_tokens_map.json", "chat_template.jinja"

@@ -10,10 +10,10 @@ from typing import Any
 
 import tokenizers
 
-from vpack.contracts.text import SpecialIds
 from vpack.errors import InputError
-from vpack.files.text import decode_text, read_bytes
+from vpack.io.text import decode_text, read_bytes
 from vpack.tokenizer.settings import SETTINGS, named_token, settings_bytes
+from vpack.types import SpecialIds
 
 
 class TokenizerJson:

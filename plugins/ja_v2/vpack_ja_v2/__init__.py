@@ -1,47 +1,13 @@
-"""Japanese V2: VimeML's models, packaged for the Vime keyboard.
+"""Japanese: VimeML's models, packaged for the Vime keyboard. Each model line is one module."""
 
-Each hook imports its own module, so that listing the plugins loads neither NumPy nor SentencePiece.
-"""
+from vpack.contrib.vime import VimePlugin
 
-from __future__ import annotations
+_PLUGIN = VimePlugin(
+    stem="Japanese",
+    lines=("vpack_ja_v2.v2:LINE",),
+    read_texts="vpack_ja_v2.texts:read_texts",
+    read_cases="vpack_ja_v2.benchmark:read_cases",
+)
 
-from pathlib import Path
-
-import vpack
-
-
-@vpack.hookimpl
-def load_bundle(source: vpack.Source) -> vpack.Bundle:
-    from vpack_ja_v2.sources import FAMILY
-
-    return FAMILY.load(source)
-
-
-@vpack.hookimpl
-def fixture_texts(bundle: vpack.Bundle) -> vpack.FixtureTexts:
-    from vpack_ja_v2.texts import read_texts
-
-    return vpack.fitting_texts(read_texts(), bundle)
-
-
-@vpack.hookimpl
-def resource_names(
-    bundle: vpack.Bundle, graphs: tuple[str, ...], recipe: vpack.Recipe, merge: bool
-) -> vpack.ResourceNames:
-    from vpack_ja_v2.names import choose_names
-
-    return choose_names(bundle, graphs, recipe, merge)
-
-
-@vpack.hookimpl
-def client_documents(release: vpack.Release, texts: vpack.FixtureTexts) -> list[vpack.Document] | None:
-    from vpack_ja_v2.documents import make_documents
-
-    return make_documents(release, texts)
-
-
-@vpack.hookimpl
-def load_cases(path: Path) -> list[vpack.Case] | None:
-    from vpack_ja_v2.benchmark import read_cases
-
-    return read_cases(path)
+load_bundle, fixture_texts, resource_names = _PLUGIN.load_bundle, _PLUGIN.fixture_texts, _PLUGIN.resource_names
+client_documents, load_cases = _PLUGIN.client_documents, _PLUGIN.load_cases

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 import vpack
-from vpack_zh_v1 import contract
-from vpack_zh_v1.names import V4_FIXTURES
 
+MANIFEST = "VimeLMManifestZhKVBatchV4-fp32kv.json"
+FIXTURES = "KVBatchV4Fixture"
+"""The stem of the five fixture files."""
+# Within this the client expects a cached graph to agree with the stateless one.
+TOLERANCE = {"atol": 3e-4, "rtol": 3e-4}
 STEP_ROWS, SCORE_ROWS = 16, 8
 _PROMPT_TOKENS, _MOST_OWN_TOKENS, _ALLOWED_TOKENS = 12, 6, 256
 
@@ -36,7 +39,7 @@ def manifest(parts: vpack.DocumentParts, header: dict[str, Any]) -> dict[str, An
             "compute_units": header["compute_units"],
             "batch_range": _batch_range(parts.release.runner("batch").signature("scored")),
             "functions": functions,
-            "alignment_tolerance": contract.TOLERANCE | {"per_sum": 1e-3},
+            "alignment_tolerance": TOLERANCE | {"per_sum": 1e-3},
             "loading": "Load one MLModel for each function, with MLModelConfiguration.functionName.",
             "alignment_reference": "The plain forward pass on the package's own weights, and the stateless graph.",
             "alignment_sha256": parts.gates_sha256(),
@@ -82,11 +85,11 @@ def _step_files(release: vpack.Release, texts: vpack.FixtureTexts) -> Iterator[v
     scored = output["allowed_logits"] - output["logsumexp"][:, None]
 
     yield _json_lines("step", ({"own_ids": ids[:-1], "token": ids[-1]} for ids in rows))
-    yield vpack.Document(f"{V4_FIXTURES}-step-prompt.i32", np.array(prompt, "<i4").tobytes())
-    yield vpack.Document(f"{V4_FIXTURES}-step-allowed.i32", allowed.tobytes())
-    yield vpack.Document(f"{V4_FIXTURES}-step-scored.f32", scored.astype("<f4").tobytes())
+    yield vpack.Document(f"{FIXTURES}-step-prompt.i32", np.array(prompt, "<i4").tobytes())
+    yield vpack.Document(f"{FIXTURES}-step-allowed.i32", allowed.tobytes())
+    yield vpack.Document(f"{FIXTURES}-step-scored.f32", scored.astype("<f4").tobytes())
 
 
 def _json_lines(name: str, rows: Iterable[dict[str, Any]]) -> vpack.Document:
     lines = (json.dumps(row, ensure_ascii=False, allow_nan=False) + "\n" for row in rows)
-    return vpack.Document(f"{V4_FIXTURES}-{name}.jsonl", "".join(lines).encode())
+    return vpack.Document(f"{FIXTURES}-{name}.jsonl", "".join(lines).encode())

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from vpack.contracts.model import ModelConfig, Rotary
 from vpack.errors import InputError
-from vpack.sources.hugging_face.settings import Settings
+from vpack.sources.hugging_face.config_fields import ConfigFields
+from vpack.types import ModelConfig, Rotary
 
 _ACTIVATIONS: dict[str, Literal["silu", "gelu", "gelu_tanh", "relu"]] = {
     "silu": "silu",
@@ -21,7 +21,7 @@ _ACTIVATIONS: dict[str, Literal["silu", "gelu", "gelu_tanh", "relu"]] = {
 }
 _SCALINGS: dict[str, Literal["none", "linear", "llama3"]] = {"default": "none", "linear": "linear", "llama3": "llama3"}
 
-# Settings of training, decoding, other heads and other tools: none of them changes an FP32 forward pass.
+# ConfigFields of training, decoding, other heads and other tools: none of them changes an FP32 forward pass.
 _INERT = frozenset(
     """
     attention_dropout attn_pdrop embd_pdrop resid_pdrop initializer_range gradient_checkpointing pretraining_tp
@@ -45,10 +45,10 @@ _REFUSED = {
 
 
 @dataclass(frozen=True)
-class Family:
+class FamilyMapping:
     architecture: str
     """transformers' class for the language model."""
-    read: Callable[[Settings], ModelConfig]
+    read: Callable[[ConfigFields], ModelConfig]
     prefix: str
     """What tensor names start with, unless the model was saved without its head."""
     modules: Mapping[str, str]
@@ -59,9 +59,9 @@ class Family:
     """Whether the layers' matrices are stored [in, out]."""
 
 
-def read_config(values: Mapping[str, Any], origin: str) -> tuple[Family, ModelConfig]:
+def read_config(values: Mapping[str, Any], origin: str) -> tuple[FamilyMapping, ModelConfig]:
     """The family and the decoder that a config.json describes. What vpack cannot compute exactly is refused."""
-    settings = Settings(values)
+    settings = ConfigFields(values, origin)
     try:
         for key, reason in _REFUSED.items():
             if values.get(key):
@@ -76,12 +76,12 @@ def read_config(values: Mapping[str, Any], origin: str) -> tuple[Family, ModelCo
         settings.fixed("pruned_heads", {})
         config = family.read(settings)
         settings.refuse_unread(_INERT)
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from None
+    except InputError as error:  # those of `ModelConfig` name no file
+        raise InputError(str(error) if str(error).startswith(origin) else f"{origin}: {error}") from None
     return family, config
 
 
-def _gpt2(settings: Settings) -> ModelConfig:
+def _gpt2(settings: ConfigFields) -> ModelConfig:
     settings.fixed("scale_attn_weights", True)
     settings.fixed("scale_attn_by_inverse_layer_idx", False)
     width, heads = settings.size("n_embd", 768), settings.size("n_head", 12)
@@ -105,12 +105,12 @@ def _gpt2(settings: Settings) -> ModelConfig:
     )
 
 
-def _llama_like(settings: Settings, length: int, kv_heads: int | None, head_dim: int | None = None) -> ModelConfig:
+def _llama_like(settings: ConfigFields, length: int, kv_heads: int | None, head_dim: int | None = None) -> ModelConfig:
     """What Llama, Mistral and Qwen share. The arguments are the family's defaults."""
     settings.fixed("rope_interleaved", False)
     width, heads = settings.size("hidden_size"), settings.size("num_attention_heads")
     length = settings.size("max_position_embeddings", length)
-    kv_heads = settings.optional("num_key_value_heads", int, kv_heads)
+    kv_heads = settings.nullable("num_key_value_heads", kv_heads)
     return ModelConfig(
         vocab_size=settings.size("vocab_size"),
         context_length=length,
@@ -128,7 +128,7 @@ def _llama_like(settings: Settings, length: int, kv_heads: int | None, head_dim:
     )
 
 
-def _rotary(settings: Settings, length: int) -> Rotary:
+def _rotary(settings: ConfigFields, length: int) -> Rotary:
     """transformers 4 wrote `rope_theta` and `rope_scaling`; transformers 5 writes both as `rope_parameters`."""
     settings.fixed("partial_rotary_factor", 1.0)
     rotary = Rotary(theta=settings.get("rope_theta", float, 10000.0))
@@ -152,40 +152,40 @@ def _rotary(settings: Settings, length: int) -> Rotary:
     return rotary
 
 
-def _llama(settings: Settings) -> ModelConfig:
+def _llama(settings: ConfigFields) -> ModelConfig:
     bias = settings.get("attention_bias", bool, False)
     config = _llama_like(settings, length=2048, kv_heads=None)
     return replace(config, qkv_bias=bias, projection_bias=bias, ffn_bias=settings.get("mlp_bias", bool, False))
 
 
-def _mistral(settings: Settings) -> ModelConfig:
+def _mistral(settings: ConfigFields) -> ModelConfig:
     for key in ("attention_bias", "mlp_bias"):
         settings.fixed(key, False)
     config = _llama_like(settings, length=131072, kv_heads=8)
-    window = settings.optional("sliding_window", int, 4096)
+    window = settings.nullable("sliding_window", 4096)
     return replace(config, windows=_windows(settings, config, window, first=0))
 
 
-def _qwen(settings: Settings, head_dim: int | None) -> ModelConfig:
+def _qwen(settings: ConfigFields, head_dim: int | None) -> ModelConfig:
     settings.fixed("use_mrope", False)
     config = _llama_like(settings, length=32768, kv_heads=32, head_dim=head_dim)
-    window, first = settings.optional("sliding_window", int, 4096), settings.get("max_window_layers", int, 28)
+    window, first = settings.nullable("sliding_window", 4096), settings.get("max_window_layers", int, 28)
     if not settings.get("use_sliding_window", bool, False):
         window = None
     return replace(config, windows=_windows(settings, config, window, first))
 
 
-def _qwen2(settings: Settings) -> ModelConfig:
+def _qwen2(settings: ConfigFields) -> ModelConfig:
     settings.fixed("attention_bias", True)
     return replace(_qwen(settings, head_dim=None), qkv_bias=True)
 
 
-def _qwen3(settings: Settings) -> ModelConfig:
+def _qwen3(settings: ConfigFields) -> ModelConfig:
     bias = settings.get("attention_bias", bool, False)
     return replace(_qwen(settings, head_dim=128), qk_norm=True, qkv_bias=bias, projection_bias=bias)
 
 
-def _windows(settings: Settings, config: ModelConfig, window: int | None, first: int) -> tuple[int | None, ...]:
+def _windows(settings: ConfigFields, config: ModelConfig, window: int | None, first: int) -> tuple[int | None, ...]:
     """Each layer's window: as `layer_types` says, or else from layer `first` on."""
     if (kinds := settings.optional("layer_types", list)) is None:
         return (
@@ -229,10 +229,12 @@ _LLAMA_MODULES = {
     "final_norm": "norm",
     "lm_head": "lm_head",
 }
-_LLAMA = Family("LlamaForCausalLM", _llama, "model.", _LLAMA_MODULES, ("rotary_emb.inv_freq",))
+_LLAMA = FamilyMapping("LlamaForCausalLM", _llama, "model.", _LLAMA_MODULES, ("rotary_emb.inv_freq",))
 
 FAMILIES = {
-    "gpt2": Family("GPT2LMHeadModel", _gpt2, "transformer.", _GPT2_MODULES, (".attn.bias", ".attn.masked_bias"), True),
+    "gpt2": FamilyMapping(
+        "GPT2LMHeadModel", _gpt2, "transformer.", _GPT2_MODULES, (".attn.bias", ".attn.masked_bias"), True
+    ),
     "llama": _LLAMA,
     "mistral": replace(_LLAMA, architecture="MistralForCausalLM", read=_mistral),
     "qwen2": replace(_LLAMA, architecture="Qwen2ForCausalLM", read=_qwen2),

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
-from vpack.contracts.bundle import HUB_PREFIX
 from vpack.errors import InputError
-from vpack.files.hashes import is_litter
-from vpack.files.reads import Reads, report, unwatched
-from vpack.sources.hugging_face.extra import require_extra
+from vpack.io.hashes import is_ignored_file
+from vpack.io.reads import Reads, report, unwatched
+from vpack.types import HUB_PREFIX
 
 CONFIG = "config.json"
 TIMEOUT_SECONDS = 10
@@ -105,7 +105,7 @@ def _split(hub: str) -> tuple[str, str]:
 
 
 def _names_in(folder: Path) -> frozenset[str]:
-    return frozenset(path.name for path in folder.iterdir() if path.is_file() and not is_litter(path.name))
+    return frozenset(path.name for path in folder.iterdir() if path.is_file() and not is_ignored_file(path.name))
 
 
 @unwatched()
@@ -180,3 +180,13 @@ def _unreachable(origin: str, cause: str) -> _UnreachableError:
         f"{origin}: cannot reach Hugging Face ({cause}), and the model is not in the local cache; "
         "try again online, or give --source a folder that holds the model"
     )
+
+
+def require_extra(origin: str) -> None:
+    """Refuse at once, and without importing them, where the packages of the extra `hf` are missing."""
+    for package in ("transformers", "huggingface_hub"):
+        if find_spec(package) is None:
+            raise InputError(
+                f"{origin}: a Hugging Face model needs {package}, which is not installed; "
+                'run: pip install "vpack-coreml[hf]"'  # pip takes the extra from the installed copy
+            )

@@ -1,25 +1,30 @@
-"""A Hugging Face model as a bundle. Cheap refusals come first, and the weights last."""
+"""A Hugging Face model as a bundle, with transformers' own forward pass to hold it to.
 
+Cheap refusals come first, and the weights last.
+"""
+
+import ctypes
+import gc
 import re
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vpack.contracts.arrays import Forward
-from vpack.contracts.bundle import Bundle, Original, Provenance, Source
-from vpack.contracts.text import TextRules
-from vpack.errors import InputError
-from vpack.files.hashes import hash_file, sha256_json
-from vpack.files.reads import Reads, require_unchanged, stamped
-from vpack.files.text import read_json, read_text
-from vpack.sources.hugging_face.extra import require_extra
+from vpack.errors import InputError, shortage
+from vpack.io.hashes import hash_file, sha256_json
+from vpack.io.reads import Reads, require_unchanged, stamped
+from vpack.io.text import read_json, read_text
+from vpack.parallel import shared
 from vpack.sources.hugging_face.families import read_config
-from vpack.sources.hugging_face.hub import CONFIG, Checkpoint, open_folder, open_hub
-from vpack.sources.hugging_face.original import load_original
+from vpack.sources.hugging_face.hub import CONFIG, Checkpoint, open_folder, open_hub, require_extra
 from vpack.sources.hugging_face.tensors import INDEX, read_weights, weight_files
 from vpack.sources.weights import require_memory, require_vocabulary
 from vpack.tokenizer import TOKENIZER_FILES, load_tokenizer, tokenizer_paths
 from vpack.tokenizer.settings import SETTINGS_FILES
+from vpack.types import Array, Bundle, Forward, Original, Provenance, Source, TextRules
 
 CARD, GENERATION = "README.md", "generation_config.json"
 
@@ -116,3 +121,60 @@ def _licence(card: Path) -> str | None:
     stated = fields.get("license_name", "other") if fields.get("license") == "other" else fields.get("license")
     names = stated if isinstance(stated, list) else [stated]
     return ", ".join(name for name in names if isinstance(name, str)) or None
+
+
+def load_original(folder: Path) -> Forward:
+    """The model in FP32 with plain attention. Its memory is freed when the caller drops the function."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    try:
+        with _quiet():
+            model = AutoModelForCausalLM.from_pretrained(
+                folder,
+                dtype=torch.float32,
+                attn_implementation="eager",
+                trust_remote_code=False,
+                use_safetensors=True,
+                local_files_only=True,
+            )
+    except Exception as error:  # its validators raise classes with no common base
+        if lack := shortage(error):
+            raise lack from error
+        cause = " ".join(str(error).split())
+        raise InputError(f"{folder}: transformers cannot load the model to check vpack against: {cause}") from error
+
+    def forward(ids: Sequence[int]) -> Array:
+        with torch.inference_mode(), _quiet():
+            logits: Array = model(torch.tensor([list(ids)]), use_cache=False, return_dict=True).logits[0].numpy()
+        return logits
+
+    # Loading leaves tracebacks in reference cycles. They hold every calling frame, and through those the model,
+    # for as long as a build has the collector paused.
+    gc.collect(0)
+    weakref.finalize(forward, _free, model)
+    return forward
+
+
+def _free(model: Any) -> None:
+    """Give the weights' memory back to the system."""
+    for parameter in model.parameters():
+        parameter.data = parameter.new_empty(0)
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)  # glibc would keep the pages, where other threads cannot use them
+
+
+@shared
+@contextmanager
+def _quiet() -> Iterator[None]:
+    from transformers.utils import logging
+
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from vpack.contracts.arrays import Array
-from vpack.contracts.model import ModelConfig
 from vpack.errors import InputError
-from vpack.files.hashes import is_safe_path
-from vpack.files.text import read_json, require_file
-from vpack.sources.hugging_face.families import Family
+from vpack.io.hashes import is_safe_path
+from vpack.io.text import read_json, require_file
+from vpack.sources.hugging_face.families import FamilyMapping
 from vpack.sources.hugging_face.hub import Checkpoint
 from vpack.sources.weights import EMBEDDING, HEAD, finite_fp32
+from vpack.types import Array, ModelConfig
 
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt")
@@ -54,7 +53,7 @@ def _why_no_weights(names: frozenset[str]) -> str:
     return f"has no {WEIGHTS} and no {INDEX}; download or copy the whole model again"
 
 
-def read_weights(paths: Iterable[Path], family: Family, config: ModelConfig, origin: str) -> dict[str, Array]:
+def read_weights(paths: Iterable[Path], family: FamilyMapping, config: ModelConfig, origin: str) -> dict[str, Array]:
     """Exactly the decoder's tensors. They are widened one at a time, and errors use the checkpoint's names."""
     shapes = config.weight_shapes()
     allowed = shapes | {HEAD: shapes[EMBEDDING]}
@@ -94,7 +93,7 @@ def read_weights(paths: Iterable[Path], family: Family, config: ModelConfig, ori
     return {name: weights[name] for name in shapes}
 
 
-def _family_name(name: str, family: Family) -> str:
+def _family_name(name: str, family: FamilyMapping) -> str:
     module, kind = name.rsplit(".", 1)
     return f"{family.modules[re.sub('[0-9]+', '{}', module)].format(*re.findall('[0-9]+', module))}.{kind}"
 

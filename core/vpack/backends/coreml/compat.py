@@ -1,0 +1,168 @@
+"""Every use of a private or undocumented part of coremltools and TorchScript. Check these when a pin moves."""
+
+from __future__ import annotations
+
+import ctypes
+import io
+import logging
+import re
+import sys
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from vpack.backends.coreml.apple_tools import temporary_copy
+from vpack.parallel import shared
+from vpack.processes import is_worker
+from vpack.types import TracedGraph
+
+if TYPE_CHECKING:
+    import torch
+
+Message: TypeAlias = Any
+"""One of Core ML's protobuf messages, which have no type stubs."""
+
+# The passes of coremltools' default list that change anything in vpack's own graphs, in their order there.
+# A test holds the result equal to that of the whole list, which a plugin's graph gets.
+SHORT_PASSES = (
+    "cast_optimization",
+    "noop_elimination",
+    "const_elimination",
+    "fuse_transpose_matmul",
+    "remove_redundant_ops",
+    "guard_negative_gather_indices",
+    "const_elimination",
+    "dead_code_elimination",
+    "const_deduplication",
+    "remove_redundant_ops",
+    "topological_reorder",
+    "dead_code_elimination",
+)
+_IGNORE_REFUSAL = ("ignore", re.compile("You will not be able to run predict"), RuntimeWarning, None, 0)
+_PROTO_PACKAGE = "_vpack_coreml_proto"
+_importing = threading.Lock()
+
+
+def _load_proto_modules(*names: str) -> list[Any]:
+    """Import Core ML's protobuf modules without the seconds that `import coremltools` takes.
+
+    They import only each other, by relative name, so they load just as well under a private package. Protobuf keeps
+    one class for each message, so these messages and those of `coremltools.proto` are interchangeable.
+    """
+    found = find_spec("coremltools")
+    if found is None or found.origin is None:
+        raise ModuleNotFoundError("No module named 'coremltools'", name="coremltools")
+    spec = ModuleSpec(_PROTO_PACKAGE, loader=None, is_package=True)
+    spec.submodule_search_locations = [str(Path(found.origin).parent / "proto")]
+    sys.modules.setdefault(_PROTO_PACKAGE, module_from_spec(spec))
+    return [import_module(f"{_PROTO_PACKAGE}.{name}") for name in names]
+
+
+Model_pb2, MIL_pb2, FeatureTypes_pb2 = _load_proto_modules("Model_pb2", "MIL_pb2", "FeatureTypes_pb2")
+
+
+@shared
+@contextmanager
+def quiet_coremltools() -> Iterator[None]:
+    """Drop its warnings and progress bars, unless vpack's own log is turned on."""
+    with ExitStack() as stack:
+        if not logging.getLogger(__name__).isEnabledFor(logging.DEBUG):
+            stack.callback(logging.disable, logging.root.manager.disable)
+            logging.disable(logging.CRITICAL)
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
+            stack.enter_context(redirect_stderr(io.StringIO()))
+        yield
+
+
+def import_coremltools() -> Any:
+    """Import coremltools without its log lines, and without two imports of a second each that vpack never uses.
+
+    Silencing it swaps standard error for the whole process, so only the first call does that.
+    """
+    with _importing, ExitStack() as stack:
+        if "coremltools" not in sys.modules:
+            stack.enter_context(quiet_coremltools())
+            if "transformers" not in sys.modules:  # it only tries whether this imports
+                sys.modules["transformers"] = None  # type: ignore[assignment]
+                stack.callback(sys.modules.pop, "transformers")
+            if is_worker():  # only there, since the caller's own code may need coremltools' training tools
+                sys.modules.setdefault("coremltools.optimize.torch", ModuleType("coremltools.optimize.torch"))
+        import coremltools
+    return coremltools
+
+
+@contextmanager
+def temporary_files_in(folder: Path) -> Iterator[None]:
+    """coremltools keeps its temporary packages until exit, and for ever if it is killed."""
+    usual, tempfile.tempdir = tempfile.tempdir, str(folder)
+    try:
+        yield
+    finally:
+        tempfile.tempdir = usual
+
+
+def canonical_code(module: torch.jit.ScriptModule) -> tuple[str, list[Any]]:
+    """Give a traced module's operations as text that is the same in every run, and the constants in them."""
+    import torch
+
+    graph = torch._C._jit_pass_canonicalize(module.inlined_graph, False)
+    # Source locations and the tracer's counter of class names differ from run to run.
+    code = re.sub(r"___torch_mangle_\d+\.", "", graph.str(False))
+    return code, [node.output().toIValue() for node in graph.findAllNodes("prim::Constant")]
+
+
+def free_input_names(traced: TracedGraph) -> None:
+    """The tracer names values after Python's local variables, and coremltools would then define an input twice."""
+    taken = {tensor.name for tensor in traced.signature.inputs}
+    for value in (value for node in traced.module.graph.nodes() for value in node.outputs()):
+        if (name := value.debugName().partition(".")[0]) in taken:
+            value.setDebugName(f"local_{name}")
+
+
+def load_ml_model(package: Path, options: Mapping[str, Any]) -> Any:
+    """Load a package with Core ML, and raise if it refuses. `MLModel` itself only warns, and raises in `predict`."""
+    # Loading compiles the package into a folder of Core ML's own, so the copy can go afterwards.
+    with temporary_copy(package) as copy, _no_warning_of_refusal():
+        model = import_coremltools().models.MLModel(str(copy), **options)
+    if model.__proxy__ is None:
+        cause = model._framework_error or "the package is too new for this macOS, or coremltools is damaged"
+        raise RuntimeError(str(cause).replace(str(copy), str(package)))
+    return model
+
+
+@contextmanager
+def _no_warning_of_refusal() -> Iterator[None]:
+    """A refusal becomes an error instead. `warnings.catch_warnings` is not safe in threads that overlap."""
+    filters: Any = warnings.filters
+    filters.insert(0, _IGNORE_REFUSAL)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            filters.remove(_IGNORE_REFUSAL)
+
+
+_kept: list[object] = []
+_keeping = threading.Lock()
+# A reference that is never dropped, since Core ML may still hold the last inputs while the interpreter shuts down.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_kept))
+
+
+def keep_alive(arrays: Iterable[object]) -> None:
+    """Take a reference to the arrays that Core ML was given, and free the earlier ones that nobody else refers to.
+
+    Core ML holds a call's inputs for about a second after it, and then releases them on a thread of its own, without
+    the GIL. If that frees an array, Python's heap is corrupted (coremltools pull requests 2827 and 2829).
+    """
+    with _keeping:
+        _kept.append(object())  # its count is that of an object which only this list has
+        counts = [sys.getrefcount(item) for item in _kept]
+        _kept[:] = [*(item for item, count in zip(_kept, counts, strict=True) if count > counts[-1]), *arrays]

@@ -1,0 +1,139 @@
+"""What a package's description promises about each function, and the check of a call against it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from vpack.backends.coreml.compat import FeatureTypes_pb2, Message
+from vpack.backends.coreml.mil import Block
+from vpack.backends.coreml.values import MAX_RANK
+from vpack.errors import PackageError, RunError, suggest
+from vpack.types import Array, Axis, Signature, TensorSpec
+
+_ARRAY = FeatureTypes_pb2.ArrayFeatureType
+_DTYPES = {
+    _ARRAY.FLOAT16: "float16",
+    _ARRAY.FLOAT32: "float32",
+    _ARRAY.DOUBLE: "float64",
+    _ARRAY.INT8: "int8",
+    _ARRAY.INT32: "int32",
+}
+ARRAY_DTYPES = frozenset(_DTYPES.values())
+"""Other features have their kind in place of a NumPy type: "image", "string", "dictionary" and so on."""
+
+
+@dataclass(frozen=True)
+class Interface:
+    """A function's signature, with what a `Signature` cannot say.
+
+    `enumerated` has the only shapes allowed for the inputs that list theirs; `ranged` names those that give ranges.
+    """
+
+    signature: Signature
+    states: tuple[TensorSpec, ...]
+    enumerated: Mapping[str, tuple[tuple[int, ...], ...]]
+    ranged: tuple[str, ...]
+
+    def check(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """The inputs of a call in the signature's order, as contiguous read-only views."""
+        names = [spec.name for spec in self.signature.inputs]
+        for name in inputs:
+            if name not in names:
+                raise RunError(f"there is no input {name!r}; {suggest(str(name), names)}")
+        return {spec.name: self._check(spec, inputs) for spec in self.signature.inputs}
+
+    def _check(self, spec: TensorSpec, inputs: Mapping[str, Array]) -> Array:
+        name, value = spec.name, inputs.get(spec.name)
+        if value is None:
+            raise RunError(f"the input {name!r} is missing; pass {spec.describe()}")
+        if not isinstance(value, np.ndarray):
+            raise RunError(f"{name!r} must be a NumPy array, not {type(value).__name__}")
+        if value.dtype != spec.dtype:
+            raise RunError(f"{name!r} must be {spec.dtype}, not {value.dtype}")
+        if len(value.shape) != len(spec.shape) or not all(map(_fits, value.shape, spec.shape)):
+            raise RunError(f"{name!r} must be {spec.describe()}, not {list(value.shape)}")
+        if name in self.enumerated and value.shape not in self.enumerated[name]:
+            shapes = " or ".join(str(list(shape)) for shape in self.enumerated[name])
+            raise RunError(f"{name!r} must have the shape {shapes}, not {list(value.shape)}")
+        if value.dtype.kind == "f" and not np.isfinite(value).all():
+            index = np.argwhere(~np.isfinite(value))[0].tolist()
+            raise RunError(
+                f"{name!r} holds {value[tuple(index)]} at {index}; every value must be finite, in unused slots too"
+            )
+        view = np.asarray(value, order="C").view()
+        view.flags.writeable = False
+        return view
+
+
+def _fits(size: int, declared: int | Axis) -> bool:
+    if isinstance(declared, int):
+        return size == declared
+    return declared.low <= size and (declared.high is None or size <= declared.high)
+
+
+def read_interface(message: Message, body: Block) -> Interface:
+    """The interface in a ModelDescription or FunctionDescription, whose names must be those of `body`."""
+    for side, described, actual in (
+        ("inputs", [*message.input, *message.state], body.inputs),
+        ("outputs", message.output, body.outputs),
+    ):
+        names = sorted(feature.name for feature in described)
+        if names != sorted(set(actual)):
+            raise PackageError(f"the description has the {side} {names}, but the program has {sorted(actual)}")
+    enumerated = {
+        feature.name: tuple(tuple(option.shape) for option in options)
+        for feature in message.input
+        if (options := feature.type.multiArrayType.enumeratedShapes.shapes)
+    }
+    inputs, outputs, states = (
+        tuple(_feature(feature, body) for feature in features)
+        for features in (message.input, message.output, message.state)
+    )
+    ranged = tuple(feature.name for feature in message.input if feature.type.multiArrayType.shapeRange.sizeRanges)
+    return Interface(Signature(inputs, outputs), states, enumerated, ranged)
+
+
+def _feature(feature: Message, body: Block) -> TensorSpec:
+    name, kind = feature.name, feature.type.WhichOneof("Type")
+    if kind is None:
+        raise PackageError(f"{name!r} has no type in the description")
+    if kind == "imageType":
+        return TensorSpec(name, "image", _image_shape(name, feature.type.imageType))
+    if kind not in ("multiArrayType", "stateType"):
+        return TensorSpec(name, kind.removesuffix("Type"), ())
+    array = feature.type.stateType.arrayType if kind == "stateType" else feature.type.multiArrayType
+    if array.dataType not in _DTYPES:
+        raise PackageError(f"{name!r} has the unknown array type {array.dataType}")
+    if ranges := array.shapeRange.sizeRanges:
+        shape = tuple(_range(name, size) for size in ranges)
+    elif array.enumeratedShapes.shapes or array.shape:
+        shape = _span(name, [option.shape for option in array.enumeratedShapes.shapes or [array]])
+    else:
+        # The description leaves out the shape of a flexible output; the program knows part of it.
+        shape = tuple(Axis("", 0, None) if size is None else size for size in body.types[name].shape or ())
+    if len(shape) > MAX_RANK:
+        raise PackageError(f"{name!r} has rank {len(shape)}; the limit is {MAX_RANK}")
+    return TensorSpec(name, _DTYPES[array.dataType], shape)
+
+
+def _image_shape(name: str, image: Message) -> tuple[int | Axis, ...]:
+    if image.HasField("imageSizeRange"):
+        return _range(name, image.imageSizeRange.heightRange), _range(name, image.imageSizeRange.widthRange)
+    return _span(name, [(size.height, size.width) for size in image.enumeratedSizes.sizes or [image]])
+
+
+def _range(name: str, size: Message) -> int | Axis:
+    return _axis(name, size.lowerBound, None if size.upperBound < 0 else size.upperBound)
+
+
+def _span(name: str, shapes: list[Message]) -> tuple[int | Axis, ...]:
+    if len({len(shape) for shape in shapes}) > 1:
+        raise PackageError(f"the enumerated shapes of {name!r} differ in rank")
+    return tuple(_axis(name, min(sizes), max(sizes)) for sizes in zip(*shapes, strict=True))
+
+
+def _axis(name: str, low: int, high: int | None) -> int | Axis:
+    if low < 0 or (high is not None and high < low):
+        raise PackageError(f"{name!r} has a size that runs from {low} to {high}")
+    return low if low == high else Axis("", low, high)

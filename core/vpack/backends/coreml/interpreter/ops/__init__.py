@@ -1,0 +1,5 @@
+"""The operations of the portable runtime, one NumPy function each. Importing this enters them in `KERNELS`."""
+
+from vpack.backends.coreml.interpreter.ops import compressed, elementwise, indexing, layout, products, reductions
+
+__all__ = ["compressed", "elementwise", "indexing", "layout", "products", "reductions"]

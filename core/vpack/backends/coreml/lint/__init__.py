@@ -1,0 +1,43 @@
+"""Known faults of Core ML packages, as far as a saved package can show them. docs/runtime.md lists the rules."""
+
+from typing import get_args
+
+import numpy as np
+
+from vpack.backends.coreml.index import PackageIndex, index_package
+from vpack.backends.coreml.lint import arithmetic, device, shapes, storage
+from vpack.backends.coreml.package import Package
+from vpack.backends.protocol import Finding, Severity
+
+# Each takes the index of a package, and yields what it finds.
+_RULES = (
+    shapes.description_against_program,
+    shapes.fixed_reshapes,
+    shapes.fixed_outputs,
+    shapes.broadcast_selects,
+    shapes.mixed_shapes,
+    arithmetic.rms_norm,
+    arithmetic.extreme_constants,
+    arithmetic.weak_masks,
+    storage.repeated_weights,
+    storage.transposed_tables,
+    storage.uneven_compression,
+    device.compute_units,
+    device.scaled_palettes,
+    device.operations,
+    device.files,
+)
+
+
+def lint(package: Package) -> tuple[Finding, ...]:
+    """What the rules find in a package: errors first, then warnings, then notes."""
+    return lint_index(index_package(package))
+
+
+def lint_index(index: PackageIndex) -> tuple[Finding, ...]:
+    """`lint`, for a package that is already indexed."""
+    with np.errstate(all="ignore"):  # the weights under scrutiny may hold anything
+        findings = dict.fromkeys(finding for rule in _RULES for finding in rule(index))
+    for file in index.package.weight_files.values():
+        file.release()
+    return tuple(sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity)))

@@ -1,0 +1,96 @@
+"""The native runtime: Core ML itself on the CPU, through coremltools. It needs macOS."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vpack.backends.coreml import apple_tools
+from vpack.backends.coreml.compat import import_coremltools, keep_alive, load_ml_model
+from vpack.backends.coreml.package import Package
+from vpack.backends.protocol import Usage
+from vpack.errors import InputError, PackageError, RunError
+from vpack.types import Array
+
+
+class NativeProgram:
+    """A package run by Core ML: compiled on loading, or from the `compiled` model that was made of it."""
+
+    runtime = "native"
+
+    def __init__(self, package: Path, compiled: Path | None = None) -> None:
+        if not apple_tools.has_core_ml():
+            raise InputError("the native runtime needs Core ML, on macOS 15 or later; use the portable runtime here")
+        apple_tools.require_supported_platform()
+        if compiled is not None and not compiled.is_dir():
+            raise PackageError(f"{compiled}: no such compiled model; run `vpack compile` on the release")
+        self.package = Package(package)
+        self._compiled = compiled
+        self._functions: dict[str, NativeFunction] = {}
+        self._lock = threading.Lock()
+        self._coremltools = import_coremltools()  # here, since functions are loaded from the gates' threads
+
+    def function(self, name: str | None = None) -> "NativeFunction":
+        """The function of that name, or the default one. It is loaded on first use, and kept."""
+        name = self.package.function_name(name)
+        with self._lock:
+            if name not in self._functions:
+                self._functions[name] = NativeFunction(self.package, name, self._load(name))
+            return self._functions[name]
+
+    def _load(self, name: str) -> Any:
+        ct = self._coremltools
+        # Core ML refuses a function name for a model that describes no functions.
+        function_name = name if self.package.spec.description.functions else None
+        options = {"compute_units": ct.ComputeUnit[apple_tools.TARGET.compute_units], "function_name": function_name}
+        try:
+            if self._compiled:
+                return ct.models.CompiledMLModel(str(self._compiled), **options)
+            return load_ml_model(self.package.path, options)
+        except InputError:  # no room for the copy, which is not Core ML's refusal
+            raise
+        except Exception as error:  # coremltools raises bare Exceptions too
+            path = self._compiled or self.package.path
+            raise PackageError(f"{path}: Core ML cannot load {name!r}: {error}") from error
+
+
+class NativeFunction:
+    """One function of a package, behind the same input checks as in the portable runtime."""
+
+    def __init__(self, package: Package, name: str, model: Any) -> None:
+        self._interface, self._model = package.interfaces[name], model
+        self.signature = self._interface.signature
+        self._label = f"{package.path.name}, function {name!r}"
+        self._lock = threading.Lock()  # an MLModel takes one prediction at a time
+
+    def run(self, inputs: Mapping[str, Array], usage: Usage | None = None) -> dict[str, Array]:
+        """The outputs of one call, which are the caller's to keep or change."""
+        try:
+            given = self._interface.check(inputs)
+        except RunError as error:
+            raise RunError(f"{self._label}: {error}") from None
+        # Core ML wraps the buffers that it is given, and asks for writable ones.
+        copies = {name: value.copy() for name, value in given.items()}
+        passed = dict(copies)  # coremltools puts converted arrays into it
+        with self._lock:
+            try:
+                predicted = self._model.predict(passed)
+                outputs = {
+                    spec.name: np.array(predicted[spec.name], spec.dtype, order="C") for spec in self.signature.outputs
+                }
+            except Exception as error:
+                raise RunError(f"{self._label}: Core ML failed: {error}") from error
+            finally:
+                keep_alive(passed.values())
+        for name, value in given.items():
+            if not np.array_equal(copies[name], value):  # in an app, this would spoil a shared snapshot
+                raise RunError(f"{self._label}: Core ML changed the input {name!r}")
+        if usage is not None:
+            usage.record([inputs], [outputs], None)
+        return outputs
+
+    def run_many(self, calls: Sequence[Mapping[str, Array]], usage: Usage | None = None) -> list[dict[str, Array]]:
+        """The outputs of independent calls, one after another."""
+        return [self.run(inputs, usage) for inputs in calls]

@@ -1,0 +1,250 @@
+"""What a back end must offer. The rest of vpack knows a package format only through this."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol, TypeAlias
+
+from vpack.types import Array, Encoded, Signature, TensorSpec, TracedGraph, Weights
+
+Stored: TypeAlias = Mapping[str, Array | Encoded]
+"""The weights to save, by name: each in FP32, or compressed."""
+Severity: TypeAlias = Literal["error", "warning", "note"]
+
+
+class WeightPool:
+    """Weights, shared by the packages opened with it wherever the stored data is the same.
+
+    They are kept for as long as the pool is.
+    """
+
+    def __init__(self) -> None:
+        self._arrays: dict[Hashable, Array] = {}
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, decode: Callable[[], Array]) -> Array:
+        """The array for `key`, decoded if it is new."""
+        with self._lock:
+            if key not in self._arrays:
+                self._arrays[key] = decode()
+            return self._arrays[key]
+
+
+@dataclass
+class Usage:
+    """The work of the calls that it was passed to. Give each thread its own.
+
+    `multiply_adds` covers the matrix products, and turns None once a runtime cannot count them.
+    """
+
+    calls: int = 0
+    multiply_adds: int | None = 0
+    bytes_in: int = 0
+    bytes_out: int = 0
+
+    def record(
+        self,
+        inputs: Sequence[Mapping[str, Array]],
+        outputs: Sequence[Mapping[str, Array]],
+        multiply_adds: int | None,
+    ) -> None:
+        """Add some finished calls."""
+        self.calls += len(inputs)
+        self.bytes_in += sum(value.nbytes for call in inputs for value in call.values())
+        self.bytes_out += sum(value.nbytes for call in outputs for value in call.values())
+        if self.multiply_adds is not None:
+            self.multiply_adds = None if multiply_adds is None else self.multiply_adds + multiply_adds
+
+
+class Function(Protocol):
+    """A loaded function. It keeps nothing between calls, changes no input, and may be called from any thread."""
+
+    @property
+    def signature(self) -> Signature:
+        """The inputs and outputs that the package declares."""
+
+    def run(self, inputs: Mapping[str, Array], usage: Usage | None = None) -> dict[str, Array]:
+        """The outputs of one call, which are the caller's to keep or change."""
+
+    def run_many(self, calls: Sequence[Mapping[str, Array]], usage: Usage | None = None) -> list[dict[str, Array]]:
+        """The outputs of independent calls, in order."""
+
+
+class SavedPackage(Protocol):
+    """What a package on disk declares, whatever its format."""
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def signatures(self) -> Mapping[str, Signature]:
+        """By function name."""
+
+
+class Program(Protocol):
+    """A package, opened by a runtime."""
+
+    @property
+    def runtime(self) -> str:
+        """Which runtime: "portable" or "native"."""
+
+    @property
+    def package(self) -> SavedPackage:
+        """The package that it runs."""
+
+    def function(self, name: str | None = None) -> Function:
+        """The function of that name, or the default one. It is loaded on first use, and kept."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An error is a fault wherever the package runs; a warning may be one, or wastes bytes; a note informs.
+
+    `function` is None for what concerns the whole package.
+    """
+
+    rule: str
+    severity: Severity
+    message: str
+    function: str | None = None
+
+
+@dataclass(frozen=True)
+class FunctionInfo:
+    """One function. `operations` counts each type, the commonest first, nested blocks included."""
+
+    name: str
+    opset: str
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    states: tuple[TensorSpec, ...]
+    enumerated_shapes: dict[str, tuple[tuple[int, ...], ...]]
+    operations: dict[str, int]
+    minimum_os: str
+    """What the operation set needs, such as "iOS 18"."""
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """One stored tensor. `dtype` and `shape` are those after decoding; `bytes` includes scales and palettes."""
+
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...]
+    encoding: str
+    bytes: int
+    bits_per_weight: float
+    functions: tuple[str, ...]
+    used_by: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PackageInfo:
+    """A whole package. `bytes` is the size of all its files; `tensors` has the largest first."""
+
+    path: str
+    bytes: int
+    specification_version: int
+    default_function: str
+    functions: tuple[FunctionInfo, ...]
+    tensors: tuple[TensorInfo, ...]
+    metadata: dict[str, str]
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a back end builds for."""
+
+    minimum_ios: int
+    compute_dtype: str
+    compute_units: str
+
+
+@dataclass(frozen=True)
+class Converted:
+    """One function in the back end's own format, without its weights.
+
+    So one conversion serves every recipe, and the FP32 package that the gates run is the program that ships.
+    """
+
+    program: bytes
+    constants: Mapping[str, bytes]
+    """Any tensors that are not among the bundle's weights, under keys that can name files."""
+
+
+@dataclass(frozen=True)
+class PackageFunction:
+    name: str
+    converted: Converted
+    renamed_inputs: Mapping[str, str] = field(default_factory=dict)
+
+
+class Scalar(NamedTuple):
+    """A float constant of a saved program, with the values that it may have. The first is the usual one."""
+
+    description: str
+    value: float
+    allowed: Sequence[float]
+
+
+class Backend(Protocol):
+    """One package format. Importing a back end must be quick, as a build from the cache loads no NumPy."""
+
+    target: Target
+    package_suffix: str
+    compiled_suffix: str
+    libraries: tuple[str, ...]
+    """The distributions whose versions decide what converting gives."""
+    program_bytes: int
+    """More than one function's program takes for each layer, and for what lies outside the layers."""
+
+    def require_platform(self) -> None:
+        """Refuse a machine on which the converter cannot work."""
+
+    def fingerprint(self, traced: TracedGraph, weights: Weights, names: Mapping[str, str]) -> str:
+        """Hash all that `convert` would read of a function. `names` is from `name_by_content`."""
+
+    def convert(
+        self, traced: TracedGraph, names: Mapping[str, str], scratch: Path, is_own: bool, sizes: Mapping[str, int]
+    ) -> Converted:
+        """Convert a function, or raise `PackageError`. `is_own` says that vpack traced it; `sizes` are typical ones."""
+
+    def weight_uses(self, functions: Iterable[Converted]) -> dict[str, set[str]]:
+        """Tell how the programs use each weight that they hold: as LINEAR, as LOOKUP, or in other words."""
+
+    def compression_overhead(self, functions: int) -> int:
+        """Give the most bytes that compressing one tensor adds to a package, besides its data."""
+
+    def save(
+        self, path: Path, functions: Sequence[PackageFunction], weights: Stored, metadata: Mapping[str, str]
+    ) -> None:
+        """Write a package, with the same bytes each time."""
+
+    def runtimes(self) -> tuple[str, ...]:
+        """List the runtimes that work here. The gates use the first, and the last is the default elsewhere."""
+
+    def open(self, path: Path, runtime: str, pool: WeightPool | None = None, compiled: Path | None = None) -> Program:
+        """Open a package, or the `compiled` model that was made of it."""
+
+    def read_weight(self, program: Program, name: str) -> Array | None:
+        """Give a weight as the gates' runtime decodes it, or None if the package does not hold it."""
+
+    def scalars(self, program: Program, function: str, epsilon: float, factors: Sequence[float]) -> Iterable[Scalar]:
+        """Find the epsilon of each norm and each constant factor, in a function that vpack traced."""
+
+    def lint(self, program: Program) -> tuple[Finding, ...]:
+        """Find known faults: errors first, then warnings, then notes."""
+
+    def inspect(self, path: Path) -> PackageInfo:
+        """Describe and lint any package of this format, even one that cannot be run."""
+
+    def find_compiler(self) -> str | None:
+        """Give the compiler's path, if this machine has it."""
+
+    def require_compiler(self) -> None:
+        """Refuse at once a machine that cannot have the compiler."""
+
+    def compile(self, package: Path, folder: Path) -> Path:
+        """Compile a package into an empty folder, without changing the package, and return the model."""

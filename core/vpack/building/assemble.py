@@ -1,0 +1,152 @@
+"""What a build puts together from its results: the report so far, and at last the release."""
+
+import platform
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import pairwise
+from pathlib import Path
+
+from vpack.backends.protocol import WeightPool
+from vpack.building.cache import building_libraries, versions
+from vpack.building.job import GateFailedError
+from vpack.gates import not_run, run_gates
+from vpack.gates.oracles import plain_reader
+from vpack.gates.quality import unusual_loss
+from vpack.gates.results import BuildResult, SavedToShip
+from vpack.messages import Progress, Step
+from vpack.model.weights import model_sha256
+from vpack.plugins.language import Language
+from vpack.release.folder import Release
+from vpack.release.manifest import NATIVE_GATE, Manifest, listed_files
+from vpack.release.probes import write_probes
+from vpack.release.report import Gate, Report
+from vpack.types import RESOURCES, FixtureTexts
+
+NO_MAC = "needs Core ML: run `vpack compile` on macOS 15 or later with Xcode"
+STARTER_NOTE = (
+    "This is the starter model: a tiny one, for trying vpack and wiring up an app. Build your own with --source."
+)
+
+
+class StageTimer:
+    """A progress callback that passes each step on, and notes when the stage changes."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._starts = progress, list[tuple[str, float]]()
+
+    def __call__(self, step: Step) -> None:
+        if not self._starts or self._starts[-1][0] != step.stage:
+            self._starts.append((step.stage, time.perf_counter()))
+        self._progress(step)
+
+    def start(self, stage: str) -> None:
+        self(Step(stage))
+
+    def seconds(self) -> dict[str, float]:
+        timings: dict[str, float] = {}
+        for (stage, start), (_, end) in pairwise([*self._starts, ("", time.perf_counter())]):
+            timings[stage] = round(timings.get(stage, 0) + end - start, 3)
+        return timings
+
+
+def require_gates(result: BuildResult, earlier: Sequence[Gate], timer: StageTimer) -> tuple[Gate, ...]:
+    """Run the gates that judge a step's result, and give them after the earlier ones. Raise if one fails."""
+    gates = run_gates(result, earlier, timer)
+    if failed := next((gate for gate in gates if not gate.passed), None):
+        raise GateFailedError(failed, make_report(result, gates, timer))
+    return gates
+
+
+def release_notes(result: BuildResult, gates: Sequence[Gate]) -> tuple[str, ...]:
+    plan = result.plan
+    notes = [STARTER_NOTE if plan.bundle.provenance.starter else None, *plan.names.notes]
+    if isinstance(result, SavedToShip):
+        notes += result.compression.notes
+        quality = next((gate for gate in gates if gate.name == "quality" and gate.passed), None)
+        if quality and result.compression.encoded and plan.settings.limits.mean_kl is None:
+            notes.append(unusual_loss(quality.figures["mean_kl"], result.compression.encoded.values()))
+    return tuple(filter(None, notes))
+
+
+def make_report(
+    result: BuildResult, gates: Sequence[Gate], timer: StageTimer, sizes: Mapping[str, int] | None = None
+) -> Report:
+    """Report on a build as far as it has come. `sizes` are those of a finished release's files."""
+    plan, shipped = result.plan, result if isinstance(result, SavedToShip) else None
+    compression = {key: getattr(shipped.compression, key) for key in ("calibration", "curve")} if shipped else {}
+    stopped_on_a_mac = "native" in plan.backend.runtimes() and not all(gate.passed for gate in gates)
+    return Report(
+        language=plan.language,
+        model_version=plan.model_version,
+        recipe=plan.recipe.name,
+        starter=plan.bundle.provenance.starter,
+        runtime=plan.backend.runtimes()[0],
+        notes=release_notes(result, gates),
+        gates=tuple(gates),
+        not_run=not_run(plan, gates) | {NATIVE_GATE: "an earlier gate failed" if stopped_on_a_mac else NO_MAC},
+        sizes=sizes or (shipped.packages.sizes if shipped else {}),
+        tensors=shipped.tensors if shipped else (),
+        compression=compression,
+        timings=timer.seconds(),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        host={"system": platform.system(), "machine": platform.machine(), "python": platform.python_version()},
+    )
+
+
+def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, pool: WeightPool) -> Release:
+    """Move the packages into the release, add the tokenizer, and open the result on the gates' runtime."""
+    plan, bundle = shipped.plan, shipped.plan.bundle
+    (shipped.packages.root / RESOURCES).rename(root / RESOURCES)
+    tokenizer = f"{RESOURCES}/{plan.names.tokenizer}"
+    for name, content in bundle.tokenizer.files.items():
+        path = root / tokenizer / name if len(bundle.tokenizer.files) > 1 else root / tokenizer
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content)
+    quality = next((gate for gate in gates if gate.name == "quality"), None)
+    manifest = Manifest(
+        language=plan.language,
+        model_version=plan.model_version,
+        recipe=plan.recipe.name,
+        provenance=bundle.provenance,
+        source_sha256=bundle.sha256,
+        model_sha256=model_sha256(plan.whole, plan.by_content),
+        config=bundle.config,
+        text_rules=bundle.rules,
+        compared=bundle.compared,
+        tokenizer=tokenizer,
+        client_manifest=plan.names.manifest,
+        client_fixtures=plan.names.fixtures,
+        graphs=plan.graphs,
+        tensors=shipped.tensors,
+        gates=tuple(gate.record for gate in gates),
+        strict_fp32_alignment_passed=quality is None or quality.figures["strict_fp32"]["passed"],
+        notes=release_notes(shipped, gates),
+        hooks={},
+        versions=versions(building_libraries(plan.backend)),
+        files=listed_files(root),
+    )
+    # Not on Core ML even where there is one, so that a Mac writes the same kind of numbers.
+    return Release(root, manifest, shipped.packages.runtime, pool)
+
+
+def record_probes(release: Release, shipped: SavedToShip) -> None:
+    read = plain_reader(shipped.plan.bundle, shipped.plan.bundle.weights)
+    write_probes(release, shipped.plan.texts, shipped.model.calls, lambda ids: read(ids)[0])
+
+
+def write_documents(release: Release, language: Language, texts: FixtureTexts) -> Manifest:
+    """Write the language's documents into a release that has none, then its manifest, and return that."""
+    documents = language.client_documents(release, texts)
+    for document in documents:
+        (release.root / document.path).parent.mkdir(parents=True, exist_ok=True)
+        (release.root / document.path).write_bytes(document.content)
+    manifest = replace(
+        release.manifest,
+        documents=tuple(document.path for document in documents),
+        hooks=dict(sorted({**release.manifest.hooks, **language.answered_by}.items())),
+        files=listed_files(release.root, dict(release.manifest.files)),
+    )
+    manifest.write(release.root)
+    return manifest

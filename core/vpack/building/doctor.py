@@ -1,0 +1,99 @@
+"""What this machine has, and whether its libraries can convert and run a model."""
+
+import logging
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from vpack.backends import DEFAULT_BACKEND
+from vpack.backends.protocol import Backend, PackageFunction
+from vpack.building.cache import OPTIONAL, building_libraries, versions
+from vpack.errors import VpackError
+from vpack.graphs import graph_signature
+from vpack.messages import Progress, Step, describe_host, silent
+from vpack.parallel import exclusive
+from vpack.plugins.listing import PluginInfo, list_plugins
+from vpack.types import ModelConfig
+
+_IDS = (2, 7, 1, 8, 2, 8)
+
+
+@dataclass(frozen=True)
+class DoctorTrial:
+    """One step with the tiny model. `detail` holds its figure, or what went wrong."""
+
+    name: str
+    passed: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    host: str
+    versions: dict[str, str | None]
+    """None where a library is not installed."""
+    runtimes: tuple[str, ...]
+    compiler: str | None
+    plugins: tuple[PluginInfo, ...]
+    trials: tuple[DoctorTrial, ...]
+
+    @property
+    def passed(self) -> bool:
+        return all(trial.passed for trial in self.trials) and not any(plugin.broken for plugin in self.plugins)
+
+
+@exclusive()
+def doctor(*, progress: Progress = silent) -> Diagnosis:
+    """A library that is missing or broken gives a failed trial, not an error."""
+    backend = DEFAULT_BACKEND
+    plugins, libraries = tuple(list_plugins()), (*building_libraries(backend), "pluggy", *OPTIONAL)
+    trials, step = [], "convert"
+    progress(Step("Converting and running a tiny model"))
+    with tempfile.TemporaryDirectory(prefix="vpack-doctor-") as scratch:
+        try:
+            run = _save_tiny_model(backend, Path(scratch))
+            trials.append(DoctorTrial(step, True, "traced, converted and saved"))
+            for runtime in backend.runtimes():
+                step = f"run ({runtime})"
+                trials.append(DoctorTrial(step, *run(runtime)))
+        except VpackError as error:  # it has its own cause and remedy
+            trials.append(DoctorTrial(step, False, str(error)))
+        except Exception as error:  # finding what raises is the point
+            logging.getLogger(__name__).debug("%s failed", step, exc_info=True)
+            trials.append(DoctorTrial(step, False, f"{type(error).__name__}: {error}; reinstall vpack's dependencies"))
+    return Diagnosis(
+        host=describe_host(),
+        versions={**dict.fromkeys(libraries), **versions(libraries)},
+        runtimes=backend.runtimes(),
+        compiler=backend.find_compiler(),
+        plugins=plugins,
+        trials=tuple(trials),
+    )
+
+
+def _save_tiny_model(backend: Backend, scratch: Path) -> Callable[[str], tuple[bool, str]]:
+    """Give a function that runs the model on a runtime. The imports are here as they are among what is tried."""
+    backend.require_platform()
+    import numpy as np
+
+    from vpack.graphs.module import graph_module, trace_module
+    from vpack.graphs.tolerance import compare
+    from vpack.model.decoder import Decoder
+    from vpack.model.weights import name_by_content, random_weights
+
+    config = ModelConfig(
+        vocab_size=64, context_length=16, d_model=32, n_layers=1, n_heads=2, n_kv_heads=2, head_dim=16, d_ff=48
+    )
+    decoder, package = Decoder(config, weights := random_weights(config)), scratch / f"Tiny{backend.package_suffix}"
+    traced = trace_module(graph_module(decoder, "stateless"), graph_signature(config, "stateless"))
+    converted = backend.convert(traced, name_by_content(weights), scratch, True, {})
+    backend.save(package, [PackageFunction("main", converted)], weights, {})
+
+    def run(runtime: str) -> tuple[bool, str]:
+        outputs = backend.open(package, runtime).function().run({"input_ids": np.array([_IDS], np.int32)})
+        agreement = compare(decoder.sequence_logits(_IDS), outputs["logits"][0])
+        summary = f"max error {agreement.figures()['max_abs']:.1e} against PyTorch"
+        return agreement.passed, summary if agreement.passed else str(agreement)
+
+    return run

@@ -1,0 +1,110 @@
+"""A release that is already at the output, and whether it is the one that a build would publish."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from vpack.building.job import BuildJob
+from vpack.errors import InputError
+from vpack.io.folders import MANIFEST, REPORTS
+from vpack.io.hashes import folder_problems, sha256_bytes
+from vpack.plugins.language import Language
+from vpack.release.manifest import Manifest, run_by_core_ml
+from vpack.release.report import Report, portable_gates
+from vpack.types import RESOURCES
+
+
+class OutdatedError(Exception):
+    """Says how the release differs."""
+
+
+@dataclass(frozen=True)
+class Existing:
+    root: Path
+    manifest: Manifest
+    report: Report
+
+    @classmethod
+    def open(cls, job: BuildJob) -> Existing:
+        """Open the output if it is intact, and compiled or not as the settings ask."""
+        settings, root = job.settings, job.settings.destination
+        try:
+            existing = cls(root, Manifest.read(root), Report.read(root))
+        except InputError:
+            raise OutdatedError("its manifest or report cannot be read") from None
+        problems = folder_problems(root, existing.manifest.files, unlisted=(MANIFEST, *REPORTS))
+        if problems or not all((root / name).is_file() for name in REPORTS) or not existing.report.passed:
+            raise OutdatedError("a file in it is missing, changed or extra")
+        compiled = existing._compiled_models
+        if compiled and settings.no_compile:
+            raise OutdatedError("it is compiled")
+        if not compiled and job.will_compile:
+            raise OutdatedError("it is not compiled")
+        if settings.require_compiled and not compiled <= run_by_core_ml(existing.manifest):
+            raise OutdatedError("Core ML has not run its compiled models")
+        return existing
+
+    def is_made_from(self, folder: Path) -> bool:
+        """Whether this is the uncompiled release in the folder, either as it is or compiled."""
+        with suppress(InputError, OSError):
+            other = Manifest.read(folder)
+            is_same = _portable(other) == _portable(self.manifest) if self._compiled_models else other == self.manifest
+            gates = portable_gates(self.report.gates)
+            return is_same and Report.read(folder).gates == gates  # the limits and cases show only there
+        return False
+
+    def require_same_plan(self, job: BuildJob) -> None:
+        """Compare all that is known once the source is loaded, which is before the long work."""
+        from vpack.building.planning import as_fp32_build, plan_build
+
+        manifest, plan = _portable(self.manifest), plan_build(job)
+        if manifest.recipe == "fp32":  # there may be nothing to compress
+            plan = as_fp32_build(plan, job.language)
+        for name, old, new in (
+            ("language", manifest.language, plan.language),
+            ("source", manifest.source_sha256, plan.bundle.sha256),
+            ("recipe", manifest.recipe, plan.recipe.name),
+            ("context length", manifest.config.context_length, plan.bundle.config.context_length),
+            ("model version", manifest.model_version, plan.model_version),
+            ("set of packages", manifest.graphs, plan.graphs),
+        ):
+            if old != new:
+                raise OutdatedError(f"it has another {name}")
+
+    def require_same_documents(self, language: Language) -> None:
+        """Compiling writes the documents anew, so only the plugin can say what they should be."""
+        from vpack.release.folder import Release
+        from vpack.release.probes import read_probes
+
+        files, written = self.manifest.files, self.manifest.documents
+        before = replace(
+            self.manifest, documents=(), files={name: files[name] for name in files if name not in written}
+        )
+        documents = language.client_documents(Release(self.root, before, "portable"), read_probes(self.root).texts)
+        if {one.path: sha256_bytes(one.content) for one in documents} != {name: files[name].sha256 for name in written}:
+            raise OutdatedError("it has other client documents")
+
+    @property
+    def _compiled_models(self) -> set[str]:
+        return {PurePosixPath(entry.compiled).name for entry in self.manifest.graphs.values() if entry.compiled}
+
+
+def _portable(manifest: Manifest) -> Manifest:
+    """Leave out all that compiling changes. The gates' records still hold each package's hash."""
+    models = [f"{path}/" for entry in manifest.graphs.values() for path in (entry.path, entry.compiled) if path]
+    return replace(
+        manifest,
+        graphs={
+            graph: replace(entry, path=f"{RESOURCES}/{PurePosixPath(entry.path).name}", compiled=None)
+            for graph, entry in manifest.graphs.items()
+        },
+        gates=portable_gates(manifest.gates),
+        documents=(),
+        files={
+            name: record
+            for name, record in manifest.files.items()
+            if name not in manifest.documents and not name.startswith(tuple(models))
+        },
+    )

@@ -1,0 +1,73 @@
+"""Turn any source into vpack's own bundle."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from vpack.errors import CheckError, InputError
+from vpack.graphs.tolerance import compare
+from vpack.io.folders import MANIFEST, check_destination
+from vpack.io.hashes import FileRecord, inventory
+from vpack.model.tokens import log_softmax
+from vpack.parallel import exclusive
+from vpack.plugins.language import Language, load_language
+from vpack.sources.bundle import FORMAT, write_bundle
+from vpack.types import Bundle, Source
+
+_CHECKED_TOKENS = 64
+
+
+@dataclass(frozen=True)
+class Exported:
+    output: Path
+    sha256: str
+    """What `source_sha256` pins for this bundle."""
+    files: dict[str, FileRecord]
+
+
+@exclusive()
+def export(
+    lang: str,
+    source: Path | str | None,
+    output: Path | str,
+    *,
+    tokenizer: Path | str | None = None,
+    force: bool = False,
+) -> Exported:
+    """Write a bundle that builds the same packages as the source, and needs no pickle and no transformers."""
+    language, folder = load_language(lang), Path(output)
+    wanted = Source.parse(source, Path(tokenizer) if tokenizer else None)
+    check_destination(folder, force, filter(None, (wanted.path, wanted.tokenizer)), FORMAT)
+    bundle = language.load_bundle(wanted)
+    check_destination(folder, force, bundle.files, FORMAT)  # only loading tells where a starter or a hub model is
+    if bundle.forward is not None:
+        raise InputError(
+            f"{wanted}: has an architecture of the plugin's own, which a bundle cannot hold; build it directly"
+        )
+    _check_against_original(bundle, language)
+    write_bundle(
+        folder,
+        bundle.weights,
+        bundle.config,
+        bundle.tokenizer,
+        provenance=bundle.provenance,
+        rules=bundle.rules,
+        compared=bundle.compared,
+        padded_vocabulary=bundle.tokenizer.vocab_size < bundle.config.vocab_size,
+        force=force,
+    )
+    files = inventory(folder)
+    return Exported(folder, files[MANIFEST].sha256, files)
+
+
+def _check_against_original(bundle: Bundle, language: Language) -> None:
+    """A bundle leaves the original implementation behind, so this is the last chance to hold the weights to it."""
+    if bundle.original is None:
+        return
+    from vpack.model.decoder import Decoder
+
+    length = min(_CHECKED_TOKENS, bundle.config.context_length)
+    ids = bundle.tokenizer.encode(" ".join(language.fixture_texts(bundle).quality))[:length]
+    config = replace(bundle.config, context_length=length) if bundle.config.rotary else bundle.config
+    logits = bundle.original.load()(ids), Decoder(config, bundle.weights).sequence_logits(ids)
+    if not (agreement := compare(*map(log_softmax, logits))).passed:
+        raise CheckError(f"vpack's decoder disagrees with {bundle.original.name} on this model: {agreement}")

@@ -1,0 +1,113 @@
+"""One build as it was asked for, the refusals before any work, and what it gives: a release, or a failure's report."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from vpack.backends import DEFAULT_BACKEND
+from vpack.backends.protocol import Backend
+from vpack.building.cache import Cache
+from vpack.building.release_cache import ReleaseCache
+from vpack.config.settings import Settings
+from vpack.errors import CheckError, InputError
+from vpack.io.folders import FAILED_SUFFIX, MANIFEST, REPORTS
+from vpack.messages import Progress
+from vpack.plugins.discovery import find_language
+from vpack.plugins.language import Language, load_language
+from vpack.release.manifest import Manifest
+from vpack.release.report import REPORT, Check, Gate, Report
+
+
+@dataclass(frozen=True)
+class Built:
+    output: Path
+    manifest: Manifest
+    report: Report
+    up_to_date: bool = False
+    """Whether the output already held this release, so that nothing was written."""
+
+
+class BuildJob:
+    """The language and the cache's key cost time, so each is made when it is first asked for."""
+
+    def __init__(self, settings: Settings, progress: Progress, language: Language | None = None) -> None:
+        self.settings, self.progress, self.backend = settings, progress, DEFAULT_BACKEND
+        self._given, self._entry = language, None if language else find_language(settings.lang)
+        require_inputs(settings)
+        self.backend.require_platform()
+        if settings.require_compiled:
+            require_compiler_and_core_ml(self.backend)
+        self.cache = None if settings.no_cache else Cache.from_environment()
+
+    @cached_property
+    def language(self) -> Language:
+        return self._given or load_language(self.settings.lang)
+
+    @cached_property
+    def releases(self) -> ReleaseCache | None:
+        """None for a plugin that was passed in, too: it has no files to be keyed by."""
+        return ReleaseCache(self.cache, self.settings, self._entry) if self.cache and self._entry else None
+
+    @property
+    def will_compile(self) -> bool:
+        return self.settings.require_compiled or (not self.settings.no_compile and bool(self.backend.find_compiler()))
+
+
+def require_inputs(settings: Settings) -> None:
+    for key, path in settings.inputs.items():
+        if not path.exists():
+            remedy = "write paths with '/'" if "\\" in str(path) else f"check the path given as the {key}"
+            if key == "source" and path.name.lower() == "starter":
+                remedy = "for the starter model, give no source"
+            elif key == "source" and len(path.parts) == 2 and not path.parent.exists():
+                remedy += f", or write hf:{path} for a Hugging Face model"
+            raise InputError(f"{path}: no such file or folder; {remedy}")
+        if not (path.is_file() or path.is_dir()):
+            raise InputError(f"{path}: not a regular file or a folder; save the {key} to a file first")
+
+
+def require_compiler_and_core_ml(backend: Backend) -> None:
+    """Refuse `require_compiled` on a machine that cannot meet it."""
+    tools = {"Core ML": "native" in backend.runtimes(), "Xcode": backend.find_compiler()}
+    if lacking := [name for name, found in tools.items() if not found]:
+        raise InputError(
+            f"--require-compiled needs Core ML and Xcode, and this machine has no {' or '.join(lacking)} that vpack "
+            "can use; leave it out here, and give it to `vpack compile` on macOS 15 or later with Xcode 16 or later"
+        )
+
+
+class GateFailedError(CheckError):
+    """Carries the report, which `publish` keeps beside the output."""
+
+    def __init__(self, gate: Gate, so_far: Report) -> None:
+        first, *others = gate.failures or [Check("any", error="the gate made no check")]
+        more = f" ({len(others)} more of its checks failed)" if others else ""
+        super().__init__(f"the {gate.name} gate failed in {first}{more}")
+        self.so_far = so_far
+
+
+def write_failure_report(cause: str, outcome: str, report: Report, output: Path) -> CheckError:
+    """Write the reports, and give the error to raise. Having no room for them must not hide the failure itself."""
+    message = f"{cause}. {outcome}"
+    with suppress(OSError):
+        remove_failure(output)
+        (folder := _failure_folder(output)).mkdir(exist_ok=True)
+        if not any((folder / name).exists() for name in (MANIFEST, *REPORTS)):
+            report.write(folder)
+            return CheckError(f"{message}; see {folder / 'report.html'}", folder / REPORT, cause)
+    return CheckError(message, cause=cause)
+
+
+def remove_failure(output: Path) -> None:
+    """An earlier failure's reports would now mislead."""
+    with suppress(OSError, InputError):
+        if not Report.read(folder := _failure_folder(output)).passed:
+            for name in REPORTS:
+                (folder / name).unlink(missing_ok=True)
+            folder.rmdir()
+
+
+def _failure_folder(output: Path) -> Path:
+    whole = output if output.name not in ("", "..") else output.resolve()
+    return whole.with_name(whole.name + FAILED_SUFFIX)

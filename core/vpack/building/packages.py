@@ -1,0 +1,82 @@
+"""The weights of a build: choose those to compress, hand them over within the budget, and save the packages."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from vpack.backends.protocol import PackageFunction, WeightPool
+from vpack.building.convert import Functions
+from vpack.compression.job import Compression, CompressionJob, allowed_formats, reasons_to_keep
+from vpack.gates.results import BuildPlan, SavedPackages
+from vpack.messages import Progress
+from vpack.parallel import map_threads
+from vpack.plugins.language import Language
+from vpack.release.manifest import TensorRecord
+from vpack.types import FP32, Encoded
+
+NOT_SELECTED = "not selected by the plugin"
+
+
+@dataclass(frozen=True)
+class Selection:
+    stored: tuple[str, ...]
+    """The weights that the programs hold."""
+    selected: tuple[str, ...]
+    kept: Mapping[str, str]
+    """Each of the other weights, with the reason."""
+
+
+def select_weights(plan: BuildPlan, language: Language, functions: Functions) -> Selection:
+    uses = plan.backend.weight_uses(functions.values())
+    reasons = reasons_to_keep(plan.bundle.weights, uses)
+    eligible = tuple(name for name, reason in reasons.items() if reason is None)
+    selected = language.select_quantizable(plan.bundle, eligible)
+    kept = {name: reason or NOT_SELECTED for name, reason in reasons.items() if name not in selected}
+    return Selection(tuple(name for name in reasons if name in uses), selected, kept)
+
+
+def save(
+    plan: BuildPlan, functions: Functions, encoded: Mapping[str, Encoded], root: Path, pool: WeightPool
+) -> SavedPackages:
+    """Write every package that the gates need, and open what was written."""
+    packages: dict[str, list[PackageFunction]] = {}
+    for graph, entry in plan.gated_graphs.items():
+        packages.setdefault(entry.path, []).extend(
+            PackageFunction(name, functions[graph, role], entry.renamed_inputs)
+            for role, name in entry.functions.items()
+        )
+    weights, metadata = {**plan.bundle.weights, **encoded}, {"bundle_manifest_sha256": plan.bundle.provenance.sha256}
+    map_threads(lambda path: plan.backend.save(root / path, packages[path], weights, metadata), packages)
+    return SavedPackages.open(root, plan.gated_graphs, plan.bundle.config, pool)
+
+
+def compression_job(plan: BuildPlan, selection: Selection, fp32: SavedPackages, progress: Progress) -> CompressionJob:
+    """Now that the programs' sizes are known, a recipe that cannot be met is refused before the gates run."""
+    weights, texts, budget = plan.bundle.weights, plan.texts, plan.settings.max_size
+    added = plan.backend.compression_overhead(plan.most_functions)
+    overhead = max(fp32.sizes.values()) + sum(added - weights[name].nbytes for name in selection.selected)
+    job = CompressionJob(
+        bundle=plan.bundle,
+        recipe=plan.recipe,
+        selected=selection.selected,
+        budget=budget - overhead if plan.recipe.format is None and budget else None,
+        overhead=overhead,
+        calibration=plan.settings.calibration,
+        held_out=(*texts.quality, *(pool.context + text for pool in texts.scoring for text in pool.candidates)),
+        progress=progress,
+    )
+    allowed_formats(job)
+    return job
+
+
+def tensor_records(plan: BuildPlan, selection: Selection, compression: Compression) -> tuple[TensorRecord, ...]:
+    records = []
+    for name, weight in plan.bundle.weights.items():
+        size = compression.encoded[name].nbytes if name in compression.encoded else weight.nbytes
+        if choice := compression.tensor_choices.get(name):
+            records.append(TensorRecord(name, weight.shape, choice.format, size, choice.reason))
+        else:
+            records.append(
+                TensorRecord(name, weight.shape, str(FP32), size * (name in selection.stored), selection.kept[name])
+            )
+    return tuple(records)

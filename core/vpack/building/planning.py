@@ -1,0 +1,149 @@
+"""Everything that a build asks of the plugin and the source, checked before the long work begins."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial, reduce
+
+from vpack.backends import MODEL_SUFFIXES
+from vpack.building.job import BuildJob
+from vpack.compression.calibration_text import read_excerpts
+from vpack.compression.job import check_overrides
+from vpack.config.settings import DEFAULT_MAX_CONTEXT, MIN_CONTEXT, Settings
+from vpack.errors import InputError, UnscorableError
+from vpack.gates.oracles import ForwardOracle, source_oracle
+from vpack.gates.results import BuildPlan, UnderTest
+from vpack.graphs import GRAPH_ROLES, GRAPHS
+from vpack.graphs.calls import CallPlan, ordinary_tokens, plan_calls
+from vpack.plugins.answers import BadAnswerError, check_names
+from vpack.plugins.language import DEFAULT, Language
+from vpack.ranking.scoring import count_cases
+from vpack.sources.weights import require_memory
+from vpack.types import FP32, POSITIONS, Bundle, Recipe, ResourceNames, Source
+
+_NOTHING_NOTE = "No weight was selected for compression, so this is an fp32 build and is named as one."
+
+
+def plan_build(job: BuildJob) -> BuildPlan:
+    language, settings = job.language, job.settings
+    source, recipe = settings.parsed_source, settings.parsed_recipe
+    read_cases = partial(language.load_cases, settings.cases) if settings.cases else tuple
+    case_count = count_cases(read_cases(), settings.cases) if settings.cases else 0
+    if settings.calibration:
+        read_excerpts(settings.calibration)
+    whole = language.load_bundle(source)
+    if settings.source_sha256 not in (None, whole.sha256):
+        raise InputError(
+            f"{source}: its SHA-256 is {whole.sha256}, but source_sha256 pins {settings.source_sha256}; "
+            "restore the pinned source, or pin this one"
+        )
+    bundle = _with_context_length(whole, settings)
+    require_memory(bundle.config, str(source), bundle.config.context_length)
+    check_overrides(recipe, [name for name, weight in bundle.weights.items() if weight.ndim == 2])
+    names, version = _names_and_version(language, settings, bundle, recipe)
+    plan = BuildPlan(
+        language=language.code,
+        settings=settings,
+        backend=job.backend,
+        bundle=bundle,
+        whole=whole,
+        texts=language.fixture_texts(bundle),
+        read_cases=read_cases,
+        case_count=case_count,
+        recipe=recipe,
+        names=names,
+        model_version=version,
+    )
+    _check_texts(plan, language, source)
+    return plan
+
+
+def as_fp32_build(plan: BuildPlan, language: Language) -> BuildPlan:
+    """Rename a build that turns out to have nothing to compress: an FP32 package is not called INT8."""
+    if plan.recipe.is_lossless:
+        return plan
+    names, version = _names_and_version(language, plan.settings, plan.bundle, Recipe(FP32))
+    names = replace(names, notes=(_NOTHING_NOTE, *names.notes))
+    return replace(plan, recipe=Recipe(FP32), names=names, model_version=version)
+
+
+def plan_trials(plan: BuildPlan) -> tuple[ForwardOracle, CallPlan]:
+    """Give what the FP32 packages will be held to, and the calls that cover every function."""
+    bundle, long, graphs = plan.bundle, plan.trial_texts.long, list(plan.gated_graphs)
+    oracle = source_oracle(bundle, long, needs_caches=any(GRAPHS[graph].keeps_cache for graph in graphs))
+    return oracle, plan_calls(bundle.config, graphs, long, ordinary_tokens(bundle.tokenizer))
+
+
+def under_test(plan: BuildPlan, language: Language, stored: Collection[str], calls: CallPlan) -> UnderTest:
+    return UnderTest(plan.bundle, stored, plan.trial_texts, calls, language.answered_by["trace_graph"] != DEFAULT)
+
+
+def _names_and_version(
+    language: Language, settings: Settings, bundle: Bundle, recipe: Recipe
+) -> tuple[ResourceNames, str]:
+    names = _renamed(language.resource_names(bundle, settings.graphs, recipe, settings.merge), bundle, settings)
+    version = settings.model_version or f"{bundle.provenance.version}-{recipe.name}-v1"
+    if bundle.provenance.starter and "starter" not in version.lower():
+        version = f"starter-{version}"
+    return names, version
+
+
+def _with_context_length(bundle: Bundle, settings: Settings) -> Bundle:
+    longest = bundle.config.context_length
+    length = settings.context_length or min(longest, DEFAULT_MAX_CONTEXT)
+    if length > longest:
+        raise InputError(
+            f"--context-length is {length}, but {settings.parsed_source} has {longest} positions; ask for fewer"
+        )
+    if length < MIN_CONTEXT:
+        raise InputError(f"{settings.parsed_source}: has {length} positions; the gates need {MIN_CONTEXT} or more")
+    weights = dict(bundle.weights)
+    if bundle.forward is None and POSITIONS in weights:
+        weights[POSITIONS] = weights[POSITIONS][:length]
+    return replace(bundle, config=replace(bundle.config, context_length=length), weights=weights)
+
+
+def _renamed(names: ResourceNames, bundle: Bundle, settings: Settings) -> ResourceNames:
+    """With the names that the config sets. It may give a package's with or without the extension."""
+    chosen: dict[str, str] = {
+        key: reduce(str.removesuffix, MODEL_SUFFIXES, name) for key, name in settings.resource_names.items()
+    }
+    packages = {graph: chosen.pop(graph) for graph in GRAPH_ROLES if graph in chosen}
+    # A plugin's note on one of its own names is moot once the config has replaced that name.
+    replaced = {
+        old
+        for key, name in (packages | chosen).items()
+        if (old := names.packages.get(key) if key in packages else getattr(names, key)) not in (None, name)
+    }
+    notes = tuple(
+        note for note in names.notes if not any(re.search(rf"\b{re.escape(str(old))}\b", note) for old in replaced)
+    )
+    names = replace(names, packages={**names.packages, **packages}, notes=notes, **chosen)  # type: ignore[arg-type]
+    try:
+        check_names(names, bundle.config, settings.graphs, settings.merge)
+    except BadAnswerError as error:
+        raise InputError(f"resource_names: {error}") from None
+    return names
+
+
+def _check_texts(plan: BuildPlan, language: Language, source: Source) -> None:
+    encoder, texts = plan.encoder, plan.texts
+    try:
+        for pool in texts.scoring:
+            encoder.pool(pool.context, pool.candidates)
+        for prompt in texts.prompts:
+            encoder.prompt(prompt)
+    except UnscorableError as error:
+        if error.reason.endswith("roundtrip_mismatch") and not source.is_starter:
+            raise InputError(
+                f"{source}: its tokenizer cannot encode the texts of {language.code!r} "
+                f"({str(error).rpartition('; ')[0]}); check --lang and --source"
+            ) from None
+        if error.reason != "context_length":
+            raise language.blame("fixture_texts", str(error)) from None
+        raise InputError(
+            f"a context length of {encoder.context_length} is too short for the fixture texts of {language.code!r} "
+            f"({str(error).partition(', but')[0]}); raise --context-length"
+        ) from None
+    if not any(len(ids) > 1 for passage in texts.quality for ids in encoder.windows(passage)):
+        raise language.blame("fixture_texts", "quality has no passage of two or more tokens; give about 2,000 tokens")

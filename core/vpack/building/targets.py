@@ -1,0 +1,98 @@
+"""Build the targets of a config file. One that fails does not stop the others."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from vpack.config.file import ConfigTarget, read_config
+from vpack.config.settings import Options
+from vpack.errors import InputError, VpackError, explained
+from vpack.messages import Progress, Step, silent
+from vpack.plugins.discovery import installed_languages, unknown_language
+from vpack.types import RESOURCES
+
+if TYPE_CHECKING:
+    from vpack.building.job import Built
+
+
+@dataclass(frozen=True)
+class TargetResult:
+    name: str
+    output: Path
+    built: Built | None = None
+    error: VpackError | None = None
+
+
+@dataclass(frozen=True)
+class ConfigResult:
+    targets: tuple[TargetResult, ...]
+    collisions: tuple[str, ...]
+    """Resources of one name but different content, which one app cannot bundle together."""
+    shared: tuple[str, ...] = ()
+    """Resources of one name and the same content, which an app bundles once."""
+
+    @property
+    def exit_status(self) -> int:
+        """0 if all is well; else 2 if a target had bad input, and 1 for failed gates and collisions."""
+        return max(
+            bool(self.collisions) * 1, *(target.error.exit_status if target.error else 0 for target in self.targets)
+        )
+
+
+def build_config(
+    config: Path | str, targets: Sequence[str] = (), *, progress: Progress = silent, **flags: Unpack[Options]
+) -> ConfigResult:
+    """Build the named targets, or all. `flags` override the file; `output` is the folder that holds them all."""
+    chosen = read_config(Path(config), flags, targets)
+    codes = {entry.code for entry in installed_languages()}
+    for target in chosen:
+        if target.settings.lang not in codes:
+            raise InputError(f"{target.origin}.lang: {unknown_language(target.settings.lang)}")
+    inputs = [Path(config), *(path for target in chosen for path in target.settings.inputs.values())]
+    results = tuple(_build_target(target, inputs, progress) for target in chosen)
+    return ConfigResult(results, tuple(_common(results, alike=False)), tuple(_common(results, alike=True)))
+
+
+def _build_target(target: ConfigTarget, inputs: Sequence[Path], progress: Progress) -> TargetResult:
+    from vpack.building.build import make_release  # a mistake in the file is reported without these imports
+    from vpack.building.job import BuildJob
+    from vpack.building.publish import publish
+
+    def named(step: Step) -> None:
+        progress(replace(step, stage=f"{target.name}: {step.stage}"))
+
+    result = TargetResult(target.name, target.settings.destination)
+    try:
+        return replace(result, built=publish(BuildJob(target.settings, named), make_release, keep=inputs))
+    except Exception as error:
+        if (failure := explained(error)) is not error:
+            logging.getLogger(__name__).debug("target %s crashed", target.name, exc_info=True)
+            failure.__cause__ = error
+        return replace(result, error=failure)
+
+
+def _common(results: Sequence[TargetResult], alike: bool) -> Iterator[str]:
+    """A message for each two targets that have resources of one name, with the same content or with another."""
+
+    def resources(built: Built) -> dict[str, tuple[str, list[object]]]:
+        """Each name in Resources/, as a Mac compares it, with its spelling and content."""
+        found: dict[str, tuple[str, list[object]]] = {}
+        for path, record in built.manifest.files_under(RESOURCES).items():
+            name, _, inner = path.partition("/")
+            found.setdefault(name.casefold(), (name, []))[1].append((inner, record))
+        return found
+
+    listed = [(result.name, resources(result.built)) for result in results if result.built]
+    for (first, ours), (second, theirs) in combinations(listed, 2):
+        both = (key for key in ours if key in theirs and (ours[key][1] == theirs[key][1]) == alike)
+        if names := ", ".join(ours[key][0] for key in both):
+            yield f"targets {first} and {second} both write {names}, " + (
+                "with the same content; bundle one copy"
+                if alike
+                else "with different content, so the names collide in an app; set resource_names in one of them"
+            )

@@ -1,0 +1,130 @@
+"""`vpack plugins`, `cache` and `doctor`."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import vpack
+from vpack.cli.frame import Json, command
+from vpack.cli.output import Output, print_error, showing_progress
+from vpack.messages import size_text
+
+if TYPE_CHECKING:
+    from vpack.plugins.listing import PluginInfo
+
+plugins_app = typer.Typer(help="List the installed languages, start a new one, or check one.", no_args_is_help=True)
+
+Code = Annotated[str, typer.Argument(metavar="CODE", help="A language code, such as ko.")]
+cache_app = typer.Typer(help="Show or clear the cache of releases and converted graphs.", no_args_is_help=True)
+
+
+@plugins_app.command("list")
+def show(as_json: Json = False) -> None:
+    """Show each installed plugin, and what is wrong with a broken one."""
+    with command(as_json) as out:
+        plugins = vpack.list_plugins()
+        if as_json:
+            out.json({"plugins": plugins})
+        else:
+            print_plugins(out, plugins, indent="")
+
+
+@plugins_app.command()
+def new(
+    code: Code,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    as_json: Json = False,
+) -> None:
+    """Write a small installable plugin, with a test."""
+    with command(as_json) as out:
+        written = vpack.new_plugin(code, folder)
+        if as_json:
+            out.json({"output": folder, "files": written})
+            return
+        out.line(f"Wrote {folder}", bold=True)
+        out.table((path.relative_to(folder),) for path in written)
+        out.line("Next", bold=True)
+        out.line(f"  pip install --no-deps --editable {shlex.quote(str(folder.absolute()))}")
+        out.line(f"  vpack plugins check {code.strip().lower()}")
+
+
+@plugins_app.command()
+def check(
+    code: Code,
+    source: Annotated[
+        str | None, typer.Option(metavar="PATH|hf:ORG/NAME", help="Default: the starter, or a generated model.")
+    ] = None,
+    cases: Annotated[Path | None, typer.Option(metavar="PATH", help="A benchmark for `load_cases` to read.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Check each hook's answer, then build and verify a release."""
+    with command(as_json) as out:
+        with showing_progress() as progress:
+            result = vpack.testing.check_plugin(code, source=source, cases=cases, progress=progress)
+        if not result.passed:
+            print_error(result.checks[-1].detail)
+        if as_json:
+            out.json({"passed": result.passed, "code": result.code, "checks": result.checks, "not_run": result.not_run})
+        else:
+            rows = [(step.name, "passed" if step.passed else "FAILED", step.detail) for step in result.checks]
+            out.table(rows + [(name, "not run", reason) for name, reason in result.not_run.items()], indent="")
+        raise typer.Exit(0 if result.passed else 1)
+
+
+def print_plugins(out: Output, plugins: Sequence[PluginInfo], indent: str = "  ") -> None:
+    rows = [
+        (one.code, f"{one.distribution} {one.version}", "broken" if one.broken else "ok", one.error or one.module)
+        for one in plugins
+    ]
+    out.table(rows or [("no plugin is installed; start one with `vpack plugins new`",)], indent=indent)
+
+
+@cache_app.command()
+def info(as_json: Json = False) -> None:
+    """Show where the cache is, and what it holds."""
+    with command(as_json) as out:
+        held = vpack.cache_info()
+        if as_json:
+            out.json(held)
+        else:
+            size = f"{size_text(held.bytes)} of {size_text(held.limit)}"
+            out.table([("folder", held.folder), *held.entries.items(), ("size", size)], indent="")
+
+
+@cache_app.command()
+def clear(as_json: Json = False) -> None:
+    """Remove every entry."""
+    with command(as_json) as out:
+        held = vpack.clear_cache()
+        if as_json:
+            out.json(held)
+        else:
+            out.line(f"Removed {sum(held.entries.values())} entries ({size_text(held.bytes)}) from {held.folder}")
+
+
+def doctor(as_json: Json = False) -> None:
+    """Show versions, runtimes and plugins, and try a tiny model."""
+    with command(as_json) as out:
+        with showing_progress() as progress:
+            found = vpack.doctor(progress=progress)
+        if as_json:
+            from vpack.io.text import to_plain
+
+            out.json({"passed": found.passed, **to_plain(found)})
+        else:
+            out.line(found.host, bold=True)
+            out.table((name, version or "not installed") for name, version in found.versions.items())
+            out.line("Runtimes", bold=True)
+            needs = {"portable": "needs NumPy and protobuf", "native": "needs macOS 15 or later"}
+            rows = [(name, "ok" if name in found.runtimes else f"none: {need}") for name, need in needs.items()]
+            out.table([*rows, ("compiler", found.compiler or "none: `vpack compile` needs a Mac with Xcode")])
+            out.line("Plugins", bold=True)
+            print_plugins(out, found.plugins)
+            out.line("A tiny model", bold=True)
+            out.table((trial.name, "passed" if trial.passed else "FAILED", trial.detail) for trial in found.trials)
+        raise typer.Exit(0 if found.passed else 1)

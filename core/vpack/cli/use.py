@@ -1,0 +1,110 @@
+"""`vpack score`, `generate` and `choose`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import vpack
+from vpack.cli.frame import Graph, Json, ReleaseFolder, Runtime, command
+from vpack.cli.output import print_error
+from vpack.errors import InputError
+from vpack.messages import counted
+
+UNCALIBRATED = "The probabilities are uncalibrated: they rank the options, and are not chances of being right."
+
+
+def score(
+    folder: ReleaseFolder,
+    candidates: Annotated[list[str], typer.Argument(metavar="CANDIDATE...", help="Texts that could come next.")],
+    context: Annotated[str, typer.Option(metavar="TEXT", help="The text before the candidates.")] = "",
+    graph: Graph = None,
+    runtime: Runtime = None,
+    as_json: Json = False,
+) -> None:
+    """Rank candidates by their log-probability after a context."""
+    with command(as_json) as out:
+        scores = vpack.score(folder, context, candidates, graph=graph, runtime=runtime)
+        if as_json:
+            out.json(scores)
+            return
+        ranked = enumerate(scores.ranked(), start=1)
+        rows = [(place, f"{item.log_probability_sum:.3f}", item.text) for place, item in ranked]
+        out.table([("rank", "log p", "candidate"), *rows], right=[0, 1], indent="")
+        work = "" if scores.multiply_adds is None else f", {scores.multiply_adds / 1e6:,.1f} M multiply-adds"
+        out.line(f"{scores.graph} graph, {scores.runtime} runtime: {counted(scores.calls, 'call')}{work}", dim=True)
+        if not context:
+            out.line("Scored as the start of a text; give the text before the candidates with --context.", dim=True)
+
+
+def generate(
+    folder: ReleaseFolder,
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The text to continue.")],
+    max_new_tokens: Annotated[int, typer.Option(metavar="N", help="Stop after this many tokens.")] = 32,
+    temperature: Annotated[float, typer.Option(metavar="T", help="0 always takes the likeliest token.")] = 0.8,
+    top_k: Annotated[int, typer.Option(metavar="N", help="Sample among this many tokens; 0 is all.")] = 50,
+    top_p: Annotated[float, typer.Option(metavar="P", help="Sample within this much probability.")] = 0.9,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same text.")] = 42,
+    greedy: Annotated[bool, typer.Option("--greedy", help="The same as --temperature 0.")] = False,
+    phrases: Annotated[bool, typer.Option("--phrases", help="Suggest phrases instead, by beam search.")] = False,
+    next_pieces: Annotated[bool, typer.Option("--next-pieces", help="List the likeliest next tokens instead.")] = False,
+    graph: Graph = None,
+    runtime: Runtime = None,
+    as_json: Json = False,
+) -> None:
+    """Continue a prompt, or suggest phrases or next pieces for it."""
+    with command(as_json) as out:
+        if phrases and next_pieces:
+            raise InputError("--phrases and --next-pieces are two different lists; ask for one")
+        sampling = vpack.Sampling(
+            max_new_tokens=max_new_tokens, temperature=0 if greedy else temperature, top_k=top_k, top_p=top_p, seed=seed
+        )
+        generator = vpack.Release.open(folder, runtime).generator(graph)
+        runner = generator.engine.runner
+        heading = {"prompt": prompt, "graph": runner.graph, "runtime": runner.program.runtime}
+        result: object
+        if phrases:
+            result = heading | {"phrases": (found := generator.phrases(prompt))}
+            rows = [(f"{place}.", phrase.text) for place, phrase in enumerate(found, start=1)]
+        elif next_pieces:
+            result = heading | {"next_pieces": (pieces := generator.next_pieces(prompt))}
+            rows = [(f"{piece.probability:.2%}", piece.piece) for piece in pieces]
+        else:
+            result = generation = generator.generate(prompt, sampling)
+        if as_json:
+            out.json(result)
+        elif phrases or next_pieces:
+            out.table(rows, right=[0], indent="")
+        else:
+            for line in generation.text.split("\n"):
+                out.line(line)
+
+
+def choose(
+    folder: ReleaseFolder,
+    rows: Annotated[Path, typer.Option(metavar="FILE", help="JSON Lines of {id, state, question, options}.")],
+    graph: Graph = None,
+    runtime: Runtime = None,
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Read the state again for every row.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print only JSON Lines: one object for each row.")] = False,
+) -> None:
+    """Answer multiple-choice questions with a chat model. The probabilities are uncalibrated."""
+    answered = failed = 0
+    with command(as_json) as out:
+        for result in vpack.choose(folder, rows, graph=graph, runtime=runtime, cache=not no_cache):
+            if as_json:
+                out.json(result, indent=None)
+            if isinstance(result, vpack.BadRow):
+                failed += 1
+                print_error(result.error)
+                continue
+            answered, ran_on = answered + 1, f"{result.graph} graph, {result.runtime} runtime"
+            if not as_json:
+                shares = zip(result.option_ids, result.probabilities, strict=True)
+                listed = ", ".join(f"{option} {share:.1%}" for option, share in shares)
+                out.line(f"{result.id}: {result.best}  ({listed}; token mass {result.allowed_token_mass:.1%})")
+        if answered and not as_json:
+            out.line(f"{ran_on}. {UNCALIBRATED}", dim=True)
+    if failed:
+        print_error(f"{failed:,} of {answered + failed:,} rows got no answer")
+        raise typer.Exit(InputError.exit_status)

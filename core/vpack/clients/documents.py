@@ -1,0 +1,179 @@
+"""The generic names and client documents, and the parts from which a plugin makes its own. Each is a JSON value."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from vpack.graphs import GRAPHS, graph_signature
+from vpack.inference.generator import Sampling
+from vpack.inference.scorer import Scorer, Scores
+from vpack.model.tokens import Ids
+from vpack.parallel import map_threads
+from vpack.release.folder import Release
+from vpack.release.manifest import backend_of
+from vpack.types import RESOURCES, Bundle, Document, FixtureTexts, Pool, Recipe, ResourceNames
+
+_GREEDY = Sampling(temperature=0, max_new_tokens=12)
+_MAX_PROMPTS = 8
+
+
+def fitting_texts(texts: FixtureTexts, bundle: Bundle) -> FixtureTexts:
+    """Without the pools and prompts that are too long for this model, unless that would leave none."""
+
+    def fits(text: str) -> bool:
+        return len(bundle.tokenizer.encode(text)) < bundle.config.context_length
+
+    pools = tuple(pool for pool in texts.scoring if all(fits(pool.context + end) for end in ("", *pool.candidates)))
+    return replace(texts, scoring=pools or texts.scoring, prompts=tuple(filter(fits, texts.prompts)) or texts.prompts)
+
+
+@dataclass(frozen=True)
+class ScoredPool:
+    context: str
+    prefix_ids: Ids
+    """The tokens that the whole pool shares, from BOS on. Each candidate's `token_ids` follow them."""
+    scores: Scores
+
+    def row(self) -> dict[str, Any]:
+        texts = [candidate.text for candidate in self.scores.candidates]
+        return {"context": self.context, "candidates": texts, "sums": self.scores.sums}
+
+    def token_rows(self) -> list[dict[str, Any]]:
+        """A row for each candidate, with which an app can test the model without its tokenizer."""
+        return [
+            {
+                "context": self.context,
+                "text": candidate.text,
+                "input_ids": self.prefix_ids + candidate.token_ids[:-1],
+                "targets": self.prefix_ids[1:] + candidate.token_ids,
+                "score_start": len(self.prefix_ids) - 1,
+                "log_probability_sum": candidate.log_probability_sum,
+            }
+            for candidate in self.scores.candidates
+        ]
+
+
+@dataclass(frozen=True)
+class ClientParts:
+    """What any app needs to know of a release."""
+
+    release: Release
+
+    def header(self) -> dict[str, Any]:
+        """What an app checks before it loads anything."""
+        manifest, target = self.release.manifest, backend_of(self.release.manifest).target
+        compiled = all(entry.compiled for entry in manifest.graphs.values())
+        return {
+            "architecture": manifest.provenance.architecture,
+            "model_version": manifest.model_version,
+            "compiled": compiled,
+            **({} if compiled else {"compile_note": "Not compiled yet: run `vpack compile` on a Mac."}),
+            "minimum_ios": target.minimum_ios,
+            "compute_units": target.compute_units,
+            "vocab_size": manifest.config.vocab_size,
+            "context_length": manifest.config.context_length,
+            "special_ids": self.release.tokenizer.special,
+            "tokenizer": manifest.tokenizer.partition("/")[2],
+            "tokenizer_sha256": self.release.tokenizer_sha256,
+            "bundle_manifest_sha256": manifest.provenance.sha256,
+            "checkpoint_sha256": manifest.provenance.details.get("checkpoint_sha256", manifest.provenance.sha256),
+        }
+
+    def package(self, graph: str) -> dict[str, Any]:
+        """A graph's file and hashes. The compiled hashes are null until there is something to hash."""
+        return {
+            "resource": self.release.resource_name(graph),
+            "source_manifest_sha256": self.release.package_sha256(graph),
+            "compiled_files_sha256": self.release.compiled_files_sha256(graph),
+        }
+
+    def graphs(self) -> dict[str, Any]:
+        """Which file holds each graph, and which function in it has each role."""
+        entries = self.release.manifest.graphs
+        return {graph: self.package(graph) | {"functions": dict(entry.functions)} for graph, entry in entries.items()}
+
+    def interface(self, graph: str, role: str = "main") -> dict[str, str]:
+        """A line on each tensor. Unlike the package's own description, it names the axes that must be equal."""
+        manifest = self.release.manifest
+        lines, renamed = graph_signature(manifest.config, graph, role).describe(), manifest.graphs[graph].renamed_inputs
+        return {renamed.get(name, name): line for name, line in lines.items()}
+
+    def cache(self) -> dict[str, Any]:
+        config = self.release.manifest.config
+        return {"cache_shape": config.cache_shape(config.context_length), "cache_dtype": "float32"}
+
+    def tokenization(self, texts: Iterable[str]) -> list[dict[str, Any]]:
+        tokenizer = self.release.tokenizer
+        return [
+            {"text": text, "ids": (ids := tokenizer.encode(text)), "decoded": tokenizer.decode(ids)} for text in texts
+        ]
+
+    def score(self, graph: str | None, pools: Sequence[Pool]) -> list[ScoredPool]:
+        """Each pool scored from nothing, so that no row depends on the one before."""
+
+        def score(scorer: Scorer, pool: Pool) -> ScoredPool:
+            tokens = scorer.encoder.pool(pool.context, pool.candidates)
+            return ScoredPool(
+                pool.context, tokens.context[: tokens.shared], scorer.score(pool.context, pool.candidates)
+            )
+
+        return map_threads(lambda job: score(*job), [(self.release.scorer(graph), pool) for pool in pools])
+
+
+def standard_names(stem: str, bundle: Bundle, recipe: Recipe) -> ResourceNames:
+    """Names that start with `stem` and follow the recipe, such as `KoreanKVINT8`."""
+    return ResourceNames(
+        packages={graph: f"{stem}{spec.resource_word}{recipe.label}" for graph, spec in GRAPHS.items()},
+        merged=f"{stem}Merged{recipe.label}",
+        tokenizer=f"{stem}Tokenizer" + (".model" if len(bundle.tokenizer.files) == 1 else ""),
+        manifest=f"{stem}Manifest.json",
+        fixtures=f"{stem}Fixtures.json",
+    )
+
+
+def generic_documents(release: Release, texts: FixtureTexts) -> list[Document]:
+    """What the default `client_documents` answers."""
+    parts = ClientParts(release)
+    return [
+        Document.json(f"{RESOURCES}/{release.manifest.client_manifest}", _client_manifest(parts)),
+        Document.json(release.manifest.client_fixtures, _fixtures(parts, texts)),
+    ]
+
+
+def _client_manifest(parts: ClientParts) -> dict[str, Any]:
+    manifest, graphs = parts.release.manifest, parts.graphs()
+    for graph, entry in graphs.items():
+        entry["interfaces"] = {role: parts.interface(graph, role) for role in entry["functions"]}
+    return {
+        "format": "vpack_client_manifest",
+        "format_version": 1,
+        "language": manifest.language,
+        **parts.header(),
+        "licence": manifest.provenance.licence,
+        "recipe": manifest.recipe,
+        **parts.cache(),
+        "text_rules": manifest.text_rules,
+        "graphs": graphs,
+    }
+
+
+def _fixtures(parts: ClientParts, texts: FixtureTexts) -> dict[str, Any]:
+    release = parts.release
+    scoring = [
+        {
+            **pool.row(),
+            "prefix_ids": pool.prefix_ids,
+            "token_ids": [candidate.token_ids for candidate in pool.scores.candidates],
+        }
+        for pool in parts.score(None, texts.scoring)
+    ]
+    greedy = release.generator().generate_many(texts.prompts[:_MAX_PROMPTS], _GREEDY) if release.can_generate else []
+    return {
+        "format": "vpack_client_fixtures",
+        "format_version": 1,
+        "model_version": release.manifest.model_version,
+        "runtime": release.runtime,
+        "tokenization": parts.tokenization(texts.tokenization),
+        "scoring": scoring,
+        "greedy": [{"prompt": item.prompt, "new_token_ids": item.new_token_ids, "text": item.text} for item in greedy],
+    }

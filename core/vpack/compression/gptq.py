@@ -1,0 +1,88 @@
+"""Rounding with error feedback: each weight's error is made up for by the weights not yet rounded.
+
+The loss of an error matrix E is taken to be trace(G E H Eᵀ) / 2. Feedback along a row, through H, is GPTQ
+(Frantar et al., 2022). Feedback from row to row, through G, is as in YAQA (Tseng et al., 2025), but between bands
+of rows, so that a band can be rounded a whole column at a time.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from vpack.compression.grid import Grid, Rounder
+from vpack.types import Array
+
+_BANDS, _MIN_BAND_ROWS, _MAX_BAND_ROWS = 12, 16, 4096
+_COLUMNS_AT_ONCE = 64  # feedback between such runs is one matrix product
+_DAMPING = 0.01
+
+
+@dataclass(frozen=True)
+class HessianFactor:
+    """The curvature of the loss along one axis of a matrix, factored for rounding in a fixed order."""
+
+    order: Array
+    """The most sensitive come first, while the most weights are left to make up for them."""
+    costs: Array
+    """For each index, what a squared error there still costs once the later ones have made up for it."""
+    feedback: Array | None = None
+    """Unit lower triangular, in that order: how much of each earlier error goes into an index's target."""
+
+    @classmethod
+    def of(cls, curvature: torch.Tensor, shrinkage: float) -> "HessianFactor":
+        """From a matrix, which is overwritten to save memory, or from its diagonal alone.
+
+        `shrinkage` is how far to distrust all but the diagonal.
+        """
+        diagonal = (curvature if curvature.dim() == 1 else curvature.diagonal()).double()
+        # By the median: a few massive activations can put the mean far above every ordinary channel.
+        diagonal = diagonal + max(_DAMPING * float(diagonal.median()), 1e-6 * float(diagonal.mean()), 1e-30)
+        order = torch.argsort(diagonal, descending=True, stable=True)
+        if curvature.dim() == 1:
+            return cls(order.numpy(), diagonal.float().numpy())
+        backwards = order.flip(0)
+        matrix = curvature[backwards][:, backwards].double() * (1 - shrinkage)
+        matrix.diagonal().copy_(diagonal[backwards])
+        factor = torch.linalg.cholesky((matrix + matrix.T) / 2).flip(0, 1).T
+        costs = (factor.diagonal() ** 2)[torch.argsort(order)]
+        feedback = curvature.copy_(factor / factor.diagonal()[:, None])
+        return cls(order.numpy(), costs.float().numpy(), feedback.numpy())
+
+
+def gptq_round(weight: Array, grid: Grid, outputs: HessianFactor, inputs: HessianFactor) -> Array:
+    """The index of each weight's level in the grid."""
+    height = len(weight)
+    codes = np.empty(weight.shape, np.uint8)
+    if outputs.feedback is None:
+        for start in range(0, height, _MAX_BAND_ROWS):
+            rows = np.arange(start, min(start + _MAX_BAND_ROWS, height))
+            codes[rows] = _round_band(weight[rows], Rounder(grid, rows), inputs)[0]
+        return codes
+    errors = np.empty_like(weight)  # rows in the order of rounding
+    step = max(_MIN_BAND_ROWS, -(-height // _BANDS))
+    for start in range(0, height, step):
+        band = slice(start, start + step)
+        rows = outputs.order[band]
+        owed = torch.from_numpy(outputs.feedback[band, :start] @ errors[:start])
+        shift = torch.linalg.solve_triangular(torch.from_numpy(outputs.feedback[band, band]), owed, upper=False)
+        codes[rows], values = _round_band(weight[rows] + shift.numpy(), Rounder(grid, rows), inputs)
+        errors[band] = weight[rows] - values
+    return codes
+
+
+def _round_band(band: Array, rounder: Rounder, inputs: HessianFactor) -> tuple[Array, Array]:
+    """The codes of some rows, and the values that they stand for."""
+    everywhere = np.arange(band.shape[1])
+    if inputs.feedback is None:
+        codes = rounder.codes(band.T, everywhere)
+        return codes.T, rounder.values(codes, everywhere).T
+    wanted, order = band.T[inputs.order], inputs.order.tolist()
+    codes, errors = np.empty(wanted.shape, np.uint8), np.empty(wanted.shape, np.float32)
+    for start in range(0, len(order), _COLUMNS_AT_ONCE):
+        run = slice(start, start + _COLUMNS_AT_ONCE)
+        targets = wanted[run] + inputs.feedback[run, :start] @ errors[:start]
+        for at, (column, target) in enumerate(zip(order[run], targets, strict=True), start):
+            codes[column] = chosen = rounder.codes(target + inputs.feedback[at, start:at] @ errors[start:at], column)
+            errors[at] = wanted[at] - rounder.values(chosen, column)
+    return codes.T, rounder.values(codes, everywhere).T

@@ -1,0 +1,36 @@
+"""Plain rounding: each weight goes to the nearest value of its format.
+
+Only correctly rounded operations in a fixed order are used, so any processor gives the same bytes.
+"""
+
+import numpy as np
+
+from vpack.compression.grid import Rounder, divisors, fit_grid, slices
+from vpack.types import Array, Encoded, Format
+
+
+def round_to_nearest(weight: Array, stored: Format) -> Encoded:
+    if stored.kind == "int":
+        return _symmetric(weight, stored)
+    grid, codes = fit_grid(weight, stored), np.empty(weight.shape, np.uint8)
+    rows, columns = map(np.arange, weight.shape)
+    for part in slices(len(rows), max(1, len(columns) // 8)):  # long runs, as each builds its own tables
+        codes[part] = Rounder(grid, rows[part]).codes(weight[part].T, columns).T
+    return grid.encode(codes)
+
+
+def _symmetric(weight: Array, stored: Format) -> Encoded:
+    """The values of coremltools' `linear_symmetric`: each block's largest magnitude gets the largest code."""
+    blocks, qmax = weight.reshape(-1, stored.columns or weight.shape[1]), (1 << (stored.bits - 1)) - 1
+    codes, scales = np.empty(blocks.shape, np.int8), np.empty(len(blocks), np.float32)
+    for part in slices(*blocks.shape):
+        scales[part] = _peaks(blocks[part]) / np.float32(qmax)
+        values = blocks[part] / divisors(scales[part])[:, None]
+        codes[part] = np.rint(values, out=values).clip(-qmax, qmax, out=values)
+    return Encoded(codes.reshape(weight.shape), stored.bits, scales.reshape(len(weight), -1))
+
+
+def _peaks(blocks: Array) -> Array:
+    # Magnitudes order as their bits do, and NumPy finds the largest of a short run far faster among integers.
+    magnitudes = np.abs(blocks).view(np.int32).reshape(-1)
+    return np.maximum.reduceat(magnitudes, np.arange(0, blocks.size, blocks.shape[1])).view(np.float32)

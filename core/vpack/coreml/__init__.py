@@ -1,1 +1,0 @@
-"""Core ML packages: convert, save, lint, inspect and compile."""

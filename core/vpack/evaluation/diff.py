@@ -1,0 +1,120 @@
+"""Two releases side by side: their files, interfaces, sizes and quality."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vpack.errors import InputError
+from vpack.evaluation.result import Sample, take_samples
+from vpack.gates.release import files_gate
+from vpack.io.text import to_plain
+from vpack.parallel import single_threaded
+from vpack.release.folder import Release
+from vpack.release.manifest import file_sizes
+from vpack.release.report import Report
+
+_QUALITY = ("mean_kl", "p99_kl", "top1_agreement", "perplexity_ratio", "changed_rankings")
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One thing in the old and the new release. None means that it is not there."""
+
+    name: str
+    old: Any
+    new: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diff:
+    identical: bool
+    """Whether every file but the reports has the same bytes."""
+    same_model: bool
+    settings: tuple[Difference, ...]
+    files: tuple[Difference, ...]
+    """The hashes of the files that were added, removed or changed."""
+    interfaces: tuple[Difference, ...]
+    tensors: tuple[Difference, ...]
+    """The tensors whose format changed."""
+    sizes: tuple[Difference, ...]
+    quality: tuple[Difference, ...]
+    """These two list what is equal too. Quality is what each build recorded, against its own FP32 model."""
+    runtime: str
+    """What produced the samples."""
+    old_samples: tuple[Sample, ...]
+    new_samples: tuple[Sample, ...]
+
+
+def diff(old: Path | str, new: Path | str, *, runtime: str | None = None) -> Diff:
+    """Compare two releases, of one model or of two. One whose files are not its manifest's raises `InputError`."""
+    first, second = Release.open(old, runtime), Release.open(new, runtime)
+    for release in (first, second):
+        if failures := files_gate(release).failures:
+            raise InputError(str(failures[0].error))
+    a, b = first.manifest, second.manifest
+    with single_threaded():
+        old_samples, new_samples = take_samples(first), take_samples(second)
+    return Diff(
+        identical=a == b,
+        same_model=a.model_sha256 == b.model_sha256,
+        settings=_changed(_settings(first), _settings(second)),
+        files=_changed(*({name: record.sha256 for name, record in side.files.items()} for side in (a, b))),
+        interfaces=_changed(_interfaces(first), _interfaces(second)),
+        tensors=_changed(*({tensor.name: tensor.format for tensor in side.tensors} for side in (a, b))),
+        sizes=_paired(_sizes(first), _sizes(second)),
+        quality=_paired(_quality(first), _quality(second)),
+        runtime=first.runtime,
+        old_samples=old_samples,
+        new_samples=new_samples,
+    )
+
+
+def _paired(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[Difference, ...]:
+    return tuple(Difference(name, old.get(name), new.get(name)) for name in {**old, **new})
+
+
+def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[Difference, ...]:
+    return tuple(pair for pair in _paired(old, new) if pair.old != pair.new)
+
+
+def _settings(release: Release) -> dict[str, Any]:
+    manifest = release.manifest
+    keys = ("language", "model_version", "recipe", "model_sha256", "source_sha256")
+    return {
+        **{key: getattr(manifest, key) for key in keys},
+        "tokenizer_sha256": release.tokenizer_sha256,
+        "graphs": ",".join(manifest.graphs),
+        "gates": ",".join(gate.name for gate in manifest.gates),
+        **to_plain(manifest.config),
+        **to_plain(manifest.text_rules),
+        **{f"version of {name}": version for name, version in manifest.versions.items()},
+    }
+
+
+def _interfaces(release: Release) -> dict[str, str]:
+    """What an app's code depends on, as the packages declare it."""
+    lines = {}
+    for graph, entry in release.manifest.graphs.items():
+        lines[f"{graph} resource"] = release.resource_name(graph)
+        for role, function in entry.functions.items():
+            lines[f"{graph}/{role} function"] = function
+            tensors = release.runner(graph).signature(role).describe()
+            lines |= {f"{graph}/{role} {name}": line for name, line in tensors.items()}
+    return lines
+
+
+def _sizes(release: Release) -> dict[str, int]:
+    """By role, since a package's name changes with its recipe."""
+    manifest, sizes = release.manifest, file_sizes(release.manifest)
+    graphs = {f"{graph} package": sizes[entry.path] for graph, entry in manifest.graphs.items()}
+    return {"all files": sum(sizes.values()), **graphs, "tokenizer": sizes[manifest.tokenizer]}
+
+
+def _quality(release: Release) -> dict[str, Any]:
+    report = Report.read(release.root)
+    gates = {gate.name: gate.figures for gate in report.gates}
+    figures = {"runtime": report.runtime} | {key: gates["quality"].get(key) for key in _QUALITY if "quality" in gates}
+    if ranking := gates.get("ranking"):
+        figures |= {"cases": ranking.get("cases"), "top1_accuracy": ranking.get("model", {}).get("top1_accuracy")}
+    return figures

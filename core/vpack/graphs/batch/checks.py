@@ -1,0 +1,34 @@
+"""The trials and probes of the batch graph."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from vpack.graphs.batch.engine import BatchEngine
+from vpack.graphs.checks import FORK, GraphChecks, Observation, Observed, Trial, TrialTexts, case_trials
+from vpack.graphs.engine import EMPTY, Branch, Engine
+from vpack.types import Array
+
+
+class BatchChecks(GraphChecks):
+    def trials(self, texts: TrialTexts) -> Iterator[Trial]:
+        yield from case_trials(texts, self.next_token_scores, True)
+        yield Trial("rows regrouped", partial(self._regrouped, texts))
+
+    def _regrouped(self, texts: TrialTexts) -> Iterator[Observation]:
+        """As in a beam search: between steps, rows are dropped, copied and put in another order."""
+        engine, sequences = BatchEngine(self.runner), [texts.branch(number) for number in range(3)]
+        rows = [(ids, engine.prefill(EMPTY, ids[: FORK + extra])) for extra, ids in enumerate(sequences)]
+        for order in ((0, 1, 2), (2, 0, 2, 1), (3, 1), (1, 0, 0)):
+            rows = [rows[at] for at in order]
+            steps = engine.advance([Branch(snapshot, (ids[len(snapshot.ids)],)) for ids, snapshot in rows])
+            rows = [(ids, step.snapshot) for (ids, _), step in zip(rows, steps, strict=True)]
+            for (ids, snapshot), step in zip(rows, steps, strict=True):
+                yield Observed("rows regrouped", ids, len(snapshot.ids) - 1, 1, step.logits[None])
+
+    def step_probe(self, engine: Engine, branches: Sequence[Branch], tokens: list[int]) -> list[Array]:
+        """The same step through `scored` too, which no engine calls."""
+        output = self.runner.run("scored", BatchEngine(self.runner).step_inputs(branches) | {"allowed": tokens})
+        return [
+            *super().step_probe(engine, branches, tokens),
+            *(output["allowed_logits"] - output["logsumexp"][:, None]),
+        ]

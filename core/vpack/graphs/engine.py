@@ -1,0 +1,184 @@
+"""Running a saved graph: a `GraphRunner` takes tensors, and an `Engine` over it takes token ids.
+
+Each graph has its own engine for the same three operations: prefill, advance and score.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from vpack.backends.protocol import Program, Usage
+from vpack.errors import RunError
+from vpack.graphs import GRAPHS, graph_signature
+from vpack.graphs.calls import Caches
+from vpack.model.tokens import Ids
+from vpack.types import Array, Axis, ModelConfig, Signature
+
+CallInputs = Mapping[str, Any]
+"""Inputs by name. Lists of whole numbers become int32 arrays; arrays are passed as they are."""
+
+_promised = lru_cache(64)(graph_signature)
+Item = TypeVar("Item")
+
+
+# Calls that run side by side hold their inputs and outputs at once; this many values bounds that.
+VALUES_AT_ONCE = 8_000_000
+
+
+@dataclass(frozen=True)
+class GraphRunner:
+    graph: str
+    config: ModelConfig
+    program: Program
+    functions: Mapping[str, str]
+    """For each role, the function's name in the package."""
+    renamed_inputs: Mapping[str, str] = field(default_factory=dict)
+
+    def signature(self, role: str = "main") -> Signature:
+        """As the package declares it, with the app's input names."""
+        return self.program.package.signatures[self.functions[role]]
+
+    def run(self, role: str, call: CallInputs, usage: Usage | None = None) -> dict[str, Array]:
+        inputs = self._inputs(call)
+        outputs = self.program.function(self.functions[role]).run(inputs, usage)
+        self._check_shapes(role, inputs, outputs)
+        return outputs
+
+    def run_many(self, role: str, calls: Sequence[CallInputs], usage: Usage | None = None) -> list[dict[str, Array]]:
+        """Independent calls, which the portable runtime runs side by side."""
+        inputs = list(map(self._inputs, calls))
+        results = self.program.function(self.functions[role]).run_many(inputs, usage)
+        for given, outputs in zip(inputs, results, strict=True):
+            self._check_shapes(role, given, outputs)
+        return results
+
+    def _check_shapes(self, role: str, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
+        """A package cannot say that an output is as long as an input, so no runtime checks that."""
+        signature = _promised(self.config, self.graph, role)
+        sizes: dict[int | Axis, int] = {}
+        for tensor in signature.inputs:
+            sizes.update(
+                zip(tensor.shape, inputs[self.renamed_inputs.get(tensor.name, tensor.name)].shape, strict=True)
+            )
+        for tensor in signature.outputs:
+            wanted = [sizes[size] if isinstance(size, Axis) else size for size in tensor.shape]
+            if (found := list(outputs[tensor.name].shape) if tensor.name in outputs else "missing") != wanted:
+                raise RunError(f"the output {tensor.name!r} of {self.graph}/{role} is {found}, not {wanted}")
+
+    def _inputs(self, call: CallInputs) -> dict[str, Array]:
+        inputs = {
+            self.renamed_inputs.get(name, name): value if isinstance(value, np.ndarray) else np.array(value, np.int32)
+            for name, value in call.items()
+        }
+        for name, value in inputs.items():
+            # coremltools makes each look-up count a negative index from the end, so the program would not object.
+            if value.dtype.kind == "i" and (least := value.min(initial=0)) < 0:
+                raise RunError(f"{name!r} holds {least}; ids, positions and lengths start at 0")
+        return inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Token ids with their keys and values. It is read-only, so any number of branches may start from it."""
+
+    ids: Ids = ()
+    cache: Array | None = None
+    """[2, L, H, len(ids), E]: keys, then values. None for no tokens, and for the stateless graph."""
+
+    def __post_init__(self) -> None:
+        if self.cache is not None:
+            self.cache.flags.writeable = False
+
+    def rewound(self, length: int) -> Snapshot:
+        """The first `length` tokens, sharing this one's memory."""
+        return Snapshot(self.ids[:length], None if self.cache is None else self.cache[..., :length, :])
+
+    def extended(self, ids: Sequence[int], keys: Array, values: Array) -> Snapshot:
+        """With more tokens, whose keys and values are [L, H, len(ids), E]."""
+        added = np.stack([keys, values])
+        return Snapshot((*self.ids, *ids), added if self.cache is None else np.concatenate([self.cache, added], -2))
+
+
+EMPTY = Snapshot()
+
+
+def padded_caches(config: ModelConfig, snapshots: Sequence[Snapshot], slots: int = 1, start: int = 0) -> Array:
+    """Keys and values [2, L, B, H, S, E] of each snapshot's tokens from `start` on, in at least `slots` slots."""
+    slots = max(slots, *(len(snapshot.ids) - start for snapshot in snapshots))
+    caches = np.zeros((2, *config.cache_shape(slots, len(snapshots))), np.float32)
+    for row, snapshot in enumerate(snapshots):
+        if snapshot.cache is not None:
+            caches[:, :, row, :, : len(snapshot.ids) - start] = snapshot.cache[..., start:, :]
+    return caches
+
+
+def prefix_inputs(config: ModelConfig, snapshot: Snapshot) -> dict[str, Array]:
+    """A snapshot as the prefix of `rank` or `batch`. No tokens is one zero slot."""
+    keys, values = padded_caches(config, [snapshot])
+    return {"prefix_length": np.array([len(snapshot.ids)], np.int32), "prefix_key": keys, "prefix_value": values}
+
+
+class Branch(NamedTuple):
+    """Tokens to read after a snapshot."""
+
+    snapshot: Snapshot
+    ids: Ids
+
+
+class Advanced(NamedTuple):
+    logits: Array
+    """[V], for the token after the last one read."""
+    snapshot: Snapshot
+
+
+class TailScores(NamedTuple):
+    tails: list[Array]
+    """For each tail, its tokens' log-probabilities."""
+    snapshot: Snapshot
+    """As much of the context as was left cached on the way."""
+
+
+def in_groups(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+class Engine(ABC):
+    """Holds no state but its counters: `usage`, which the runtime fills in, and `tokens_computed`."""
+
+    def __init__(self, runner: GraphRunner) -> None:
+        self.runner, self.config = runner, runner.config
+        self.usage = Usage()
+        self.tokens_computed = 0
+
+    @abstractmethod
+    def advance(self, branches: Sequence[Branch]) -> list[Advanced]:
+        """Read each branch's tokens, of which there must be one or more."""
+
+    @abstractmethod
+    def score(self, snapshot: Snapshot, shared: Ids, tails: Sequence[Ids]) -> TailScores:
+        """Score tails that continue the snapshot and `shared`. Neither `shared` nor a tail may be empty."""
+
+    def prefill(self, snapshot: Snapshot, ids: Ids) -> Snapshot:
+        """Read tokens for their keys and values alone."""
+        return self.advance([Branch(snapshot, ids)])[0].snapshot if ids else snapshot
+
+    def _run(self, role: str, *calls: CallInputs) -> list[dict[str, Array]]:
+        self.tokens_computed += sum(np.size(call["input_ids"]) for call in calls)
+        return self.runner.run_many(role, calls, self.usage)
+
+
+def engine_for(runner: GraphRunner) -> Engine:
+    engine: Engine = resolve_name(GRAPHS[runner.graph].engine)(runner)
+    return engine
+
+
+def caches_read_by(runner: GraphRunner, sequences: Sequence[Ids]) -> Caches:
+    """Give the keys and values that the graph itself makes of each sequence. Each is read when first asked for."""
+    return cache(lambda number: np.asarray(engine_for(runner).prefill(EMPTY, sequences[number]).cache))

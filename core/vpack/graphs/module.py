@@ -1,0 +1,67 @@
+"""The base of each graph's torch modules, and tracing."""
+
+import warnings
+from pkgutil import resolve_name
+
+import torch
+from torch import Tensor, nn
+
+from vpack.graphs import GRAPHS, graph_signature
+from vpack.model.decoder import Decoder
+from vpack.types import Axis, Bundle, Signature, TracedGraph
+
+Outputs = tuple[Tensor, ...]
+
+
+def token_positions(ids: Tensor) -> Tensor:
+    return torch.arange(ids.shape[1], dtype=torch.int32)[None]
+
+
+def stable_logsumexp(logits: Tensor) -> Tensor:
+    # The peak is taken out here, so nothing depends on how a backend guards against overflow.
+    peak = logits.amax(-1, keepdim=True)
+    return (logits - peak).logsumexp(-1) + peak.squeeze(-1)
+
+
+class GraphModule(nn.Module):
+    """One function of a graph: it gives the decoder a view, and makes its outputs from the states."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        super().__init__()
+        self.decoder = decoder
+
+    def _normed_and_logsumexp(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        normed = self.decoder.final_norm(states)
+        return normed, stable_logsumexp(nn.functional.linear(normed, self.decoder.head.weight))
+
+    def _target_logits(self, normed: Tensor, targets: Tensor) -> Tensor:
+        """One logit for each state, from the target's row of the head: no flat index that could overflow."""
+        logits: Tensor = (normed * self.decoder.head(targets)).sum(-1)
+        return logits
+
+
+def trace_module(module: nn.Module, signature: Signature) -> TracedGraph:
+    """Trace a module that takes and returns the signature's tensors, in that order."""
+    # A size of one would broadcast, and hide from the tracer what a flexible axis does.
+    example = tuple(
+        torch.zeros(
+            [max(size.low, 2) if isinstance(size, Axis) else size for size in tensor.shape],
+            dtype=getattr(torch, tensor.dtype),
+        )
+        for tensor in signature.inputs
+    )
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")  # what a trace bakes in, the lint and the gates find
+        traced = torch.jit.trace(module.eval(), example, check_trace=False)
+    return TracedGraph(traced, signature, module)
+
+
+def graph_module(decoder: Decoder, graph: str, role: str = "main") -> GraphModule:
+    module: GraphModule = resolve_name(GRAPHS[graph].functions[role].module)(decoder)
+    return module
+
+
+def trace_decoder(bundle: Bundle, graph: str, role: str) -> TracedGraph:
+    """What the default `trace_graph` answers."""
+    module = graph_module(Decoder(bundle.config, bundle.weights), graph, role)
+    return trace_module(module, graph_signature(bundle.config, graph, role))

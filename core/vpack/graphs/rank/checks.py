@@ -1,0 +1,83 @@
+"""The trials and probes of the rank graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from vpack.graphs.calls import stale_cache
+from vpack.graphs.checks import FORK, GraphChecks, Observation, Trial, TrialTexts, case_trials, observed_scores
+from vpack.graphs.engine import EMPTY, GraphRunner, prefix_inputs
+from vpack.graphs.rank.engine import RankEngine, fitting_count, pack_trie
+from vpack.model.tokens import Ids
+from vpack.types import Array, Pool
+
+_PREFIX_CACHES = ("prefix_key", "prefix_value")
+
+
+class RankChecks(GraphChecks):
+    def trials(self, texts: TrialTexts) -> Iterator[Trial]:
+        yield from case_trials(texts, self.next_token_scores, True)
+        yield from (Trial("random tries", partial(self._random, texts, seed)) for seed in range(3))
+
+    def _random(self, texts: TrialTexts, seed: int) -> Iterator[Observation]:
+        """Few distinct tokens, so that candidates share beginnings and some are prefixes of others."""
+        random = np.random.default_rng(seed)
+        alphabet = texts.draw(random, 3)
+        tails = {tuple(alphabet[at] for at in random.integers(3, size=random.integers(1, 6))) for _ in range(7)}
+        cached = (0, 2, FORK - 1)[seed]
+        snapshot = RankEngine(self.runner).prefill(EMPTY, texts.long[:cached])
+        trie, prefix = (
+            pack_trie(cached, texts.long[cached:FORK], sorted(tails)),
+            prefix_inputs(self.runner.config, snapshot),
+        )
+        stale = {name: with_stale_slots(prefix[name], cached, cached + 1 + seed) for name in _PREFIX_CACHES}
+        scores = self.runner.run("main", trie.inputs() | prefix | stale)["target_logprobs"]
+        for tail, path in zip(sorted(tails), trie.paths, strict=True):
+            yield observed_scores("random tries", texts.long[:FORK] + tail[:-1], FORK - 1, tail, scores[path])
+
+
+def with_stale_slots(cache: Array, length: int, slots: int) -> Array:
+    """Give a cache [L, 1, H, S, E] in `slots` slots, with huge values after the first `length`."""
+    filled = stale_cache((*cache.shape[:3], slots, cache.shape[4]))
+    filled[:, :, :, :length] = cache[:, :, :, :length]
+    return filled
+
+
+@dataclass(frozen=True)
+class PackedRank:
+    """One call of `rank`, to test an app's packer against. The prefix is the cache of `prefix_ids`."""
+
+    context: str
+    candidates: tuple[str, ...]
+    prefix_ids: Ids
+    input_ids: Ids
+    positions: Ids
+    subtree_end: Ids
+    rows: Ids
+    target_rows: Ids
+    targets: Ids
+    paths: tuple[Ids, ...]
+    target_logprobs: tuple[float, ...] = ()
+
+    @classmethod
+    def record(
+        cls, runner: GraphRunner, pool: Pool, shared: Ids, tails: Sequence[Ids], cached: int
+    ) -> PackedRank | None:
+        """Record the call for a pool, with `cached` shared tokens in the prefix. None if one call is too small."""
+        if fitting_count(shared[cached:], sorted(tails)) < len(tails):
+            return None
+        trie = pack_trie(cached, shared[cached:], tails)
+        lists: dict[str, Any] = {name: tuple(values) for name, values in vars(trie).items() if name != "paths"}
+        call = cls(pool.context, pool.candidates, shared[:cached], paths=tuple(map(tuple, trie.paths)), **lists)
+        return replace(call, target_logprobs=tuple(call.replay(runner).tolist()))
+
+    def replay(self, runner: GraphRunner) -> Array:
+        nodes = {"input_ids": [self.input_ids], "positions": [self.positions], "subtree_end": [self.subtree_end]}
+        wanted = {"rows": self.rows, "target_rows": self.target_rows, "targets": self.targets}
+        prefix = prefix_inputs(runner.config, RankEngine(runner).prefill(EMPTY, self.prefix_ids))
+        return runner.run("main", {**nodes, **wanted, **prefix})["target_logprobs"]

@@ -1,0 +1,138 @@
+"""Text to the token sequences that are scored or continued. Nothing is ever cut to fit."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vpack.errors import InputError, UnscorableError
+from vpack.model.tokens import Ids, common_length
+from vpack.types import Array, TextRules, Tokenizer
+
+MAX_CANDIDATES = 10_000
+# No token is this long, so longer text cannot fit, and is refused without being tokenized.
+_MAX_CHARACTERS_PER_TOKEN = 512
+
+
+@dataclass(frozen=True)
+class TokenizedPool:
+    context: Ids
+    sequences: tuple[Ids, ...]
+    """For each candidate, the start token and the joint text."""
+    shared: int
+    """How many tokens all the sequences and the context share; scores count from here."""
+
+    @property
+    def tails(self) -> list[Ids]:
+        return [sequence[self.shared :] for sequence in self.sequences]
+
+
+@dataclass(frozen=True)
+class TextEncoder:
+    tokenizer: Tokenizer
+    rules: TextRules
+    context_length: int
+
+    @property
+    def start(self) -> Ids:
+        """What stands before any text: BOS, or nothing for a model that has none."""
+        return () if self.tokenizer.special.bos is None else (self.tokenizer.special.bos,)
+
+    @property
+    def opening(self) -> Ids:
+        """What predicts a text's first token: BOS, or else the token that ends the document before."""
+        special = self.tokenizer.special
+        for token in (special.bos, special.eos, special.pad):
+            if token is not None:
+                return (token,)
+        raise UnscorableError("this model has no token to start from; give it a longer context", "empty_context")
+
+    @property
+    def end_ids(self) -> Ids:
+        """The tokens that end generation."""
+        eos = self.tokenizer.special.eos
+        return self.rules.stop_ids if eos is None else (eos, *self.rules.stop_ids)
+
+    def pool(self, context: str, candidates: Sequence[str]) -> TokenizedPool:
+        if isinstance(candidates, str):
+            raise InputError("the candidates are one string; give a list of them")
+        if not candidates:
+            raise UnscorableError("there are no candidates; give one or more", "empty_candidates")
+        if len(candidates) > MAX_CANDIDATES:
+            message = f"{len(candidates):,} candidates is over the limit of {MAX_CANDIDATES:,}; split the list"
+            raise UnscorableError(message, "too_many_candidates")
+        strict = self.rules.context_must_round_trip
+        context_ids = self.start + self._encode(context, "the context", "context" if strict else None)
+        if strict:
+            self._require_fit(len(context_ids), self.context_length, "the context")
+        sequences: dict[str, Ids] = {}
+        for candidate in candidates:
+            if not candidate:
+                raise UnscorableError("a candidate is empty; leave it out", "empty_candidate")
+            if candidate in sequences:
+                raise UnscorableError(f"the candidate {_quoted(candidate)} is given twice", "duplicate_candidate")
+            what = f"the context with the candidate {_quoted(candidate)}"
+            ids = self._encode(context + candidate, what, "candidate")
+            # The last token is scored but never read, so it needs no position.
+            self._require_fit(len(ids), self.context_length + 1 - len(self.start), what)
+            sequences[candidate] = self.start + ids
+        if not (shared := common_length(context_ids, *sequences.values())):
+            self._require_fit(max(map(len, sequences.values())), self.context_length, "the text")
+            return TokenizedPool(self.opening + context_ids, tuple(self.opening + ids for ids in sequences.values()), 1)
+        for candidate, ids in sequences.items():
+            if len(ids) == shared:
+                raise UnscorableError(f"the candidate {_quoted(candidate)} adds no token to score", "nothing_to_score")
+        return TokenizedPool(context_ids, tuple(sequences.values()), shared)
+
+    def prompt(self, text: str) -> Ids:
+        ids = self.start + self._encode(text, "the prompt", "context") or self.opening
+        self._require_fit(len(ids), self.context_length, "the prompt")
+        return ids
+
+    def windows(self, text: str) -> list[Ids]:
+        """A text of any length as sequences that each fit the context."""
+        ids, size = self.tokenizer.encode(text), self.context_length - len(self.start)
+        return [(*self.start, *ids[at : at + size]) for at in range(0, len(ids), size)]
+
+    def continued(self, prompt: str, new: Ids) -> str:
+        """The text of a prompt and the tokens generated after it. A final EOS is not text."""
+        spoken = new[:-1] if new and new[-1] in self.end_ids else new
+        return self.tokenizer.decode([*self.tokenizer.encode(prompt), *spoken])
+
+    def without_forbidden(self, values: Array) -> Array:
+        """A copy in which forbidden tokens, and the unused end of a padded vocabulary, are minus infinity."""
+        allowed = values.copy()
+        allowed[list(self.rules.forbidden_ids)] = allowed[self.tokenizer.vocab_size :] = -math.inf
+        return allowed
+
+    def _encode(self, text: str, what: str, round_trip: str | None) -> Ids:
+        """`round_trip` names the part in the reason for a mismatch; None does not check."""
+        if len(text) > self.context_length * _MAX_CHARACTERS_PER_TOKEN:
+            raise UnscorableError(
+                f"{what} has {len(text):,} characters, far more than {self.context_length} tokens hold; shorten it",
+                "context_length",
+            )
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise UnscorableError(f"{what} is not valid Unicode; pass it as UTF-8", "invalid_text") from None
+        ids = self.tokenizer.encode(text)
+        if round_trip and (decoded := self.tokenizer.decode(ids)) != text:
+            at = common_length([*map(ord, text)], [*map(ord, decoded)])
+            culprit = f"U+{ord(text[at]):04X}" if at < len(text) else "its end"
+            raise UnscorableError(
+                f"{what} does not come back from the tokenizer as it went in, from {culprit} on; replace that",
+                f"{round_trip}_roundtrip_mismatch",
+            )
+        return tuple(ids)
+
+    def _require_fit(self, tokens: int, room: int, what: str) -> None:
+        if tokens > room:
+            raise UnscorableError(
+                f"{what} takes {tokens:,} tokens, but only {room:,} fit; shorten it (vpack never cuts text), or build "
+                f"with a --context-length above {self.context_length}",
+                "context_length",
+            )
+
+
+def _quoted(text: str) -> str:
+    return repr(text if len(text) <= 30 else text[:30] + "…")

@@ -1,0 +1,127 @@
+"""JSON in someone else's format, where unknown keys are none of our business: typed fields, and files of rows.
+
+vpack's own formats go through pydantic, in records.py.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import reprlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from vpack.errors import InputError
+from vpack.io.text import parse_json, read_lines, read_text, require_file, text_problem, text_start
+
+Value = TypeVar("Value")
+
+_KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", list: "a list", dict: "a table"}
+_SHORT = reprlib.Repr()
+_SHORT.maxstring, _SHORT.maxdict = 80, 8
+_NEXT_ITEM = re.compile(r"[^\s,]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Fields:
+    """A table of values. Errors name `origin` and the key, and end with `remedy`. Dots in a key go down a level."""
+
+    values: Mapping[str, Any]
+    origin: Path | str
+    remedy: str = "correct it, or restore the file"
+
+    def get(self, key: str, kind: type[Value]) -> Value:
+        if (value := self.optional(key, kind)) is None:
+            raise self.error(f"{key} is missing")
+        return value
+
+    def optional(self, key: str, kind: type[Value]) -> Value | None:
+        """The value, or None where it is missing or null. A whole number will do for a float."""
+        parent, _, name = key.rpartition(".")
+        value: Any = ((self.optional(parent, dict) or {}) if parent else self.values).get(name)
+        if value is None:
+            return None
+        fits = isinstance(value, (int, float) if kind is float else kind) and not (
+            isinstance(value, bool) and kind in (int, float)
+        )
+        if not fits:
+            raise self.error(f"{key} is {_SHORT.repr(value)}, but must be {_KINDS.get(kind, kind.__name__)}")
+        return value  # type: ignore[no-any-return]
+
+    def list_of(self, key: str, kind: type[Value]) -> list[Value]:
+        """A list whose items are all of one kind."""
+        items = {f"item {number}": item for number, item in enumerate(self.get(key, list), 1)}
+        return [Fields(items, f"{self.origin}, under {key}", self.remedy).get(name, kind) for name in items]
+
+    def tables(self, key: str) -> list[Fields]:
+        """A list of tables, each of which names its place in its errors."""
+        items = enumerate(self.list_of(key, dict), 1)
+        return [Fields(item, f"{self.origin}, item {number} of {key}", self.remedy) for number, item in items]
+
+    def expect(self, key: str, expected: Any, because: str = "it must be") -> None:
+        """Refuse any value but `expected`. `because` leads up to it in the message: "the config gives"."""
+        if (actual := self.get(key, type(expected))) != expected:
+            raise self.error(f"{key} is {_SHORT.repr(actual)}, but {because} {_SHORT.repr(expected)}")
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.origin}: {cause}; {self.remedy}")
+
+
+def read_tables(path: Path) -> Iterator[Fields]:
+    """Each object of a JSON Lines file or a JSON array. The first bad row is refused, by its line."""
+    return (row_fields(row, path) for row in read_rows(path))
+
+
+def row_fields(row: Row, path: Path) -> Fields:
+    """A row that could not be read is refused, by its line."""
+    origin = f"{path}, line {row.line}"
+    if row.problem:
+        raise InputError(f"{origin}: {row.problem}")
+    return Fields(row.fields, origin)
+
+
+@dataclass(frozen=True)
+class Row:
+    """A JSON object, or the `problem` of a line that holds none."""
+
+    line: int
+    fields: dict[str, Any]
+    problem: str | None = None
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    """Every row of a file. JSON Lines are streamed, and a bad line does not stop the ones after it."""
+    require_file(path)
+    yield from _array_rows(path) if re.match(r"\s*\[\s*[{\]]", text_start(path)) else _line_rows(path)
+
+
+def _line_rows(path: Path) -> Iterator[Row]:
+    for number, line in enumerate(read_lines(path), 1):
+        if problem := text_problem(line):
+            yield Row(number, {}, problem)
+        elif content := line.strip():
+            try:
+                yield _row(number, json.loads(content))
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", "too deep or too long")
+                yield Row(number, {}, f"not valid JSON ({cause}); put one whole JSON object on each line")
+
+
+def _array_rows(path: Path) -> Iterator[Row]:
+    text, decoder = read_text(path), json.JSONDecoder()
+    line, start, end = 1, 0, text.index("[") + 1
+    for value in parse_json(text, path):
+        counted, start = start, next(_NEXT_ITEM.finditer(text, end)).start()
+        line, end = line + text.count("\n", counted, start), decoder.raw_decode(text, start)[1]
+        yield _row(line, value)
+
+
+def _row(line: int, value: Any) -> Row:
+    if not isinstance(value, dict):
+        return Row(line, {}, f"holds a JSON {type(value).__name__}, not an object; write each row as {{...}}")
+    if _SURROGATE.search(json.dumps(value, ensure_ascii=False)):
+        return Row(line, {}, "holds half of a surrogate pair, which is not text; correct the \\u escape")
+    return Row(line, value)

@@ -1,0 +1,224 @@
+"""Folders that appear whole or not at all.
+
+Work is staged in a hidden folder beside the destination and moved into place with one rename. A stage is
+locked while its process lives, so the next run can tell what a killed one left behind.
+"""
+
+import ctypes
+import errno
+import fcntl
+import glob
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vpack.errors import InputError
+from vpack.io.hashes import is_os_metadata, walk_files
+from vpack.io.text import read_json
+
+MANIFEST = "manifest.json"
+REPORTS = ("report.json", "report.html")
+FAILED_SUFFIX = ".failed"
+"""Of the folder beside an output that holds the reports of a failed gate."""
+RELEASE_FORMAT = "vpack_release"
+"""The only kind of folder that has reports."""
+_FORMAT_PREFIX = "vpack_"
+# How network and shared file systems say that they cannot lock or flush a folder.
+_UNSUPPORTED = (errno.EBADF, errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
+
+
+class OutputExistsError(InputError):
+    """The destination holds a folder of vpack's, of the kind being written, which only `force` replaces."""
+
+
+@dataclass(frozen=True)
+class Staging:
+    """`folder` becomes the destination; `scratch` is on the same disk and is thrown away."""
+
+    folder: Path
+    scratch: Path
+
+
+def check_destination(destination: Path, force: bool, keep: Iterable[Path] = (), kind: str | None = None) -> None:
+    """Refuse a destination where writing would lose something.
+
+    `keep` names the inputs of this run. `kind` is the format being written, which replaces no other.
+    """
+    target, inputs = _real(destination), {_real(path): path for path in keep}
+    _check_place(destination, target, inputs)
+    if not target.exists() or next(walk_files(target, is_os_metadata), None) is None:
+        return
+    for real, path in inputs.items():
+        if real.is_relative_to(target):
+            raise InputError(f"{destination}: holds the input {path}, so it is never replaced; choose another --output")
+    manifest = _hashed_manifest(target)
+    if not (found := str(manifest.get("format"))).startswith(_FORMAT_PREFIX):
+        raise InputError(
+            f"{destination}: already exists, and vpack did not write it, so even --force leaves it alone; "
+            f"choose another --output, such as {destination / 'new'}"
+        )
+    if kind not in (None, found):
+        held, wanted = (str(name).removeprefix(_FORMAT_PREFIX).replace("_", " ") for name in (found, kind))
+        raise InputError(
+            f"{destination}: holds a vpack {held}, and even --force does not replace that with a vpack {wanted}; "
+            "choose another --output or remove it yourself"
+        )
+    if not force:
+        raise OutputExistsError(
+            f"{destination}: already exists; pass --force (force=True) to replace it, or choose another --output"
+        )
+    known = {MANIFEST, *(REPORTS if found == RELEASE_FORMAT else ()), *manifest["files"]}
+    for name in walk_files(target, is_os_metadata):
+        if name not in known:
+            raise InputError(
+                f"{destination}: holds {name}, which vpack did not write, and would delete with the folder; "
+                "move it away first"
+            )
+
+
+def _check_place(destination: Path, target: Path, inputs: Collection[Path]) -> None:
+    """Refuse a place that a folder cannot be renamed to, or where it would spoil a hashed folder."""
+    for path in (target, *target.parents):
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{destination if path == target else path}: is a file; choose a folder with --output")
+    if _real(Path()).is_relative_to(target):
+        raise InputError(
+            f"{destination}: is or holds the working directory, and an output is replaced as a whole; "
+            "run vpack from outside it"
+        )
+    if target.is_mount():
+        raise InputError(f"{destination}: is a mount point, which cannot be replaced whole; name a folder inside it")
+    for parent in target.parents:
+        if (manifest := _hashed_manifest(parent)) and (
+            parent in inputs or str(manifest.get("format")).startswith(_FORMAT_PREFIX)
+        ):
+            raise InputError(
+                f"{destination}: lies inside {parent}, which would then fail the check against its {MANIFEST}; "
+                "choose an --output outside it"
+            )
+
+
+def format_of(folder: Path) -> object:
+    """What the folder's manifest says that it is; None if it has no readable one."""
+    return _hashed_manifest(folder).get("format")
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
+
+
+def _hashed_manifest(folder: Path) -> dict[str, Any]:
+    """The folder's manifest if it lists files, and else nothing."""
+    with suppress(InputError, OSError):
+        if isinstance((manifest := read_json(folder / MANIFEST)).get("files"), dict):
+            return manifest
+    return {}
+
+
+@contextmanager
+def staged_folder(
+    destination: Path, force: bool = False, keep: Iterable[Path] = (), kind: str | None = None
+) -> Iterator[Staging]:
+    """Yield a stage, and publish its folder as `destination` if the block ends without an error."""
+    keep = tuple(keep)
+    target = _real(destination)
+    _check_place(destination, target, ())
+    new_parents = [parent for parent in target.parents if not parent.exists()]
+    try:
+        with ExitStack() as stack:
+            stack.callback(_remove_empty, new_parents)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with locked(target.parent):
+                _remove_stale_staging(target)
+                check_destination(destination, force, keep, kind)
+                root = Path(tempfile.mkdtemp(prefix=_stage_prefix(target), dir=target.parent))
+                stack.enter_context(locked(root))
+                stack.callback(_discard, root, target)
+            stage = Staging(root / "new", root / "scratch")
+            stage.folder.mkdir()
+            stage.scratch.mkdir()
+            yield stage
+            _flush(stage.folder)
+            with locked(target.parent):
+                check_destination(destination, force, keep, kind)  # another run may have published meanwhile
+                _move_into_place(stage.folder, target)
+    except OSError as error:
+        raise InputError(
+            f"{destination}: not written: {error.strerror or error}"
+            f"{f' ({error.filename})' if error.filename else ''}; nothing was changed. "
+            "Free some space or check the permissions, and run again"
+        ) from error
+
+
+@contextmanager
+def locked(folder: Path, wait: bool = True) -> Iterator[None]:
+    """Hold a folder against other vpack runs. The system lets go if this process dies."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except OSError as error:
+            # Without locks the renames are still safe, but nobody can tell that a stage is abandoned.
+            if not wait or error.errno not in _UNSUPPORTED:
+                raise
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _stage_prefix(target: Path) -> str:
+    return f".{target.name}.vpack-stage-"
+
+
+def _remove_stale_staging(target: Path) -> None:
+    for root in target.parent.glob(glob.escape(_stage_prefix(target)) + "*"):
+        with suppress(OSError), locked(root, wait=False):
+            _discard(root, target)
+
+
+def _discard(root: Path, target: Path) -> None:
+    if (root / "old").exists() and (root / "new").exists() and not target.exists():  # stopped between two renames
+        (root / "old").rename(target)
+    shutil.rmtree(root, ignore_errors=True)
+
+
+def _remove_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def _flush(folder: Path) -> None:
+    """Reach the disk before the rename does; a full disk may only show here."""
+    for path in [folder, *folder.rglob("*")]:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+        finally:
+            os.close(descriptor)
+
+
+def _move_into_place(new: Path, target: Path) -> None:
+    if target.exists():
+        if _exchange(new, target):
+            return
+        target.rename(new.with_name("old"))
+    new.rename(target)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step. False where the system or the file system cannot."""
+    libc = ctypes.CDLL(None)
+    swap, here = 2, -100  # RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS; AT_FDCWD
+    if sys.platform == "darwin":
+        return bool(libc.renamex_np(bytes(first), bytes(second), swap) == 0)
+    return hasattr(libc, "renameat2") and libc.renameat2(here, bytes(first), here, bytes(second), swap) == 0

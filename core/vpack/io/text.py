@@ -1,0 +1,143 @@
+"""Text and JSON files: read as people save them, written one way."""
+
+import codecs
+import dataclasses
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, cast
+
+import webencodings
+
+from vpack.errors import InputError
+
+MAX_TEXT_BYTES = 64_000_000
+MAX_LINE_CHARACTERS = 1_000_000
+_CHUNK_BYTES = 1 << 16
+_LINE_ENDING = re.compile(r"\r\n?|\n")
+
+# Bytes that do not decode become a lone surrogate, which no text holds. A reader can then name the line and go on.
+_UNDECODED = "\udcff"
+codecs.register_error("vpack.mark", lambda error: (_UNDECODED, cast(UnicodeDecodeError, error).end))
+_NOT_UTF8 = "not UTF-8 text, or cut short in the middle of a character; save the file as UTF-8"
+_HOLDS_NUL = "holds a NUL byte, as UTF-32, unmarked UTF-16 and binary files do; save the file as UTF-8"
+
+
+def _decode(chunks: Iterable[bytes]) -> Iterator[str]:
+    """The one place where bytes become text: UTF-8, unless a byte order mark says UTF-16."""
+    texts: Iterator[str] = webencodings.iter_decode(chunks, "utf-8", "vpack.mark")[0]
+    return texts
+
+
+def text_problem(text: str) -> str | None:
+    """Why a decoded file or line is not text, with the remedy."""
+    if "\0" in text:
+        return _HOLDS_NUL
+    return _NOT_UTF8 if _UNDECODED in text else None
+
+
+def text_start(path: Path, size: int = 4096) -> str:
+    """The first `size` bytes as text, unchecked: enough to tell one kind of file from another."""
+    with path.open("rb") as file:
+        return "".join(_decode([file.read(size)]))
+
+
+def is_lfs_pointer(path: Path) -> bool:
+    return text_start(path, 64).startswith("version https://git-lfs")
+
+
+def require_file(path: Path) -> None:
+    """Refuse a path that is missing, not a regular file, or a Git LFS pointer in place of its file."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file; check the path")
+    if not path.is_file():
+        raise InputError(f"{path}: not a regular file; give the path of the file itself")
+    if is_lfs_pointer(path):
+        raise InputError(f"{path}: a Git LFS pointer, not the file itself; run `git lfs pull`")
+
+
+def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
+    require_file(path)
+    if (size := path.stat().st_size) > limit:
+        raise InputError(f"{path}: {size:,} bytes is over the limit of {limit:,}; is it the right file?")
+    return path.read_bytes()
+
+
+def decode_text(data: bytes, path: Path) -> str:
+    """The text in a file's bytes, with its own line endings."""
+    texts = []
+    for text in _decode(data[at : at + _CHUNK_BYTES] for at in range(0, len(data), _CHUNK_BYTES)):
+        texts.append(text)
+        if (problem := text_problem(text)) == _HOLDS_NUL:
+            # Read at the wrong width, half of a character can look like a line ending, so no line is named.
+            raise InputError(f"{path}: {problem}")
+        if problem:
+            before = "".join(texts).partition(_UNDECODED)[0]
+            raise InputError(f"{path}, line {len(_LINE_ENDING.findall(before)) + 1}: {problem}")
+    return "".join(texts)
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """The file's text, without a byte order mark and with every line ending as a line feed."""
+    return _LINE_ENDING.sub("\n", decode_text(read_bytes(path, limit), path))
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """Stream the lines, without their endings. Ask `text_problem` of each: a bad one does not stop the others."""
+    require_file(path)
+    # A NUL on the first line is no stray byte: every line of the file is at the wrong width.
+    if text_problem(text_start(path).lstrip().partition("\n")[0]) == _HOLDS_NUL:
+        raise InputError(f"{path}: {_HOLDS_NUL}")
+    endings, number, rest = io.IncrementalNewlineDecoder(None, translate=True), 0, ""
+    with path.open("rb") as file:
+        for text in chain(_decode(iter(partial(file.read, _CHUNK_BYTES), b"")), ["\n"]):
+            *lines, rest = (rest + endings.decode(text)).split("\n")
+            for line in lines if len(rest) <= MAX_LINE_CHARACTERS else [*lines, rest]:
+                number += 1
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise InputError(
+                        f"{path}, line {number}: over {MAX_LINE_CHARACTERS:,} characters; put one row on each line"
+                    )
+                yield line.lstrip("\ufeff")  # joined files have a byte order mark at each joint
+
+
+def parse_json(text: str, path: Path) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}); correct it, or copy it again if cut short"
+        ) from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path}: nested too deeply or holds an absurd number; is it the right file?") from None
+
+
+def read_json(path: Path, limit: int = MAX_TEXT_BYTES) -> dict[str, Any]:
+    """The JSON object in a file."""
+    value = parse_json(read_text(path, limit), path)
+    if not isinstance(value, dict):
+        raise InputError(f"{path}: holds a JSON {type(value).__name__}, not an object; is it the right file?")
+    return value
+
+
+def to_plain(value: Any) -> Any:
+    """The `default` of `json.dumps` for vpack's values: dataclasses, paths and NumPy's types."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Path):
+        return str(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"{type(value).__name__} cannot be written as JSON")
+
+
+def json_text(value: Any, indent: int | None = 2) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent, allow_nan=False, default=to_plain)
+
+
+def json_bytes(value: Any) -> bytes:
+    return (json_text(value) + "\n").encode()

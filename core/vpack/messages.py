@@ -1,0 +1,75 @@
+"""What people read: counts, sizes, text that is safe to print, tables, and progress. Nothing here prints."""
+
+import platform
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+RUNTIMES = {"portable": "vpack's portable runtime, not Core ML", "native": "Core ML on a Mac"}
+
+
+@dataclass(frozen=True)
+class Step:
+    """The stage at hand, and how much of it is done where that can be counted."""
+
+    stage: str
+    done: int = 0
+    total: int | None = None
+
+
+Progress: TypeAlias = Callable[[Step], None]
+
+
+def silent(step: Step) -> None:
+    """The progress callback of a caller that wants none."""
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 case" or "5,009 cases"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def size_text(size: float) -> str:
+    return f"{size / 1e6:,.2f} MB" if size >= 100_000 else f"{size / 1e3:,.1f} kB"
+
+
+def printable(text: str) -> str:
+    """Control characters, which a model or a file may hold, as escapes."""
+    return "".join(
+        character if character.isprintable() or character in "\u3000\u200d\xa0" else ascii(character)[1:-1]
+        for character in text
+    )
+
+
+def shortened(text: str, length: int = 60) -> str:
+    """The text, or its two ends if it is longer than `length`."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
+
+
+def table_lines(
+    rows: Iterable[Sequence[object]], right: Container[int] = (), colours: Mapping[str, str] | None = None
+) -> list[str]:
+    """Align rows in columns. Those numbered in `right` hold numbers, and `colours` gives the colour of some words."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        cells = (printable(str(cell)) for cell in row)
+        table.add_row(*(Text(cell, (colours or {}).get(cell, "")) for cell in cells))
+    for number, column in enumerate(table.columns):
+        column.justify = "right" if number in right else "left"
+    # So wide that no cell is wrapped or cut.
+    console = Console(width=1 << 24, height=1, force_terminal=True, color_system="standard", force_jupyter=False)
+    with console.capture() as capture:
+        console.print(table)
+    return [line.rstrip(" ") for line in capture.get().split("\n") if line]
+
+
+def describe_host() -> str:
+    return f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
+
+
+def number_text(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"

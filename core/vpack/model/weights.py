@@ -1,0 +1,40 @@
+"""A model's weights as a whole: seeded random ones, and the hashes that identify tensors and models."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from vpack.io.hashes import sha256_bytes, sha256_json
+from vpack.types import POSITIONS, Array, Bundle, ModelConfig, Weights, stored_form
+
+
+def random_weights(config: ModelConfig, seed: int = 0) -> dict[str, Array]:
+    """Weights large enough for every part to matter, so that a fault in any of them shows in the logits."""
+    generator = np.random.default_rng(seed)
+    weights = {}
+    for name, shape in config.weight_shapes().items():
+        noise = generator.standard_normal(shape, dtype=np.float32)
+        if len(shape) == 2:
+            gain = 0.5 if name.endswith(("projection.weight", "down.weight")) else 1.25
+            weights[name] = noise * np.float32(gain / shape[1] ** 0.5)
+        else:
+            weights[name] = noise * np.float32(0.2) + np.float32(name.endswith(".weight"))
+    return weights
+
+
+def tensor_hash(array: Array) -> str:
+    return f"{array.dtype}{list(array.shape)}:{sha256_bytes(np.ascontiguousarray(array).reshape(-1))}"
+
+
+def name_by_content(weights: Weights) -> dict[str, str]:
+    """Each distinct tensor's hash, with the first name that it has."""
+    return {tensor_hash(weights[name]): name for name in reversed(list(weights))}
+
+
+def model_sha256(bundle: Bundle, names: Mapping[str, str] | None = None) -> str:
+    """Of the FP32 weights, the architecture and the tokenizer. `names`, from `name_by_content`, saves hashing again."""
+    # Those hashes are of a build's weights, whose position table may have been cut to its context length.
+    known = {name: digest for digest, name in (names or {}).items() if name != POSITIONS}
+    tensors = {name: known.get(name) or tensor_hash(weight) for name, weight in sorted(bundle.weights.items())}
+    tokens = sha256_bytes(next(iter(bundle.tokenizer.files.values())))
+    return sha256_json([tensors, stored_form(bundle.config), tokens])

@@ -1,1 +1,0 @@
-"""The jobs that the commands do, from loading a source to publishing a release."""

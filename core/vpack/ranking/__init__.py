@@ -1,0 +1,1 @@
+"""Candidate ranking on labelled cases: reading them, scoring them, and the metrics."""

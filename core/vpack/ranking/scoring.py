@@ -1,0 +1,101 @@
+"""Score a stream of cases on several cores, with the same bits as on one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from vpack.errors import InputError, UnscorableError
+from vpack.graphs.engine import GraphRunner, engine_for
+from vpack.inference.encoder import TextEncoder
+from vpack.inference.scorer import Scorer
+from vpack.parallel import map_threads, worker_count
+from vpack.ranking.spelling import meant, place
+from vpack.types import Case
+
+MAX_GROUPS = 10_000
+# Of one candidate, and of a case's answers together: the edit distance takes the product of the two.
+MAX_COMPARED_CHARACTERS = 20_000
+# A run of cases shares one prefix cache. Its length is fixed, since what is cached changes how sums round.
+RUN_LENGTH = 32
+_RUNS_FOR_EACH_WORKER = 2
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """Why a case has no scores. `reason` is a stable word for programs to match."""
+
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A case, with a score for each of its candidates or the reason that it has none."""
+
+    case: Case
+    scores: tuple[float, ...] | None
+    fallback: Fallback | None = None
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        """Best first. Ties keep the pool's order, and so does a case that fell back."""
+        if self.scores is None:
+            return self.case.candidates
+        pairs = sorted(zip(self.scores, self.case.candidates, strict=True), key=lambda pair: -pair[0])
+        return tuple(text for _, text in pairs)
+
+    @property
+    def rank(self) -> int | None:
+        return answer_rank(self.order, self.case.answers)
+
+
+def answer_rank(order: Sequence[str], answers: Sequence[str]) -> int | None:
+    """The place of the first right candidate, from 1."""
+    right = meant(answers, order)
+    return next((rank for rank, text in enumerate(order, 1) if text in right), None)
+
+
+def distinct(case: Case) -> Case:
+    """A text that a pool holds twice counts once, at its first place."""
+    return replace(case, candidates=tuple(dict.fromkeys(case.candidates)))
+
+
+def count_cases(cases: Iterable[Case], path: Path) -> int:
+    """Read to the end, so that a bad row is refused before any work is done."""
+    count, groups = 0, set[str]()
+    for case in cases:
+        count += 1
+        longest, answers = max(map(len, case.candidates), default=0), sum(map(len, case.answers))
+        for what, size in (("a candidate has", longest), ("the answers have", answers)):
+            if size > MAX_COMPARED_CHARACTERS:
+                raise InputError(
+                    f"{path}, {place(case)}: {what} {size:,} characters, over the limit of "
+                    f"{MAX_COMPARED_CHARACTERS:,}; shorten the case, or leave it out"
+                )
+        groups.update(case.groups)
+        if len(groups) > MAX_GROUPS:
+            raise InputError(f"{path}: has over {MAX_GROUPS:,} groups; use groups for kinds of cases, and id for one")
+    if not count:
+        raise InputError(f"{path}: has no cases; put one on each line")
+    return count
+
+
+def score_cases(runner: GraphRunner, encoder: TextEncoder, cases: Iterable[Case]) -> Iterator[Outcome]:
+    """An outcome for each case, in order. Read it inside `single_threaded`."""
+    waiting = map(distinct, cases)
+    runs = iter(lambda: list(islice(waiting, RUN_LENGTH)), [])
+    while batch := list(islice(runs, _RUNS_FOR_EACH_WORKER * worker_count())):
+        for outcomes in map_threads(partial(_score_run, runner, encoder), batch):
+            yield from outcomes
+
+
+def _score_run(runner: GraphRunner, encoder: TextEncoder, cases: Sequence[Case]) -> list[Outcome]:
+    scorer, outcomes = Scorer(engine_for(runner), encoder), []
+    for case in cases:
+        try:
+            outcomes.append(Outcome(case, tuple(scorer.score(case.context, case.candidates).sums)))
+        except UnscorableError as error:
+            outcomes.append(Outcome(case, None, Fallback(error.reason, str(error))))
+    return outcomes

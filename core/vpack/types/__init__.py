@@ -1,0 +1,28 @@
+"""The types that hooks and parts exchange. None of them loads NumPy or torch."""
+
+from vpack.types.bundle import (
+    HUB_PREFIX,
+    Bundle,
+    Compared,
+    Original,
+    Provenance,
+    Reference,
+    ReferenceCase,
+    Source,
+    stored_form,
+)
+from vpack.types.language import (
+    PACKAGES,
+    RESOURCES,
+    Case,
+    Document,
+    FixtureTexts,
+    Pool,
+    ResourceNames,
+    SpecialIds,
+    TextRules,
+    Tokenizer,
+)
+from vpack.types.model import POSITIONS, ModelConfig, Rotary
+from vpack.types.recipe import DEFAULT_RECIPE, FP32, LINEAR, LOOKUP, MIN_ELEMENTS, Encoded, Format, Recipe
+from vpack.types.tensors import Array, Axis, Forward, Signature, TensorSpec, TracedGraph, Weights

@@ -1,0 +1,139 @@
+"""A model as a build sees it, wherever it came from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from vpack.io.hashes import FileRecord
+from vpack.types.language import TextRules, Tokenizer
+from vpack.types.model import ModelConfig, Rotary
+from vpack.types.tensors import Array, Forward, Weights
+
+HUB_PREFIX = "hf:"
+
+Compared: TypeAlias = Literal["logits", "log_probabilities"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """What the user asked to load. With neither `path` nor `hub`, it is the language's starter model."""
+
+    path: Path | None = None
+    hub: str | None = None
+    """`ORG/NAME` or `ORG/NAME@revision` on Hugging Face."""
+    tokenizer: Path | None = None
+    reference: Path | None = None
+
+    @classmethod
+    def parse(cls, location: str | Path | None, tokenizer: Path | None = None, reference: Path | None = None) -> Source:
+        """A source from the value of `--source`: a path, `hf:ORG/NAME[@revision]`, or None."""
+        if isinstance(location, str) and location.lower().startswith(HUB_PREFIX):
+            return cls(None, location[len(HUB_PREFIX) :], tokenizer, reference)
+        return cls(None if location is None else Path(location), None, tokenizer, reference)
+
+    @property
+    def is_starter(self) -> bool:
+        return self.path is None and self.hub is None
+
+    def __str__(self) -> str:
+        if self.hub is not None:
+            return HUB_PREFIX + self.hub
+        return str(self.path or "the starter model")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """Where the weights first came from. It survives `vpack export`, and holds no path, time or host."""
+
+    architecture: str
+    version: str
+    """The model's own part of `model_version`; the build adds the recipe."""
+    sha256: str
+    """The hash of the original source's manifest, or of its checkpoint where it had none."""
+    language: str | None = None
+    """The only language that may build it; None is any."""
+    starter: bool = False
+    licence: str | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Further JSON values: checkpoint hashes and step, a hub revision, credits."""
+
+
+@dataclass(frozen=True)
+class ReferenceCase:
+    """Token ids with the logits [T, V] expected for them, of which the first `valid` count."""
+
+    ids: tuple[int, ...]
+    valid: int
+    logits: Array
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Logits frozen where the model was trained. `steps` names cases decoded there one token at a time."""
+
+    cases: Mapping[str, ReferenceCase]
+    steps: Mapping[str, ReferenceCase] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Original:
+    """The implementation that the weights were made for, such as transformers, loaded only when needed."""
+
+    name: str
+    load: Callable[[], Forward]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bundle:
+    """A model with all that a build needs. `config` and `weights` define vpack's decoder."""
+
+    config: ModelConfig
+    weights: Weights = field(repr=False)
+    tokenizer: Tokenizer
+    provenance: Provenance
+    sha256: str
+    """The hash that `source_sha256` pins: of this source's manifest, or of the checkpoint."""
+    files: Mapping[Path, FileRecord]
+    """Every file that was read, so that a rebuild can check the hashes without loading anything."""
+    rules: TextRules = field(default_factory=TextRules)
+    compared: Compared = "logits"
+    """What the strict rule applies to."""
+    reference: Reference | None = None
+    original: Original | None = None
+    """Where given, the FP32 gate compares with this, so a wrong weight mapping cannot agree with itself."""
+    forward: Callable[[Weights], Forward] | None = None
+    """For an architecture of the plugin's own: its plain forward pass on the given weights."""
+
+
+# The fields in the hashes that users keep, such as `model_sha256` and a pinned `source_sha256`.
+# Never edit these lists, nor the default of a later field.
+_VERSION_1_FIELDS = {
+    ModelConfig: (
+        "vocab_size context_length d_model n_layers n_heads n_kv_heads head_dim d_ff norm norm_eps activation "
+        "gated_ffn fused_qkv qkv_bias projection_bias ffn_bias qk_norm tie_embeddings rotary windows"
+    ),
+    Rotary: "theta scaling factor low_freq_factor high_freq_factor original_length",
+    Provenance: "architecture version sha256 language starter licence details",
+    TextRules: "sentence_ends separators forbidden_ids stop_ids context_must_round_trip sum_dtype",
+}
+
+
+def stored_form(record: Any) -> Any:
+    """Give a record's fields of version 1 in their order, then the later ones that are in use, by name.
+
+    A later field is left out while it has its default, so adding one changes no stored hash.
+    """
+    if not is_dataclass(record):
+        return record
+    first = next((names.split() for kind, names in _VERSION_1_FIELDS.items() if isinstance(record, kind)), [])
+    later = sorted(
+        field.name
+        for field in fields(record)
+        if field.name not in first
+        and getattr(record, field.name)
+        != (field.default if field.default_factory is MISSING else field.default_factory())
+    )
+    return {name: stored_form(getattr(record, name)) for name in (*first, *later)}

@@ -1,0 +1,211 @@
+"""The Chinese V1 line: VimeML's checkpoints and inference bundles, and Vime's ZhV1 manifest and fixtures."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+import vpack
+from vpack.contrib.vime import ModelLine, device_fixtures
+from vpack_zh_v1 import kv_batch
+
+LANGUAGE = "zh"
+ARCHITECTURE = "tiny_gpt_zh13"
+SPECIAL_IDS = vpack.SpecialIds(pad=0, unk=1, bos=2, eos=3)
+CONTROL_SYMBOLS = ("<CTX>", "<READ>", "<OUT>")
+USER_SYMBOLS = ("\n",)
+RESERVED_IDS = {symbol: token for token, symbol in enumerate(CONTROL_SYMBOLS + USER_SYMBOLS, start=4)}
+
+# The sizes of the released model, which the Vime client is written for.
+SIZES = {"vocab_size": 12288, "context_length": 128, "d_model": 384, "n_heads": 6, "n_layers": 9, "d_ff": 960}
+NORM_EPS = 1e-5
+
+RULES = vpack.TextRules(
+    sentence_ends="。！？!?",
+    separators="、，,",
+    forbidden_ids=(0, 1, 2, *(RESERVED_IDS[symbol] for symbol in CONTROL_SYMBOLS)),
+    context_must_round_trip=False,
+    sum_dtype="float32",
+)
+
+PIECES = vpack.PieceContract(SPECIAL_IDS, CONTROL_SYMBOLS, USER_SYMBOLS)
+
+
+def _examine(saved: vpack.SavedModel) -> vpack.Findings:
+    record, config = saved.record, saved.config
+    if not saved.is_folder:
+        if not record.optional("deployment_only", bool):
+            raise vpack.InputError(
+                f"{saved.path}: a training checkpoint; export its deployment checkpoint with VimeML, and give that"
+            )
+        record.get("source_checkpoint_sha256", str)
+    identity = record.get("tokenizer_identity.tokenizer_model_sha256", str)
+    vpack.check_file(saved.tokenizer, identity, f"the tokenizer_identity of {saved.path.name}")
+    record.expect("tokenizer_identity.vocab_size", config.vocab_size, "the tokenizer has")
+    record.expect("tokenizer_identity.special_ids", PIECES.special_ids, "the tokenizer has")
+    record.expect("tokenizer_identity.reserved_ids", PIECES.reserved_ids, "the tokenizer has")
+    if saved.is_folder:
+        record.expect("reserved_ids", PIECES.reserved_ids, "the tokenizer has")
+        record.expect("vocab_size", config.vocab_size, "config.json gives")
+        record.expect("n_layers", config.n_layers, "config.json gives")
+        record.expect("cache_shape", list(config.cache_shape(config.context_length)), "config.json gives")
+    return vpack.Findings(
+        version=f"zh-v1-step{saved.details['checkpoint_step']}",
+        details={
+            "release_name": record.get("release_name", str),
+            "checkpoint_epoch_index": record.optional("checkpoint_epoch_index" if saved.is_folder else "epoch", float),
+        },
+    )
+
+
+def _documents(parts: vpack.DocumentParts, texts: vpack.FixtureTexts) -> list[vpack.Document]:
+    release, manifest = parts.release, parts.release.manifest
+    has_v1 = "stateless" in manifest.graphs
+    graph = "stateless" if has_v1 else "batch"
+    pools = parts.score(graph, texts.scoring)
+    steps = list(_chunk_steps(release.engine("kv"), pools)) if has_v1 and "kv" in manifest.graphs else []
+    documents = list(_fixtures(parts, graph, texts, pools, steps))
+    header = parts.header() | {"release_name": _release_name(release), "reserved_ids": RESERVED_IDS}
+    if has_v1:
+        documents.append(vpack.Document.json(f"Resources/{manifest.client_manifest}", _manifest(parts, header, steps)))
+    if "batch" in manifest.graphs:
+        name = kv_batch.MANIFEST if has_v1 else manifest.client_manifest
+        documents += [vpack.Document.json(f"Resources/{name}", kv_batch.manifest(parts, header))]
+        documents += kv_batch.fixtures(parts, texts)
+    return documents
+
+
+def _release_name(release: vpack.Release) -> str:
+    provenance = release.manifest.provenance
+    return str(provenance.details.get("release_name", provenance.version))
+
+
+def _manifest(parts: vpack.DocumentParts, header: dict[str, Any], steps: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Two readers want two shapes: VimeML's installer the packager's, and the app the installer's. This has both."""
+    release, has_kv = parts.release, "kv" in parts.release.manifest.graphs
+    packaged = {
+        "format": "vime_ios_lm_zh_v1",
+        **header,
+        **parts.compression(),
+        "n_layers": release.manifest.config.n_layers,
+        "models": {graph: parts.package(graph) for graph in ("stateless", "kv") if graph in release.manifest.graphs},
+        "stateless_interface": parts.interface("stateless"),
+        "scoring": "Add up the log-probabilities of a candidate's tokens after those that the whole pool shares.",
+        **(_packaged_kv(parts, steps) if has_kv else {}),
+    }
+    stateless = parts.package("stateless")
+    installed = {
+        "compiled_files_sha256": stateless["compiled_files_sha256"],
+        "source_manifest_sha256": stateless["source_manifest_sha256"],
+        "vimeml_resource_manifest_sha256": hashlib.sha256(vpack.Document.json("", packaged).content).hexdigest(),
+        "interface": packaged["stateless_interface"],
+        "policy": "Run on the CPU only. Never cut text to fit: keep the pool's own order instead.",
+    }
+    if has_kv:
+        resource = {"resource": PurePosixPath(release.resource_name("kv")).stem}
+        installed["kv"] = parts.package("kv") | resource | parts.cache() | {"alignment_tolerance": kv_batch.TOLERANCE}
+    return packaged | installed | {"graphs": parts.graphs()}
+
+
+def _packaged_kv(parts: vpack.DocumentParts, steps: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    delta = max((abs(step["suffix_sum"] - step["stateless_sum"]) for step in steps), default=None)
+    if delta is not None and delta > 1e-4:
+        raise vpack.CheckError(
+            f"a fixture's score on the kv graph is {delta:.2g} from that on the stateless one, and Vime's manifest "
+            "promises 1e-4; build with --graphs stateless or batch instead"
+        )
+    return {
+        "kv_graph": "chunk",
+        "kv_interface": parts.interface("kv"),
+        **parts.cache(),
+        "kv_vs_stateless_alignment_sha256": parts.gates_sha256(),
+        "kv_chunk_fixture_max_suffix_sum_delta": delta,
+        "kv_chunk_fixture_within_1e-4": None if delta is None else True,
+    }
+
+
+def _fixtures(
+    parts: vpack.DocumentParts,
+    graph: str,
+    texts: vpack.FixtureTexts,
+    pools: Sequence[vpack.ScoredPool],
+    steps: Sequence[dict[str, Any]],
+) -> Iterator[vpack.Document]:
+    manifest, model = parts.release.manifest, parts.metadata(graph) | {"release_name": _release_name(parts.release)}
+    scoring = [
+        {
+            **pool.row(),
+            "common_prefix_tokens_including_bos": len(pool.prefix_ids),
+            "scored_tokens": [candidate.scored_tokens for candidate in pool.scores.candidates],
+        }
+        for pool in pools
+    ]
+    client = {
+        "format": "vime_client_fixtures_zh_v1",
+        "model": model,
+        "tokenization": parts.tokenization(texts.tokenization),
+        "scoring": scoring,
+        "kv_chunk_steps": steps,
+    }
+    yield vpack.Document.json(manifest.client_fixtures, client)
+    yield device_fixtures(parts.release, model, pools)
+
+
+def _chunk_steps(engine: vpack.Engine, pools: Sequence[vpack.ScoredPool]) -> Iterator[dict[str, Any]]:
+    """Each candidate as the client decodes it: one call for the shared prefix, then one token a call."""
+    starts = engine.advance([vpack.Branch(vpack.Snapshot(), pool.prefix_ids) for pool in pools])
+    for pool, start in zip(pools, starts, strict=True):
+        for candidate in pool.scores.candidates:
+            targets, states = candidate.token_ids, [start]
+            for token in targets[:-1]:
+                states += engine.advance([vpack.Branch(states[-1].snapshot, (token,))])
+            values = np.array(
+                [vpack.log_softmax(state.logits)[token] for state, token in zip(states, targets, strict=True)]
+            )
+            yield {
+                "context": pool.context,
+                "text": candidate.text,
+                "prefix_ids": pool.prefix_ids,
+                "prefix_chunk_calls": 1,
+                "decode_ids": targets[:-1],
+                "targets": targets,
+                "target_log_probabilities": values.tolist(),
+                "suffix_sum": float(values.sum(dtype=RULES.sum_dtype)),
+                "stateless_sum": candidate.log_probability_sum,
+            }
+
+
+FAMILY = vpack.Family(
+    language=LANGUAGE,
+    architecture=ARCHITECTURE,
+    pieces=PIECES,
+    rules=RULES,
+    starter=Path(__file__).with_name("starter"),
+    format_prefix="vimeml_",
+    checkpoint_format="vimeml_tiny_gpt_zh13",
+    folder_format="vimeml_inference_bundle_zh_v1",
+    examine=_examine,
+    reference_format="vimeml_zh_v1_mac_preparation_reference_v1",
+    reference_keys=("checkpoint_step", "checkpoint_sha256", "tokenizer_sha256"),
+    reference_steps=("long",),
+)
+
+
+LINE = ModelLine(
+    family=FAMILY,
+    released={**SIZES, "norm_eps": NORM_EPS},
+    packages={
+        "stateless": "TinyChineseV1",
+        "kv": "TinyChineseV1KVChunk",
+        "rank": "TinyChineseV1Rank",
+        "batch": "TinyChineseKVBatchV4FP32KV",
+        "merged": "TinyChineseV1Merged",
+    },
+    tokenizer="VimeChineseTokenizerV1.model",
+    manifests={"stateless": "VimeLMManifestZhV1.json", "batch": kv_batch.MANIFEST},
+    fixtures="VimeLMFixturesZhV1.json",
+    missing_graphs={"batch": "The latest Vime loads Chinese only as the batch graph: build with --graphs batch."},
+    documents=_documents,
+)

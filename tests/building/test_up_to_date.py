@@ -1,0 +1,116 @@
+"""A build without --force to an output that exists, and `verify` on the folder of a config's targets."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import vpack
+from support import tiny
+from support.cli import invoke
+from support.mac import install_xcrun
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def build(plugin, tiny_source, tmp_path):
+    defaults = {"source": tiny_source, "graphs": "stateless", "output": tmp_path / "dist/xx"}
+    return lambda **options: vpack.build("xx", **defaults | options)
+
+
+def stamps(folder):
+    return {path: (path.stat().st_ino, path.stat().st_ctime_ns) for path in (folder, *folder.rglob("*"))}
+
+
+def no_long_work(step):
+    assert "converting" not in step.stage
+
+
+def test_an_unchanged_config_changes_nothing_and_imports_nothing_heavy(plugin, tiny_source, tmp_path):
+    (config := tmp_path / "a.toml").write_text(
+        f'[targets.a]\nlang = "xx"\nsource = "{tiny_source}"\ngraphs = "stateless"\noutput = "dist"\nno_compile = true'
+    )
+    assert not json.loads(invoke("build", "--config", config, "--json").stdout)["targets"][0]["up_to_date"]
+    before = stamps(tmp_path / "dist")
+    command = [sys.executable, "-X", "importtime", "-m", "vpack", "build", "--config", config]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert result.stdout.startswith("Up to date")
+    assert not {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()} & {"numpy", "torch"}
+    assert json.loads(invoke("build", "--config", config, "--json").stdout)["targets"][0]["up_to_date"]
+    assert stamps(tmp_path / "dist") == before
+
+
+def test_without_the_cache_it_is_built_and_compared(build):
+    first = build()
+    before, again = stamps(first.output.parent), build(no_cache=True)
+    assert (again.up_to_date, again.report, stamps(first.output.parent)) == (True, first.report, before)
+    for change in ({"overrides": {"token_embedding.*": "fp32"}}, {"limits": {"mean_kl": 1e-12}}):
+        with pytest.raises(vpack.InputError, match=r"already exists.*not up to date"):
+            build(no_cache=True, **change)
+    assert stamps(first.output.parent) == before
+
+
+def test_a_change_is_refused_before_the_long_work(build, plugin, tmp_path):
+    build()
+    changes = [{"recipe": "fp32"}, {"graphs": "kv"}, {"context_length": 32}, {"model_version": "2"}]
+    changes += [{"source": tiny.write_model(tmp_path / "other", seed=1)}]
+    for change in (*changes, *(change | {"no_cache": True} for change in changes), {"limits": {"mean_kl": 0.5}}):
+        with pytest.raises(vpack.InputError, match=r"already exists; pass --force.*not up to date"):
+            build(progress=no_long_work, **change)
+    (plugin / "prompt.txt").write_text("a dog")
+    with pytest.raises(vpack.InputError, match="other inputs"):
+        build(progress=no_long_work)
+
+
+def test_a_damaged_release_is_not_up_to_date(build):
+    for name in ("probes.json", "report.json", "report.html", "extra"):
+        path = build(force=True).output / name
+        path.unlink() if path.exists() else path.touch()
+        with pytest.raises(vpack.InputError, match="not up to date"):
+            build(progress=no_long_work)
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="a Mac has the real tools")
+def test_a_compiled_release(build, plugin, tmp_path, monkeypatch):
+    output = build(no_compile=True).output
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(install_xcrun(tmp_path / "bin")), prepend=os.pathsep)
+        with pytest.raises(vpack.InputError, match="it is not compiled"):
+            build()
+        vpack.compile(output)
+        assert build().up_to_date
+    assert build().up_to_date
+    with pytest.raises(vpack.InputError, match="it is compiled"):
+        build(no_compile=True)
+    monkeypatch.setattr("vpack.clients.documents.generic_documents", lambda *_: [vpack.Document("Newer.json", b"{}")])
+    with pytest.raises(vpack.InputError, match="other client documents"):
+        build(no_cache=True)
+
+
+def test_verify_checks_every_target(release):
+    def verdicts():
+        result = invoke("verify", release.parent, "--json")
+        document = json.loads(result.stdout)
+        assert document["passed"] == (result.exit_code == 0)
+        return result.exit_code, {target["name"]: target["passed"] for target in document["targets"]}
+
+    other = shutil.copytree(release, release.with_name("yy"))
+    for name in ("notes", ".xx.vpack-stage-a/Resources"):
+        (release.parent / name).mkdir(parents=True)
+    assert verdicts() == (0, {"xx": True, "yy": True})
+
+    (failed := release.with_name("zz.failed")).mkdir()
+    shutil.copy(release / "report.json", failed)
+    assert verdicts() == (1, {"xx": True, "yy": True, "zz.failed": False})
+    (release / "probes.json").unlink()
+    (other / "manifest.json").unlink()
+    assert verdicts() == (2, {"xx": False, "yy": False, "zz.failed": False})
+    result = invoke("verify", release.parent)
+    assert "0 of 3 targets passed" in result.stdout
+    assert "the last build of zz failed a gate" in result.stderr
+    with pytest.raises(vpack.InputError, match="not a release"):
+        vpack.verify(release.parent)

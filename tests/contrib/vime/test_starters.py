@@ -1,0 +1,87 @@
+"""The starter models, the texts and the tool that trains a starter."""
+
+import dataclasses
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import vpack
+from support.vimeml import PLUGINS, TEXTS
+
+TOOL = Path(__file__).parents[3] / "tools" / "train_starter.py"
+
+
+@pytest.fixture(scope="module", params=["ja", "zh"])
+def starter(request):
+    plugin = PLUGINS[request.param]
+    bundle = plugin.load_bundle(vpack.Source())
+    return bundle, plugin.fixture_texts(bundle)
+
+
+def mean_loss(bundle, texts):
+    """Nats for each token."""
+    decoder, losses = vpack.Decoder(bundle.config, bundle.weights), []
+    for ids in map(bundle.tokenizer.encode, texts):
+        losses += list(-vpack.log_softmax(decoder.sequence_logits([2, *ids[:-1]]))[np.arange(len(ids)), ids])
+    return np.mean(losses)
+
+
+def test_a_starter_is_small_and_has_the_real_vocabulary(starter):
+    bundle, _ = starter
+    assert sum(record.bytes for record in bundle.files.values()) <= 5_000_000
+    assert bundle.config.vocab_size == {"ja": 16384, "zh": 12288}[bundle.provenance.language]
+    assert bundle.config.context_length == 128
+    assert bundle.provenance.starter
+    assert bundle.provenance.version.startswith("starter-")
+    assert bundle.provenance.details["credits"]
+
+
+def test_a_starter_has_learned_word_order(starter):
+    bundle, texts = starter
+    tokenizer, passages = bundle.tokenizer, texts.quality[:12]
+    backwards = [tokenizer.decode(tokenizer.encode(text)[::-1]).replace("\ufffd", "") for text in passages]
+    assert mean_loss(bundle, passages) < mean_loss(bundle, backwards) - 1
+
+
+def test_the_texts_are_enough_for_the_gates_and_the_client(starter):
+    bundle, texts = starter
+    encode = bundle.tokenizer.encode
+    assert sum(len(encode(text)) for text in texts.quality) >= 2000
+    assert all(len(encode(pool.context)) < 30 for pool in texts.scoring)
+    assert any(
+        bundle.tokenizer.piece(token).startswith("<0x")
+        for pool in texts.scoring
+        for token in encode("".join(pool.candidates))
+    )
+    assert len(set(texts.tokenization)) == len(texts.tokenization)
+    if bundle.provenance.language == "ja":
+        assert len(texts.tokenization) > 1000
+        assert len(set(texts.prompts)) == 20
+
+
+def test_pools_that_a_short_context_cannot_hold_are_left_out(starter):
+    bundle, texts = starter
+    short = dataclasses.replace(bundle, config=dataclasses.replace(bundle.config, context_length=8))
+    kept = PLUGINS[bundle.provenance.language].fixture_texts(short).scoring
+    assert set() < set(kept) < set(texts.scoring)
+    assert max(len(bundle.tokenizer.encode(pool.context + text)) for pool in kept for text in pool.candidates) < 8
+
+
+def test_importing_a_plugin_loads_no_heavy_library():
+    heavy = {"numpy", "torch", "sentencepiece", "pydantic", "coremltools"}
+    code = f"import sys, vpack_ja_v2, vpack_zh_v1; print(*{heavy} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip() == ""
+
+
+@pytest.mark.slow
+def test_the_tool_trains_a_starter_that_the_plugin_accepts(tmp_path):
+    passages = TEXTS["zh"].quality
+    (text := tmp_path / "text.txt").write_text("\n".join(passages), encoding="utf-8")
+    arguments = ["zh", text, tmp_path / "starter", "--steps", "16", "--vocab-size", "1200"]
+    subprocess.run([sys.executable, TOOL, *arguments], check=True, capture_output=True)
+    bundle = PLUGINS["zh"].load_bundle(vpack.Source(tmp_path / "starter"))
+    assert bundle.provenance.starter
+    assert mean_loss(bundle, passages[:8]) < np.log(1200) - 0.5

@@ -1,0 +1,118 @@
+import re
+from dataclasses import replace
+
+import pytest
+
+from vpack.compression.formats import CurvePoint
+from vpack.release.page import curve as size_curve
+from vpack.release.page import margin
+from vpack.release.page import render_report as render
+from vpack.release.report import Check, Gate, Report
+
+pytestmark = pytest.mark.slow
+MARKUP = "<script>`<b id=x>`</script>\"'&"
+
+
+def render_report(report):
+    return render(report.to_json())
+
+
+@pytest.fixture
+def report(tiny_release):
+    return Report.read(tiny_release)
+
+
+def test_the_verdict_comes_first_and_the_page_needs_nothing_else(report, tiny_release):
+    page = render_report(report)
+    assert page == (tiny_release / "report.html").read_text()
+    assert re.findall("<h[12]>(.*)</h", page)[:4] == ["Passed", "Gates", "Where the bytes go", "Error by layer"]
+    assert "portable runtime, not Core ML</b>: fp32, compressed, quality" in page
+    assert page.count('"state">not run') == len(report.not_run) > 0
+    assert not re.search(r"<script|src=|href=|url\(", page)
+    assert "came from the cache" in render_report(replace(report, from_cache=True))
+
+
+def test_users_text_stays_text(report):
+    *others, quality = report.gates
+    texts = {
+        "samples": [{"prompt": MARKUP, "fp32": MARKUP, "compressed": "猫"}],
+        "ranking_changes": [{"context": MARKUP, "fp32": [MARKUP], "compressed": [MARKUP], "top1_changed": True}],
+    }
+    quality = replace(quality, figures=quality.figures | texts, checks=(Check(MARKUP, error=MARKUP),))
+    tensors = (replace(report.tensors[0], name=MARKUP, reason=MARKUP),)
+    changes = {"model_version": MARKUP, "notes": (MARKUP,), "sizes": {MARKUP: 1}, "tensors": tensors}
+    page = render_report(replace(report, gates=(*others, quality), **changes))
+    assert "<script" not in page
+    assert "<b id" not in page
+    assert 'lang="xx">&lt;script&gt;' in page
+
+
+def test_control_characters_are_shown_as_escapes(report):
+    text = "a\x1b[2J\u202eb"
+    *others, quality = report.gates
+    samples = {"samples": [{"prompt": text, "fp32": text, "compressed": "猫\u3000"}]}
+    quality = replace(quality, figures=quality.figures | samples, checks=(Check(text, error=text),))
+    page = render_report(replace(report, gates=(*others, quality), notes=(text,), model_version=text))
+    assert not {"\x1b", "\u202e"} & set(page)
+    assert r'lang="xx">a\x1b[2J\u202eb<' in page
+    assert "猫\u3000" in page
+
+
+def test_what_compression_is_expected_to_do_raises_no_alarm(report):
+    page = render_report(report)
+    assert "outside the" not in page
+    assert "That is expected" in page
+
+
+def test_hundreds_of_checks_open_as_a_line_for_each_graph_with_failures_first(report):
+    checks = [
+        Check(
+            f"case {n}",
+            graph,
+            "the oracle",
+            "wrong" if (graph, n) == ("rank", 7) else None,
+            {"tolerance_used": n / 1000},
+        )
+        for graph in ("kv", "batch", "rank")
+        for n in range(100)
+    ]
+    page = render_report(replace(report, gates=(Gate(name="fp32", summary="", checks=tuple(checks)),)))
+    lines = re.findall('<details class="group"><summary>(.*?)</summary>', page, re.DOTALL)
+    assert [" ".join(re.sub("<.*?>", "", line).split()) for line in lines] == [
+        "rank, against the oracle: 1 of 100 failed, such as case 7: wrong",
+        "kv, against the oracle: 100 passed, within 9.9% of the tolerance",
+        "batch, against the oracle: 100 passed, within 9.9% of the tolerance",
+    ]
+    assert page.count("<tr><td>case ") == 300
+
+
+def test_a_build_that_failed_at_once(report):
+    gate = Gate(name="source", summary="", checks=(Check("finite weights", error="a holds NaN"),))
+    page = render_report(replace(report, gates=(gate,), sizes={}, tensors=(), compression={}))
+    assert "<h1>Failed" in page
+    assert "a holds NaN" in page[: page.index("</header>")]
+    assert "No package was run" in page
+
+
+def test_each_runtime_is_named_with_its_own_gates(report):
+    native = Gate(name="native", summary="", runtime="native", checks=(Check("probes"),))
+    page = render_report(replace(report, gates=(*report.gates, native)))
+    assert "Core ML on a Mac</b>: native." in page
+    assert "not Core ML</b>: fp32" in page
+
+
+@pytest.mark.parametrize(
+    ("case", "value", "limit", "used"),
+    [("mean_kl", 0.02, 0.01, 2), ("top1_agreement", 0.95, 0.9, 0.5), ("perplexity_ratio", 1.01, 1.1, 0.1)],
+)
+def test_margins(case, value, limit, used):
+    gate = {"passed": used <= 1, "checks": [{"case": case, "figures": {"value": value, "limit": limit}}]}
+    assert margin(gate).used == pytest.approx(used)
+
+
+def test_the_curve_is_drawn_to_scale(report):
+    points = [CurvePoint(10**6, 0.1), CurvePoint(2 * 10**6, 0.01, True), CurvePoint(3 * 10**6, 0.001)]
+    chart = size_curve([vars(point) for point in points], 0.1)
+    assert [point[:2] for point in (*chart.points, chart.measured)] == [(0, 100), (50, 50), (100, 0), (50, 100)]
+    for curve in (points, [CurvePoint(10**6, 0.0, True)]):
+        assert "Size against quality" in render_report(replace(report, compression={"curve": curve}))

@@ -1,0 +1,189 @@
+"""The real hub client, against a hub of the test's own on the loopback interface."""
+
+import hashlib
+import json
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from huggingface_hub import constants, hf_hub_download
+
+import vpack
+from support import tiny
+from support.hugging_face import edit_json
+from vpack import InputError, Source
+from vpack.building.cache import Cache
+from vpack.building.release_cache import ReleaseCache
+from vpack.config.settings import make_settings
+from vpack.plugins.discovery import find_language
+from vpack.plugins.language import reads_of
+from vpack.sources.hugging_face.hub import resolve_revision
+from vpack.sources.hugging_face.reader import read_hugging_face
+
+pytestmark = pytest.mark.slow  # whichever test runs first imports transformers
+
+COMMIT = "0123456789abcdef" * 2 + "01234567"
+
+
+class Handler(BaseHTTPRequestHandler):
+    """Serves `server.folder` as org/tiny, in the ways that `server.state` names."""
+
+    def do_GET(self):
+        hub, parts = self.server, self.path.partition("?")[0].strip("/").split("/")
+        is_listing = parts[0] == "api"
+        name, revision = (parts[3], parts[5]) if is_listing else (parts[1], parts[3])
+        hub.requested.append(parts[-1])
+        if hub.state == "silent":
+            self.close_connection = True
+        elif hub.state in (403, 503):
+            self.answer(hub.state)
+        elif name != "tiny":
+            self.answer(404, code="RepoNotFound")
+        elif revision not in ("main", COMMIT, hub.commit):
+            self.answer(404, code="RevisionNotFound")
+        elif is_listing:
+            files = [{"rfilename": path.name} for path in hub.folder.iterdir()]
+            self.answer(200, json.dumps({"id": "org/tiny", "sha": hub.commit, "siblings": files}).encode())
+        elif hub.state == "gated":
+            self.answer(403, code="GatedRepo")
+        else:
+            self.answer(200, (hub.folder / parts[-1]).read_bytes())
+
+    do_HEAD = do_GET
+
+    def answer(self, status, body=b"", code=""):
+        self.send_response(status)
+        headers = {"X-Repo-Commit": self.server.commit, "ETag": hashlib.sha256(body).hexdigest(), "X-Error-Code": code}
+        for key, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(key, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def hub(copy_of, tmp_path, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.folder = copy_of("qwen2", dtype="float16", shard_size="60KB")
+        server.state, server.requested, server.commit = "open", [], COMMIT
+        address = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
+        )
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def load(name="org/tiny"):
+    return read_hugging_face(Source.parse(f"hf:{name}"))
+
+
+def test_a_download_is_pinned_and_then_works_offline(hub):
+    (hub.folder / "README.md").write_text("---\nlicense: mit\n---\n")
+    (hub.folder / "pytorch_model.bin").write_bytes(b"never fetched")
+    online = load()
+    assert online.provenance.details["revision"] == COMMIT
+    assert (online.provenance.version, online.provenance.licence) == ("tiny-01234567", "mit")
+    assert online.sha256 == read_hugging_face(Source(hub.folder)).sha256
+    assert "pytorch_model.bin" not in hub.requested
+    hub.state = "silent"
+    assert resolve_revision("org/tiny") == f"org/tiny@{COMMIT}"
+    assert load().provenance == online.provenance
+
+
+@pytest.mark.parametrize(
+    ("source", "is_pinned"),
+    [
+        (lambda _: Source(hub="org/tiny"), False),
+        (lambda names: Source(Path([hf_hub_download("org/tiny", name) for name in names].pop()).parent), False),
+        (lambda _: Source(hub=f"org/tiny@{COMMIT}"), True),
+    ],
+    ids=["by name", "fetched by the plugin", "pinned"],
+)
+def test_the_cache_follows_a_plugins_own_hub_model(hub, tmp_path, source, is_pinned):
+    class Plugin(tiny.Plugin):
+        @vpack.hookimpl
+        def load_bundle(self):
+            return vpack.load_source(source(path.name for path in hub.folder.iterdir()))
+
+    def releases():
+        return ReleaseCache(Cache(tmp_path / "cache", 10**6), make_settings({"lang": "zh"}), find_language("zh"))
+
+    language = vpack.Language("zh", Plugin())
+    (release := tmp_path / "release").mkdir()
+    (release / "data").touch()
+    releases().store(release, language.load_bundle(Source()).files, watched=reads_of(language))
+    assert releases().restore(release)
+    hub.commit = "f" * 40
+    assert releases().restore(release) == is_pinned
+
+
+def test_finding_the_commit_needs_no_numpy():
+    script = "import sys, vpack.sources.hugging_face.hub; from huggingface_hub import HfApi"
+    script += "; exit('numpy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_weights_that_change_before_transformers_reads_them_are_refused(copy_of):
+    bundle = read_hugging_face(Source(folder := copy_of("qwen2")))
+    (weights := folder / "model.safetensors").write_bytes(weights.read_bytes()[:-4] + bytes(4))
+    with pytest.raises(InputError, match=r"model\.safetensors: changed while"):
+        bundle.original.load()
+
+
+def test_a_full_commit_is_resolved_without_asking(hub):
+    assert resolve_revision(f"org/tiny@{COMMIT}") == f"org/tiny@{COMMIT}"
+    assert hub.requested == []
+
+
+@pytest.mark.parametrize(
+    ("state", "name", "words"),
+    [
+        ("open", "org/other", "hf:org/other: Hugging Face has no such model"),
+        ("open", "org/tiny@v2", "has no revision 'v2'"),
+        ("open", "org/tiny/extra", "not a model's name"),
+        ("open", "", "not a model's name"),
+        ("gated", "org/tiny", "the model is gated.*hf auth login"),
+        ("silent", "org/tiny", r"cannot reach Hugging Face \(no network connection\)"),
+        ("silent", f"org/tiny@{COMMIT}", "not in the local cache"),
+        (503, "org/tiny", "cannot reach.*HTTP 503"),
+        (403, "org/tiny", "refuses this model.*HTTP 403"),
+    ],
+)
+def test_each_failure_names_its_cause(hub, state, name, words):
+    hub.state = state
+    with pytest.raises(InputError, match=words):
+        load(name)
+
+
+def test_offline_mode_is_named(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(InputError, match="HF_HUB_OFFLINE is set"):
+        load()
+
+
+def test_a_missing_shard_is_found_before_any_is_downloaded(hub):
+    shard = sorted(hub.folder.glob("model-*"))[-1]
+    shard.unlink()
+    with pytest.raises(InputError, match=f"the shard {shard.name} is missing"):
+        load()
+    assert not [name for name in hub.requested if name.endswith(".safetensors")]
+
+
+def test_a_model_too_large_is_refused_from_its_config_alone(hub):
+    edit_json(hub.folder / "config.json", ["layer_types"], hidden_size=16384, num_hidden_layers=256, head_dim=1024)
+    with pytest.raises(InputError, match=r"needs about [\d,.]+ GB of memory"):
+        load()
+    assert set(hub.requested) == {"main", COMMIT, "config.json"}
