@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from vpack.backends.protocol import PackageFunction, WeightPool
+from vpack.backends.protocol import PackageFunction, Stored, WeightPool
 from vpack.building.convert import Functions
 from vpack.compression.job import Compression, CompressionJob, allowed_formats, reasons_to_keep
 from vpack.gates.results import BuildPlan, SavedPackages
@@ -45,7 +45,8 @@ def save(
             PackageFunction(name, functions[graph, role], entry.renamed_inputs)
             for role, name in entry.functions.items()
         )
-    weights, metadata = {**plan.bundle.weights, **encoded}, {"bundle_manifest_sha256": plan.bundle.provenance.sha256}
+    weights: Stored = {**plan.bundle.weights, **encoded}
+    metadata = {"bundle_manifest_sha256": plan.bundle.provenance.sha256}
     map_threads(lambda path: plan.backend.save(root / path, packages[path], weights, metadata), packages)
     return SavedPackages.open(root, plan.gated_graphs, plan.bundle.config, pool)
 
