@@ -181,3 +181,11 @@ def test_a_merged_release_stores_the_weights_once(tiny_release, tiny_source, tmp
     assert built.manifest.graphs["kv"].functions == {"main": "kv"}
     assert merged.findings == ()
     assert sum(t.bytes for t in merged.tensors) < 1.01 * sum(t.bytes for t in apart[0].tensors)
+
+
+def test_a_scale_for_part_of_a_palette_is_refused(converted, tmp_path):
+    name = "token_embedding.weight"
+    codes, palette = np.zeros(WEIGHTS[name].shape, np.uint8), np.zeros((1, 1, 16), np.int8)
+    encoded = Encoded(codes, 4, np.ones((2, 1), np.float32), palette)
+    with pytest.raises(ValueError, match="a scale must cover whole palettes"):
+        saved(tmp_path / "a.mlpackage", {"main": converted("stateless")}, {name: encoded})

@@ -3,7 +3,7 @@
 import pickle
 
 from vpack import CheckError, InputError
-from vpack.messages import printable
+from vpack.messages import printable, table_lines
 
 
 def test_a_long_value_is_cut_and_the_cause_and_remedy_stay():
@@ -21,3 +21,9 @@ def test_a_deep_path_is_kept_whole():
 
 def test_only_what_could_steer_or_hide_is_escaped():
     assert printable("猫\u3000👩\u200d💻 \x1b[2J\u202e\x9b\n") == "猫\u3000👩\u200d💻 \\x1b[2J\\u202e\\x9b\\n"
+
+
+def test_a_table_aligns_wide_characters_and_changes_no_text():
+    rows = [("天气", 1, " [red]:smile:"), ("a\tb", 200, "x" * 5000)]
+    assert table_lines(rows, right=[1]) == ["天气    1   [red]:smile:", "a\\tb  200  " + "x" * 5000]
+    assert table_lines([]) == []
