@@ -8,10 +8,10 @@ from pathlib import Path
 
 from vpack.messages import shortened, size_text
 
-# No message comes near these lengths, unless it quotes an absurd value.
+# Only a message that quotes a huge value reaches these lengths.
 _LONGEST_MESSAGE, _LONGEST_CLAUSE = 1500, 400
-# Native libraries report a failed allocation or thread in words, under any class of exception.
-_SHORTAGE = re.compile(
+# Native libraries report a failed allocation or thread start only in the message, under any exception class.
+_NO_MEMORY = re.compile(
     r"can(no|')t allocate memory|out of memory|bad_alloc|failed to map segment|cannot map zero-fill"
     r"|can't start new thread|ThreadPoolBuildError",
     re.IGNORECASE,
@@ -19,12 +19,12 @@ _SHORTAGE = re.compile(
 
 
 class VpackError(Exception):
-    """The base of every error that vpack raises on purpose. A huge value in its message loses its middle."""
+    """The base of every error that vpack raises on purpose. A huge value in its message is shortened."""
 
     exit_status = 2
 
     def __str__(self) -> str:
-        return _brief(super().__str__())
+        return _truncated(super().__str__())
 
 
 class InputError(VpackError):
@@ -40,11 +40,11 @@ class PackageError(InputError):
 
 
 class RunError(InputError):
-    """A call that a package's signature or the definition of one of its operations does not allow."""
+    """A call that violates a package's signature, or the definition of one of its operations."""
 
 
 class UnscorableError(InputError):
-    """A context and pool that have no scores. `reason` is a stable word for programs to match."""
+    """A context and pool that cannot be scored. `reason` is a stable code for programs to match."""
 
     def __init__(self, message: str, reason: str = "unscorable") -> None:
         super().__init__(message)
@@ -56,27 +56,26 @@ class PluginError(VpackError):
 
 
 class CheckError(VpackError):
-    """A gate or check that ran and failed. `report` is where its report was kept, if it has one.
+    """A gate or check that ran and failed. `report` is the path of its report, if it has one.
 
-    `cause` is what failed, without what the message goes on to say of the output and the report.
+    `cause` is the message without its remarks on the output and the report.
     """
 
     exit_status = 1
 
     def __init__(self, message: str, report: Path | None = None, cause: str | None = None) -> None:
         super().__init__(message)
-        self.report, self.cause = report, _brief(cause or message)
+        self.report, self.cause = report, _truncated(cause or message)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The remedy for a word that is not among `choices`: the nearest one, or else all of them."""
     known = list(choices)
     if nearest := get_close_matches(word.lower(), known, n=1):
         return f"did you mean {nearest[0]!r}?"
     return f"choose from {', '.join(known)}" if known else "there is none to choose from"
 
 
-def _brief(message: str) -> str:
+def _truncated(message: str) -> str:
     """Cut clause by clause, so that the place, the cause and the remedy all stay."""
     if len(message) <= _LONGEST_MESSAGE:
         return message
@@ -94,11 +93,11 @@ def memory_limit() -> str | None:
 
 
 def shortage(error: BaseException | None) -> VpackError | None:
-    """Give the error to report if this one comes from a lack of memory, whatever a handler has made of it since."""
+    """Return an out-of-memory error if this exception, or any in its chain, comes from a lack of memory or threads."""
     while error is not None:
-        if isinstance(error, MemoryError) or (not isinstance(error, VpackError) and _SHORTAGE.search(_words(error))):
+        if isinstance(error, MemoryError) or (not isinstance(error, VpackError) and _NO_MEMORY.search(_summary(error))):
             remedy = f"raise {limit}" if (limit := memory_limit()) else "free some, or use a larger machine"
-            return VpackError(f"out of memory or threads ({_words(error)}); {remedy}")
+            return VpackError(f"out of memory or threads ({_summary(error)}); {remedy}")
         error = error.__cause__ or error.__context__
     return None
 
@@ -112,13 +111,13 @@ def explained(error: BaseException) -> VpackError:
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
         return InputError(f"{place}{error.strerror or error}; check the path, permissions and free space")
-    # Under a limit, native code also fails in ways that name no memory.
+    # Under a memory limit, native code also fails with errors that do not mention memory.
     hint = f", or raise {limit}" if (limit := memory_limit()) else ""
     if isinstance(error, ImportError):
-        return VpackError(f"a library failed to load ({_words(error)}); reinstall vpack's dependencies{hint}")
-    return VpackError(f"unexpected {_words(error)}; run `vpack --verbose COMMAND` to see where{hint}")
+        return VpackError(f"a library failed to load ({_summary(error)}); reinstall vpack's dependencies{hint}")
+    return VpackError(f"unexpected {_summary(error)}; run `vpack --verbose COMMAND` to see where{hint}")
 
 
-def _words(error: BaseException) -> str:
+def _summary(error: BaseException) -> str:
     last_line = str(error).strip().rpartition("\n")[2] if isinstance(error, ImportError) else str(error)
     return f"{type(error).__name__}: {last_line}".removesuffix(": ")

@@ -1,4 +1,4 @@
-"""What people read: counts, sizes, text that is safe to print, tables, and progress. Nothing here prints."""
+"""Formatting for people: counts, sizes, escaped text, tables and progress. Nothing here prints."""
 
 import platform
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ RUNTIMES = {"portable": "vpack's portable runtime, not Core ML", "native": "Core
 
 @dataclass(frozen=True)
 class Step:
-    """The stage at hand, and how much of it is done where that can be counted."""
+    """A progress update: the current stage, and how much of it is done if that can be counted."""
 
     stage: str
     done: int = 0
@@ -21,11 +21,10 @@ Progress: TypeAlias = Callable[[Step], None]
 
 
 def silent(step: Step) -> None:
-    """The progress callback of a caller that wants none."""
+    """Ignore a progress update."""
 
 
 def counted(count: int, noun: str) -> str:
-    """Such as "1 case" or "5,009 cases"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
@@ -34,7 +33,7 @@ def size_text(size: float) -> str:
 
 
 def printable(text: str) -> str:
-    """Control characters, which a model or a file may hold, as escapes."""
+    """Escape control characters, which may come from a model or a file."""
     return "".join(
         character if character.isprintable() or character in "\u3000\u200d\xa0" else ascii(character)[1:-1]
         for character in text
@@ -42,14 +41,13 @@ def printable(text: str) -> str:
 
 
 def shortened(text: str, length: int = 60) -> str:
-    """The text, or its two ends if it is longer than `length`."""
     return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
 
 
 def table_lines(
     rows: Iterable[Sequence[object]], right: Container[int] = (), colours: Mapping[str, str] | None = None
 ) -> list[str]:
-    """Align rows in columns. Those numbered in `right` hold numbers, and `colours` gives the colour of some words."""
+    """Align rows in columns. `right` numbers the right-aligned ones; `colours` maps a cell's text to its colour."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

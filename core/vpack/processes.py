@@ -34,7 +34,7 @@ def run_program(arguments: Sequence[str], seconds: float) -> subprocess.Complete
 
 
 def fork(task: Callable[[], object], name: str) -> BaseProcess:
-    """Start a task in a copy of this process, which does not outlive its parent. Only Linux forks safely."""
+    """Start a task in a forked process, which is killed when its parent dies. Only Linux forks safely."""
 
     def main() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -75,7 +75,7 @@ def in_background(task: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
 
     with receiver, ExitStack() as stack:
         with sender, _signals_deferred():
-            child = fork(partial(_serve, task, sender), _WORKER)
+            child = fork(partial(_run_worker, task, sender), _WORKER)
             stack.callback(child.join)
             stack.callback(child.kill)
         yield wait
@@ -83,7 +83,7 @@ def in_background(task: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
 
 @contextmanager
 def _signals_deferred() -> Iterator[None]:
-    """Python drops what is raised in the hooks round a fork, so a Ctrl-C at that moment would be lost."""
+    """Defer signals: Python ignores exceptions in its at-fork hooks, so a Ctrl-C at that moment would be lost."""
     is_main = threading.current_thread() is threading.main_thread()
     with ExitStack() as pending, ExitStack() as handlers:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -94,28 +94,28 @@ def _signals_deferred() -> Iterator[None]:
 
 
 def is_worker() -> bool:
-    """Whether this process is one that `in_background` started."""
+    """Say whether this process is one that `in_background` started."""
     return multiprocessing.current_process().name == _WORKER
 
 
 def ending(status: int) -> str:
-    """Name the status of a process that has ended, or the signal where it is negative."""
+    """Describe an exit status, or name the signal if it is negative."""
     return next((number.name for number in signal.Signals if number == -status), f"status {status}")
 
 
-def _serve(task: Callable[[], Result], sender: Connection) -> None:
+def _run_worker(task: Callable[[], Result], sender: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends this process
     for number in (signal.SIGTERM, signal.SIGHUP):
-        if callable(signal.getsignal(number)):  # the parent's handler; a worker has nothing to tidy
+        if callable(signal.getsignal(number)):  # inherited from the parent; a worker has nothing to clean up
             signal.signal(number, signal.SIG_DFL)
     gc.freeze()  # a collection would write to every page that is shared with the parent, and so copy it
     try:
         sender.send((task(), None))
     except BaseException as error:
-        sender.send((None, _sendable(error)))
+        sender.send((None, _picklable(error)))
 
 
-def _sendable(error: BaseException) -> BaseException:
+def _picklable(error: BaseException) -> BaseException:
     """Pickling drops an exception's traceback and cause, and fails for some classes."""
     try:
         copy: BaseException = pickle.loads(pickle.dumps(shortage(error) or error))

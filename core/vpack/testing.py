@@ -62,7 +62,7 @@ def check_plugin(
     cases: Path | str | None = None,
     progress: Progress = silent,
 ) -> Conformance:
-    """A plugin's mistake gives `passed` False; a code that is not installed raises `InputError`.
+    """Run the suite. A plugin's mistake gives `passed` False; a code that is not installed raises `InputError`.
 
     The model is `source`, else the plugin's starter, else a tiny generated one. `cases` is for `load_cases`.
     """
@@ -92,7 +92,7 @@ def check_plugin(
 
 
 class _Suite:
-    """Each step raises, or says what it saw. The facade checks every answer's form; these add what needs two."""
+    """The steps, which each raise or return a summary. `Language` validates single answers; these compare several."""
 
     bundle: Bundle
     graphs: tuple[str, ...]
@@ -111,7 +111,7 @@ class _Suite:
         return f"{model}, {sum(weight.size for weight in self.bundle.weights.values()):,} weights"
 
     def fixture_texts(self) -> str:
-        texts = self._twice("fixture_texts", lambda: self.language.fixture_texts(self.bundle))
+        texts = self._ask_twice("fixture_texts", lambda: self.language.fixture_texts(self.bundle))
         tokens = sum(len(self.bundle.tokenizer.encode(passage)) for passage in texts.quality)
         return (
             f"{counted(len(texts.scoring), 'pool')}, {counted(len(texts.prompts), 'prompt')}, {tokens:,} quality tokens"
@@ -131,7 +131,7 @@ class _Suite:
         for graphs, recipe, merge in builds:
             arguments = (self.bundle, graphs, Recipe.parse(recipe), merge)
             try:
-                self._twice("resource_names", partial(self.language.resource_names, *arguments))
+                self._ask_twice("resource_names", partial(self.language.resource_names, *arguments))
                 named += 1
             except InputError:  # a plugin may refuse a build that its app cannot load
                 continue
@@ -140,12 +140,12 @@ class _Suite:
     def build(self) -> str:
         try:
             built = build(self.language, source=self.source, graphs=self.graphs, output=self.release)
-        except CheckError as error:  # its report goes with the scratch folder
+        except CheckError as error:  # its report is deleted with the scratch folder
             raise CheckError(error.cause) from None
         return f"the gates {', '.join(gate.name for gate in built.report.gates)}, on the {built.report.runtime} runtime"
 
     def select_quantizable(self) -> str:
-        """Asked after the build, as only converting shows which weights are eligible."""
+        """Run after the build, as only converting shows which weights are eligible."""
         tensors = Release.open(self.release).manifest.tensors
         compressed = tuple(tensor.name for tensor in tensors if tensor.format != "fp32")
         eligible = tuple(each.name for each in tensors if each.name in compressed or each.reason == NOT_SELECTED)
@@ -172,7 +172,7 @@ class _Suite:
             raise self.language.blame("load_cases", f"it found no case in {self.cases}")
         return counted(count, "case")
 
-    def _twice(self, hook: str, ask: Callable[[], Answer]) -> Answer:
+    def _ask_twice(self, hook: str, ask: Callable[[], Answer]) -> Answer:
         if (answer := ask()) != ask():
             raise self._nondeterministic(hook)
         return answer
@@ -200,7 +200,7 @@ _STEPS: dict[str, Callable[[_Suite], str]] = {
 def write_tiny_model(lang: str | Language, folder: Path | str) -> Path:
     """Write a bundle with seeded weights and a tokenizer trained on the plugin's texts, and return its folder."""
     language = load_language(lang) if isinstance(lang, str) else lang
-    # The hook takes a bundle, so a first one stands in, with room for any text.
+    # The hook needs a bundle, so pass it a dummy whose context fits any text.
     texts = language.fixture_texts(_bundle(_train(["a"]), context_length=4096))
     whole = [pool.context + text for pool in texts.scoring for text in ("", *pool.candidates)] + list(texts.prompts)
     tokenizer = _train([*whole, *texts.tokenization, *texts.quality])

@@ -1,1 +1,1 @@
-"""Making releases. build.py is the data flow of one build; the other files are its steps, and the commands round it."""
+"""Making releases. build.py is the data flow of one build; the other files are its steps and related commands."""

@@ -1,4 +1,4 @@
-"""What a build puts together from its results: the report so far, and at last the release."""
+"""Assemble a build's results: run the gates, make the report, and write the release's files."""
 
 import platform
 import time
@@ -31,8 +31,6 @@ STARTER_NOTE = (
 
 
 class StageTimer:
-    """A progress callback that passes each step on, and notes when the stage changes."""
-
     def __init__(self, progress: Progress) -> None:
         self._progress, self._starts = progress, list[tuple[str, float]]()
 
@@ -52,7 +50,7 @@ class StageTimer:
 
 
 def require_gates(result: BuildResult, earlier: Sequence[Gate], timer: StageTimer) -> tuple[Gate, ...]:
-    """Run the gates that judge a step's result, and give them after the earlier ones. Raise if one fails."""
+    """Run the gates for a step's result, and return them after the earlier ones. Raise if one fails."""
     gates = run_gates(result, earlier, timer)
     if failed := next((gate for gate in gates if not gate.passed), None):
         raise GateFailedError(failed, make_report(result, gates, timer))
@@ -73,7 +71,7 @@ def release_notes(result: BuildResult, gates: Sequence[Gate]) -> tuple[str, ...]
 def make_report(
     result: BuildResult, gates: Sequence[Gate], timer: StageTimer, sizes: Mapping[str, int] | None = None
 ) -> Report:
-    """Report on a build as far as it has come. `sizes` are those of a finished release's files."""
+    """Report on the build so far. `sizes` are the file sizes of a finished release."""
     plan, shipped = result.plan, result if isinstance(result, SavedToShip) else None
     compression = {key: getattr(shipped.compression, key) for key in ("calibration", "curve")} if shipped else {}
     stopped_on_a_mac = "native" in plan.backend.runtimes() and not all(gate.passed for gate in gates)
@@ -127,7 +125,7 @@ def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, poo
         versions=versions(building_libraries(plan.backend)),
         files=listed_files(root),
     )
-    # Not on Core ML even where there is one, so that a Mac writes the same kind of numbers.
+    # Not on Core ML even on a Mac, so that the probes and fixtures come from one runtime everywhere.
     return Release(root, manifest, shipped.packages.runtime, pool)
 
 
@@ -137,7 +135,6 @@ def record_probes(release: Release, shipped: SavedToShip) -> None:
 
 
 def write_documents(release: Release, language: Language, texts: FixtureTexts) -> Manifest:
-    """Write the language's documents into a release that has none, then its manifest, and return that."""
     documents = language.client_documents(release, texts)
     for document in documents:
         (release.root / document.path).parent.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
-"""The cache: folders of files, each checked against its hashes when read, and together held under a size.
+"""The build cache: folders of files, checked against their hashes when read, with a cap on their total size.
 
-A cache that cannot be read or written only costs time, so no error leaves this module while building. The versions
-and code that go into a key are found without importing any of it.
+A cache that cannot be read or written only costs time, so its errors never fail a build. The versions and code
+hashes for a cache key are found without importing the code.
 """
 
 from __future__ import annotations
@@ -40,19 +40,19 @@ from vpack.io.text import json_bytes, read_json
 
 FORMAT, VERSION = "vpack_cache_entry", 1
 DEFAULT_SIZE = "5GB"
+OPTIONAL = ("transformers",)
 _CONTENT = "content"
-_STAGE_GRACE_SECONDS = 60
+_STAGING_GRACE_SECONDS = 60
+_MAX_HASHED_BYTES = 10_000_000  # a larger file beside a plugin is likely a checkpoint, too slow to hash each time
 
 Level = Literal["graphs", "releases"]
-OPTIONAL = ("transformers",)
-_MAX_HASHED_BYTES = 10_000_000  # a larger neighbour is likely a checkpoint, and would slow every rebuild
 
 
 @dataclass(frozen=True)
 class CacheInfo:
     folder: Path
     entries: Mapping[str, int]
-    """How many there are of each level."""
+    """The number of entries at each level."""
     bytes: int
     limit: int
 
@@ -65,18 +65,18 @@ class Entry:
 
     @property
     def content(self) -> Path:
-        """Its files as they are, unchecked."""
+        """Return the folder of the entry's files, without checking their hashes."""
         return self.folder / _CONTENT
 
     def copy_to(self, destination: Path) -> bool:
-        """Fill an empty folder. The copy is what gets checked, so an eviction meanwhile does no harm."""
+        """Fill an empty folder, and say if it is intact. The copy is checked, so a concurrent eviction is harmless."""
         with suppress(OSError, InputError):
-            for name in self.files:  # without their modes, which a cache restored by CI may have lost
+            for name in self.files:  # without file modes, which a cache restored by CI may have lost
                 (copy := path_inside(destination, name)).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.content / name, copy)
             if self.files and not folder_problems(destination, self.files, unlisted=()):
                 with suppress(OSError):
-                    os.utime(self.folder)  # the least recently used goes first
+                    os.utime(self.folder)  # eviction is least recently used first
                 return True
         shutil.rmtree(destination, ignore_errors=True)
         destination.mkdir()
@@ -90,7 +90,6 @@ class Cache:
 
     @classmethod
     def from_environment(cls) -> Cache:
-        """VPACK_CACHE_DIR moves it, and VPACK_CACHE_SIZE caps it."""
         root = os.environ.get("VPACK_CACHE_DIR") or user_cache_path("vpack")
         try:
             return cls(expand_home(root), parse_size(os.environ.get("VPACK_CACHE_SIZE") or DEFAULT_SIZE))
@@ -98,7 +97,6 @@ class Cache:
             raise InputError(f"VPACK_CACHE_SIZE: {error}") from None
 
     def find(self, level: Level, key: str) -> Iterator[Entry]:
-        """The readable entries whose names start with the key."""
         for folder in self._folders(level, f"{key}*"):
             with suppress(InputError, OSError):
                 document = read_json(folder / MANIFEST)
@@ -110,13 +108,13 @@ class Cache:
         """Store the folder that `fill` makes, in place of any entry of this key."""
         with suppress(InputError, OSError):
             shutil.rmtree(self._level_folder(level) / key, ignore_errors=True)
-            with staged_folder(self._level_folder(level) / key) as stage:
-                fill(stage.folder / _CONTENT)
-                files = inventory(stage.folder / _CONTENT)
+            with staged_folder(self._level_folder(level) / key) as staging:
+                fill(staging.folder / _CONTENT)
+                files = inventory(staging.folder / _CONTENT)
                 if sum(record.bytes for record in files.values()) > self.limit:
                     raise InputError("an entry over the cap would push out all the others, and then itself")
                 document = {"format": FORMAT, "format_version": VERSION, "files": files, "notes": notes}
-                (stage.folder / MANIFEST).write_bytes(json_bytes(document))
+                (staging.folder / MANIFEST).write_bytes(json_bytes(document))
         self._shrink_to(self.limit)
 
     def info(self) -> CacheInfo:
@@ -124,7 +122,7 @@ class Cache:
         return CacheInfo(self.root, counts, sum(size for _, size in self._by_age()), self.limit)
 
     def clear(self) -> None:
-        """Remove vpack's entries, and nothing else that the folder may hold."""
+        """Remove vpack's entries, and leave any other file in the folder."""
         self._shrink_to(-1)
         if left := sum(self.info().entries.values()):
             raise InputError(f"{self.root}: {left} entries could not be removed; check the permissions")
@@ -149,10 +147,10 @@ class Cache:
         folders = self._by_age()
         total = sum(size for _, size in folders)
         for folder, size in folders:
-            # A stage is locked while it is written; one that is not was left by a killed run.
+            # A staging folder is locked while it is written; an unlocked one was left by a killed run.
             with suppress(OSError):
                 is_leftover = (
-                    folder.name.startswith(".") and folder.stat().st_mtime < time.time() - _STAGE_GRACE_SECONDS
+                    folder.name.startswith(".") and folder.stat().st_mtime < time.time() - _STAGING_GRACE_SECONDS
                 )
                 if total > limit or is_leftover:
                     with locked(folder, wait=False):
@@ -161,16 +159,16 @@ class Cache:
 
 
 def cache_info() -> CacheInfo:
-    """Where the cache is, and what it holds."""
+    """Return the cache's folder, entry counts and size."""
     return Cache.from_environment().info()
 
 
 def clear_cache() -> CacheInfo:
-    """Empty the cache, and return what it held."""
+    """Empty the cache, and return its state from before."""
     cache = Cache.from_environment()
-    held = cache.info()
+    before = cache.info()
     cache.clear()
-    return held
+    return before
 
 
 def building_libraries(backend: Backend) -> tuple[str, ...]:
@@ -179,7 +177,6 @@ def building_libraries(backend: Backend) -> tuple[str, ...]:
 
 
 def versions(distributions: Iterable[str]) -> dict[str, str]:
-    """Those that are installed."""
     found = {}
     for name in distributions:
         with suppress(PackageNotFoundError):
@@ -188,12 +185,12 @@ def versions(distributions: Iterable[str]) -> dict[str, str]:
 
 
 def code_hash(module: str) -> str:
-    """Hash every file of the top-level package that holds a module, or a one-file module with the files beside it."""
+    """Hash every file of a module's top-level package, or a one-file module and the files beside it."""
     if folders := package_folders(module):
         return sha256_json([linked_inventory(folder) for folder in folders])
-    if (spec := _top_level(module)) is None:  # loading it will say why
+    if (spec := _top_level(module)) is None:  # the import will report the error
         return ""
-    # Data that Python opens is watched wherever it lies. This is for the data that native code opens.
+    # `watching` sees the files that Python opens, but not those that native code opens, so hash the neighbours.
     folder, beside = Path(spec.origin or "").parent, {}
     for name in names_in(folder):
         with suppress(OSError):
@@ -204,12 +201,12 @@ def code_hash(module: str) -> str:
 
 @cache
 def own_code() -> tuple[str, Reads]:
-    """vpack's own hash and files. It is hashed once, as a process goes on running the code that it has imported."""
+    """Hash and stamp vpack's own code. Once is enough, as a process keeps running the code that it imported."""
     return code_hash("vpack"), stamped(path for folder in package_folders("vpack") for path in folder.rglob("*.py"))
 
 
 def package_folders(module: str) -> list[Path]:
-    """The folders of the top-level package that holds a module. A module that is one file has none."""
+    """List the folders of a module's top-level package. A one-file module has none."""
     spec = _top_level(module)
     return [Path(folder).absolute() for folder in (spec and spec.submodule_search_locations) or ()]
 

@@ -1,4 +1,4 @@
-"""Finish a release on a Mac: the compiled models, the replay on Core ML, and the documents anew.
+"""Finish a release on a Mac: compile the models, replay the probes on Core ML, and rewrite the client documents.
 
 The work is done on a staged copy, so the release stays valid whatever fails.
 """
@@ -43,11 +43,11 @@ def compile(
     if require_compiled:
         require_compiler_and_core_ml(backend)
     backend.require_compiler()
-    language = language or _author_of_documents(release)
+    language = language or _documents_plugin(release)
     progress(Step("Checking the hashes"))
     if failures := files_gate(release).failures:
         raise CheckError(f"{failures[0].error}. Nothing was compiled")
-    Report.read(root)  # it has no hash; if it is missing or damaged, say so by its own path
+    Report.read(root)  # if it is missing or damaged, the error should name this path and not the copy's
     with staged_folder(root, force=True) as staging:
         for name in (MANIFEST, REPORT, *manifest.files):
             (staging.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -75,7 +75,7 @@ def finish_on_a_mac(job: BuildJob, staging: Staging) -> None:
 def _pass_native_gate(
     root: Path, manifest: Manifest, report: Report, output: Path, progress: Progress, require_compiled: bool
 ) -> Report:
-    """Give the report with the gate as its last. If the gate fails, keep that report beside `output`, and raise."""
+    """Run the native gate and append it to the report. If it fails, write that report beside `output`, and raise."""
     progress(Step("Replaying the probes on Core ML"))
     [gate] = run_gates(load := NativeLoad.of(root, manifest, require_compiled))
     not_run = {name: reason for name, reason in report.not_run.items() if name != NATIVE_GATE}
@@ -88,8 +88,8 @@ def _pass_native_gate(
     return report
 
 
-def _author_of_documents(release: Release) -> Language:
-    """Whoever answered `client_documents` in the build. The generic documents need no plugin."""
+def _documents_plugin(release: Release) -> Language:
+    """Load the plugin that wrote the client documents in the build. The generic documents need none."""
     code, provider = release.manifest.language, release.manifest.hooks.get("client_documents", DEFAULT)
     if provider == DEFAULT:
         return Language.of_defaults(code)
@@ -115,7 +115,7 @@ def _compile_staged(
         manifest = replace(manifest, gates=(*manifest.gates, report.gates[-1].record))
 
     progress(Step("Writing the client documents"))
-    # On the portable runtime, as in a build: compiling changes names and hashes, and no expected value.
+    # On the portable runtime, as in a build, so that compiling changes names and hashes but no expected value.
     manifest = write_documents(Release(root, manifest, "portable"), language, read_probes(root).texts)
     timings = {**report.timings, "Compiling": round(time.perf_counter() - started, 3)}
     replace(report, sizes=file_sizes(manifest), timings=timings).write(root)
@@ -127,7 +127,7 @@ def _without_native_gate(report: Report) -> Report:
 
 
 def _with_compiled_models(staging: Staging, manifest: Manifest) -> Manifest:
-    """Put each compiled model in its package's place, and take away the documents that name the packages."""
+    """Put each compiled model in its package's place, and delete the documents that name the packages."""
     root, backend, graphs = staging.folder, backend_of(manifest), {}
     for document in manifest.documents:
         (root / document).unlink()
@@ -141,7 +141,7 @@ def _with_compiled_models(staging: Staging, manifest: Manifest) -> Manifest:
             (root / entry.path).rename(root / package)
             backend.compile(root / package, Path(tempfile.mkdtemp(dir=staging.scratch))).rename(root / compiled)
         graphs[graph] = replace(entry, path=package, compiled=compiled)
-    # The packages keep the hashes that the gates are bound to, so running one shows if it has changed since.
+    # Keep the hashes that the gates recorded, so that a package changed since then fails when it is opened.
     gated = {
         f"{graphs[graph].path}/{name}": record
         for graph, entry in manifest.graphs.items()

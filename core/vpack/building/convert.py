@@ -1,4 +1,4 @@
-"""Trace every function, and convert those that the cache lacks, side by side."""
+"""Trace every function, and convert those that are not in the cache, in parallel."""
 
 import gc
 import tempfile
@@ -63,7 +63,7 @@ def converting(
                 message = f"the function {graph}/{role}: {error}"
                 raise (PackageError(message) if job.is_own else language.blame("trace_graph", message)) from error
             if job is not share[-1]:
-                gc.collect()  # a program is full of cycles, and holds a copy of the weights
+                gc.collect()  # a MIL program has reference cycles, and keeps a copy of the weights alive
         return results
 
     workers = min(worker_count(), len(jobs))

@@ -1,4 +1,4 @@
-"""What this machine has, and whether its libraries can convert and run a model."""
+"""`vpack doctor`: list what is installed, and test that the libraries can convert and run a model."""
 
 import logging
 import tempfile
@@ -21,8 +21,6 @@ _IDS = (2, 7, 1, 8, 2, 8)
 
 @dataclass(frozen=True)
 class DoctorTrial:
-    """One step with the tiny model. `detail` holds its figure, or what went wrong."""
-
     name: str
     passed: bool
     detail: str
@@ -45,7 +43,7 @@ class Diagnosis:
 
 @exclusive()
 def doctor(*, progress: Progress = silent) -> Diagnosis:
-    """A library that is missing or broken gives a failed trial, not an error."""
+    """Diagnose this installation. A missing or broken library gives a failed trial, not an error."""
     backend = DEFAULT_BACKEND
     plugins, libraries = tuple(list_plugins()), (*building_libraries(backend), "pluggy", *OPTIONAL)
     trials, step = [], "convert"
@@ -57,9 +55,9 @@ def doctor(*, progress: Progress = silent) -> Diagnosis:
             for runtime in backend.runtimes():
                 step = f"run ({runtime})"
                 trials.append(DoctorTrial(step, *run(runtime)))
-        except VpackError as error:  # it has its own cause and remedy
+        except VpackError as error:  # its message already has a remedy
             trials.append(DoctorTrial(step, False, str(error)))
-        except Exception as error:  # finding what raises is the point
+        except Exception as error:  # any failure is a diagnosis
             logging.getLogger(__name__).debug("%s failed", step, exc_info=True)
             trials.append(DoctorTrial(step, False, f"{type(error).__name__}: {error}; reinstall vpack's dependencies"))
     return Diagnosis(
@@ -73,7 +71,7 @@ def doctor(*, progress: Progress = silent) -> Diagnosis:
 
 
 def _save_tiny_model(backend: Backend, scratch: Path) -> Callable[[str], tuple[bool, str]]:
-    """Give a function that runs the model on a runtime. The imports are here as they are among what is tried."""
+    """Return a function that runs the model on a runtime. The imports are here because they are part of the test."""
     backend.require_platform()
     import numpy as np
 

@@ -17,7 +17,7 @@ from vpack.types import RESOURCES
 
 
 class OutdatedError(Exception):
-    """Says how the release differs."""
+    """The existing release is not the one that this build would publish. The message says how it differs."""
 
 
 @dataclass(frozen=True)
@@ -47,16 +47,16 @@ class Existing:
         return existing
 
     def is_made_from(self, folder: Path) -> bool:
-        """Whether this is the uncompiled release in the folder, either as it is or compiled."""
+        """Check that this release equals the uncompiled one in `folder`, apart from being compiled."""
         with suppress(InputError, OSError):
             other = Manifest.read(folder)
             is_same = _portable(other) == _portable(self.manifest) if self._compiled_models else other == self.manifest
             gates = portable_gates(self.report.gates)
-            return is_same and Report.read(folder).gates == gates  # the limits and cases show only there
+            return is_same and Report.read(folder).gates == gates  # only the report shows the limits and cases
         return False
 
     def require_same_plan(self, job: BuildJob) -> None:
-        """Compare all that is known once the source is loaded, which is before the long work."""
+        """Raise on any difference that shows once the source is loaded, which spares a full build."""
         from vpack.building.planning import as_fp32_build, plan_build
 
         manifest, plan = _portable(self.manifest), plan_build(job)
@@ -74,7 +74,7 @@ class Existing:
                 raise OutdatedError(f"it has another {name}")
 
     def require_same_documents(self, language: Language) -> None:
-        """Compiling writes the documents anew, so only the plugin can say what they should be."""
+        """Ask the plugin for the documents again: compiling rewrites them, so an uncompiled build's would differ."""
         from vpack.release.folder import Release
         from vpack.release.probes import read_probes
 
@@ -92,7 +92,7 @@ class Existing:
 
 
 def _portable(manifest: Manifest) -> Manifest:
-    """Leave out all that compiling changes. The gates' records still hold each package's hash."""
+    """Undo all that compiling changes in a manifest. The gate records still have each package's hash."""
     models = [f"{path}/" for entry in manifest.graphs.values() for path in (entry.path, entry.compiled) if path]
     return replace(
         manifest,

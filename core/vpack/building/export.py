@@ -20,7 +20,7 @@ _CHECKED_TOKENS = 64
 class Exported:
     output: Path
     sha256: str
-    """What `source_sha256` pins for this bundle."""
+    """The value for `source_sha256` that pins this bundle."""
     files: dict[str, FileRecord]
 
 
@@ -60,7 +60,7 @@ def export(
 
 
 def _check_against_original(bundle: Bundle, language: Language) -> None:
-    """A bundle leaves the original implementation behind, so this is the last chance to hold the weights to it."""
+    """Compare vpack's decoder with the original implementation, which later builds from the bundle cannot do."""
     if bundle.original is None:
         return
     from vpack.model.decoder import Decoder

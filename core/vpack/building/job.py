@@ -1,4 +1,4 @@
-"""One build as it was asked for, the refusals before any work, and what it gives: a release, or a failure's report."""
+"""One build's settings and early checks, and its outcome: a release, or the report of a failed gate."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,11 +25,11 @@ class Built:
     manifest: Manifest
     report: Report
     up_to_date: bool = False
-    """Whether the output already held this release, so that nothing was written."""
+    """Whether this release was already at the output, so that nothing was written."""
 
 
 class BuildJob:
-    """The language and the cache's key cost time, so each is made when it is first asked for."""
+    """One build. Loading the plugin and computing the cache key are slow, so both are lazy."""
 
     def __init__(self, settings: Settings, progress: Progress, language: Language | None = None) -> None:
         self.settings, self.progress, self.backend = settings, progress, DEFAULT_BACKEND
@@ -46,7 +46,7 @@ class BuildJob:
 
     @cached_property
     def releases(self) -> ReleaseCache | None:
-        """None for a plugin that was passed in, too: it has no files to be keyed by."""
+        """Return None if the cache is off, or if the plugin is an object, which has no files for a cache key."""
         return ReleaseCache(self.cache, self.settings, self._entry) if self.cache and self._entry else None
 
     @property
@@ -68,7 +68,6 @@ def require_inputs(settings: Settings) -> None:
 
 
 def require_compiler_and_core_ml(backend: Backend) -> None:
-    """Refuse `require_compiled` on a machine that cannot meet it."""
     tools = {"Core ML": "native" in backend.runtimes(), "Xcode": backend.find_compiler()}
     if lacking := [name for name, found in tools.items() if not found]:
         raise InputError(
@@ -78,7 +77,7 @@ def require_compiler_and_core_ml(backend: Backend) -> None:
 
 
 class GateFailedError(CheckError):
-    """Carries the report, which `publish` keeps beside the output."""
+    """A failed gate, with the report that `publish` writes beside the output."""
 
     def __init__(self, gate: Gate, so_far: Report) -> None:
         first, *others = gate.failures or [Check("any", error="the gate made no check")]
@@ -88,7 +87,7 @@ class GateFailedError(CheckError):
 
 
 def write_failure_report(cause: str, outcome: str, report: Report, output: Path) -> CheckError:
-    """Write the reports, and give the error to raise. Having no room for them must not hide the failure itself."""
+    """Write the reports, and return the error to raise. A full disk must not hide the failure itself."""
     message = f"{cause}. {outcome}"
     with suppress(OSError):
         remove_failure(output)
@@ -100,7 +99,7 @@ def write_failure_report(cause: str, outcome: str, report: Report, output: Path)
 
 
 def remove_failure(output: Path) -> None:
-    """An earlier failure's reports would now mislead."""
+    """Delete the reports of an earlier failed build, which would mislead."""
     with suppress(OSError, InputError):
         if not Report.read(folder := _failure_folder(output)).passed:
             for name in REPORTS:

@@ -1,4 +1,4 @@
-"""The weights of a build: choose those to compress, hand them over within the budget, and save the packages."""
+"""The weights of a build: select those to compress, set up the compression job, and save the packages."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,10 +20,10 @@ NOT_SELECTED = "not selected by the plugin"
 @dataclass(frozen=True)
 class Selection:
     stored: tuple[str, ...]
-    """The weights that the programs hold."""
+    """The weights that the converted programs use."""
     selected: tuple[str, ...]
     kept: Mapping[str, str]
-    """Each of the other weights, with the reason."""
+    """For each weight that stays FP32, the reason."""
 
 
 def select_weights(plan: BuildPlan, language: Language, functions: Functions) -> Selection:
@@ -52,7 +52,7 @@ def save(
 
 
 def compression_job(plan: BuildPlan, selection: Selection, fp32: SavedPackages, progress: Progress) -> CompressionJob:
-    """Now that the programs' sizes are known, a recipe that cannot be met is refused before the gates run."""
+    """Work out the weights' budget from the FP32 sizes, and refuse a recipe that cannot meet it before the gates."""
     weights, texts, budget = plan.bundle.weights, plan.texts, plan.settings.max_size
     added = plan.backend.compression_overhead(plan.most_functions)
     overhead = max(fp32.sizes.values()) + sum(added - weights[name].nbytes for name in selection.selected)

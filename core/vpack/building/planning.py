@@ -1,4 +1,4 @@
-"""Everything that a build asks of the plugin and the source, checked before the long work begins."""
+"""Plan a build: load and check what it needs from the plugin and the source, before the slow steps."""
 
 import re
 from collections.abc import Collection
@@ -68,7 +68,7 @@ def as_fp32_build(plan: BuildPlan, language: Language) -> BuildPlan:
 
 
 def plan_trials(plan: BuildPlan) -> tuple[ForwardOracle, CallPlan]:
-    """Give what the FP32 packages will be held to, and the calls that cover every function."""
+    """Return the oracle that the FP32 packages are compared with, and the calls that cover every function."""
     bundle, long, graphs = plan.bundle, plan.trial_texts.long, list(plan.gated_graphs)
     oracle = source_oracle(bundle, long, needs_caches=any(GRAPHS[graph].keeps_cache for graph in graphs))
     return oracle, plan_calls(bundle.config, graphs, long, ordinary_tokens(bundle.tokenizer))
@@ -104,12 +104,12 @@ def _with_context_length(bundle: Bundle, settings: Settings) -> Bundle:
 
 
 def _renamed(names: ResourceNames, bundle: Bundle, settings: Settings) -> ResourceNames:
-    """With the names that the config sets. It may give a package's with or without the extension."""
+    """Apply the config's `resource_names`. A package's name may be given with or without its extension."""
     chosen: dict[str, str] = {
         key: reduce(str.removesuffix, MODEL_SUFFIXES, name) for key, name in settings.resource_names.items()
     }
     packages = {graph: chosen.pop(graph) for graph in GRAPH_ROLES if graph in chosen}
-    # A plugin's note on one of its own names is moot once the config has replaced that name.
+    # Drop the plugin's notes about any name that the config replaces.
     replaced = {
         old
         for key, name in (packages | chosen).items()

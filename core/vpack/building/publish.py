@@ -1,4 +1,4 @@
-"""Put a release into its folder whole or not at all: from the cache, made anew, or left alone if it is up to date."""
+"""Publish a release atomically: copy it from the cache, build it, or leave the output alone if it is up to date."""
 
 import gc
 from collections.abc import Callable, Iterable
@@ -25,7 +25,7 @@ Make: TypeAlias = Callable[[BuildJob, Staging], Bundle]
 
 @exclusive()
 def publish(job: BuildJob, make: Make, keep: Iterable[Path] = ()) -> Built:
-    """`keep` names further files that replacing the output must not take with it."""
+    """Publish the job's release. An output that contains an input, or a path in `keep`, is never replaced."""
     settings, output = job.settings, job.settings.destination
     try:
         with staged_folder(output, settings.force, [*settings.inputs.values(), *keep], RELEASE_FORMAT) as staging:
@@ -51,7 +51,7 @@ def _fill(job: BuildJob, make: Make, staging: Staging) -> None:
         except GateFailedError as failure:
             output = job.settings.destination
             raise write_failure_report(str(failure), "Nothing was published", failure.so_far, output) from None
-    # After the cache, as its key knows nothing of Xcode or Core ML.
+    # After caching, as the cache key does not cover Xcode or Core ML.
     if job.will_compile or "native" in job.backend.runtimes():
         from vpack.building.compile import finish_on_a_mac  # loads NumPy
 
@@ -59,7 +59,7 @@ def _fill(job: BuildJob, make: Make, staging: Staging) -> None:
 
 
 def _up_to_date(job: BuildJob, make: Make) -> Built:
-    """Compare the output with what the build gives. That takes a whole build only where the cache cannot tell."""
+    """Compare the output with what this build would give. Only a cache miss needs a full build."""
     existing, releases = Existing.open(job), job.releases
     with TemporaryDirectory(prefix="vpack-compare-") as scratch:
         staging = Staging(Path(scratch, "new"), Path(scratch))
@@ -86,11 +86,11 @@ def _make_and_store(job: BuildJob, make: Make, staging: Staging) -> None:
             stack.callback(gc.enable)
             gc.disable()
         read, cases = make(job, staging).files, job.settings.cases
-    # A plugin reads cases lazily, and so unwatched. Given one file, it may read others that the key does not cover.
+    # A plugin reads cases lazily, outside `watching`. Given one file, it may read others that are not in the cache key.
     if job.releases and not (cases and cases.is_file() and job.language.answered_by["load_cases"] != DEFAULT):
         job.releases.store(staging.folder, read, _mark_as_cached, reads_of(job.language))
 
 
 def _mark_as_cached(folder: Path) -> None:
-    """Done as a release is stored, so that a rebuild need not render the report again."""
+    """Set `from_cache` when storing, so that a cache hit need not render the report again."""
     replace(Report.read(folder), from_cache=True).write(folder)

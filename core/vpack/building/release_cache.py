@@ -1,8 +1,8 @@
-"""Whole releases in the cache, found again without loading the model, torch or coremltools.
+"""Cache whole releases, and find them again without loading the model, torch or coremltools.
 
-What a source consists of, and what a plugin reads, is only known after a build. So the key covers all else, and each
-entry lists what was read: it is a hit if the files still have their hashes, wherever they are now, nothing has been
-put beside them, and each hub model is at the same commit. A build is not kept if any of that changed while it ran.
+Which files the source and the plugin read is known only after a build. So the cache key covers everything else, and
+each entry lists what was read. It is a hit if those files have the same hashes (they may have moved), no file was
+added beside them, and each hub model is at the same commit. A build is not cached if any of that changed as it ran.
 """
 
 import os
@@ -34,13 +34,13 @@ from vpack.io.records import parse_record
 from vpack.plugins.discovery import LanguageEntry
 from vpack.sources.hugging_face.hub import is_hub_file, resolve_revision, revisions_behind
 
-# The cache holds a release as it is before compiling, wherever it goes.
+# A release is cached before compiling, and does not depend on where it is written.
 _NOT_IN_KEY = ("output", "force", "no_cache", "no_compile", "require_compiled")
 
 
 @dataclass(frozen=True)
 class _Dependencies:
-    """Files and folders go by the names that `ReleaseCache._names` gives."""
+    """What a build read that the cache key does not cover. Paths are named by `ReleaseCache._names`."""
 
     files: dict[str, FileRecord]
     folders: dict[str, list[str]]
@@ -53,11 +53,11 @@ class ReleaseCache:
         self._written = (settings.destination.resolve(), store.root.resolve())
         self._hash = cache(lambda name: hash_file(self._locate(name)))
         distribution, (own_hash, own_reads) = language.entry_point.dist, own_code()
-        with watching() as self._keyed:
+        with watching() as self._key_reads:
             self._key = sha256_json(
                 {
                     "settings": settings.model_dump(mode="json", exclude={*INPUT_KEYS, *_NOT_IN_KEY}),
-                    "source": self._source_outline(settings),
+                    "source": self._source_key(settings),
                     "inputs": {
                         key: linked_inventory(path) if path.is_dir() else (path.suffix, hash_file(path))
                         for key, path in self._inputs.items()
@@ -73,11 +73,10 @@ class ReleaseCache:
                     "platform": [platform.system(), platform.machine(), platform.python_version()],
                 }
             )
-        self._keyed.update(own_reads)
+        self._key_reads.update(own_reads)
         self._plugin_folders = package_folders(language.entry_point.module)
 
     def restore(self, folder: Path) -> bool:
-        """Fill the folder with the cached release, if there is an intact one."""
         return any(
             self._has_same_inputs(needs)
             and all(self._has_same_names(self._locate(name), names) for name, names in needs.folders.items())
@@ -86,7 +85,7 @@ class ReleaseCache:
         )
 
     def built_from_other_inputs(self, is_it: Callable[[Path], bool]) -> bool:
-        """Whether the cache knows the release that `is_it` recognises, and only from other settings or files."""
+        """Check whether the release that `is_it` recognises is cached, but only for other settings or files."""
         if any(is_it(entry.content) and self._has_same_inputs(needs) for entry, needs in self._entries()):
             return False
         return any(is_it(entry.content) for entry in self._store.find("releases", "[!.]"))
@@ -98,10 +97,7 @@ class ReleaseCache:
         amend: Callable[[Path], None] | None = None,
         watched: tuple[Reads, Reads] | None = None,
     ) -> None:
-        """Keep a copy of the folder, which `amend` may change first.
-
-        `read` holds the bundle's files, and `watched` is from `reads_of`.
-        """
+        """Cache a copy of the folder, which `amend` may edit. `read` is `Bundle.files`; `watched` is `reads_of`'s."""
 
         def fill(entry: Path) -> None:
             shutil.copytree(folder, entry, copy_function=shutil.copyfile)
@@ -113,32 +109,32 @@ class ReleaseCache:
                 self._store.put("releases", self._entry_name(needs), fill, {"read": needs})
 
     def _dependencies(self, read: Mapping[Path, FileRecord], of_source: Reads, own: Reads) -> _Dependencies | None:
-        """None where a later build could not tell that the release is stale."""
+        """Return None if a later build could not detect that the release is stale."""
         files = {name: record for path, record in read.items() for name in self._names(path.absolute())}
         if "source" in self._inputs and not any(name.startswith("source:") for name in files):
             return None
         folders: dict[str, list[str]] = {}
         for reads, names_of in ((of_source, self._names), (own, lambda path: [f":{path}"])):
-            for path in reads.files.keys() - self._keyed.files.keys():
+            for path in reads.files.keys() - self._key_reads.files.keys():
                 files |= {name: hash_file(path) for name in names_of(path) if name not in files}
             for path, names in reads.folders.items():
                 if not is_hub_file(path) and not any(map(path.is_relative_to, self._plugin_folders)):
                     folders |= dict.fromkeys(names_of(path), names)
-        # After hashing, so that each hash is of what was read.
+        # Check for changes after hashing, so that each hash is of the bytes that the build read.
         everything = Reads()
-        for reads in (self._keyed, of_source, own):
+        for reads in (self._key_reads, of_source, own):
             everything.update(reads)
         if everything.changed():
             return None
         revisions = revisions_behind(everything.files, everything.revisions)
-        unkeyed = {hub: commit for hub, commit in revisions.items() if hub not in self._keyed.revisions}
+        unkeyed = {hub: commit for hub, commit in revisions.items() if hub not in self._key_reads.revisions}
         return _Dependencies(dict(sorted(files.items())), dict(sorted(folders.items())), unkeyed)
 
     def _entries(self) -> Iterator[tuple[Entry, _Dependencies]]:
         for entry in self._store.find("releases", self._key):
             with suppress(InputError):
                 needs = parse_record(_Dependencies, entry.notes.get("read"), entry.folder)
-                if entry.folder.name == self._entry_name(needs):  # or else its lists are damaged
+                if entry.folder.name == self._entry_name(needs):  # a mismatch means that its dependency list is damaged
                     yield entry, needs
 
     def _entry_name(self, needs: _Dependencies) -> str:
@@ -152,7 +148,7 @@ class ReleaseCache:
         return False
 
     def _has_same_names(self, folder: Path, before: Sequence[str]) -> bool:
-        """A folder that has gone does not count: any file that was read from it is missed by itself."""
+        """Compare a folder's listing. A removed subfolder is ignored: any file read from it fails its own check."""
         now = set(names_in(folder))
         return all(name.endswith("/") for name in set(before) - now) and all(
             self._is_output(folder / name) for name in now.difference(before)
@@ -160,7 +156,7 @@ class ReleaseCache:
 
     @unwatched()
     def _is_output(self, path: Path, depth: int = 1) -> bool:
-        """Whether this is a folder of releases or of the cache, which may well lie beside a checkpoint."""
+        """Recognise a folder of releases or of the cache. Writing one beside a checkpoint must not cause a miss."""
         if not path.is_dir():
             return False
         if path.suffix == FAILED_SUFFIX or any(place.is_relative_to(path.resolve()) for place in self._written):
@@ -169,8 +165,8 @@ class ReleaseCache:
             return True
         return depth > 0 and all(self._is_output(path / name, depth - 1) for name in names_in(path))
 
-    def _source_outline(self, settings: Settings) -> object:
-        """What decides which files are read: a hub model's commit, or the names in a folder."""
+    def _source_key(self, settings: Settings) -> object:
+        """Return what decides which files are read: a hub model's commit, or a folder's listing."""
         source = settings.parsed_source
         if source.hub is not None:
             return resolve_revision(source.hub)
@@ -184,9 +180,9 @@ class ReleaseCache:
         return "file" if source.path else "starter"
 
     def _names(self, path: Path) -> list[str]:
-        """Name a path by its place beside or below the inputs, so that these may move.
+        """Name a path relative to each input that it is beside or below, so that the inputs may move.
 
-        Where it is near several, any of them may have led the reader there, so it gets a name for each.
+        It gets a name for each such input, since any of them may have led the reader to it.
         """
         if path.is_file() and (own := [key for key, given in self._inputs.items() if path in (given, given.resolve())]):
             return [f"{key}:" for key in own]

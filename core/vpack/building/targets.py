@@ -1,23 +1,21 @@
 """Build the targets of a config file. One that fails does not stop the others."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
+from vpack.building.build import make_release
+from vpack.building.job import BuildJob, Built
+from vpack.building.publish import publish
 from vpack.config.file import ConfigTarget, read_config
 from vpack.config.settings import Options
 from vpack.errors import InputError, VpackError, explained
 from vpack.messages import Progress, Step, silent
 from vpack.plugins.discovery import installed_languages, unknown_language
 from vpack.types import RESOURCES
-
-if TYPE_CHECKING:
-    from vpack.building.job import Built
 
 
 @dataclass(frozen=True)
@@ -38,16 +36,16 @@ class ConfigResult:
 
     @property
     def exit_status(self) -> int:
-        """0 if all is well; else 2 if a target had bad input, and 1 for failed gates and collisions."""
+        """Return 2 if a target had bad input, else 1 for a failed gate or a collision, else 0."""
         return max(
-            bool(self.collisions) * 1, *(target.error.exit_status if target.error else 0 for target in self.targets)
+            int(bool(self.collisions)), *(target.error.exit_status if target.error else 0 for target in self.targets)
         )
 
 
 def build_config(
     config: Path | str, targets: Sequence[str] = (), *, progress: Progress = silent, **flags: Unpack[Options]
 ) -> ConfigResult:
-    """Build the named targets, or all. `flags` override the file; `output` is the folder that holds them all."""
+    """Build the named targets, or all. `flags` override the file; `output` is the parent folder of the targets."""
     chosen = read_config(Path(config), flags, targets)
     codes = {entry.code for entry in installed_languages()}
     for target in chosen:
@@ -55,14 +53,10 @@ def build_config(
             raise InputError(f"{target.origin}.lang: {unknown_language(target.settings.lang)}")
     inputs = [Path(config), *(path for target in chosen for path in target.settings.inputs.values())]
     results = tuple(_build_target(target, inputs, progress) for target in chosen)
-    return ConfigResult(results, tuple(_common(results, alike=False)), tuple(_common(results, alike=True)))
+    return ConfigResult(results, tuple(_shared_names(results, alike=False)), tuple(_shared_names(results, alike=True)))
 
 
 def _build_target(target: ConfigTarget, inputs: Sequence[Path], progress: Progress) -> TargetResult:
-    from vpack.building.build import make_release  # a mistake in the file is reported without these imports
-    from vpack.building.job import BuildJob
-    from vpack.building.publish import publish
-
     def named(step: Step) -> None:
         progress(replace(step, stage=f"{target.name}: {step.stage}"))
 
@@ -76,11 +70,11 @@ def _build_target(target: ConfigTarget, inputs: Sequence[Path], progress: Progre
         return replace(result, error=failure)
 
 
-def _common(results: Sequence[TargetResult], alike: bool) -> Iterator[str]:
-    """A message for each two targets that have resources of one name, with the same content or with another."""
+def _shared_names(results: Sequence[TargetResult], alike: bool) -> Iterator[str]:
+    """Yield a message for each pair of targets with same-named resources: equal in content if `alike`, else not."""
 
     def resources(built: Built) -> dict[str, tuple[str, list[object]]]:
-        """Each name in Resources/, as a Mac compares it, with its spelling and content."""
+        """Map each name in Resources/, case-folded as on a Mac, to its spelling and content."""
         found: dict[str, tuple[str, list[object]]] = {}
         for path, record in built.manifest.files_under(RESOURCES).items():
             name, _, inner = path.partition("/")

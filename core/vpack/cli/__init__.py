@@ -48,7 +48,7 @@ def main() -> None:
 def _run() -> None:
     try:
         app(prog_name="vpack")
-    except Exception as error:  # outside a command's frame, as in printing the help
+    except Exception as error:  # raised outside `command`, as when printing the help
         sys.exit(report_error(Output(sys.stdout, as_json=False), error))
     finally:
-        gc.freeze()  # or the interpreter spends half a second on torch's objects as it exits
+        gc.freeze()  # or the interpreter spends half a second collecting torch's objects at exit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -14,10 +14,6 @@ from vpack.cli.output import Output, error_json, print_error, print_gates, showi
 from vpack.errors import InputError
 from vpack.graphs import GRAPHS
 from vpack.messages import size_text
-
-if TYPE_CHECKING:
-    from vpack.building.job import Built
-    from vpack.building.targets import ConfigResult
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -122,11 +118,25 @@ def export(
         out.line(f"Next: vpack build --lang {shlex.quote(lang)} --source {shlex.quote(str(output))}")
 
 
-def built_json(built: Built) -> dict[str, Any]:
+def compile(folder: ReleaseFolder, require_compiled: RequireCompiled = False, as_json: Json = False) -> None:
+    """Compile a release for iOS, on a Mac. Its probes are then replayed on Core ML."""
+    with command(as_json) as out:
+        with showing_progress() as progress:
+            built = vpack.compile(folder, require_compiled=require_compiled, progress=progress)
+        if as_json:
+            out.json(built_json(built))
+            return
+        report = built.report
+        out.line(f"Compiled {built.output}: {report.model_version}", bold=True)
+        out.table([(name, size_text(size)) for name, size in report.sizes.items()], right=[1])
+        print_gates(out, report.gates, report.not_run, report.runtime)
+
+
+def built_json(built: vpack.Built) -> dict[str, Any]:
     return {"output": built.output, "up_to_date": built.up_to_date, **built.report.to_json()}
 
 
-def print_built(out: Output, built: Built) -> None:
+def print_built(out: Output, built: vpack.Built) -> None:
     report = built.report
     if built.up_to_date:
         out.line(f"Up to date: {built.output}, {report.model_version} (checked {report.created})", bold=True)
@@ -139,7 +149,7 @@ def print_built(out: Output, built: Built) -> None:
         out.line(f"Note: {note}", fg="yellow")
 
 
-def _print_next_steps(out: Output, built: Built) -> None:
+def _print_next_steps(out: Output, built: vpack.Built) -> None:
     folder = shlex.quote(str(built.output))
     steps = [("read the report", shlex.quote(str(built.output / "report.html")))]
     steps += [("try it", f"vpack score {folder} --context TEXT CANDIDATE...")]
@@ -149,7 +159,7 @@ def _print_next_steps(out: Output, built: Built) -> None:
     out.table([*steps, ("in the app", f"bundle the files in {shlex.quote(str(built.output / 'Resources'))}")])
 
 
-def _print_targets(out: Output, result: ConfigResult) -> None:
+def _print_targets(out: Output, result: vpack.ConfigResult) -> None:
     for target in result.targets:
         if target.built and not out.as_json:
             print_built(out, target.built)
@@ -179,17 +189,3 @@ def _print_targets(out: Output, result: ConfigResult) -> None:
         (target.name, "passed", target.output) if target.built else (target.name, "FAILED", "nothing was published")
         for target in result.targets
     )
-
-
-def compile(folder: ReleaseFolder, require_compiled: RequireCompiled = False, as_json: Json = False) -> None:
-    """Compile a release for iOS, on a Mac. Its probes are then replayed on Core ML."""
-    with command(as_json) as out:
-        with showing_progress() as progress:
-            built = vpack.compile(folder, require_compiled=require_compiled, progress=progress)
-        if as_json:
-            out.json(built_json(built))
-            return
-        report = built.report
-        out.line(f"Compiled {built.output}: {report.model_version}", bold=True)
-        out.table([(name, size_text(size)) for name, size in report.sizes.items()], right=[1])
-        print_gates(out, report.gates, report.not_run, report.runtime)

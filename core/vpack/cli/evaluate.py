@@ -104,7 +104,6 @@ def _state(pair: "vpack.Difference") -> str:
 
 
 def _tensor_rows(tensors: Iterable["vpack.Difference"]) -> list[tuple[str, ...]]:
-    """One row for each change of format."""
     names: dict[tuple[str, str], list[str]] = {}
     for pair in tensors:
         names.setdefault((pair.old or "-", pair.new or "-"), []).append(pair.name)
@@ -115,13 +114,13 @@ def _tensor_rows(tensors: Iterable["vpack.Difference"]) -> list[tuple[str, ...]]
 
 
 def _interface_rows(lines: Sequence["vpack.Difference"]) -> list[tuple[str, ...]]:
-    """A graph that only one release has is one row, without its functions, inputs and outputs."""
+    """Collapse an added or removed graph into one row, without its functions, inputs and outputs."""
     whole = {pair.name.split()[0] for pair in lines if pair.name.endswith(" resource") and _state(pair) != "changed"}
     return [_row(pair) for pair in lines if pair.name.partition("/")[0] not in whole]
 
 
 def _file_rows(files: Iterable["vpack.Difference"]) -> list[tuple[str, ...]]:
-    """A package is one row."""
+    """Collapse the files of a package into one row."""
     names = ((_state(pair), _PACKAGE_CONTENT.sub(r"\1", pair.name)) for pair in files)
     return list(dict.fromkeys(names))
 

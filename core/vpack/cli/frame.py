@@ -1,4 +1,4 @@
-"""What all commands share: common options, and a true exit status, whatever signal, closed stream or limit comes."""
+"""What all commands share: options, and the right exit status despite signals, closed streams and memory limits."""
 
 import errno
 import io
@@ -30,7 +30,7 @@ Runtime = Annotated[str | None, typer.Option(metavar="NAME", help="portable, or 
 STOPPING_SIGNALS = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated", signal.SIGHUP: "hung up"}
 
 _log = logging.getLogger("vpack")
-# The reader has had enough, the stream is closed, or the terminal has gone.
+# The pipe's reader has exited, the stream is closed, or the terminal is gone.
 _NO_READER = (errno.EPIPE, errno.EBADF, errno.EIO, errno.ECONNRESET)
 
 
@@ -56,7 +56,6 @@ def be_verbose() -> None:
 
 
 def report_error(output: Output, error: BaseException) -> int:
-    """Print any exception as one message, and give the exit status."""
     if _log.isEnabledFor(logging.DEBUG):
         traceback.print_exception(error)
     print_error(failure := explained(error))
@@ -68,7 +67,7 @@ def report_error(output: Output, error: BaseException) -> int:
 
 @contextmanager
 def command(as_json: bool = False) -> Iterator[Output]:
-    """The frame of every command. Whatever a plugin or a library prints goes to standard error."""
+    """Wrap a command: turn errors and signals into an exit status, and send stray prints to standard error."""
     output = Output(sys.stdout, as_json)
     with _signals_as_interrupts() as received:
         try:
@@ -87,12 +86,12 @@ def command(as_json: bool = False) -> Iterator[Output]:
 
 @contextmanager
 def _signals_as_interrupts() -> Iterator[list[signal.Signals]]:
-    """Make SIGTERM and SIGHUP unwind as Ctrl-C does, which removes the stage. Yield the signals that came."""
+    """Raise SIGTERM and SIGHUP as Ctrl-C, so that the staging folder is removed. Yield the signals received."""
     received: list[signal.Signals] = []
 
     def stop(number: int, _: object) -> None:
         received.append(signal.Signals(number))
-        if not _is_unwinding():  # a shell repeats SIGHUP, which must not cut the tidying short
+        if not _is_unwinding():  # a shell repeats SIGHUP, which must not interrupt the cleanup
             raise KeyboardInterrupt
 
     with ExitStack() as stack:
@@ -110,7 +109,7 @@ def _is_unwinding() -> bool:
 
 
 class _Stream(io.FileIO):
-    """After a failed write it drops the rest. Only results that somebody still wants make that an error."""
+    """Discards all output after a failed write. That is an error only on standard output that still has a reader."""
 
     _has_failed = False
 
@@ -126,7 +125,7 @@ class _Stream(io.FileIO):
 
 
 def protect_streams() -> None:
-    # A closed stream's number would go to the next file that is opened, and a library's log into that file.
+    # Reopen closed standard streams, or the next file opened would get their descriptor and a library's log.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
@@ -137,13 +136,12 @@ def protect_streams() -> None:
 
 
 def supervised(run: Callable[[], None], limit: str) -> None:
-    """Run the command in a child process.
+    """Run the command in a child process, so that running out of memory gives the right exit status.
 
-    A native library that cannot allocate ends the process itself, and OpenBLAS does so with status 1, which would
-    read as a failed check. Only a parent can put that right.
+    A native library that cannot allocate exits by itself. OpenBLAS uses status 1, which would read as a failed check.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # it raises SIGINT when it cannot start a thread
-    outcome = mmap.mmap(-1, 2)  # shared: whether the command came to its end, and its status
+    outcome = mmap.mmap(-1, 2)  # shared with the child: whether the command finished, and its status
 
     def run_and_tell() -> None:
         try:

@@ -5,21 +5,19 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import vpack
 from vpack.cli.frame import Json, command
 from vpack.cli.output import Output, print_error, showing_progress
+from vpack.io.text import to_plain
 from vpack.messages import size_text
 
-if TYPE_CHECKING:
-    from vpack.plugins.listing import PluginInfo
+Code = Annotated[str, typer.Argument(metavar="CODE", help="A language code, such as ko.")]
 
 plugins_app = typer.Typer(help="List the installed languages, start a new one, or check one.", no_args_is_help=True)
-
-Code = Annotated[str, typer.Argument(metavar="CODE", help="A language code, such as ko.")]
 cache_app = typer.Typer(help="Show or clear the cache of releases and converted graphs.", no_args_is_help=True)
 
 
@@ -76,7 +74,7 @@ def check(
         raise typer.Exit(0 if result.passed else 1)
 
 
-def print_plugins(out: Output, plugins: Sequence[PluginInfo], indent: str = "  ") -> None:
+def print_plugins(out: Output, plugins: Sequence[vpack.PluginInfo], indent: str = "  ") -> None:
     rows = [
         (one.code, f"{one.distribution} {one.version}", "broken" if one.broken else "ok", one.error or one.module)
         for one in plugins
@@ -88,23 +86,23 @@ def print_plugins(out: Output, plugins: Sequence[PluginInfo], indent: str = "  "
 def info(as_json: Json = False) -> None:
     """Show where the cache is, and what it holds."""
     with command(as_json) as out:
-        held = vpack.cache_info()
+        cache = vpack.cache_info()
         if as_json:
-            out.json(held)
+            out.json(cache)
         else:
-            size = f"{size_text(held.bytes)} of {size_text(held.limit)}"
-            out.table([("folder", held.folder), *held.entries.items(), ("size", size)], indent="")
+            size = f"{size_text(cache.bytes)} of {size_text(cache.limit)}"
+            out.table([("folder", cache.folder), *cache.entries.items(), ("size", size)], indent="")
 
 
 @cache_app.command()
 def clear(as_json: Json = False) -> None:
     """Remove every entry."""
     with command(as_json) as out:
-        held = vpack.clear_cache()
+        cache = vpack.clear_cache()
         if as_json:
-            out.json(held)
+            out.json(cache)
         else:
-            out.line(f"Removed {sum(held.entries.values())} entries ({size_text(held.bytes)}) from {held.folder}")
+            out.line(f"Removed {sum(cache.entries.values())} entries ({size_text(cache.bytes)}) from {cache.folder}")
 
 
 def doctor(as_json: Json = False) -> None:
@@ -113,8 +111,6 @@ def doctor(as_json: Json = False) -> None:
         with showing_progress() as progress:
             found = vpack.doctor(progress=progress)
         if as_json:
-            from vpack.io.text import to_plain
-
             out.json({"passed": found.passed, **to_plain(found)})
         else:
             out.line(found.host, bold=True)

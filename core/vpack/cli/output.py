@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import typer
 
 from vpack.errors import CheckError
+from vpack.io.text import json_text
 from vpack.messages import RUNTIMES, Progress, Step, printable, table_lines
 
 if TYPE_CHECKING:
@@ -20,21 +21,18 @@ _COLOURS = {"passed": "green", "ok": "green", "FAILED": "red", "broken": "red", 
 
 
 class Output:
-    """A command's standard output. Text is never read as markup, and cannot steer the terminal."""
+    """A command's standard output. Text is never read as markup, and control characters are escaped."""
 
     def __init__(self, stream: TextIO, as_json: bool) -> None:
         self._stream, self.as_json = stream, as_json
 
     def json(self, value: Any, indent: int | None = 2) -> None:
-        from vpack.io.text import json_text
-
         typer.echo(json_text(value, indent).encode(errors="backslashreplace"), self._stream)
 
     def line(self, text: str = "", **style: Any) -> None:
         typer.secho(printable(text), self._stream, **style)
 
     def table(self, rows: Iterable[Sequence[object]], right: Sequence[int] = (), indent: str = "  ") -> None:
-        """Aligned columns; those in `right` hold numbers."""
         for line in table_lines(rows, right, _COLOURS):
             typer.echo(indent + line, self._stream)
 
@@ -49,7 +47,7 @@ def error_json(error: object) -> dict[str, Any]:
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
-    """On standard error: a live line on a terminal, and in a log a line for each stage and every ten seconds."""
+    """Show progress on standard error: live on a terminal, else a line for each stage and every ten seconds."""
     if not sys.stderr.isatty():
         yield _logged_progress()
         return
@@ -90,7 +88,7 @@ def _logged_progress() -> Progress:
 
 
 def print_gates(out: Output, gates: Sequence[Gate], not_run: Mapping[str, str], runtime: str) -> None:
-    """`runtime` is the command's own. Once Core ML takes part, each runtime is named with the gates that it ran."""
+    """Print the gates. Unless `runtime` (the command's) and all gates are portable, say which ran on which runtime."""
     from vpack.release.manifest import COMPILED_CHECK
 
     names = {each: [gate.name for gate in gates if gate.runtime == each] for each in RUNTIMES}

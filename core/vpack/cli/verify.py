@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import vpack
+from vpack.backends.protocol import PackageInfo
 from vpack.cli.frame import Json, Runtime, command
 from vpack.cli.output import Output, error_json, print_error, print_gates
 from vpack.errors import VpackError
 from vpack.messages import size_text
-
-if TYPE_CHECKING:
-    from vpack.backends.protocol import PackageInfo
-    from vpack.gates.verify import Verification
 
 _SHOWN_FAILURES = 20
 
@@ -38,7 +35,7 @@ def verify(
         raise typer.Exit(_status(result))
 
 
-def _print_targets(out: Output, results: dict[str, Verification | VpackError]) -> int:
+def _print_targets(out: Output, results: dict[str, vpack.Verification | VpackError]) -> int:
     for name, result in results.items():
         if isinstance(result, VpackError):
             print_error(f"target {name}: {result}")
@@ -54,7 +51,7 @@ def _print_targets(out: Output, results: dict[str, Verification | VpackError]) -
     return max(statuses.values())
 
 
-def _print_result(out: Output, result: Verification, target: str | None = None) -> None:
+def _print_result(out: Output, result: vpack.Verification, target: str | None = None) -> None:
     start = f"target {target}: " if target else ""
     for gate in result.gates:
         for check in gate.failures[:_SHOWN_FAILURES]:
@@ -65,14 +62,14 @@ def _print_result(out: Output, result: Verification, target: str | None = None) 
         print_gates(out, result.gates, result.not_run, result.runtime)
 
 
-def _result_json(result: Verification | VpackError) -> dict[str, Any]:
+def _result_json(result: vpack.Verification | VpackError) -> dict[str, Any]:
     if isinstance(result, VpackError):
         return error_json(result)
     gates = [gate.to_json() for gate in result.gates]
     return {"passed": result.passed, "runtime": result.runtime, "gates": gates, "not_run": result.not_run}
 
 
-def _status(result: Verification | VpackError) -> int:
+def _status(result: vpack.Verification | VpackError) -> int:
     return result.exit_status if isinstance(result, VpackError) else int(not result.passed)
 
 
@@ -112,7 +109,7 @@ def _print_package(out: Output, package: PackageInfo) -> None:
 
 
 def _finding_rows(package: PackageInfo) -> list[tuple[str, str, str]]:
-    """Each finding once, with the functions that have it if the package has several."""
+    """List each finding once, with the functions that have it if the package has several."""
     functions: dict[tuple[str, str, str], list[str]] = {}
     for finding in package.findings:
         names = functions.setdefault((finding.severity, finding.rule, finding.message), [])

@@ -1,1 +1,1 @@
-"""What an app gets beside the packages: names and documents, and the parts that plugins make their own from."""
+"""What an app gets beside the packages: resource names and client documents."""

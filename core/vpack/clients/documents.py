@@ -1,4 +1,4 @@
-"""The generic names and client documents, and the parts from which a plugin makes its own. Each is a JSON value."""
+"""The generic resource names and client documents, and the JSON parts from which a plugin makes its own."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ _MAX_PROMPTS = 8
 
 
 def fitting_texts(texts: FixtureTexts, bundle: Bundle) -> FixtureTexts:
-    """Without the pools and prompts that are too long for this model, unless that would leave none."""
+    """Drop the pools and prompts that are too long for this model, unless that would leave none."""
 
     def fits(text: str) -> bool:
         return len(bundle.tokenizer.encode(text)) < bundle.config.context_length
@@ -39,7 +39,7 @@ class ScoredPool:
         return {"context": self.context, "candidates": texts, "sums": self.scores.sums}
 
     def token_rows(self) -> list[dict[str, Any]]:
-        """A row for each candidate, with which an app can test the model without its tokenizer."""
+        """Return a row for each candidate, with which an app can test the model without its tokenizer."""
         return [
             {
                 "context": self.context,
@@ -55,12 +55,10 @@ class ScoredPool:
 
 @dataclass(frozen=True)
 class ClientParts:
-    """What any app needs to know of a release."""
-
     release: Release
 
     def header(self) -> dict[str, Any]:
-        """What an app checks before it loads anything."""
+        """Return what an app checks before it loads anything."""
         manifest, target = self.release.manifest, backend_of(self.release.manifest).target
         compiled = all(entry.compiled for entry in manifest.graphs.values())
         return {
@@ -80,7 +78,7 @@ class ClientParts:
         }
 
     def package(self, graph: str) -> dict[str, Any]:
-        """A graph's file and hashes. The compiled hashes are null until there is something to hash."""
+        """Return a graph's file name and hashes. The compiled hashes are null until it is compiled."""
         return {
             "resource": self.release.resource_name(graph),
             "source_manifest_sha256": self.release.package_sha256(graph),
@@ -88,12 +86,11 @@ class ClientParts:
         }
 
     def graphs(self) -> dict[str, Any]:
-        """Which file holds each graph, and which function in it has each role."""
         entries = self.release.manifest.graphs
         return {graph: self.package(graph) | {"functions": dict(entry.functions)} for graph, entry in entries.items()}
 
     def interface(self, graph: str, role: str = "main") -> dict[str, str]:
-        """A line on each tensor. Unlike the package's own description, it names the axes that must be equal."""
+        """Describe each tensor in a line. Unlike the package's own description, it names the axes that must match."""
         manifest = self.release.manifest
         lines, renamed = graph_signature(manifest.config, graph, role).describe(), manifest.graphs[graph].renamed_inputs
         return {renamed.get(name, name): line for name, line in lines.items()}
@@ -109,7 +106,7 @@ class ClientParts:
         ]
 
     def score(self, graph: str | None, pools: Sequence[Pool]) -> list[ScoredPool]:
-        """Each pool scored from nothing, so that no row depends on the one before."""
+        """Score each pool with an empty KV cache, so that no row depends on the one before."""
 
         def score(scorer: Scorer, pool: Pool) -> ScoredPool:
             tokens = scorer.encoder.pool(pool.context, pool.candidates)
@@ -121,7 +118,7 @@ class ClientParts:
 
 
 def standard_names(stem: str, bundle: Bundle, recipe: Recipe) -> ResourceNames:
-    """Names that start with `stem` and follow the recipe, such as `KoreanKVINT8`."""
+    """Return names that start with `stem` and follow the recipe, such as `KoreanKVINT8`."""
     return ResourceNames(
         packages={graph: f"{stem}{spec.resource_word}{recipe.label}" for graph, spec in GRAPHS.items()},
         merged=f"{stem}Merged{recipe.label}",
@@ -132,7 +129,7 @@ def standard_names(stem: str, bundle: Bundle, recipe: Recipe) -> ResourceNames:
 
 
 def generic_documents(release: Release, texts: FixtureTexts) -> list[Document]:
-    """What the default `client_documents` answers."""
+    """Return the generic client manifest and fixtures, as the default `client_documents` does."""
     parts = ClientParts(release)
     return [
         Document.json(f"{RESOURCES}/{release.manifest.client_manifest}", _client_manifest(parts)),

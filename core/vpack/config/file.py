@@ -19,12 +19,12 @@ MAX_CONFIG_BYTES = 1_000_000
 # Each target is checked with all the defaults, so the work is the product of these two.
 MAX_TARGETS, MAX_OVERRIDES = 256, 2_000
 _MAX_DEPTH = 16
-# The parser's time grows as the square of a key's parts, so a line that starts with too many never reaches it.
+# Parsing time is quadratic in the parts of a dotted key, so a key with too many is refused before parsing.
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"^[ \t\[]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{_MAX_DEPTH}}}", re.MULTILINE)
 _TABLES = ("defaults", "targets")
-# What a target or a flag may still add, so that a table can be checked by itself.
-_STAND_INS = {"lang": "any", "max_size": "1GB", "cases": "any"}
+# Values for the keys that a target or a flag may still add, so that a table can be validated by itself.
+_PLACEHOLDERS = {"lang": "any", "max_size": "1GB", "cases": "any"}
 _FULL_WIDTH = re.compile(r"[＝，：［］＃“”‘’]|[^\S \t]")
 
 
@@ -38,7 +38,7 @@ class ConfigTarget:
 
 
 def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()) -> list[ConfigTarget]:
-    """The chosen targets, or all. A flag overrides a target's value, which overrides a default."""
+    """Read the chosen targets, or all. A flag overrides a target's value, which overrides a default."""
     document, chosen = _parse(path), [chosen] if isinstance(chosen, str) else chosen
     for key, table in document.items():
         if key not in _TABLES:
@@ -66,7 +66,7 @@ def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()
         if is_chosen and own and asked not in ("", own):  # it would replace one language's release with another's
             raise InputError(f"{path}: targets.{name} is for {own!r}, not --lang {asked}; choose targets with --target")
         # A flag that completes one target, such as --max-size, must not make the others look incomplete.
-        given = flags if is_chosen else {key: flags[key] for key in flags.keys() & _STAND_INS.keys()}
+        given = flags if is_chosen else {key: flags[key] for key in flags.keys() & _PLACEHOLDERS.keys()}
         targets[name.lower()] = _target(path, name, defaults, table, given)
     for name in chosen:
         if name.lower() not in targets:
@@ -77,7 +77,7 @@ def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()
 def _parse(path: Path) -> dict[str, Any]:
     text = read_text(path, MAX_CONFIG_BYTES)
     try:
-        if not _DEEP_KEY.search(text) and not _is_absurd(document := tomli.loads(text)):
+        if not _DEEP_KEY.search(text) and not _is_too_deep_or_large(document := tomli.loads(text)):
             return document
     except tomli.TOMLDecodeError as error:
         line = text.split("\n")[error.lineno - 1]
@@ -88,11 +88,11 @@ def _parse(path: Path) -> dict[str, Any]:
     raise InputError(f"{path}: nested too deeply or holds an absurd number; is it the right file?")
 
 
-def _is_absurd(value: Any, depth: int = 0) -> bool:
-    """Whether it is too deep or too large a number for Python to quote in a message."""
+def _is_too_deep_or_large(value: Any, depth: int = 0) -> bool:
+    """Detect a value that Python could not quote in an error message."""
     if isinstance(value, dict | list):
         items = value.values() if isinstance(value, dict) else value
-        return depth > _MAX_DEPTH or any(_is_absurd(item, depth + 1) for item in items)
+        return depth > _MAX_DEPTH or any(_is_too_deep_or_large(item, depth + 1) for item in items)
     return isinstance(value, int) and value.bit_length() > 1000
 
 
@@ -110,13 +110,13 @@ def _require_table(value: Any, path: Path, key: str) -> None:
 
 
 def _check_table(table: Mapping[str, Any], path: Path, place: KeyPath) -> None:
-    """Each value is checked even if a target or a flag overrides it."""
+    """Validate a table by itself, so that a value is checked even if a target or a flag overrides it."""
     if isinstance(overrides := table.get("overrides"), dict) and len(overrides) > MAX_OVERRIDES:
         raise InputError(
             f"{path}: {'.'.join(place)}.overrides has {len(overrides):,} entries, over the limit of "
             f"{MAX_OVERRIDES:,}; name many tensors at once with '*'"
         )
-    make_settings(_STAND_INS | dict(table), lambda key: f"{path}: {'.'.join((*place, *key))}")
+    make_settings(_PLACEHOLDERS | dict(table), lambda key: f"{path}: {'.'.join((*place, *key))}")
 
 
 def _target(

@@ -28,18 +28,29 @@ from vpack.types import DEFAULT_RECIPE, Format, Recipe, Source
 DEFAULT_GRAPHS = ("stateless", "kv")
 DEFAULT_MAX_CONTEXT = 512
 MIN_CONTEXT, MAX_CONTEXT = 16, 8192
-
+INPUT_KEYS = ("source", "tokenizer", "reference", "calibration", "cases")
 NAME_KEYS = (*GRAPH_ROLES, "merged", "tokenizer", "manifest", "fixtures")
+
+KeyPath = tuple[str, ...]
 if TYPE_CHECKING:
     NameKey = str
 else:
     NameKey = Literal[NAME_KEYS]
 
 _UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_EXPECTED = {
+    "bool_type": "true or false, without quotes",
+    "int_type": "a whole number, without quotes",
+    "float_type": "a number, without quotes",
+    "string_type": "text in quotes",
+    "path_type": "a path in quotes",
+    "dict_type": "a table",
+    "model_type": "a table",
+}
 
 
 def parse_size(value: Any) -> int:
-    """Bytes, from a whole number or from text such as `15MB`. MB is 10^6 bytes, and MiB is 2^20."""
+    """Parse a number of bytes, or a size such as `15MB`. MB is 10^6 bytes, and MiB is 2^20."""
     match = re.fullmatch(r"(\d{1,15}(?:\.\d{1,9})?)\s*([a-z]*)", str(value).strip().lower())
     if not match or match[2] not in _UNITS or ("." in match[1] and not match[2]):
         raise ValueError(f"{value!r} is not a size; write it like 15MB, 14.5MB or 15000000")
@@ -87,7 +98,7 @@ def _word(value: str) -> str:
 
 
 def _canonical(parse: Callable[[str], str]) -> AfterValidator:
-    """pydantic adds the key's path to a ValueError alone."""
+    """Wrap a parser so that it raises ValueError, the only error to which pydantic adds the key's path."""
 
     def validate(value: str) -> str:
         try:
@@ -124,11 +135,11 @@ class Limits(BaseModel):
     mean_kl: _Positive | None = None
     p99_kl: _Positive | None = None
     top1_agreement: _Share | None = None
-    """The least that is accepted; the others are the most."""
+    """A minimum; the other limits are maximums."""
     perplexity_ratio: _Positive | None = None
     changed_rankings: Annotated[StrictInt, Field(ge=0)] | None = None
     top1_loss: _Share | None = None
-    """Of accuracy on `cases`: 0.01 is one percentage point."""
+    """The loss of top-1 accuracy on `cases`: 0.01 is one percentage point."""
 
 
 class Options(TypedDict, total=False):
@@ -182,7 +193,7 @@ class Settings(BaseModel):
     require_compiled: StrictBool = False
 
     @model_validator(mode="after")
-    def _fit_together(self) -> Self:
+    def _check_combinations(self) -> Self:
         if self.recipe == "auto" and self.max_size is None:
             raise ValueError("the recipe auto needs a budget; give one with --max-size or max_size, such as 15MB")
         if self.calibration and self.parsed_recipe.is_lossless:
@@ -199,7 +210,7 @@ class Settings(BaseModel):
 
     @property
     def parsed_recipe(self) -> Recipe:
-        """Giving calibration text asks for calibrated rounding."""
+        """Return the recipe with its overrides. Calibration text turns on calibrated rounding."""
         recipe = Recipe.parse(self.recipe)
         overrides = tuple((pattern, Format.parse(stored)) for pattern, stored in self.overrides.items())
         return replace(recipe, overrides=overrides, calibrated=recipe.calibrated or self.calibration is not None)
@@ -210,29 +221,14 @@ class Settings(BaseModel):
 
     @property
     def inputs(self) -> dict[str, Path]:
-        """The files and folders that the build reads, by key."""
         paths = {key: getattr(self, key) for key in INPUT_KEYS} | {"source": self.parsed_source.path}
         return {key: path for key, path in paths.items() if path is not None}
 
-
-INPUT_KEYS = ("source", "tokenizer", "reference", "calibration", "cases")
-
-
-KeyPath = tuple[str, ...]
 
 _KNOWN_KEYS: dict[KeyPath, Any] = {
     (): Settings.model_fields,
     ("limits",): Limits.model_fields,
     ("resource_names",): NAME_KEYS,
-}
-_EXPECTED = {
-    "bool_type": "true or false, without quotes",
-    "int_type": "a whole number, without quotes",
-    "float_type": "a number, without quotes",
-    "string_type": "text in quotes",
-    "path_type": "a path in quotes",
-    "dict_type": "a table",
-    "model_type": "a table",
 }
 
 
@@ -241,7 +237,7 @@ def as_flag(key: KeyPath) -> str:
 
 
 def make_settings(values: Mapping[str, Any], locate: Callable[[KeyPath], str] = as_flag) -> Settings:
-    """`locate` names the place of a key, or with no key that of the settings as a whole."""
+    """Validate the values. For errors, `locate` names where a key was given; an empty key means the whole table."""
     try:
         return Settings.model_validate(values)
     except ValidationError as invalid:

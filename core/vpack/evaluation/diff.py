@@ -19,7 +19,7 @@ _QUALITY = ("mean_kl", "p99_kl", "top1_agreement", "perplexity_ratio", "changed_
 
 @dataclass(frozen=True)
 class Difference:
-    """One thing in the old and the new release. None means that it is not there."""
+    """One item's value in the old and the new release. None means that it is absent."""
 
     name: str
     old: Any
@@ -39,15 +39,15 @@ class Diff:
     """The tensors whose format changed."""
     sizes: tuple[Difference, ...]
     quality: tuple[Difference, ...]
-    """These two list what is equal too. Quality is what each build recorded, against its own FP32 model."""
+    """As each build recorded it against its own FP32 model. Like `sizes`, it lists equal values too."""
     runtime: str
-    """What produced the samples."""
+    """The runtime that produced the samples."""
     old_samples: tuple[Sample, ...]
     new_samples: tuple[Sample, ...]
 
 
 def diff(old: Path | str, new: Path | str, *, runtime: str | None = None) -> Diff:
-    """Compare two releases, of one model or of two. One whose files are not its manifest's raises `InputError`."""
+    """Compare two releases, of one model or of two. Files that do not match a manifest raise `InputError`."""
     first, second = Release.open(old, runtime), Release.open(new, runtime)
     for release in (first, second):
         if failures := files_gate(release).failures:
@@ -93,7 +93,7 @@ def _settings(release: Release) -> dict[str, Any]:
 
 
 def _interfaces(release: Release) -> dict[str, str]:
-    """What an app's code depends on, as the packages declare it."""
+    """List what an app's code depends on, as the packages declare it."""
     lines = {}
     for graph, entry in release.manifest.graphs.items():
         lines[f"{graph} resource"] = release.resource_name(graph)
@@ -105,7 +105,7 @@ def _interfaces(release: Release) -> dict[str, str]:
 
 
 def _sizes(release: Release) -> dict[str, int]:
-    """By role, since a package's name changes with its recipe."""
+    """Key the sizes by graph, since a package's file name changes with its recipe."""
     manifest, sizes = release.manifest, file_sizes(release.manifest)
     graphs = {f"{graph} package": sizes[entry.path] for graph, entry in manifest.graphs.items()}
     return {"all files": sum(sizes.values()), **graphs, "tokenizer": sizes[manifest.tokenizer]}

@@ -56,7 +56,7 @@ def evaluate(
         raise InputError(f"{output}: is in the release, which holds only its own files; choose another --output")
     with ExitStack() as stack:
         keep = [release.root, path, *([Path(baseline)] if baseline else [])]
-        stage = None if output is None else stack.enter_context(staged_folder(Path(output), force, keep, FORMAT))
+        staging = None if output is None else stack.enter_context(staged_folder(Path(output), force, keep, FORMAT))
         other = None
         if baseline is not None:
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="vpack-baseline-")))
@@ -65,9 +65,9 @@ def evaluate(
                 other.require_cases(map(distinct, read()), count)
 
         def writer(name: str) -> Callable[[object], object]:
-            if stage is None:
+            if staging is None:
                 return lambda row: None
-            file = stack.enter_context((stage.folder / name).open("w", encoding="utf-8", buffering=1))
+            file = stack.enter_context((staging.folder / name).open("w", encoding="utf-8", buffering=1))
             return lambda row: file.write(json_text(row, indent=None) + "\n")
 
         stack.enter_context(single_threaded())
@@ -92,8 +92,8 @@ def evaluate(
             comparison=comparer.result() if other else None,
             notes=tally.notes(),
         )
-        if stage:
-            finish_folder(stage.folder, evaluation)
+        if staging:
+            finish_folder(staging.folder, evaluation)
         return evaluation
 
 
@@ -125,7 +125,7 @@ def _baseline_run(other: Release | SavedScores, graph: str, cases: Iterator[Case
 def open_baseline(
     baseline: Path | str, release: Release, graph: str, language: Language, scratch: Path, progress: Progress
 ) -> Release | SavedScores:
-    """A source becomes an FP32 release under `scratch`, by way of the build cache."""
+    """Open saved scores or a release, or build a source as an FP32 release under `scratch`, using the build cache."""
     is_starter = str(baseline).lower() == STARTER and not Path(baseline).exists()
     source = Source.parse(None if is_starter else baseline)
     if path := source.path:
@@ -145,7 +145,7 @@ def open_baseline(
             other = Release.open(folder, release.runtime)
             _require_same_model(release, baseline, other.manifest.model_sha256)
             return other
-        if path.is_file():  # a checkpoint, which holds no tokenizer
+        if path.is_file():  # a checkpoint, which has no tokenizer
             source = Source(path, tokenizer=release.root / release.manifest.tokenizer)
     return _fp32_release(source, release, graph, language, scratch / "fp32", progress)
 
@@ -182,6 +182,6 @@ def _fp32_release(
             output=output,
             no_compile=True,
         )
-    except CheckError as error:  # its report goes with the scratch folder
+    except CheckError as error:  # its report is deleted with the scratch folder
         raise CheckError(f"{source}: as FP32, {error.cause}; build it with --recipe fp32 to see the report") from None
     return Release.open(output, release.runtime)

@@ -1,4 +1,4 @@
-"""What an evaluation found, with samples of what each release writes after its own prompts."""
+"""The result of an evaluation, with samples of what each release generates from its own prompts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,25 +17,12 @@ SCORES, CHANGES, METRICS, SUMMARY = "scores.jsonl", "changes.jsonl", "metrics.js
 class Sample:
     prompt: str
     greedy: str
-    """With the prompt."""
+    """The prompt and its greedy continuation."""
     next_pieces: tuple[Piece, ...]
-
-
-def take_samples(release: Release) -> tuple[Sample, ...]:
-    """Empty where no graph of the release gives logits."""
-    if not release.can_generate:
-        return ()
-    generator, prompts = release.generator(), read_probes(release.checked(PROBES).parent).texts.prompts[:_PROMPTS]
-    return tuple(
-        Sample(greedy.prompt, greedy.text, tuple(generator.next_pieces(greedy.prompt, _PIECES)))
-        for greedy in generator.generate_many(prompts, _GREEDY)
-    )
 
 
 @dataclass(frozen=True)
 class Subject:
-    """What gave a set of scores."""
-
     model_version: str
     model_sha256: str
     recipe: str
@@ -54,8 +41,18 @@ class Evaluation:
     metrics: Mapping[str, Metrics]
     """By group: `all`, `with_context`, `without_context`, `scored`, and the cases' own."""
     fallbacks: Mapping[str, int]
-    """How many cases fell back, by reason."""
+    """The number of cases that could not be scored, by reason."""
     baseline: Subject | None = None
     comparison: Comparison | None = None
     notes: tuple[str, ...] = ()
-    """On the first few answers and groups that are nearly another text, and how each was counted."""
+    """The first few near misses in the spelling of answers and groups, and how each was counted."""
+
+
+def take_samples(release: Release) -> tuple[Sample, ...]:
+    if not release.can_generate:
+        return ()
+    generator, prompts = release.generator(), read_probes(release.checked(PROBES).parent).texts.prompts[:_PROMPTS]
+    return tuple(
+        Sample(greedy.prompt, greedy.text, tuple(generator.next_pieces(greedy.prompt, _PIECES)))
+        for greedy in generator.generate_many(prompts, _GREEDY)
+    )

@@ -22,12 +22,11 @@ from vpack.types import Case
 def score_row(outcome: Outcome) -> dict[str, Any]:
     case = outcome.case
     ranks = {"rank": outcome.rank, "pool_rank": answer_rank(case.candidates, case.answers)}
-    given = {key: value for key, value in to_plain(case).items() if key != "line"}  # the same from any file
+    given = {key: value for key, value in to_plain(case).items() if key != "line"}  # `line` varies by file format
     return {**given, "scores": outcome.scores, "order": outcome.order, **ranks, "fallback": outcome.fallback}
 
 
 def finish_folder(folder: Path, evaluation: Evaluation) -> None:
-    """Add the metrics, the summary and the manifest to a folder that holds the rows."""
     (folder / METRICS).write_bytes(json_bytes(evaluation))
     (folder / SUMMARY).write_text("\n".join(summary_lines(evaluation)) + "\n", encoding="utf-8")
     head = {"format": FORMAT, "format_version": VERSION, "release": evaluation.release, "cases": evaluation.cases}
@@ -65,7 +64,6 @@ class SavedScores:
                 raise row.error(f"has {len(scores)} scores for {len(case.candidates)} candidates")
 
     def require_cases(self, cases: Iterator[Case], count: int) -> None:
-        """Refuse scores for any cases but these, in this order."""
         remedy = "evaluate the baseline on these cases again"
         number = 0
         for number, saved in enumerate(self.outcomes(), 1):

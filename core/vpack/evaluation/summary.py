@@ -10,7 +10,7 @@ _SHOWN_CHANGES, _SHOWN_CONTEXT = 8, 20
 
 
 def summary_lines(evaluation: Evaluation) -> Iterator[str]:
-    """Safe to print or to save: nothing in a case or a release can steer a terminal."""
+    """Format an evaluation, with any control characters from a case or a release escaped."""
     return map(printable, _lines(evaluation))
 
 
@@ -31,15 +31,8 @@ def _lines(evaluation: Evaluation) -> Iterator[str]:
         if name != SCORED or evaluation.fallbacks:
             top1, top5, mrr, *_ = _accuracy(group.model)
             shares = (top1, f"{group.pool.top1_accuracy:.2%}", top5, mrr, f"{group.pool_recall:.2%}")
-            rows.append(
-                (
-                    shortened(name),
-                    f"{group.cases:,}",
-                    *shares,
-                    f"{group.corrected:,}",
-                    f"{group.regressed:,}",
-                )
-            )
+            changes = (f"{group.corrected:,}", f"{group.regressed:,}")
+            rows.append((shortened(name), f"{group.cases:,}", *shares, *changes))
     yield from _table(rows)
     if evaluation.fallbacks:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in evaluation.fallbacks.items())
@@ -96,5 +89,4 @@ def _changes(found: Comparison) -> Iterator[str]:
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Names on the left, then columns of numbers."""
     return (f"  {line}" for line in table_lines(rows, right=range(1, len(rows[0]))))

@@ -38,12 +38,12 @@ class ChatTemplate:
             )
         self._tokenizer = tokenizer
         self._variables = {key: text for key in _TOKEN_VARIABLES if (text := named_token(tokenizer.settings, key))}
-        # Longest first, as the tokenizer matches them; `(?!)` keeps the pattern from matching the empty text.
+        # Longest first, as the tokenizer matches them; `(?!)` stops an empty pattern from matching everywhere.
         spellings = sorted(tokenizer.controls, key=len, reverse=True)
         self._control = re.compile(f"({'|'.join(map(re.escape, spellings)) or '(?!)'})")
         self._secret = secrets.token_hex(16)
-        self._stand_in = re.compile(rf"<{self._secret}:(\d+)>")
-        # Fixed here, so that a run which passes midnight keeps its prefix.
+        self._mask = re.compile(rf"<{self._secret}:(\d+)>")
+        # The date is fixed here, so that a run which passes midnight keeps its cached prefix.
         environment = _environment(date.today())
         try:
             self._template = environment.from_string(source)
@@ -51,11 +51,11 @@ class ChatTemplate:
             raise InputError(f"the model's chat template is not valid Jinja ({error}); restore it") from None
 
     def prompt(self, message: str, reply: str = "") -> Prompt:
-        """The prompt, and after it the start of a reply. Only the template's own control tokens are such."""
-        # The message's control tokens pass through the template under stand-ins, and come back as plain text.
+        """Render the prompt, then the start of a reply. Control tokens in the message are encoded as plain text."""
+        # Swap the message's control tokens for masks, so that the split finds only the template's own.
         masked = self._control.sub(lambda match: f"<{self._secret}:{self._tokenizer.controls[match[0]]}>", message)
         pieces = self._control.split(self._render(masked))
-        pieces[::2] = [self._stand_in.sub(lambda match: self._tokenizer.piece(int(match[1])), at) for at in pieces[::2]]
+        pieces[::2] = [self._mask.sub(lambda match: self._tokenizer.piece(int(match[1])), at) for at in pieces[::2]]
         pieces[-1] += reply
         parts = [self._tokenizer.controls[piece] if index % 2 else piece for index, piece in enumerate(pieces)]
         return Prompt("".join(pieces), tuple(self._tokenizer.encode_parts(parts)))

@@ -1,4 +1,4 @@
-"""Multiple-choice decisions from a chat model: a state is read once, and each question is a branch from it."""
+"""Multiple-choice answers from a chat model. A state is prefilled once, and its questions share that KV cache."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from vpack.types import Tokenizer
 # Raise this whenever the wording of `Question.message` changes: results of two versions are not comparable.
 PROMPT_VERSION = 1
 LABELS = string.ascii_uppercase
-# Far more than any context holds; refused before time is spent on tokenizing it.
+# Far more than fits any context; refused before time is spent on tokenizing it.
 MAX_MESSAGE_CHARACTERS = 1_000_000
 _SHAPE = 'write a row as {"id", "state", "question", "options": [{"id", "description"}, ...]}'
 
@@ -44,7 +44,7 @@ class Question:
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], origin: str) -> Question:
-        """A row's fields, checked. Other keys are passed over, and a state that is a table or list becomes JSON."""
+        """Validate a row. Unknown keys are ignored, and a state that is an object or a list becomes JSON text."""
         row = Fields(values, origin, _SHAPE)
         name, state = _identifier(row), values.get("state")
         try:
@@ -68,23 +68,13 @@ class Question:
 
     @property
     def opening(self) -> str:
-        """The start of the message, which depends on the state alone."""
+        """Return the start of the message, which depends on the state alone."""
         return f"State:\n{self.state}\n\nQuestion:"
 
     @property
     def message(self) -> str:
         options = "".join(f"{label}. {at.description}\n" for label, at in zip(LABELS, self.options, strict=False))
         return f"{self.opening} {self.question}\n\nOptions:\n{options}\nAnswer with the letter of one option."
-
-
-def _identifier(fields: Fields) -> str | int:
-    return fields.get("id", int) if type(fields.values.get("id")) is int else _text(fields, "id")
-
-
-def _text(fields: Fields, key: str) -> str:
-    if not (text := fields.get(key, str)).strip():
-        raise fields.error(f"{key} is empty")
-    return text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +89,7 @@ class Choice:
     option_logits: tuple[float, ...]
     answer_token_ids: Ids
     allowed_token_mass: float
-    """The labels' share of the whole vocabulary. Where it is low, the model wanted to say something else."""
+    """The labels' total probability over the whole vocabulary. If low, the model wanted to say something else."""
     full_vocab_argmax_id: int
     cache_hit: bool
     prefix_tokens: int
@@ -116,12 +106,12 @@ class Choice:
 
     @property
     def best(self) -> str | int:
-        """The id of the likeliest option; a tie goes to the earlier one."""
+        """Return the id of the likeliest option; a tie goes to the earlier one."""
         return self.option_ids[self.probabilities.index(max(self.probabilities))]
 
 
 class Chooser:
-    """Answers questions on one graph. Use one for each thread: it remembers the last state."""
+    """Answers questions on one graph. Use one for each thread: it keeps the KV cache of the last state."""
 
     def __init__(self, engine: Engine, tokenizer: Tokenizer, cache: bool = True) -> None:
         if engine.runner.graph not in FOR_GENERATING:
@@ -155,7 +145,7 @@ class Chooser:
         started, hit = time.perf_counter(), self._caches and question.state == self._state
         if self._caches and not hit:
             self._snapshot, self._state = self._prefill(question), question.state
-        # A question can change how the end of the prefix is split, so only what the whole prompt confirms is used.
+        # A question can change how the end of the prefix is tokenized, so reuse only the tokens that still match.
         prefix = self._snapshot.rewound(common_length(self._snapshot.ids, prompt.ids[:-1]))
         prefilled = time.perf_counter()
         [(logits, _)] = self._engine.advance([Branch(prefix, prompt.ids[len(prefix.ids) :])])
@@ -184,13 +174,23 @@ class Chooser:
         )
 
     def _prefill(self, question: Question) -> Snapshot:
-        """Read the tokens on which two prompts with this state agree, whatever the template does around them."""
+        """Prefill the common prefix of two prompts with this state, which works for any template."""
         first, second = (self._template.prompt(f"{question.opening} {word}").ids for word in ("What", "Is"))
         return self._engine.prefill(EMPTY, first[: common_length(first, second)])
 
 
+def _identifier(fields: Fields) -> str | int:
+    return fields.get("id", int) if type(fields.values.get("id")) is int else _text(fields, "id")
+
+
+def _text(fields: Fields, key: str) -> str:
+    if not (text := fields.get(key, str)).strip():
+        raise fields.error(f"{key} is empty")
+    return text
+
+
 def _label_tokens(template: ChatTemplate, tokenizer: Tokenizer) -> Ids:
-    """Each label's token as the first of a reply, up to the first label that has none of its own."""
+    """Find each label's token at the start of a reply, stopping at the first label that is not one distinct token."""
     prompt = template.prompt("?").ids
     tokens: list[int] = []
     for label in LABELS:

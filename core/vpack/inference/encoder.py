@@ -1,4 +1,4 @@
-"""Text to the token sequences that are scored or continued. Nothing is ever cut to fit."""
+"""Encode text as the token sequences that are scored or continued. Text is never truncated to fit."""
 
 import math
 from collections.abc import Sequence
@@ -17,9 +17,9 @@ _MAX_CHARACTERS_PER_TOKEN = 512
 class TokenizedPool:
     context: Ids
     sequences: tuple[Ids, ...]
-    """For each candidate, the start token and the joint text."""
+    """For each candidate, the start token and the tokens of context + candidate."""
     shared: int
-    """How many tokens all the sequences and the context share; scores count from here."""
+    """The length of the prefix that the context and all sequences share; scoring starts after it."""
 
     @property
     def tails(self) -> list[Ids]:
@@ -34,12 +34,12 @@ class TextEncoder:
 
     @property
     def start(self) -> Ids:
-        """What stands before any text: BOS, or nothing for a model that has none."""
+        """Return the tokens before any text: BOS, or none for a model that has no BOS."""
         return () if self.tokenizer.special.bos is None else (self.tokenizer.special.bos,)
 
     @property
     def opening(self) -> Ids:
-        """What predicts a text's first token: BOS, or else the token that ends the document before."""
+        """Return the token that predicts a text's first token: BOS, or else the one that separates documents."""
         special = self.tokenizer.special
         for token in (special.bos, special.eos, special.pad):
             if token is not None:
@@ -48,7 +48,6 @@ class TextEncoder:
 
     @property
     def end_ids(self) -> Ids:
-        """The tokens that end generation."""
         eos = self.tokenizer.special.eos
         return self.rules.stop_ids if eos is None else (eos, *self.rules.stop_ids)
 
@@ -89,23 +88,22 @@ class TextEncoder:
         return ids
 
     def windows(self, text: str) -> list[Ids]:
-        """A text of any length as sequences that each fit the context."""
+        """Split a text of any length into sequences that each fit the context."""
         ids, size = self.tokenizer.encode(text), self.context_length - len(self.start)
         return [(*self.start, *ids[at : at + size]) for at in range(0, len(ids), size)]
 
     def continued(self, prompt: str, new: Ids) -> str:
-        """The text of a prompt and the tokens generated after it. A final EOS is not text."""
         spoken = new[:-1] if new and new[-1] in self.end_ids else new
         return self.tokenizer.decode([*self.tokenizer.encode(prompt), *spoken])
 
     def without_forbidden(self, values: Array) -> Array:
-        """A copy in which forbidden tokens, and the unused end of a padded vocabulary, are minus infinity."""
+        """Copy `values` [vocab], with forbidden tokens and the padding of the vocabulary set to minus infinity."""
         allowed = values.copy()
         allowed[list(self.rules.forbidden_ids)] = allowed[self.tokenizer.vocab_size :] = -math.inf
         return allowed
 
     def _encode(self, text: str, what: str, round_trip: str | None) -> Ids:
-        """`round_trip` names the part in the reason for a mismatch; None does not check."""
+        """Tokenize. With `round_trip`, the ids must decode to the text; its value starts the error's `reason`."""
         if len(text) > self.context_length * _MAX_CHARACTERS_PER_TOKEN:
             raise UnscorableError(
                 f"{what} has {len(text):,} characters, far more than {self.context_length} tokens hold; shorten it",

@@ -1,4 +1,4 @@
-"""Candidate scoring that keeps the last context, as a keyboard does from one keystroke to the next."""
+"""Candidate scoring that reuses the last context's KV cache, as a keyboard does from one keystroke to the next."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class CandidateScore:
     pieces: tuple[str, ...]
     token_log_probabilities: tuple[float, ...]
     boundary_retokenized: bool
-    """Whether the candidate changed how the end of the context is split."""
+    """Whether the candidate changed how the end of the context is tokenized."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Scores:
         return [candidate.log_probability_sum for candidate in self.candidates]
 
     def ranked(self) -> list[CandidateScore]:
-        """Best first; ties keep the order given."""
+        """Sort the candidates, best first; ties keep the order given."""
         return sorted(self.candidates, key=lambda candidate: -candidate.log_probability_sum)
 
 
@@ -79,10 +79,10 @@ class Scorer:
         self.snapshot = EMPTY
 
     def score(self, context: str, candidates: Sequence[str]) -> Scores:
-        """The log-probability of each candidate's tokens after the prefix that the whole pool shares."""
+        """Return the log-probability of each candidate's tokens after the prefix that the whole pool shares."""
         pool, before = self.encoder.pool(context, candidates), self.stats
         shared = pool.context[: pool.shared]
-        # The last shared token is always read again: a cache has its keys, but not what it predicts.
+        # The last shared token always runs again: the KV cache has its keys and values, but not its logits.
         reused = common_length(self.snapshot.ids, shared[:-1])
         scores, self.snapshot = self.engine.score(self.snapshot.rewound(reused), shared[reused:], pool.tails)
         self._pools, self._hits, self._reused = self._pools + 1, self._hits + bool(reused), self._reused + reused

@@ -1,1 +1,1 @@
-"""Hashes, text as people save it, and folders that appear whole or not at all."""
+"""File input and output: hashes, text decoding, JSON, atomic folder writes, and tracking of reads."""

@@ -1,4 +1,4 @@
-"""JSON in someone else's format, where unknown keys are none of our business: typed fields, and files of rows.
+"""Typed fields and files of rows, for JSON in other projects' formats. Unknown keys are ignored.
 
 vpack's own formats go through pydantic, in records.py.
 """
@@ -27,7 +27,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 @dataclass(frozen=True)
 class Fields:
-    """A table of values. Errors name `origin` and the key, and end with `remedy`. Dots in a key go down a level."""
+    """A JSON object. Errors name `origin` and the key, and end with `remedy`. A dotted key reads a nested value."""
 
     values: Mapping[str, Any]
     origin: Path | str
@@ -39,7 +39,7 @@ class Fields:
         return value
 
     def optional(self, key: str, kind: type[Value]) -> Value | None:
-        """The value, or None where it is missing or null. A whole number will do for a float."""
+        """Return the value, or None if it is missing or null. An int is accepted as a float."""
         parent, _, name = key.rpartition(".")
         value: Any = ((self.optional(parent, dict) or {}) if parent else self.values).get(name)
         if value is None:
@@ -52,17 +52,17 @@ class Fields:
         return value  # type: ignore[no-any-return]
 
     def list_of(self, key: str, kind: type[Value]) -> list[Value]:
-        """A list whose items are all of one kind."""
+        """Return a list whose items are all of one kind."""
         items = {f"item {number}": item for number, item in enumerate(self.get(key, list), 1)}
         return [Fields(items, f"{self.origin}, under {key}", self.remedy).get(name, kind) for name in items]
 
     def tables(self, key: str) -> list[Fields]:
-        """A list of tables, each of which names its place in its errors."""
+        """Return a list of objects, each of which names its position in its errors."""
         items = enumerate(self.list_of(key, dict), 1)
         return [Fields(item, f"{self.origin}, item {number} of {key}", self.remedy) for number, item in items]
 
     def expect(self, key: str, expected: Any, because: str = "it must be") -> None:
-        """Refuse any value but `expected`. `because` leads up to it in the message: "the config gives"."""
+        """Refuse any value but `expected`. `because` precedes it in the message, such as "the config gives"."""
         if (actual := self.get(key, type(expected))) != expected:
             raise self.error(f"{key} is {_SHORT.repr(actual)}, but {because} {_SHORT.repr(expected)}")
 
@@ -70,30 +70,29 @@ class Fields:
         return InputError(f"{self.origin}: {cause}; {self.remedy}")
 
 
-def read_tables(path: Path) -> Iterator[Fields]:
-    """Each object of a JSON Lines file or a JSON array. The first bad row is refused, by its line."""
-    return (row_fields(row, path) for row in read_rows(path))
-
-
-def row_fields(row: Row, path: Path) -> Fields:
-    """A row that could not be read is refused, by its line."""
-    origin = f"{path}, line {row.line}"
-    if row.problem:
-        raise InputError(f"{origin}: {row.problem}")
-    return Fields(row.fields, origin)
-
-
 @dataclass(frozen=True)
 class Row:
-    """A JSON object, or the `problem` of a line that holds none."""
+    """A JSON object, or the `problem` of a line that is not one."""
 
     line: int
     fields: dict[str, Any]
     problem: str | None = None
 
 
+def read_tables(path: Path) -> Iterator[Fields]:
+    """Yield each object of a JSON Lines file or a JSON array. The first bad row raises, with its line number."""
+    return (row_fields(row, path) for row in read_rows(path))
+
+
+def row_fields(row: Row, path: Path) -> Fields:
+    origin = f"{path}, line {row.line}"
+    if row.problem:
+        raise InputError(f"{origin}: {row.problem}")
+    return Fields(row.fields, origin)
+
+
 def read_rows(path: Path) -> Iterator[Row]:
-    """Every row of a file. JSON Lines are streamed, and a bad line does not stop the ones after it."""
+    """Yield every row of a file. JSON Lines are streamed, and a bad line does not stop the ones after it."""
     require_file(path)
     yield from _array_rows(path) if re.match(r"\s*\[\s*[{\]]", text_start(path)) else _line_rows(path)
 

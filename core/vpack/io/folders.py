@@ -1,7 +1,7 @@
-"""Folders that appear whole or not at all.
+"""Write folders atomically.
 
-Work is staged in a hidden folder beside the destination and moved into place with one rename. A stage is
-locked while its process lives, so the next run can tell what a killed one left behind.
+Work goes into a hidden staging folder beside the destination, and is moved into place with one rename. The staging
+folder is locked while its process lives, so the next run can tell what a killed one left behind.
 """
 
 import ctypes
@@ -25,7 +25,7 @@ from vpack.io.text import read_json
 MANIFEST = "manifest.json"
 REPORTS = ("report.json", "report.html")
 FAILED_SUFFIX = ".failed"
-"""Of the folder beside an output that holds the reports of a failed gate."""
+"""Added to an output's name, for the folder with the reports of a failed gate."""
 RELEASE_FORMAT = "vpack_release"
 """The only kind of folder that has reports."""
 _FORMAT_PREFIX = "vpack_"
@@ -34,7 +34,7 @@ _UNSUPPORTED = (errno.EBADF, errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENO
 
 
 class OutputExistsError(InputError):
-    """The destination holds a folder of vpack's, of the kind being written, which only `force` replaces."""
+    """The destination is a folder that vpack wrote, in the format being written; only `force` replaces it."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,49 @@ class Staging:
     scratch: Path
 
 
+@contextmanager
+def staged_folder(
+    destination: Path, force: bool = False, keep: Iterable[Path] = (), kind: str | None = None
+) -> Iterator[Staging]:
+    """Yield a staging folder, and publish it as `destination` if the block ends without an error."""
+    keep = tuple(keep)
+    target = _real(destination)
+    _check_place(destination, target, ())
+    new_parents = [parent for parent in target.parents if not parent.exists()]
+    try:
+        with ExitStack() as stack:
+            stack.callback(_remove_empty, new_parents)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with locked(target.parent):
+                _remove_stale_staging(target)
+                check_destination(destination, force, keep, kind)
+                root = Path(tempfile.mkdtemp(prefix=_staging_prefix(target), dir=target.parent))
+                stack.enter_context(locked(root))
+                stack.callback(_remove_staging, root, target)
+            staging = Staging(root / "new", root / "scratch")
+            staging.folder.mkdir()
+            staging.scratch.mkdir()
+            yield staging
+            _fsync_tree(staging.folder)
+            with locked(target.parent):
+                check_destination(destination, force, keep, kind)  # another run may have published meanwhile
+                _move_into_place(staging.folder, target)
+    except OSError as error:
+        raise InputError(
+            f"{destination}: not written: {error.strerror or error}"
+            f"{f' ({error.filename})' if error.filename else ''}; nothing was changed. "
+            "Free some space or check the permissions, and run again"
+        ) from error
+
+
+def format_of(folder: Path) -> object:
+    return _hashed_manifest(folder).get("format")
+
+
 def check_destination(destination: Path, force: bool, keep: Iterable[Path] = (), kind: str | None = None) -> None:
     """Refuse a destination where writing would lose something.
 
-    `keep` names the inputs of this run. `kind` is the format being written, which replaces no other.
+    `keep` lists the inputs of this run. `kind` is the format being written; a folder of another is never replaced.
     """
     target, inputs = _real(destination), {_real(path): path for path in keep}
     _check_place(destination, target, inputs)
@@ -64,9 +103,9 @@ def check_destination(destination: Path, force: bool, keep: Iterable[Path] = (),
             f"choose another --output, such as {destination / 'new'}"
         )
     if kind not in (None, found):
-        held, wanted = (str(name).removeprefix(_FORMAT_PREFIX).replace("_", " ") for name in (found, kind))
+        actual, wanted = (str(name).removeprefix(_FORMAT_PREFIX).replace("_", " ") for name in (found, kind))
         raise InputError(
-            f"{destination}: holds a vpack {held}, and even --force does not replace that with a vpack {wanted}; "
+            f"{destination}: holds a vpack {actual}, and even --force does not replace that with a vpack {wanted}; "
             "choose another --output or remove it yourself"
         )
     if not force:
@@ -83,7 +122,7 @@ def check_destination(destination: Path, force: bool, keep: Iterable[Path] = (),
 
 
 def _check_place(destination: Path, target: Path, inputs: Collection[Path]) -> None:
-    """Refuse a place that a folder cannot be renamed to, or where it would spoil a hashed folder."""
+    """Refuse a place that a folder cannot be renamed to, or that is inside a folder with a hashed manifest."""
     for path in (target, *target.parents):
         if path.exists() and not path.is_dir():
             raise InputError(f"{destination if path == target else path}: is a file; choose a folder with --output")
@@ -104,17 +143,11 @@ def _check_place(destination: Path, target: Path, inputs: Collection[Path]) -> N
             )
 
 
-def format_of(folder: Path) -> object:
-    """What the folder's manifest says that it is; None if it has no readable one."""
-    return _hashed_manifest(folder).get("format")
-
-
 def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
 
 
 def _hashed_manifest(folder: Path) -> dict[str, Any]:
-    """The folder's manifest if it lists files, and else nothing."""
     with suppress(InputError, OSError):
         if isinstance((manifest := read_json(folder / MANIFEST)).get("files"), dict):
             return manifest
@@ -122,49 +155,14 @@ def _hashed_manifest(folder: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def staged_folder(
-    destination: Path, force: bool = False, keep: Iterable[Path] = (), kind: str | None = None
-) -> Iterator[Staging]:
-    """Yield a stage, and publish its folder as `destination` if the block ends without an error."""
-    keep = tuple(keep)
-    target = _real(destination)
-    _check_place(destination, target, ())
-    new_parents = [parent for parent in target.parents if not parent.exists()]
-    try:
-        with ExitStack() as stack:
-            stack.callback(_remove_empty, new_parents)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with locked(target.parent):
-                _remove_stale_staging(target)
-                check_destination(destination, force, keep, kind)
-                root = Path(tempfile.mkdtemp(prefix=_stage_prefix(target), dir=target.parent))
-                stack.enter_context(locked(root))
-                stack.callback(_discard, root, target)
-            stage = Staging(root / "new", root / "scratch")
-            stage.folder.mkdir()
-            stage.scratch.mkdir()
-            yield stage
-            _flush(stage.folder)
-            with locked(target.parent):
-                check_destination(destination, force, keep, kind)  # another run may have published meanwhile
-                _move_into_place(stage.folder, target)
-    except OSError as error:
-        raise InputError(
-            f"{destination}: not written: {error.strerror or error}"
-            f"{f' ({error.filename})' if error.filename else ''}; nothing was changed. "
-            "Free some space or check the permissions, and run again"
-        ) from error
-
-
-@contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[None]:
-    """Hold a folder against other vpack runs. The system lets go if this process dies."""
+    """Lock a folder against other vpack runs. The OS releases the lock if this process dies."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except OSError as error:
-            # Without locks the renames are still safe, but nobody can tell that a stage is abandoned.
+            # Without locks the renames are still safe, but an abandoned staging folder cannot be detected.
             if not wait or error.errno not in _UNSUPPORTED:
                 raise
         yield
@@ -172,17 +170,17 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _stage_prefix(target: Path) -> str:
+def _staging_prefix(target: Path) -> str:
     return f".{target.name}.vpack-stage-"
 
 
 def _remove_stale_staging(target: Path) -> None:
-    for root in target.parent.glob(glob.escape(_stage_prefix(target)) + "*"):
+    for root in target.parent.glob(glob.escape(_staging_prefix(target)) + "*"):
         with suppress(OSError), locked(root, wait=False):
-            _discard(root, target)
+            _remove_staging(root, target)
 
 
-def _discard(root: Path, target: Path) -> None:
+def _remove_staging(root: Path, target: Path) -> None:
     if (root / "old").exists() and (root / "new").exists() and not target.exists():  # stopped between two renames
         (root / "old").rename(target)
     shutil.rmtree(root, ignore_errors=True)
@@ -194,8 +192,8 @@ def _remove_empty(folders: Iterable[Path]) -> None:
             folder.rmdir()
 
 
-def _flush(folder: Path) -> None:
-    """Reach the disk before the rename does; a full disk may only show here."""
+def _fsync_tree(folder: Path) -> None:
+    """Flush the files before the rename; a full disk may only show here."""
     for path in [folder, *folder.rglob("*")]:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -216,7 +214,7 @@ def _move_into_place(new: Path, target: Path) -> None:
 
 
 def _exchange(first: Path, second: Path) -> bool:
-    """Swap two folders in one step. False where the system or the file system cannot."""
+    """Swap two folders atomically. Return False if the OS or the file system cannot."""
     libc = ctypes.CDLL(None)
     swap, here = 2, -100  # RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS; AT_FDCWD
     if sys.platform == "darwin":

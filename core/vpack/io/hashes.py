@@ -13,20 +13,20 @@ from vpack.errors import InputError
 from vpack.io.text import json_text, require_file
 
 _OS_METADATA = {".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".directory"}
-_OF_OTHER_TOOLS = {".git", ".gitattributes", ".cache"}
+_TOOL_METADATA = {".git", ".gitattributes", ".cache"}
 _MAX_DIAGNOSED_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)
 class FileRecord:
-    """Never add a field: a package's stored hash is that of these records."""
+    """A file's size and hash. Never add a field: a package's stored hash is the hash of these records."""
 
     bytes: int
     sha256: str
 
 
 def sha256_bytes(data: Any) -> str:
-    """The hash of bytes, or of any contiguous buffer."""
+    """Hash bytes, or any contiguous buffer."""
     return hashlib.sha256(data).hexdigest()
 
 
@@ -41,17 +41,17 @@ def hash_file(path: Path) -> FileRecord:
 
 
 def is_os_metadata(name: str) -> bool:
-    """Whether a file manager or an archiver leaves files of this name behind, which nobody would miss."""
+    """Recognise a file that a file manager or an archiver leaves behind, and that is safe to delete."""
     return name.lower() in _OS_METADATA or name.startswith("._")
 
 
 def is_ignored_file(name: str) -> bool:
-    """Whether a file of this name is no part of a folder's content: disposable, or Git's or a download tool's."""
-    return is_os_metadata(name) or name.lower() in _OF_OTHER_TOOLS
+    """Recognise a file that is not part of a folder's content: OS metadata, or Git's or a download tool's."""
+    return is_os_metadata(name) or name.lower() in _TOOL_METADATA
 
 
 def walk_files(folder: Path, skip: Callable[[str], bool] = is_ignored_file, below: str = "") -> Iterator[str]:
-    """The relative paths of all that is below a folder, but for folders. Links are not followed."""
+    """Yield the relative path of everything below a folder, except folders. Symlinks are not followed."""
     for entry in list(os.scandir(folder / below)):
         if not skip(entry.name):
             path = below + entry.name
@@ -59,12 +59,11 @@ def walk_files(folder: Path, skip: Callable[[str], bool] = is_ignored_file, belo
 
 
 def list_files(folder: Path) -> list[str]:
-    """The sorted files of a folder, without litter."""
     return sorted(walk_files(folder))
 
 
 def linked_inventory(folder: Path, above: frozenset[Path] = frozenset()) -> dict[str, object]:
-    """Hash a folder's files, through links as a reader would follow them, but never in a circle."""
+    """Hash a folder's files, following symlinks except those that form a loop."""
     above |= {folder.resolve()}
     names = sorted(walk_files(folder, lambda name: is_ignored_file(name) or name == "__pycache__"))
     return {
@@ -79,40 +78,39 @@ def inventory(folder: Path) -> dict[str, FileRecord]:
 
 
 def sha256_folder(folder: Path) -> str:
-    """One hash for a folder such as a package: that of its inventory as compact JSON."""
     return sha256_json(inventory(folder))
 
 
 def is_safe_path(path: str) -> bool:
-    """Whether this is a relative path, with `/` between its parts, that stays inside its folder."""
+    """Check that this is a relative path, with `/` between its parts, that stays inside its folder."""
     return all(part not in ("", ".", "..") for part in path.split("/")) and not any(
         character in "\\:" or character < " " for character in path
     )
 
 
 def is_safe_name(name: str) -> bool:
-    """Whether this names a file that is visible, and safe in a shell, in Xcode and on any file system."""
+    """Check that a file name is not hidden, and is safe in a shell, in Xcode and on any file system."""
     return (
         re.fullmatch(r"\w[\w.+-]*(?<!\.)", name) is not None and len(name.encode()) <= 200 and not is_ignored_file(name)
     )
 
 
 def path_inside(folder: Path, relative: str) -> Path:
-    """The place that a manifest's path names, refused if it or a link on its way leads out of the folder."""
+    """Join a path from a manifest to its folder. Raise if it leads outside, directly or through a symlink."""
     if not is_safe_path(relative) or not Path(os.path.realpath(folder / relative)).is_relative_to(folder.resolve()):
         raise InputError(f"{folder}: the path {relative!r} leads outside the folder; do not trust this copy")
     return folder / relative
 
 
 def check_file(path: Path, sha256: str, listed_in: str, size: int | None = None) -> FileRecord:
-    """Hash a file, and say why if that is not the hash which `listed_in` gives for it."""
+    """Hash a file, and raise with the likely cause if it differs from `sha256`, which `listed_in` gives for it."""
     require_file(path)
     actual = hash_file(path)
     if actual.sha256 == sha256.lower() and size in (None, actual.bytes):
         return actual
     if actual.sha256 == sha256.lower():
         raise InputError(f"{path}: has {actual.bytes:,} bytes, but {listed_in} says {size:,}; restore that file")
-    if cause := _resaved(path, sha256.lower()):
+    if cause := _resave_change(path, sha256.lower()):
         raise InputError(
             f"{path}: differs from what {listed_in} hashed only in {cause}; restore the original bytes "
             "(with Git, mark the file `-text` in .gitattributes and check it out again)"
@@ -127,8 +125,8 @@ def check_file(path: Path, sha256: str, listed_in: str, size: int | None = None)
     )
 
 
-def _resaved(path: Path, sha256: str) -> str | None:
-    """What an editor or Git changed, if undoing that alone gives the expected hash."""
+def _resave_change(path: Path, sha256: str) -> str | None:
+    """Say what an editor or Git changed, if undoing that alone gives the expected hash."""
     if path.stat().st_size > _MAX_DIAGNOSED_BYTES:
         return None
     data = path.read_bytes()
@@ -142,7 +140,7 @@ def _resaved(path: Path, sha256: str) -> str | None:
 
 
 def folder_problems(folder: Path, listed: Mapping[str, FileRecord], unlisted: tuple[str, ...]) -> list[str]:
-    """Every file that is missing, changed or extra. Files named in `unlisted` may be there or not."""
+    """Describe every file that is missing, changed or extra. Files named in `unlisted` may be there or not."""
     problems = []
     for name, record in listed.items():
         path = folder / name

@@ -1,7 +1,7 @@
-"""Which files a piece of code reads, and whether any has changed since.
+"""Track which files a piece of code reads, and whether any has changed since.
 
 Python's audit events report each file that is opened, so no reader has to list its own. A change shows in the
-file's stamp even after it is undone, since no program can set the time of the last change back.
+file's stamp even after it is undone, since no program can set a file's ctime back.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ _SYSTEM = ("/dev/fd/", "/proc/", "/sys/")
 _CODE = (".py", ".pyc")
 _FINDERS = ("_frozen_importlib_external", "_bootstrap_external", "importlib.metadata")
 _WRITING = os.O_WRONLY | os.O_CREAT
+_watchers: ContextVar[tuple[Reads, ...]] = ContextVar("watchers", default=())
 
 
 @dataclass
@@ -36,11 +37,11 @@ class Reads:
     folders: dict[Path, list[str]] = field(default_factory=dict)
     """The names in each folder that was listed or read from: a reader may have looked there for an absent file."""
     revisions: dict[str, str] = field(default_factory=dict)
-    """The commit that each name of a hub model stood for."""
+    """The commit that each hub model's name resolved to."""
     conflicts: list[str] = field(default_factory=list)
     """What was seen twice, in different states."""
     written: set[Path] = field(default_factory=set)
-    """What the code wrote itself, such as a temporary file, and so is no input."""
+    """Files that the code wrote itself, such as temporary ones, which are not inputs."""
 
     def add_file(self, path: Path) -> None:
         if path in self.written:
@@ -61,7 +62,6 @@ class Reads:
             self.folders.setdefault(folder, names)
 
     def outside(self, folder: Path) -> Reads:
-        """Give a copy without what lies in a folder."""
         files = {path: seen for path, seen in self.files.items() if not path.is_relative_to(folder)}
         folders = {path: names for path, names in self.folders.items() if not path.is_relative_to(folder)}
         return Reads(files, folders, self.revisions, self.conflicts)
@@ -71,7 +71,7 @@ class Reads:
 
 
 def stamp(path: Path) -> Stamp | None:
-    """Give what any write to a file, or any swap of it, alters. None where there is no regular file."""
+    """Return a fingerprint that changes when the file is written or replaced, or None if it is no regular file."""
     with suppress(OSError, ValueError):
         if S_ISREG((status := path.stat()).st_mode):
             return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
@@ -79,19 +79,15 @@ def stamp(path: Path) -> Stamp | None:
 
 
 def stamped(paths: Iterable[Path]) -> Reads:
-    """Record files as they are now."""
     return Reads({path.absolute(): seen for path in paths if (seen := stamp(path))})
 
 
 def names_in(folder: Path) -> list[str]:
-    """List what a reader could pick up in a folder. The names of folders end in a slash."""
+    """List a folder without its hidden and ignored files. The names of folders end in a slash."""
     with suppress(OSError, ValueError), unwatched(), os.scandir(folder) as entries:
         shown = (entry for entry in entries if entry.name[0] != "." and entry.name != "__pycache__")
         return sorted(entry.name + "/" * os.path.isdir(entry) for entry in shown if not is_ignored_file(entry.name))  # noqa: PTH112
     return []
-
-
-_watchers: ContextVar[tuple[Reads, ...]] = ContextVar("watchers", default=())
 
 
 @contextmanager
@@ -118,14 +114,14 @@ def unwatched() -> Iterator[None]:
 
 
 def report(reads: Reads) -> None:
-    """Tell the watchers of reads that no audit event shows."""
+    """Add reads that raise no audit event to each active `watching` block."""
     for watcher in _watchers.get():
         watcher.update(reads)
 
 
 @contextmanager
 def unchanged(places: Iterable[Path] = ()) -> Iterator[Reads]:
-    """Refuse what was read in the block if a file changed meanwhile, as its hash might be of other bytes.
+    """Raise if a file read in the block changed meanwhile, since its hash might not match the bytes that were read.
 
     Files in or beside `places` are stamped beforehand, since native code may read them before Python opens them.
     """
@@ -147,7 +143,7 @@ def require_unchanged(reads: Reads) -> None:
 
 @cache
 def _install_hook() -> None:
-    """A hook cannot be removed. It does nothing outside `watching`."""
+    """Install the audit hook once, as it cannot be removed. It does nothing outside `watching`."""
     libraries = (f"{Path(os.__file__).parent}/", f"{Path(__file__).parents[1]}/")
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
@@ -157,11 +153,11 @@ def _install_hook() -> None:
         is_installed = name.startswith(libraries) or "-packages/" in name
         if name.startswith(_SYSTEM) or (is_installed and (name.endswith(_CODE) or "-info/" in name)):
             return
-        # These read what an import or a stack trace leads them to, which depends on what ran before.
+        # Skip reads made for imports and stack traces, which depend on what ran before.
         caller = str((sys._getframe().f_back or sys._getframe()).f_globals.get("__name__"))
         if caller in ("tokenize", "zipimport") or (event != "open" and (is_installed or caller.endswith(_FINDERS))):
             return
-        with suppress(OSError):  # a working folder that is gone
+        with suppress(OSError):  # the working directory may be gone
             for reads in _watchers.get():
                 if event != "open":
                     reads.add_folder(Path(name).absolute())
@@ -174,5 +170,5 @@ def _install_hook() -> None:
 
 
 def _source_of(path: Path) -> Path:
-    """Python opens a module's compiled copy in place of its source."""
+    """Map a .pyc, which Python opens in place of the source, to its .py file."""
     return path.parents[1] / f"{path.name.partition('.')[0]}.py" if path.parent.name == "__pycache__" else path

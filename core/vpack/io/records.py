@@ -15,14 +15,14 @@ Record = TypeVar("Record")
 
 @cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
-    # Inside a tuple, a plain dataclass takes this config. A dropped key could change the arithmetic.
+    # Wrapped in a tuple so that a plain dataclass takes this config. An ignored key could change the arithmetic.
     return TypeAdapter(
         tuple[kind], config=ConfigDict(extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True)
     )
 
 
 def parse_record(kind: type[Record], value: Any, origin: Path | str) -> Record:
-    """`value` as a dataclass of the given kind. Unknown keys are refused."""
+    """Validate `value` and convert it to `kind`. Unknown keys are refused."""
     try:
         record: Record = _adapter(cast(Hashable, kind)).validate_python((value,))[0]
     except ValidationError as error:
@@ -38,7 +38,6 @@ def parse_record(kind: type[Record], value: Any, origin: Path | str) -> Record:
 
 
 def require_format(document: Mapping[str, Any], name: str, newest: int, origin: Path) -> None:
-    """Refuse a document that is not in vpack's format of this name, or in a version from the future."""
     if document.get("format") != name:
         raise InputError(f"{origin}: its format is {document.get('format')!r}, not {name!r}; check the path")
     version = document.get("format_version")
@@ -51,7 +50,7 @@ def require_format(document: Mapping[str, Any], name: str, newest: int, origin: 
 
 
 def type_problem(kind: Any, value: object) -> str | None:
-    """Say how a Python value differs from an annotation, if it does. Nothing is converted, and no record opened."""
+    """Say how a value violates a type annotation, if it does. Nothing is coerced; dataclass fields are not checked."""
     try:
         _adapter(kind).validate_python((value,), strict=True)
     except ValidationError as error:

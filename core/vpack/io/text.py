@@ -1,4 +1,4 @@
-"""Text and JSON files: read as people save them, written one way."""
+"""Read text and JSON in the encodings and line endings that editors save, and write JSON in one form."""
 
 import codecs
 import dataclasses
@@ -20,28 +20,28 @@ MAX_LINE_CHARACTERS = 1_000_000
 _CHUNK_BYTES = 1 << 16
 _LINE_ENDING = re.compile(r"\r\n?|\n")
 
-# Bytes that do not decode become a lone surrogate, which no text holds. A reader can then name the line and go on.
+# Undecodable bytes become a lone surrogate, which valid text never has, so a reader can name the line and go on.
 _UNDECODED = "\udcff"
 codecs.register_error("vpack.mark", lambda error: (_UNDECODED, cast(UnicodeDecodeError, error).end))
 _NOT_UTF8 = "not UTF-8 text, or cut short in the middle of a character; save the file as UTF-8"
-_HOLDS_NUL = "holds a NUL byte, as UTF-32, unmarked UTF-16 and binary files do; save the file as UTF-8"
+_HAS_NUL = "holds a NUL byte, as UTF-32, unmarked UTF-16 and binary files do; save the file as UTF-8"
 
 
 def _decode(chunks: Iterable[bytes]) -> Iterator[str]:
-    """The one place where bytes become text: UTF-8, unless a byte order mark says UTF-16."""
+    """Decode as UTF-8, unless a byte order mark says UTF-16. Every text file goes through here."""
     texts: Iterator[str] = webencodings.iter_decode(chunks, "utf-8", "vpack.mark")[0]
     return texts
 
 
 def text_problem(text: str) -> str | None:
-    """Why a decoded file or line is not text, with the remedy."""
+    """Say why a decoded file or line is not text, with the remedy."""
     if "\0" in text:
-        return _HOLDS_NUL
+        return _HAS_NUL
     return _NOT_UTF8 if _UNDECODED in text else None
 
 
 def text_start(path: Path, size: int = 4096) -> str:
-    """The first `size` bytes as text, unchecked: enough to tell one kind of file from another."""
+    """Decode the first `size` bytes, unchecked, to detect a file's format."""
     with path.open("rb") as file:
         return "".join(_decode([file.read(size)]))
 
@@ -51,7 +51,6 @@ def is_lfs_pointer(path: Path) -> bool:
 
 
 def require_file(path: Path) -> None:
-    """Refuse a path that is missing, not a regular file, or a Git LFS pointer in place of its file."""
     if not path.exists():
         raise InputError(f"{path}: no such file; check the path")
     if not path.is_file():
@@ -68,12 +67,12 @@ def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
 
 
 def decode_text(data: bytes, path: Path) -> str:
-    """The text in a file's bytes, with its own line endings."""
+    """Decode a file's bytes, keeping its line endings."""
     texts = []
     for text in _decode(data[at : at + _CHUNK_BYTES] for at in range(0, len(data), _CHUNK_BYTES)):
         texts.append(text)
-        if (problem := text_problem(text)) == _HOLDS_NUL:
-            # Read at the wrong width, half of a character can look like a line ending, so no line is named.
+        if (problem := text_problem(text)) == _HAS_NUL:
+            # In the wrong encoding, half of a character can look like a line ending, so no line is named.
             raise InputError(f"{path}: {problem}")
         if problem:
             before = "".join(texts).partition(_UNDECODED)[0]
@@ -82,16 +81,16 @@ def decode_text(data: bytes, path: Path) -> str:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """The file's text, without a byte order mark and with every line ending as a line feed."""
+    """Read the file's text, without a byte order mark and with every line ending as a line feed."""
     return _LINE_ENDING.sub("\n", decode_text(read_bytes(path, limit), path))
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """Stream the lines, without their endings. Ask `text_problem` of each: a bad one does not stop the others."""
+    """Stream the lines, without their endings. Check each with `text_problem`: a bad one does not stop the others."""
     require_file(path)
-    # A NUL on the first line is no stray byte: every line of the file is at the wrong width.
-    if text_problem(text_start(path).lstrip().partition("\n")[0]) == _HOLDS_NUL:
-        raise InputError(f"{path}: {_HOLDS_NUL}")
+    # A NUL on the first line means that the whole file is in the wrong encoding.
+    if text_problem(text_start(path).lstrip().partition("\n")[0]) == _HAS_NUL:
+        raise InputError(f"{path}: {_HAS_NUL}")
     endings, number, rest = io.IncrementalNewlineDecoder(None, translate=True), 0, ""
     with path.open("rb") as file:
         for text in chain(_decode(iter(partial(file.read, _CHUNK_BYTES), b"")), ["\n"]):
@@ -102,7 +101,7 @@ def read_lines(path: Path) -> Iterator[str]:
                     raise InputError(
                         f"{path}, line {number}: over {MAX_LINE_CHARACTERS:,} characters; put one row on each line"
                     )
-                yield line.lstrip("\ufeff")  # joined files have a byte order mark at each joint
+                yield line.lstrip("\ufeff")  # concatenated files keep each part's byte order mark
 
 
 def parse_json(text: str, path: Path) -> Any:
@@ -117,7 +116,7 @@ def parse_json(text: str, path: Path) -> Any:
 
 
 def read_json(path: Path, limit: int = MAX_TEXT_BYTES) -> dict[str, Any]:
-    """The JSON object in a file."""
+    """Read the JSON object in a file."""
     value = parse_json(read_text(path, limit), path)
     if not isinstance(value, dict):
         raise InputError(f"{path}: holds a JSON {type(value).__name__}, not an object; is it the right file?")
@@ -125,7 +124,7 @@ def read_json(path: Path, limit: int = MAX_TEXT_BYTES) -> dict[str, Any]:
 
 
 def to_plain(value: Any) -> Any:
-    """The `default` of `json.dumps` for vpack's values: dataclasses, paths and NumPy's types."""
+    """Convert a dataclass, a path or a NumPy value for JSON; the `default` of `json.dumps`."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Path):

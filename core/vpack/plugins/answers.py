@@ -1,4 +1,4 @@
-"""What each hook's answer must be. Each function raises `BadAnswerError` with the mistake and its remedy."""
+"""Validate each hook's answer. Each function raises `BadAnswerError` with the mistake and its remedy."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -28,7 +28,7 @@ _hints = cache(get_type_hints)
 
 
 class BadAnswerError(Exception):
-    """The facade adds who answered, and to which hook."""
+    """A mistake in an answer. `Language` adds the names of the plugin and the hook."""
 
 
 def require_type(value: object, kind: Any, what: str = "its answer") -> None:
@@ -39,7 +39,7 @@ def require_type(value: object, kind: Any, what: str = "its answer") -> None:
 
 
 def require_record(record: object, kind: type, what: str = "its answer") -> None:
-    """Hold a dataclass and each of its fields to their annotations. A list will do for a tuple."""
+    """Check a dataclass and each of its fields against their annotations. A list is accepted as a tuple."""
     require_type(record, kind, what)
     for name, hint in _hints(kind).items():
         require_type(getattr(record, name), hint, f"{name} of {what}")
@@ -147,7 +147,7 @@ def _check_renamed(config: ModelConfig, graph: str, renamed: Mapping[str, str]) 
 
 
 def check_documents(documents: Sequence[Document], taken: Iterable[str]) -> None:
-    """`taken` holds the release's packages and tokenizer."""
+    """Check the documents and their paths. `taken` lists the paths of the release's packages and tokenizer."""
     require_type(documents, tuple[Document, ...])
     for document in documents:
         require_record(document, Document, "a document")
@@ -163,7 +163,7 @@ def _require_safe(path: str, parts: Sequence[str]) -> None:
 
 
 def _require_distinct(paths: Sequence[str], taken: Iterable[str]) -> None:
-    """Compared as a Mac's file system does; a file may not lie inside another either."""
+    """Refuse paths that collide on a Mac, which ignores case and Unicode form, or where one is inside another."""
 
     def folded(path: str) -> str:
         return unicodedata.normalize("NFC", path).casefold() + "/"

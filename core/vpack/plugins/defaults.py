@@ -1,4 +1,4 @@
-"""The answers for hooks that a language leaves out. Each imports its own part, as some of those load torch."""
+"""The defaults for hooks that a plugin leaves out. Each imports lazily, as some of the modules load torch."""
 
 from __future__ import annotations
 

@@ -26,10 +26,10 @@ class LanguageEntry:
 
 
 def installed_languages() -> list[LanguageEntry]:
-    """Every entry, a code's second claimant included: pluggy's own loader would skip that one silently."""
+    """List every entry point, even two with the same code: pluggy's own loader would skip the second silently."""
     found: dict[str, list[LanguageEntry]] = {}
     for distribution in distributions():
-        with suppress(TypeError, ValueError, KeyError, OSError):  # one's damaged metadata must not hide the others
+        with suppress(TypeError, ValueError, KeyError, OSError):  # damaged metadata must not hide the other plugins
             if points := distribution.entry_points.select(group=GROUP):
                 metadata = distribution.metadata
                 name, version = metadata["Name"] or "unnamed", metadata["Version"]

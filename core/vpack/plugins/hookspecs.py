@@ -38,7 +38,7 @@ def select_quantizable(bundle: Bundle, eligible: tuple[str, ...]) -> Sequence[st
 
 @_hookspec
 def fixture_texts(bundle: Bundle) -> FixtureTexts | None:
-    """Give the texts for the gates and the fixtures. Required."""
+    """Return the texts for the gates and the fixtures. Required."""
 
 
 @_hookspec

@@ -1,4 +1,4 @@
-"""One language, behind one typed method for each hook. No other part sees pluggy."""
+"""`Language`: a plugin behind one typed method for each hook. No other module calls hooks through pluggy."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,57 +41,32 @@ REQUIRED_HOOKS = ("fixture_texts", "resource_names")
 DEFAULT = "default"
 _READING_HOOKS = ("load_bundle", "load_cases")
 _NO_PLUGIN = object()
-# For each plugin's module, what it has read in this process. It may still hold a file that it read long ago.
-_REMEMBERED: dict[str, Reads] = {}
+# What each plugin module has read in this process. It may still use a file that it loaded for an earlier build.
+_READS_BY_MODULE: dict[str, Reads] = {}
 
 
 def load_language(code: str) -> Language:
-    """A fresh facade on an installed language. No other language is imported."""
+    """Load an installed language's plugin as a new `Language`. No other plugin is imported."""
     return Language.of_entry(find_language(code))
 
 
 def reads_of(language: Language) -> tuple[Reads, Reads]:
-    """Give what was read for a language's source and cases, and what its plugin read for itself."""
+    """Return what was read for a language's source and cases, and what its plugin read for itself."""
     own = Reads()
     own.update(language._own_reads)
-    own.update(language._remembered)
+    own.update(language._module_reads)
     return language._source_reads, own
 
 
-@contextmanager
-def _wrap_plugin_errors(who: str, allowed: tuple[type[BaseException], ...] = ()) -> Iterator[None]:
-    """Turn whatever a plugin's code raises, an exit included, into an error that names the plugin."""
-    try:
-        yield
-    except (KeyboardInterrupt, GeneratorExit):
-        raise
-    except allowed:
-        raise
-    except SystemExit as error:
-        raise PluginError(f"{who}: it called exit({error.code!r}); a plugin must raise, not exit") from error
-    except BaseException as error:
-        if lack := shortage(error):
-            raise lack from error
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        at = "" if place.filename.startswith("<") else f" ({Path(place.filename).name}, line {place.lineno})"
-        raise PluginError(f"{who}: {type(error).__name__}: {error}{at}; fix or reinstall the plugin") from error
-
-
-def _new_manager() -> pluggy.PluginManager:
-    manager = pluggy.PluginManager(hookspecs.PROJECT)
-    manager.add_hookspecs(hookspecs)
-    return manager
-
-
 class Language:
-    """`plugin` is a module or object with `@hookimpl` functions. Every answer is checked on arrival."""
+    """A plugin's hooks, with every answer validated. `plugin` is a module or object with `@hookimpl` functions."""
 
     def __init__(self, code: str, plugin: object, provider: str | None = None) -> None:
         self.code, self.provider = code, provider or getattr(plugin, "__name__", type(plugin).__name__)
         self.answered_by: dict[str, str] = {}
         """For each hook asked so far: the provider, or "default"."""
         self._name = f"plugin {self.provider} (language {code!r})"
-        self._source_reads, self._own_reads, self._remembered = Reads(), Reads(), Reads()
+        self._source_reads, self._own_reads, self._module_reads = Reads(), Reads(), Reads()
         self._manager, self._defaults = _new_manager(), _new_manager()
         self._defaults.register(defaults)
         self.hooks = self._register(plugin)
@@ -102,23 +78,23 @@ class Language:
         was_imported = module in sys.modules
         with _wrap_plugin_errors(f"{entry} failed to import"), watching() as reads:
             plugin = entry.entry_point.load()
-        if was_imported and module not in _REMEMBERED and not getattr(sys.modules[module], "__package__", None):
-            reads.conflicts.append(module)  # one file that was imported unwatched: its data could be anywhere
+        if was_imported and module not in _READS_BY_MODULE and not getattr(sys.modules[module], "__package__", None):
+            reads.conflicts.append(module)  # a one-file plugin imported outside `watching` may have read anything
         language = cls(entry.code, plugin, entry.provider)
-        language._remembered = _REMEMBERED.setdefault(module, Reads(conflicts=reads.conflicts))
-        language._remember(reads)
+        language._module_reads = _READS_BY_MODULE.setdefault(module, Reads(conflicts=reads.conflicts))
+        language._record_reads(reads)
         return language
 
     @classmethod
     def of_defaults(cls, code: str) -> Language:
-        """With no plugin: enough for the hooks that have a default."""
+        """Make a language with no plugin, which can answer only the hooks that have a default."""
         return cls(code, _NO_PLUGIN, DEFAULT)
 
     def load_bundle(self, source: Source) -> Bundle:
         with unchanged(filter(None, (source.path, source.tokenizer, source.reference))) as reads:
             bundle: Bundle = self._ask("load_bundle", answers.check_bundle, source=source)
             for path in reads.written.difference(listed := [Path(path).absolute() for path in bundle.files]):
-                reads.files.pop(path, None)  # the plugin's own scratch
+                reads.files.pop(path, None)  # a temporary file of the plugin's
             for path in listed:
                 reads.add_file(path)
         self._source_reads.update(reads)
@@ -130,14 +106,14 @@ class Language:
             raise InputError(f"{source.reference}: {self._name} did not read this reference; leave out --reference")
         if bundle.forward is None:
             return bundle
-        return replace(bundle, forward=self._guarded(bundle.forward, bundle.config.vocab_size))
+        return replace(bundle, forward=self._checked_forward(bundle.forward, bundle.config.vocab_size))
 
     def traces(self, bundle: Bundle, graph: str) -> bool:
-        """Whether the plugin itself traces every function of the graph."""
+        """Say whether the plugin itself traces every function of the graph."""
         return all(self._ask_plugin("trace_graph", bundle=bundle, graph=graph, role=r) for r in GRAPH_ROLES[graph])
 
     def trace_graph(self, bundle: Bundle, graph: str, role: str) -> tuple[TracedGraph, bool]:
-        """The traced function, and whether it is vpack's own."""
+        """Return the traced function, and whether it is vpack's own."""
         traced = self._ask_plugin("trace_graph", bundle=bundle, graph=graph, role=role)
         if traced is None and bundle.forward is not None:
             raise InputError(f"{self._name} cannot trace the graph {graph!r} of its own architecture; check --graphs")
@@ -148,9 +124,7 @@ class Language:
         return traced, False
 
     def select_quantizable(self, bundle: Bundle, eligible: tuple[str, ...]) -> tuple[str, ...]:
-        def check(selected: Sequence[str]) -> None:
-            answers.check_selection(selected, eligible)
-
+        check = partial(answers.check_selection, eligible=eligible)
         selected = self._ask("select_quantizable", check, bundle=bundle, eligible=eligible)
         return tuple(name for name in eligible if name in selected)
 
@@ -159,9 +133,7 @@ class Language:
         return texts
 
     def resource_names(self, bundle: Bundle, graphs: tuple[str, ...], recipe: Recipe, merge: bool) -> ResourceNames:
-        def check(names: ResourceNames) -> None:
-            answers.check_names(names, bundle.config, graphs, merge)
-
+        check = partial(answers.check_names, config=bundle.config, graphs=graphs, merge=merge)
         names: ResourceNames = self._ask(
             "resource_names", check, bundle=bundle, graphs=graphs, recipe=recipe, merge=merge
         )
@@ -187,7 +159,7 @@ class Language:
                 yield case
 
     def blame(self, hook: str, mistake: str) -> PluginError:
-        """The error for a mistake in an answer that only shows once it is used."""
+        """Make the error for a mistake in a hook's answer, naming the plugin and the hook."""
         return PluginError(f"{self._name}, in {hook}: {mistake}")
 
     def _ask(self, hook: str, check: Callable[[Any], None], **arguments: Any) -> Any:
@@ -206,23 +178,23 @@ class Language:
         if hook in _READING_HOOKS:
             self._source_reads.update(reads)
             reads = Reads({path: seen for path, seen in reads.files.items() if path.suffix == ".py"})
-        self._remember(reads.outside(arguments["release"].root.absolute()) if "release" in arguments else reads)
+        self._record_reads(reads.outside(arguments["release"].root.absolute()) if "release" in arguments else reads)
         if answer is not None:
             self.answered_by[hook] = self.provider
         return answer
 
-    def _remember(self, reads: Reads) -> None:
+    def _record_reads(self, reads: Reads) -> None:
         self._own_reads.update(reads)
-        self._remembered.files |= reads.files
-        self._remembered.folders |= reads.folders
-        self._remembered.revisions |= reads.revisions
+        self._module_reads.files |= reads.files
+        self._module_reads.folders |= reads.folders
+        self._module_reads.revisions |= reads.revisions
 
     def _ask_default(self, hook: str, **arguments: Any) -> Any:
         self.answered_by.setdefault(hook, DEFAULT)
         return getattr(self._defaults.hook, hook)(**arguments)
 
-    def _guarded(self, make: Callable[[Weights], Forward], vocabulary: int) -> Callable[[Weights], Forward]:
-        """A bundle's own forward pass is the plugin's code too, though the gates call it."""
+    def _checked_forward(self, make: Callable[[Weights], Forward], vocabulary: int) -> Callable[[Weights], Forward]:
+        """Wrap a bundle's own forward pass like a hook: it is plugin code too, though the gates call it."""
 
         def make_forward(weights: Weights) -> Forward:
             with self._calling("the bundle's forward"):
@@ -239,7 +211,7 @@ class Language:
 
     @contextmanager
     def _calling(self, hook: str) -> Iterator[None]:
-        """vpack's own errors pass, as they are how a plugin refuses bad input."""
+        """Wrap a hook's errors. vpack's own pass through, as they are how a plugin refuses bad input."""
         with _wrap_plugin_errors(f"{self._name} failed in {hook}", (VpackError,)):
             try:
                 yield
@@ -284,3 +256,28 @@ class Language:
         if plugin is not _NO_PLUGIN and (missing := [hook for hook in REQUIRED_HOOKS if hook not in hooks]):
             raise PluginError(f"{self._name}: the required hook {missing[0]} is missing; add it, with @vpack.hookimpl")
         return tuple(hook for hook in HOOKS if hook in hooks)
+
+
+@contextmanager
+def _wrap_plugin_errors(who: str, allowed: tuple[type[BaseException], ...] = ()) -> Iterator[None]:
+    """Turn whatever a plugin's code raises, an exit included, into an error that names the plugin."""
+    try:
+        yield
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except allowed:
+        raise
+    except SystemExit as error:
+        raise PluginError(f"{who}: it called exit({error.code!r}); a plugin must raise, not exit") from error
+    except BaseException as error:
+        if lack := shortage(error):
+            raise lack from error
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        at = "" if place.filename.startswith("<") else f" ({Path(place.filename).name}, line {place.lineno})"
+        raise PluginError(f"{who}: {type(error).__name__}: {error}{at}; fix or reinstall the plugin") from error
+
+
+def _new_manager() -> pluggy.PluginManager:
+    manager = pluggy.PluginManager(hookspecs.PROJECT)
+    manager.add_hookspecs(hookspecs)
+    return manager

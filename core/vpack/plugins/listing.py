@@ -1,4 +1,4 @@
-"""Every installed plugin with its state. Each is imported in a process of its own, where it can harm no other."""
+"""List the installed plugins. Each is imported in a subprocess, so that a broken one cannot affect the others."""
 
 import json
 import os
@@ -29,7 +29,7 @@ class PluginInfo:
 
 
 def list_plugins() -> list[PluginInfo]:
-    """Imports each plugin and checks its hooks' names and arguments. `vpack.testing` checks their answers."""
+    """Import each plugin, and check its hooks' names and arguments. `vpack.testing` checks their answers."""
     installed = installed_languages()
     with ThreadPoolExecutor() as pool:
         return list(pool.map(lambda entry: _describe(entry, installed), installed))
@@ -58,7 +58,7 @@ def _try_in_child(entry: LanguageEntry) -> tuple[list[str], str | None]:
 
 
 def _report(code: str) -> NoReturn:
-    """Print the plugin's hooks or its error. What the plugin itself prints goes nowhere."""
+    """Print the plugin's hooks or its error as JSON, and discard what the plugin itself prints."""
     with os.fdopen(os.dup(1), "w") as answer, Path(os.devnull).open("w") as nowhere:
         for standard in (1, 2):
             os.dup2(nowhere.fileno(), standard)
@@ -66,4 +66,4 @@ def _report(code: str) -> NoReturn:
             answer.write(f"\n{json.dumps([load_language(code).hooks, None])}\n")
         except VpackError as error:
             answer.write(f"\n{json.dumps([[], str(error)])}\n")
-    os._exit(0)  # a thread that the plugin started must not hold this up
+    os._exit(0)  # do not wait for threads that the plugin started

@@ -16,11 +16,11 @@ from vpack.ranking.spelling import folded, meant, trimmed
 from vpack.types import Case
 
 MAX_ANSWER_CHARACTERS = 2_000
+MAX_COLUMNS = 16_384  # as in Excel
 _KEYS = ("id", "context", "candidates", "answer", "answers", "groups")
 _JSON_START = re.compile(r"[\s\ufeff]*+(?:\{|\[\s*+[{\]]|$)")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 _REMEDY = 'write each row as {"context": "...", "candidates": ["...", "..."], "answer": "..."}'
-MAX_COLUMNS = 16_384  # as in Excel
 LAYOUT = "name the columns context, candidates and answer in the first row, and put | between the candidates"
 _OR_COLUMNS = "or give each candidate a column: candidate 1, candidate 2"
 _HEADER_LINES = 20  # a title may stand above the header
@@ -28,8 +28,17 @@ _COLUMN = re.compile(r"(id|context)|(candidate|answer|group)s?[ _.#-]*\d*")
 _OTHER_SEPARATOR = r"""[\s,;/、，；｜\[\]'"]"""
 
 
+@dataclass(frozen=True)
+class Header:
+    line: int
+    delimiter: str
+    names: list[str]
+    padded: bool
+    """Whether a space follows each delimiter, as people type it."""
+
+
 def read_cases(path: Path) -> Iterator[Case]:
-    """Each case in turn. The first bad row is refused, by its line; a case without an id is given its number."""
+    """Yield each case. The first bad row raises, with its line number; a case without an id gets its number."""
     rows, remedy = _rows(path)
     for number, read in enumerate(rows, 1):
         row = _known_keys(replace(row_fields(read, path), remedy=remedy))
@@ -47,7 +56,7 @@ def read_cases(path: Path) -> Iterator[Case]:
 
 
 def _rows(path: Path) -> tuple[Iterator[Row], str]:
-    """With the remedy for a bad one. The content tells the format, since Excel saves "Unicode text" as .txt."""
+    """Return the rows, and the remedy for a bad one. The content decides the format, as Excel saves TSV as .txt."""
     if (suffix := path.suffix.lower()) in _WORKBOOKS:
         raise InputError(f"{path}: a workbook, which vpack does not read; save or export the sheet as CSV, in UTF-8")
     if path.is_dir():
@@ -65,7 +74,6 @@ def _rows(path: Path) -> tuple[Iterator[Row], str]:
 
 
 def _known_keys(row: Fields) -> Fields:
-    """Whatever their letter case. Other keys are the user's own."""
     values = {}
     for key, value in row.values.items():
         if (name := key.strip().lower()) in values:
@@ -94,23 +102,12 @@ def _answers(row: Fields) -> tuple[str, ...]:
 
 
 def _texts(row: Fields, key: str) -> tuple[str, ...]:
-    """One text, a list of them, or none."""
     if isinstance(row.values.get(key), list):
         return tuple(row.list_of(key, str))
     return () if (text := row.optional(key, str)) is None else (text,)
 
 
-@dataclass(frozen=True)
-class Header:
-    line: int
-    delimiter: str
-    names: list[str]
-    padded: bool
-    """Whether a space follows each delimiter, as people type it."""
-
-
 def find_header(path: Path) -> Header | None:
-    """The first line that names the columns. The delimiter is the one that sets them apart."""
     for number, line in enumerate(islice(read_lines(path), _HEADER_LINES), 1):
         for delimiter in ",;\t":
             with suppress(csv.Error):
@@ -122,14 +119,14 @@ def find_header(path: Path) -> Header | None:
 
 
 def read_sheet(path: Path, header: Header) -> Iterator[Row]:
-    """The rows under the header. Empty rows and repeats of the header are passed over."""
+    """Yield the rows under the header, skipping empty rows and repeats of the header."""
     keys = [_key(name) for name in header.names]
     if problem := _header_problem(keys):
         raise InputError(f"{path}, line {header.line}: {problem}")
     named = {at for at, name in enumerate(header.names) if name.strip()}
     first, width = min(named), max(named) + 1  # a column of row numbers may come first, without a name
     unnamed = f"has a cell under no name in the header; name each column, and quote a text with {header.delimiter!r}"
-    for line, cells in _records(path, header):
+    for line, cells in _csv_records(path, header):
         if any(cell.strip() for at, cell in enumerate(cells) if at > first and at not in named):
             yield Row(line, {}, unnamed)
         elif any(map(trimmed, cells)) and [*map(str.lstrip, cells[:width])] != header.names[:width]:
@@ -137,7 +134,7 @@ def read_sheet(path: Path, header: Header) -> Iterator[Row]:
 
 
 def _key(name: str) -> str | None:
-    """The key that a column fills. None is a column of the user's own."""
+    """Map a column's name to a case's key, or to None for a column of the user's own."""
     match = _COLUMN.fullmatch(folded(name))
     return match and (match[1] or f"{match[2]}s")
 
@@ -154,8 +151,8 @@ def _header_problem(keys: Sequence[str | None]) -> str | None:
     return None
 
 
-def _records(path: Path, header: Header) -> Iterator[tuple[int, list[str]]]:
-    """Each with the line that it starts on: a quoted cell may span several."""
+def _csv_records(path: Path, header: Header) -> Iterator[tuple[int, list[str]]]:
+    """Yield each record with the line that it starts on: a quoted cell may span several."""
 
     def lines() -> Iterator[str]:
         for number, line in islice(enumerate(read_lines(path), 1), header.line, None):
@@ -195,7 +192,6 @@ def _row(line: int, keys: Sequence[str | None], cells: Sequence[str]) -> Row:
 
 
 def _items(cell: str) -> list[str]:
-    """A JSON list of texts, or texts with | between them."""
     with suppress(ValueError, RecursionError):
         if isinstance(items := json.loads(cell), list) and all(isinstance(item, str) for item in items):
             return items
@@ -203,7 +199,7 @@ def _items(cell: str) -> list[str]:
 
 
 def _pool_problem(cell: str, pool: Sequence[str], answers: Sequence[str]) -> str | None:
-    """A list that is written some other way would be scored as texts that nobody meant."""
+    """Detect candidates listed with another separator, which would be scored as the wrong texts."""
     if len(pool) > 1 and cell.count(" | ") == len(pool) - 1:
         return f"the spaces round | would be scored as part of the candidates; remove them, {_OR_COLUMNS}"
     if pool != [cell] or meant(answers, pool):

@@ -1,4 +1,4 @@
-"""Score a stream of cases on several cores, with the same bits as on one."""
+"""Score a stream of cases on several cores, with results bit-identical to one core's."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,16 +15,16 @@ from vpack.ranking.spelling import meant, place
 from vpack.types import Case
 
 MAX_GROUPS = 10_000
-# Of one candidate, and of a case's answers together: the edit distance takes the product of the two.
+# The limit for one candidate, and for a case's answers together: edit distance costs the product of the two.
 MAX_COMPARED_CHARACTERS = 20_000
-# A run of cases shares one prefix cache. Its length is fixed, since what is cached changes how sums round.
+# A run of cases shares one KV cache. Its length is fixed, since what is cached changes how sums round.
 RUN_LENGTH = 32
 _RUNS_FOR_EACH_WORKER = 2
 
 
 @dataclass(frozen=True)
 class Fallback:
-    """Why a case has no scores. `reason` is a stable word for programs to match."""
+    """Why a case has no scores. `reason` is a stable code for programs to match."""
 
     reason: str
     message: str
@@ -40,7 +40,7 @@ class Outcome:
 
     @property
     def order(self) -> tuple[str, ...]:
-        """Best first. Ties keep the pool's order, and so does a case that fell back."""
+        """Sort the candidates, best first. Ties keep the pool's order, and so does a case with no scores."""
         if self.scores is None:
             return self.case.candidates
         pairs = sorted(zip(self.scores, self.case.candidates, strict=True), key=lambda pair: -pair[0])
@@ -52,18 +52,18 @@ class Outcome:
 
 
 def answer_rank(order: Sequence[str], answers: Sequence[str]) -> int | None:
-    """The place of the first right candidate, from 1."""
+    """Return the rank of the first correct candidate, from 1."""
     right = meant(answers, order)
     return next((rank for rank, text in enumerate(order, 1) if text in right), None)
 
 
 def distinct(case: Case) -> Case:
-    """A text that a pool holds twice counts once, at its first place."""
+    """Drop repeated candidates, keeping the first of each."""
     return replace(case, candidates=tuple(dict.fromkeys(case.candidates)))
 
 
 def count_cases(cases: Iterable[Case], path: Path) -> int:
-    """Read to the end, so that a bad row is refused before any work is done."""
+    """Count and check all the cases, so that a bad row is refused before any scoring."""
     count, groups = 0, set[str]()
     for case in cases:
         count += 1
@@ -83,7 +83,7 @@ def count_cases(cases: Iterable[Case], path: Path) -> int:
 
 
 def score_cases(runner: GraphRunner, encoder: TextEncoder, cases: Iterable[Case]) -> Iterator[Outcome]:
-    """An outcome for each case, in order. Read it inside `single_threaded`."""
+    """Yield an outcome for each case, in order. Iterate inside `single_threaded`."""
     waiting = map(distinct, cases)
     runs = iter(lambda: list(islice(waiting, RUN_LENGTH)), [])
     while batch := list(islice(runs, _RUNS_FOR_EACH_WORKER * worker_count())):

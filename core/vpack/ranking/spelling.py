@@ -1,4 +1,4 @@
-"""Texts that look the same and are not: which candidate an answer means, and notes on the near misses."""
+"""Match answers to candidates despite invisible differences, and write notes on the near misses."""
 
 import re
 import unicodedata
@@ -8,7 +8,7 @@ from vpack.messages import counted, shortened
 from vpack.model.tokens import common_length
 from vpack.types import Case
 
-# Marks and fillers that draw nothing, beside Unicode's control and format characters: mostly variation selectors.
+# Invisible marks and fillers outside Unicode's control and format categories: mostly variation selectors.
 _BLANK = re.compile("[\u034f\u115f\u1160\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 _LOOK_ALIKES = str.maketrans("‘’“”‐–—−〜", "''\"\"----~")
 _SHOWN_CODES = 4
@@ -16,7 +16,7 @@ _SHOWN = 5  # of each kind
 
 
 def as_seen(text: str) -> str:
-    """Without what a reader cannot see: in NFC, with single plain spaces and none at the end. A leading one stays."""
+    """Normalize to NFC, drop invisible characters, collapse whitespace, and strip it from the end only."""
     if not text.isprintable():
         text = "".join(each for each in text if each.isspace() or unicodedata.category(each) not in ("Cc", "Cf"))
     return re.sub(r"\s+", " ", unicodedata.normalize("NFC", _BLANK.sub("", text))).rstrip()
@@ -27,14 +27,14 @@ def trimmed(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """Also without letter case, width, and the style of quotes and dashes. These show, so they make another text."""
+    """Also fold letter case, width, quotes and dashes. These are visible, so such a match is only a near miss."""
     return unicodedata.normalize("NFKC", trimmed(text)).casefold().translate(_LOOK_ALIKES)
 
 
 def meant(
     answers: Sequence[str], pool: Sequence[str], forms: Sequence[Callable[[str], str]] = (str, as_seen, trimmed)
 ) -> dict[str, str]:
-    """The candidates that are answers, each with its answer. An answer is sought in each form in turn, until found."""
+    """Map each correct candidate to its answer. Each normalization in `forms` is tried until the answer is found."""
     found: dict[str, str] = {}
     for form in forms:
         sought = {form(answer): answer for answer in answers}
@@ -47,7 +47,7 @@ def meant(
 
 
 def difference(answer: str, candidate: str) -> str:
-    """Such as "U+0020 where the candidate has nothing"."""
+    """Describe where two texts differ, such as "U+0020 where the candidate has nothing"."""
     ours, theirs = [*map(ord, answer)], [*map(ord, candidate)]
     start = common_length(ours, theirs)
     end = common_length(ours[start:][::-1], theirs[start:][::-1])

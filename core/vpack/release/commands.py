@@ -18,6 +18,15 @@ from vpack.release.folder import Release
 from vpack.release.manifest import Manifest
 
 
+@dataclass(frozen=True)
+class BadRow:
+    """A row that got no answer. `line` counts the file's lines, or the rows that were passed in, from 1."""
+
+    line: int
+    id: str | int | None
+    error: str
+
+
 def score(
     folder: Path | str, context: str, candidates: Sequence[str], *, graph: str | None = None, runtime: str | None = None
 ) -> Scores:
@@ -40,22 +49,13 @@ def generate(
 def inspect(path: Path | str) -> list[PackageInfo]:
     """Describe and lint any ML Program package, or each package of a release or a folder."""
     path = Path(path)
-    # By its entries: a Mac's file system takes a package's Manifest.json for manifest.json.
+    # Compare the listed names: a Mac's file system would match a package's Manifest.json to manifest.json.
     names = sorted(entry.name for entry in path.iterdir()) if path.is_dir() else []
     if MANIFEST in names:
         packages = list(dict.fromkeys(entry.path for entry in Manifest.read(path).graphs.values()))
     else:
         packages = [name for name in names if name.endswith(backend_for(name).package_suffix)]
     return [backend_for(each).inspect(each) for each in [path / name for name in packages] or [path]]
-
-
-@dataclass(frozen=True)
-class BadRow:
-    """A row that got no answer. `line` counts the file's lines, or the rows that were passed in, from 1."""
-
-    line: int
-    id: str | int | None
-    error: str
 
 
 def choose(
@@ -69,7 +69,7 @@ def choose(
     """Answer each row `{id, state, question, options: [{id, description}]}`, in order, as it is read.
 
     `rows` is a JSON Lines or JSON file, or the rows themselves. Consecutive rows with one state share its
-    keys and values, unless `cache` is off. The probabilities are uncalibrated. A bad row gives a `BadRow` and
+    KV cache, unless `cache` is off. The probabilities are uncalibrated. A bad row gives a `BadRow` and
     the others still run; a release that cannot answer any raises here, before the first row.
     """
     if isinstance(rows, Path | str):

@@ -20,7 +20,7 @@ from vpack.types import Tokenizer
 
 
 class Release:
-    """Each file is checked against the manifest when it is first used."""
+    """An open release. Each file is checked against the manifest when it is first used."""
 
     def __init__(
         self, root: Path, manifest: Manifest, runtime: str | None = None, pool: WeightPool | None = None
@@ -37,7 +37,7 @@ class Release:
 
     @classmethod
     def open(cls, folder: Path | str, runtime: str | None = None) -> Release:
-        """`runtime` is "portable" or "native"; the default is Core ML on a Mac, and portable elsewhere."""
+        """Open a release. `runtime` is "portable" or "native"; the default is Core ML on a Mac, else portable."""
         return cls(Path(folder), Manifest.read(Path(folder)), runtime)
 
     @cached_property
@@ -53,19 +53,19 @@ class Release:
         return any(graph in self.manifest.graphs for graph in FOR_GENERATING)
 
     def scorer(self, graph: str | None = None) -> Scorer:
-        """A new scorer on the graph, or on the cheapest one here."""
+        """Make a new scorer on the graph, or on the cheapest one here."""
         return Scorer(self.engine(graph or self._cheapest(FOR_SCORING)), self.encoder)
 
     def generator(self, graph: str | None = None) -> Generator:
-        """A generator on the graph, or on the cheapest one here that gives logits."""
+        """Make a generator on the graph, or on the cheapest one here that gives logits."""
         return Generator(self.engine(graph or self._cheapest(FOR_GENERATING)), self.encoder)
 
     def engine(self, graph: str) -> Engine:
-        """The graph at the level of token ids."""
+        """Make an engine, which runs the graph on token ids."""
         return engine_for(self.runner(graph))
 
     def runner(self, graph: str) -> GraphRunner:
-        """The graph at the level of tensors."""
+        """Make a runner, which calls the graph's functions on raw tensors."""
         if (entry := self.manifest.graphs.get(graph := graph.lower())) is None:
             raise InputError(f"{self.root}: has no graph {graph!r}; choose from {', '.join(self.manifest.graphs)}")
         if entry.path not in self._programs:
@@ -77,30 +77,30 @@ class Release:
         )
 
     def model_path(self, graph: str) -> str:
-        """What this runtime runs. Core ML takes the compiled model, unless the Mac that made it could not load it."""
+        """Return the model to run: on Core ML the compiled one, unless the Mac that made it could not load it."""
         entry = self.manifest.graphs[graph]
         if self.runtime != "native" or ran_as_package(self.manifest, graph):
             return entry.path
         return entry.compiled or entry.path
 
     def resource_name(self, graph: str) -> str:
-        """The file that the app bundles for the graph: its compiled model, or until then its package."""
+        """Name the file that the app bundles for the graph: its compiled model, or until then its package."""
         entry = self.manifest.graphs[graph]
         return PurePosixPath(entry.compiled or entry.path).name
 
     def package_sha256(self, graph: str) -> str:
-        """One hash for the graph's package: that of its inventory."""
+        """Return the hash of the inventory of the graph's package."""
         return sha256_json(self.manifest.files_under(self.manifest.graphs[graph].path))
 
     def compiled_files_sha256(self, graph: str) -> dict[str, str] | None:
-        """The hash of each file in the graph's compiled model, or None while it is not compiled."""
+        """Return the hash of each file in the graph's compiled model, or None while it is not compiled."""
         if (compiled := self.manifest.graphs[graph].compiled) is None:
             return None
         return {name: record.sha256 for name, record in self.manifest.files_under(compiled).items()}
 
     @property
     def tokenizer_sha256(self) -> str:
-        """The hash of the file that defines the tokens."""
+        """Return the hash of the file that defines the tokens."""
         path = self.manifest.tokenizer
         records = self.manifest.files
         return (records.get(path) or records[f"{path}/{next(iter(self.tokenizer.files))}"]).sha256
@@ -112,7 +112,7 @@ class Release:
         raise InputError(f"{self.root}: this needs one of the graphs {', '.join(graphs)}; build with --graphs")
 
     def checked(self, relative: str) -> Path:
-        """The place of one of the release's files or folders, refused if it does not have its listed hashes."""
+        """Return the path of one of the release's files or folders, after checking its hashes."""
         path = self.root / relative
         if record := self.manifest.files.get(relative):
             check_file(path, record.sha256, "the manifest", record.bytes)

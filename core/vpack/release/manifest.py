@@ -1,4 +1,4 @@
-"""manifest.json: what a release holds and where it came from. Nothing in it depends on the time or the host."""
+"""manifest.json: what a release contains and where it came from. Nothing in it depends on the time or the host."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class Manifest:
     """Its file or folder, relative to the release."""
     client_manifest: str
     client_fixtures: str
-    """These two are the file names that the plugin or the config chose for the main client documents."""
+    """Like `client_manifest`, a file name that the plugin or the config chose."""
     graphs: Mapping[str, GraphEntry]
     tensors: tuple[TensorRecord, ...]
     gates: tuple[GateRecord, ...]
@@ -77,7 +77,7 @@ class Manifest:
     """Whether the shipped weights meet the strict rule against FP32 logits; compressed ones rarely do."""
     notes: tuple[str, ...]
     hooks: Mapping[str, str]
-    """For each hook that was asked, who answered."""
+    """For each hook that was called, the plugin that answered, or "default"."""
     versions: Mapping[str, str]
     documents: tuple[str, ...] = ()
     """The paths of the files that `client_documents` gave."""
@@ -114,7 +114,7 @@ class Manifest:
         (folder / MANIFEST).write_bytes(json_bytes(self))
 
     def files_under(self, path: str) -> dict[str, FileRecord]:
-        """The inventory of a folder in the release, such as a package, relative to that folder."""
+        """Return the inventory of a folder in the release, such as a package, relative to that folder."""
         start = path + "/"
         return {name.removeprefix(start): record for name, record in self.files.items() if name.startswith(start)}
 
@@ -124,13 +124,13 @@ def backend_of(manifest: Manifest) -> Backend:
 
 
 def listed_files(root: Path, known: dict[str, FileRecord] | None = None) -> dict[str, FileRecord]:
-    """What manifest.json lists: all but itself and the reports, which differ from run to run."""
+    """Hash all files but the manifest and the reports, which differ from run to run. `known` records are reused."""
     names = (name for name in list_files(root) if name not in (MANIFEST, *REPORTS))
     return {name: (known or {}).get(name) or hash_file(root / name) for name in names}
 
 
 def file_sizes(manifest: Manifest) -> dict[str, int]:
-    """The bytes of each file, with a model or a tokenizer's folder counted as one."""
+    """Return the size of each file, with a model or a tokenizer's folder counted as one."""
     sizes: dict[str, int] = {}
     for name, record in manifest.files.items():
         folders = map(str, reversed(PurePosixPath(name).parents))
@@ -145,17 +145,16 @@ def is_compiled(manifest: Manifest) -> bool:
 
 
 def run_by_core_ml(manifest: Manifest) -> set[str]:
-    """The names of the packages or compiled models that Core ML ran."""
     return {name for gate in manifest.gates if gate.name == NATIVE_GATE for name in gate.packages}
 
 
 def ran_as_package(manifest: Manifest, graph: str) -> bool:
-    """Whether the Mac that compiled the graph could not load the result, and so ran its package."""
+    """Say whether the Mac that compiled the graph could not load the result, and so ran its package."""
     return PurePosixPath(manifest.graphs[graph].path).name in run_by_core_ml(manifest)
 
 
 def refused_models(manifest: Manifest) -> dict[str, str]:
-    """The entry of `not_run` for such a release, and nothing for any other."""
+    """Return the `not_run` entry for a release whose compiled models Core ML could not load, or else nothing."""
     if any(ran_as_package(manifest, graph) for graph in manifest.graphs):
         return {COMPILED_CHECK: "the Mac that compiled them could not load them; report.json has the reason"}
     return {}

@@ -22,39 +22,11 @@ from vpack.messages import RUNTIMES, number_text, printable, shortened, size_tex
 if TYPE_CHECKING:
     from jinja2 import Template
 
-_LAYER = re.compile(r"(.*?)\.(\d+)\.(.+)")
 Json: TypeAlias = Mapping[str, Any]
 
-_LEAST_KL = 1e-8
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-
-
-def render_report(report: Json) -> str:
-    """Render what `Report.to_json` gives."""
-    # By way of text, so that a new report and one that was read back give the same page.
-    document = json.loads(json_text(report, indent=None))
-    gates = {gate["name"]: gate for gate in document["gates"]}
-    page = _template().render(report=document, gates=gates, runtimes=RUNTIMES)
-    return "\n".join(map(printable, page.split("\n")))  # the escapes are plain text in HTML too
-
-
-@cache
-def _template() -> Template:
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(
-            lambda name: files("vpack.release").joinpath("templates", name).read_text(encoding="utf-8")
-        ),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(size=size_text, number=number_text, percent=percent, shortened=shortened)
-    tables = (check_groups, error_grid, largest_package, margin, parts, histogram, curve)
-    environment.globals.update({table.__name__: table for table in tables})
-    return environment.get_template("report.html.jinja")
+_LAYER = re.compile(r"(.*?)\.(\d+)\.(.+)")
+_MIN_KL = 1e-8
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 @dataclass(frozen=True)
@@ -69,8 +41,6 @@ class Margin:
 
 @dataclass(frozen=True)
 class CheckGroup:
-    """A gate's checks of one graph against one thing."""
-
     graph: str | None
     against: str | None
     checks: list[Json]
@@ -80,7 +50,7 @@ class CheckGroup:
 
 @dataclass(frozen=True)
 class Part:
-    """The tensors that have one job in every layer."""
+    """The tensors of one kind, such as `ffn.up`, across all layers."""
 
     name: str
     bytes: int
@@ -94,75 +64,6 @@ class ErrorGrid:
     """The matrices that belong to no layer."""
     columns: list[str]
     layers: dict[int, dict[str, float]]
-
-
-def percent(share: float, decimals: int = 1) -> str:
-    return f"{share:.{decimals}%}"
-
-
-def largest_package(sizes: Mapping[str, int]) -> int:
-    return max((count for name, count in sizes.items() if name.endswith(MODEL_SUFFIXES)), default=0)
-
-
-def margin(gate: Json) -> Margin | None:
-    """The limit that a gate came closest to. None for a gate that only says yes or no."""
-    margins = [Margin(gate["bytes"] / gate["max_size"], "the budget")] if "max_size" in gate else []
-    for check in gate["checks"]:
-        found = check["figures"]
-        if "tolerance_used" in found:
-            margins.append(Margin(found["tolerance_used"], "the tolerance"))
-        elif "limit" in found:
-            value, limit = found["value"], found["limit"]
-            if check["case"] == "top1_agreement":
-                value, limit = 1 - value, 1 - limit
-            elif check["case"] == "perplexity_ratio" and limit > 1:
-                value, limit = value - 1, limit - 1
-            if limit > 0:
-                margins.append(Margin(max(value, 0) / limit, f"the {check['case']} limit"))
-    closest = max(margins, key=lambda each: each.used, default=None)
-    # Room under one limit says nothing of a gate that failed for another cause.
-    return closest if closest and (gate["passed"] or closest.used > 1) else None
-
-
-def check_groups(checks: Sequence[Json]) -> list[CheckGroup]:
-    grouped: dict[tuple[str | None, str | None], list[Json]] = defaultdict(list)
-    for check in checks:
-        grouped[check["graph"], check["against"]].append(check)
-    for members in grouped.values():
-        members.sort(key=lambda check: (not check["error"], -check["figures"].get("tolerance_used", 0)))
-    groups = [CheckGroup(*key, each, sum(bool(check["error"]) for check in each)) for key, each in grouped.items()]
-    return sorted(groups, key=lambda group: not group.failed)
-
-
-def parts(tensors: Sequence[Json]) -> list[Part]:
-    """The largest first."""
-    grouped: dict[str, list[Json]] = defaultdict(list)
-    for tensor in tensors:
-        if tensor["bytes"]:
-            grouped[_place(tensor["name"])[1] if len(tensor["shape"]) > 1 else "norms and biases"].append(tensor)
-    found = []
-    for name, members in grouped.items():
-        stored, weights = sum(each["bytes"] for each in members), sum(math.prod(each["shape"]) for each in members)
-        found.append(Part(name, stored, 8 * stored / weights, tuple(sorted({each["format"] for each in members}))))
-    return sorted(found, key=lambda part: -part.bytes)
-
-
-def error_grid(errors: Mapping[str, float]) -> ErrorGrid:
-    outside, layers = {}, defaultdict[int, dict[str, float]](dict)
-    for name, error in errors.items():
-        layer, job = _place(name)
-        if layer is None:
-            outside[job] = error
-        else:
-            layers[layer][job] = error
-    columns = list(dict.fromkeys(job for row in layers.values() for job in row))
-    return ErrorGrid(outside, columns, dict(sorted(layers.items())))
-
-
-def _place(name: str) -> tuple[int | None, str]:
-    """A tensor's layer, and its job there."""
-    name = name.removesuffix(".weight")
-    return (int(match[2]), match[3]) if (match := _LAYER.fullmatch(name)) else (None, name)
 
 
 class Tick(NamedTuple):
@@ -196,29 +97,123 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class _Decades:
-    """A logarithmic axis from one power of ten to another."""
-
+class _LogAxis:
     low: int
     high: int
 
     @classmethod
-    def around(cls, values: Sequence[float]) -> _Decades:
-        powers = [round(math.log10(max(value, _LEAST_KL)), 9) for value in values]
+    def around(cls, values: Sequence[float]) -> _LogAxis:
+        powers = [round(math.log10(max(value, _MIN_KL)), 9) for value in values]
         return cls(low := math.floor(min(powers)), max(math.ceil(max(powers)), low + 1))
 
     def at(self, value: float) -> float:
-        return round(100 * (math.log10(max(value, _LEAST_KL)) - self.low) / (self.high - self.low), 2)
+        return round(100 * (math.log10(max(value, _MIN_KL)) - self.low) / (self.high - self.low), 2)
 
     def ticks(self) -> list[Tick]:
-        return [Tick(self.at(10.0**n), f"10{str(n).translate(_RAISED)}") for n in range(self.low, self.high + 1)]
+        return [Tick(self.at(10.0**n), f"10{str(n).translate(_SUPERSCRIPTS)}") for n in range(self.low, self.high + 1)]
+
+
+def render_report(report: Json) -> str:
+    """Render what `Report.to_json` gives."""
+    # Round-trip through JSON, so that a new report and one that was read back give the same page.
+    document = json.loads(json_text(report, indent=None))
+    gates = {gate["name"]: gate for gate in document["gates"]}
+    page = _template().render(report=document, gates=gates, runtimes=RUNTIMES)
+    return "\n".join(map(printable, page.split("\n")))  # the escapes are plain text in HTML too
+
+
+@cache
+def _template() -> Template:
+    import jinja2  # a build from the cache renders nothing
+
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(
+            lambda name: files("vpack.release").joinpath("templates", name).read_text(encoding="utf-8")
+        ),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(size=size_text, number=number_text, percent=percent, shortened=shortened)
+    tables = (check_groups, error_grid, largest_package, margin, parts, histogram, curve)
+    environment.globals.update({table.__name__: table for table in tables})
+    return environment.get_template("report.html.jinja")
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    return f"{share:.{decimals}%}"
+
+
+def largest_package(sizes: Mapping[str, int]) -> int:
+    return max((count for name, count in sizes.items() if name.endswith(MODEL_SUFFIXES)), default=0)
+
+
+def margin(gate: Json) -> Margin | None:
+    """Find the limit that a gate came closest to, or None for a gate with no numeric limit."""
+    margins = [Margin(gate["bytes"] / gate["max_size"], "the budget")] if "max_size" in gate else []
+    for check in gate["checks"]:
+        found = check["figures"]
+        if "tolerance_used" in found:
+            margins.append(Margin(found["tolerance_used"], "the tolerance"))
+        elif "limit" in found:
+            value, limit = found["value"], found["limit"]
+            if check["case"] == "top1_agreement":
+                value, limit = 1 - value, 1 - limit
+            elif check["case"] == "perplexity_ratio" and limit > 1:
+                value, limit = value - 1, limit - 1
+            if limit > 0:
+                margins.append(Margin(max(value, 0) / limit, f"the {check['case']} limit"))
+    closest = max(margins, key=lambda each: each.used, default=None)
+    # A margin under one limit would mislead if the gate failed for another cause.
+    return closest if closest and (gate["passed"] or closest.used > 1) else None
+
+
+def check_groups(checks: Sequence[Json]) -> list[CheckGroup]:
+    grouped: dict[tuple[str | None, str | None], list[Json]] = defaultdict(list)
+    for check in checks:
+        grouped[check["graph"], check["against"]].append(check)
+    for members in grouped.values():
+        members.sort(key=lambda check: (not check["error"], -check["figures"].get("tolerance_used", 0)))
+    groups = [CheckGroup(*key, each, sum(bool(check["error"]) for check in each)) for key, each in grouped.items()]
+    return sorted(groups, key=lambda group: not group.failed)
+
+
+def parts(tensors: Sequence[Json]) -> list[Part]:
+    grouped: dict[str, list[Json]] = defaultdict(list)
+    for tensor in tensors:
+        if tensor["bytes"]:
+            kind = _layer_and_part(tensor["name"])[1] if len(tensor["shape"]) > 1 else "norms and biases"
+            grouped[kind].append(tensor)
+    found = []
+    for name, members in grouped.items():
+        stored, weights = sum(each["bytes"] for each in members), sum(math.prod(each["shape"]) for each in members)
+        found.append(Part(name, stored, 8 * stored / weights, tuple(sorted({each["format"] for each in members}))))
+    return sorted(found, key=lambda part: -part.bytes)
+
+
+def error_grid(errors: Mapping[str, float]) -> ErrorGrid:
+    outside, layers = {}, defaultdict[int, dict[str, float]](dict)
+    for name, error in errors.items():
+        layer, part = _layer_and_part(name)
+        if layer is None:
+            outside[part] = error
+        else:
+            layers[layer][part] = error
+    columns = list(dict.fromkeys(part for row in layers.values() for part in row))
+    return ErrorGrid(outside, columns, dict(sorted(layers.items())))
+
+
+def _layer_and_part(name: str) -> tuple[int | None, str]:
+    name = name.removesuffix(".weight")
+    return (int(match[2]), match[3]) if (match := _LAYER.fullmatch(name)) else (None, name)
 
 
 def histogram(quality: Json) -> Histogram:
     edges, counts = quality["kl_histogram"]["edges"], quality["kl_histogram"]["counts"]
     bins = [(low, high, count) for low, high, count in zip(edges, edges[1:], counts, strict=False) if count]
     interval = quality["mean_kl_interval"] or []
-    axis = _Decades.around([bins[0][0], bins[-1][1], quality["mean_kl"], *interval])
+    axis = _LogAxis.around([bins[0][0], bins[-1][1], quality["mean_kl"], *interval])
     step = _round_step(max(counts))
     top = step * math.ceil(max(counts) / step)
     return Histogram(
@@ -243,7 +238,7 @@ def curve(points: Sequence[Json], measured_kl: float | None) -> Curve:
     step = _round_step(max(sizes) - min(sizes))
     low = min(sizes) // step * step
     span = step * max(1, math.ceil((max(sizes) - low) / step))
-    axis = _Decades.around([point["estimated_kl"] for point in points] + ([measured_kl] if measured_kl else []))
+    axis = _LogAxis.around([point["estimated_kl"] for point in points] + ([measured_kl] if measured_kl else []))
 
     def placed(point: Json, kl: float, kind: str) -> Point:
         label = f"{size_text(point['bytes'])}: {kind} KL {number_text(kl)}"
@@ -259,6 +254,6 @@ def curve(points: Sequence[Json], measured_kl: float | None) -> Curve:
 
 
 def _round_step(span: int) -> int:
-    """1, 2 or 5 times a power of ten, of which at most five cover the span."""
+    """Choose a tick step of 1, 2 or 5 times a power of ten, so that at most five cover the span."""
     unit: int = 10 ** max(0, len(str(span)) - 2)
     return next(unit * factor for factor in (1, 2, 5, 10, 20) if 5 * unit * factor >= span)

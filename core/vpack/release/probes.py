@@ -1,7 +1,7 @@
 """probes.json: inputs with the outputs that the saved packages gave, to replay anywhere without a plugin.
 
-They are all that Core ML is ever held to, so they include every call with which the gates cover a function's
-domain. Caches are made by running the package, not stored.
+They are the only check that Core ML gets, so they include every call with which the gates cover a function's
+input domain. KV caches are not stored, but recomputed by running the package.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vpack.errors import InputError, RunError
+from vpack.errors import InputError
 from vpack.graphs.calls import CallPlan
 from vpack.graphs.checks import checks_for
 from vpack.graphs.engine import EMPTY
@@ -46,9 +46,9 @@ class Probes:
     tokenization: tuple[Tokenized, ...]
     pools: tuple[Pool, ...]
     sequence: Ids
-    """As long as the context, and one more: scored whole, and stepped through."""
+    """`context_length + 1` tokens, which are scored whole and also step by step."""
     sampled_tokens: Ids
-    """The tokens whose log-probabilities are kept of each step's."""
+    """The tokens whose log-probabilities are stored at each step."""
     expected: dict[str, dict[str, tuple[float, ...]]]
     """For each graph and case, log-probabilities."""
     rank: tuple[PackedRank, ...]
@@ -56,11 +56,11 @@ class Probes:
     """The language's texts, from which compiling writes the client documents again without the source."""
     call_sequences: tuple[Ids, ...] = ()
     calls: tuple[RecordedCall, ...] = ()
-    """Version 1 has neither."""
+    """Format version 1 has neither these nor `call_sequences`."""
 
 
 def write_probes(release: Release, texts: FixtureTexts, plan: CallPlan, forward: Forward) -> None:
-    """`forward` only helps to choose inputs. Every recorded output is the saved packages'."""
+    """Write probes.json. Every output comes from the saved packages; `forward` only helps to choose inputs."""
     vocabulary, sequence = release.manifest.config.vocab_size, plan.sequences[0] + plan.sequences[0][1:2]
     probes = Probes(
         tokenization=tuple(Tokenized(text, tuple(release.tokenizer.encode(text))) for text in texts.tokenization),
@@ -88,7 +88,7 @@ def read_probes(folder: Path) -> Probes:
 
 
 def replay_probes(release: Release) -> list[Check]:
-    """Run the probes that the release stores, and no others, on its runtime and under the strict rule."""
+    """Replay the release's stored probes on its runtime, and compare the outputs under the strict rule."""
     probes = read_probes(release.root)
     _check_usable(probes, release, release.root / PROBES)
     wrong = [row for row in probes.tokenization if tuple(release.tokenizer.encode(row.text)) != row.ids]
@@ -138,7 +138,7 @@ def _check_usable(probes: Probes, release: Release, path: Path) -> None:
 def _replayed(graph: str, case: str, run: Callable[[], Array], expected: Sequence[float]) -> Check:
     try:
         agreement = compare(np.array(expected), run())
-    except (InputError, RunError) as error:
+    except InputError as error:
         return Check(case, graph, PROBES, str(error))
     return Check(case, graph, PROBES, None if agreement.passed else str(agreement), agreement.figures())
 

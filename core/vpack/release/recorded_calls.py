@@ -1,4 +1,4 @@
-"""The gates' own calls as probes: their inputs whole, and a sample of every output."""
+"""The gates' calls, recorded as probes: all of their inputs, and a sample of every output."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,9 +18,8 @@ from vpack.release.folder import Release
 from vpack.release.manifest import Manifest
 from vpack.types import Array, Forward
 
-_FEWEST_TOKENS = 1024  # that each function reads in all
-# Of each output: so many values for each token of the call, within these bounds.
-_SAMPLES_FOR_A_TOKEN, _FEWEST_SAMPLES, _MOST_SAMPLES = 24, 96, 1024
+_MIN_TOKENS = 1024  # for each function, over all of its calls
+_SAMPLES_PER_TOKEN, _MIN_SAMPLES, _MAX_SAMPLES = 24, 96, 1024
 
 
 @dataclass(frozen=True)
@@ -36,16 +35,16 @@ class RecordedCall(Call):
 
 
 def varied_calls(plan: CallPlan) -> Iterator[Call]:
-    """Give the gates' calls with more variety, as a slight error shows far more at some tokens than at others.
+    """Yield the gates' calls with more varied tokens, as a slight error shows far more at some tokens than at others.
 
-    The gates repeat a few sequences, since each costs a forward pass. A probe needs none. So a place that a function
-    has read before gets a new random token, and a function that reads few tokens makes its longest call again.
+    The gates reuse a few sequences, since each costs a reference forward pass; a probe needs none. So a position that a
+    function has read before gets a new random token, and a function that reads few tokens repeats its longest call.
     """
     random = np.random.default_rng(0)
     for _, group in groupby(plan.calls, key=lambda placed: (placed.call.graph, placed.call.role)):
         calls, seen = list(group), set()
         longest = max(calls, key=lambda placed: placed.places.size)
-        lacking = _FEWEST_TOKENS - sum(placed.places[..., 0].size for placed in calls)
+        lacking = _MIN_TOKENS - sum(placed.places[..., 0].size for placed in calls)
         for turn in range(math.ceil(lacking / longest.places[..., 0].size)):
             calls.append(longest._replace(call=replace(longest.call, case=f"other tokens {turn + 1}")))
         for call, places in calls:
@@ -58,7 +57,7 @@ def varied_calls(plan: CallPlan) -> Iterator[Call]:
 
 
 def with_likely_targets(call: Call, trunk: Ids, forward: Forward) -> Call:
-    """In long rows, make most targets the likeliest token. The strict rule allows an unlikely one far more error.
+    """In long rows, make 4 in 5 targets the likeliest token: the strict rule allows an unlikely one far more error.
 
     A function that scores rows has no other output to show a fault.
     """
@@ -75,7 +74,7 @@ def with_likely_targets(call: Call, trunk: Ids, forward: Forward) -> Call:
 
 
 class CallRecorder:
-    """Makes calls on a release. Their caches are what its own graphs make of the sequences."""
+    """Records and replays calls on a release. Their KV caches come from running its graphs on the sequences."""
 
     def __init__(self, release: Release, sequences: Sequence[Ids]) -> None:
         self._manifest = release.manifest
@@ -83,17 +82,17 @@ class CallRecorder:
         self._caches = {graph: caches_read_by(runner, sequences) for graph, runner in self._runners.items()}
 
     def record(self, call: Call) -> RecordedCall:
-        wanted = _SAMPLES_FOR_A_TOKEN * np.size(call.integers["input_ids"])
+        wanted = _SAMPLES_PER_TOKEN * np.size(call.integers["input_ids"])
         sampled = {}
         for name, output in self._run(call).items():
-            places = _telling_places(output, min(max(wanted, _FEWEST_SAMPLES), _MOST_SAMPLES))
-            # By way of text, which gives the few digits that FP32 has.
+            places = _sample_indices(output, min(max(wanted, _MIN_SAMPLES), _MAX_SAMPLES))
+            # Round-trip through text, which keeps only the digits that FP32 needs.
             values = output.astype(np.float32, copy=False).reshape(-1)[places].astype(str)
             sampled[name] = SampledOutput(tuple(places.tolist()), tuple(map(float, values)))
         return RecordedCall(**to_plain(call), outputs=sampled)
 
     def replay(self, call: RecordedCall) -> Array:
-        """Give the values at the recorded places, in their order; none of an output that lacks one of them."""
+        """Return the values at the recorded indices, in order. An output that is missing or too small gives none."""
         outputs, found = self._run(call), [np.empty(0)]
         for name, sample in call.outputs.items():
             if name in outputs and all(0 <= place < outputs[name].size for place in sample.places):
@@ -107,13 +106,13 @@ class CallRecorder:
         return comparable_outputs({each.name: outputs[each.name] for each in promised}, self._manifest.compared)
 
 
-def _telling_places(output: Array, count: int) -> Array:
-    """Choose places that reach along every axis from end to end, so that a fault in one row, slot or head is met.
+def _sample_indices(output: Array, count: int) -> Array:
+    """Choose flat indices that span every axis, so that a fault in any one row, slot or head is sampled.
 
-    The strict rule is tightest near zero, so most places then move to a small value of their vector. Some move to its
-    largest, where an error of scale shows best.
+    The strict rule is tightest near zero, so most then move along the last axis to a small value. Some move to
+    the largest, where an error of scale shows best.
     """
-    if output.size <= max(count, _MOST_SAMPLES // 2):
+    if output.size <= max(count, _MAX_SAMPLES // 2):
         return np.arange(output.size)
     random = np.random.default_rng(0)
     *vector, last = (random.permutation(np.linspace(0, size - 1, count).round().astype(int)) for size in output.shape)

@@ -1,4 +1,4 @@
-"""report.json: what a build checked, with every figure. Only the reports hold times and facts of the host."""
+"""report.json: what a build checked, with every figure. Only the reports contain times and facts about the host."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Gate:
     """The hash of each package that it checked, by file name."""
     checks: tuple[Check, ...]
     figures: Mapping[str, Any] = field(default_factory=dict)
-    """JSON values; in report.json they stand beside the keys above."""
+    """JSON values, which report.json flattens into the gate's own object."""
 
     @property
     def failures(self) -> list[Check]:
@@ -99,7 +99,6 @@ class Report:
         return head | to_plain(self) | {"gates": [gate.to_json() for gate in self.gates]}  # type: ignore[no-any-return]
 
     def write(self, folder: Path) -> None:
-        """Write report.json and report.html."""
         (folder / REPORT).write_bytes(json_bytes(self.to_json()))
         (folder / "report.html").write_text(render_report(self.to_json()), encoding="utf-8")
 

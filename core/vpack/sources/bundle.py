@@ -1,4 +1,4 @@
-"""The sources that every language can build, and the first of them: vpack's own bundle.
+"""Load any source that needs no plugin, and read and write vpack's own bundle.
 
 A bundle is a folder with the weights, the config, the tokenizer and a hashed manifest.
 """
@@ -28,9 +28,20 @@ FORMAT, VERSION = "vpack_bundle", 1
 WEIGHTS, CONFIG = "weights.safetensors", "config.json"
 
 
+@dataclass(frozen=True)
+class _Manifest:
+    format: str
+    format_version: int
+    provenance: Provenance
+    text_rules: TextRules
+    compared: Compared
+    padded_vocabulary: bool
+    files: Mapping[str, FileRecord]
+
+
 @unchanged()
 def load_source(source: Source) -> Bundle:
-    """What the default `load_bundle` answers. A plugin may call it, and then adjust the bundle."""
+    """Load a bundle or a Hugging Face model, as the default `load_bundle` does. A plugin may adjust the result."""
     if source.hub is not None or (source.path and _is_hugging_face(source.path)):
         bundle = read_hugging_face(source)
     else:
@@ -42,7 +53,7 @@ def load_source(source: Source) -> Bundle:
 
 
 def _is_hugging_face(path: Path) -> bool:
-    return (path / "config.json").is_file() and "model_type" in read_json(path / "config.json")
+    return (path / CONFIG).is_file() and "model_type" in read_json(path / CONFIG)
 
 
 def _read_own(source: Source) -> Bundle:
@@ -66,21 +77,10 @@ def _read_own(source: Source) -> Bundle:
     return read_bundle(path)
 
 
-@dataclass(frozen=True)
-class _Manifest:
-    format: str
-    format_version: int
-    provenance: Provenance
-    text_rules: TextRules
-    compared: Compared
-    padded_vocabulary: bool
-    files: Mapping[str, FileRecord]
-
-
 def check_folder(folder: Path, listed: Any) -> dict[Path, FileRecord]:
-    """Check a folder against the `files` of its manifest.json; give the record of each file and the manifest.
+    """Check a folder against the `files` of its manifest.json; return the record of each file and the manifest.
 
-    `listed` maps each path to its `bytes` and `sha256`. Stray system files are passed over.
+    `listed` maps each path to its `bytes` and `sha256`. OS metadata files are ignored.
     """
     records = parse_record(dict[str, FileRecord], listed, f"{folder / MANIFEST}, under 'files'")
     if problems := folder_problems(folder, records, unlisted=(MANIFEST,)):
@@ -130,7 +130,7 @@ def write_bundle(
 ) -> Path:
     """Write a model as a bundle that `vpack build --source` takes, and return its folder.
 
-    `state_dict` holds torch tensors or arrays under the names of `config.weight_shapes()`. A provenance with
+    `state_dict` has torch tensors or arrays under the names of `config.weight_shapes()`. A provenance with
     an empty `sha256` is given the hash of the files written here.
     """
     keep = [Path(tokenizer)] if isinstance(tokenizer, Path | str) else []
@@ -139,21 +139,20 @@ def write_bundle(
     require_vocabulary(tokenizer, config, "write_bundle", padded_vocabulary)
     weights = decoder_weights(state_dict, config, "the state dict")
     origin = provenance or Provenance(architecture="vpack_decoder", version="model", sha256="")
-    with staged_folder(Path(output), force, keep, FORMAT) as stage:
-        contents = {WEIGHTS: save({name: _narrowest(array) for name, array in weights.items()})}
+    with staged_folder(Path(output), force, keep, FORMAT) as staging:
+        contents = {WEIGHTS: save({name: _fp16_if_lossless(array) for name, array in weights.items()})}
         for name, content in (contents | {CONFIG: json_bytes(stored_form(config)), **tokenizer.files}).items():
-            (stage.folder / name).write_bytes(content)
-        origin = replace(origin, sha256=origin.sha256 or sha256_folder(stage.folder))
-        files = inventory(stage.folder)
+            (staging.folder / name).write_bytes(content)
+        origin = replace(origin, sha256=origin.sha256 or sha256_folder(staging.folder))
+        files = inventory(staging.folder)
         manifest = _Manifest(FORMAT, VERSION, origin, rules or TextRules(), compared, padded_vocabulary, files)
-        (stage.folder / MANIFEST).write_bytes(
+        (staging.folder / MANIFEST).write_bytes(
             json_bytes({key: stored_form(part) for key, part in vars(manifest).items()})
         )
     return Path(output)
 
 
-def _narrowest(array: Array) -> Array:
-    """FP16 where that loses nothing, as for a model that was saved in half precision."""
+def _fp16_if_lossless(array: Array) -> Array:
     with np.errstate(over="ignore"):
         half = array.astype(np.float16)
     return half if np.array_equal(half, array) else array

@@ -32,7 +32,7 @@ def read_reference(
     cases: Sequence[str] = (),
     stepped: Sequence[str] = (),
 ) -> tuple[Reference, dict[Path, FileRecord]]:
-    """The reference in a folder, and the record of its two files.
+    """Read the reference in a folder, and return it with the record of its two files.
 
     reference.json must have the format `format_name`, the values in `bound_to` and at least `cases`. Those in
     `stepped` must also have logits that were decoded one token at a time.
@@ -61,7 +61,6 @@ def read_reference(
 
 
 def _case_sizes(index: Fields, config: ModelConfig) -> dict[str, tuple[int, int]]:
-    """The length and the valid prefix of each case."""
     sizes = {}
     for name, entry in index.get("cases", dict).items():
         case = Fields(entry if isinstance(entry, dict) else {}, f"{index.origin}, case {name!r}", _REMEDY)
@@ -102,7 +101,7 @@ def _read_cases(
 
 
 def _read_array(archive: zipfile.ZipFile, path: Path, name: str, shape: tuple[int, ...], kinds: Sequence[str]) -> Array:
-    """One array. Its header is checked first, as NumPy allocates whatever a header asks for."""
+    """Read one array. Its header is checked first, as NumPy allocates whatever a header asks for."""
     if f"{name}.npy" not in archive.NameToInfo:
         raise InputError(f"{path}: has no array {name}; {_REMEDY}")
     with archive.open(f"{name}.npy") as file:

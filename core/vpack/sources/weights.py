@@ -1,4 +1,4 @@
-"""Weights from any reader, checked against their config and widened to FP32; and reading a torch checkpoint safely."""
+"""Check weights against their config and convert them to FP32, and read a torch checkpoint safely."""
 
 import pickle
 import re
@@ -18,10 +18,10 @@ from vpack.types import Array, ModelConfig, Tokenizer
 
 EMBEDDING, HEAD = "token_embedding.weight", "lm_head.weight"
 
-# The peak of a build, from benchmarks/scaling.py: this many times the FP32 weights, and the libraries.
+# A build's peak memory, from benchmarks/scaling.py: this many times the FP32 weights, plus the libraries.
 PEAK_PER_WEIGHT_BYTE = 5
 PEAK_OF_LIBRARIES = 1_000_000_000
-# Each of the gates' threads also holds the logits and attention scores of a whole context, about this many times.
+# Each of the gates' threads also keeps about this many copies of a whole context's logits and attention scores.
 PEAK_PASSES = 2
 _ZIP, _PICKLE = b"PK", b"\x80"
 
@@ -39,7 +39,6 @@ def require_memory(config: ModelConfig, origin: Path | str, context_length: int 
 
 
 def _memory_limit() -> int:
-    """The machine's memory, or the container's share of it."""
     limits = [psutil.virtual_memory().total]
     for path in map(Path, ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")):
         if path.is_file() and (limit := path.read_text().strip()).isdigit():
@@ -48,7 +47,7 @@ def _memory_limit() -> int:
 
 
 def decoder_weights(state: Mapping[str, Any], config: ModelConfig, origin: Path | str) -> dict[str, Array]:
-    """Exactly the config's tensors from a state dict of torch tensors or arrays, as finite FP32 arrays.
+    """Take exactly the config's tensors from a state dict of torch tensors or arrays, as finite FP32 arrays.
 
     A tied head may be in the state dict; it must then equal the embedding, and is dropped.
     """
@@ -81,7 +80,7 @@ def decoder_weights(state: Mapping[str, Any], config: ModelConfig, origin: Path 
 
 
 def finite_fp32(name: str, tensor: Any, origin: Path | str) -> Array:
-    """A torch tensor or an array as a contiguous FP32 array, with no copy where it is one already."""
+    """Convert a torch tensor or an array to a contiguous, finite FP32 array, with no copy if it is one already."""
     if "float" not in str(kind := getattr(tensor, "dtype", type(tensor).__name__)) or "float8" in str(kind):
         raise InputError(f"{origin}: {name} is {kind}, not FP32, FP16 or BF16; use the unquantized model")
     array = np.ascontiguousarray(
@@ -106,7 +105,7 @@ def require_vocabulary(tokenizer: Tokenizer, config: ModelConfig, origin: Path |
 
 
 def read_torch(path: Path) -> dict[str, Any]:
-    """The dict in a checkpoint. Only tensors and plain values are loaded, never a pickled object."""
+    """Load the dict in a checkpoint. Only tensors and plain values are loaded, never a pickled object."""
     require_file(path)
     with path.open("rb") as file:
         start = file.read(2)
@@ -116,7 +115,7 @@ def read_torch(path: Path) -> dict[str, Any]:
         cause = "not a PyTorch checkpoint" if start else "empty"
         raise InputError(f"{path}: {cause}; give the file that torch.save wrote, or a bundle's folder")
 
-    import torch  # seconds that a file refused above need not wait for
+    import torch  # slow, so after the quick refusals
 
     try:
         with exclusive(), warnings.catch_warnings(action="ignore"), path.open("rb") as file:

@@ -29,18 +29,18 @@ class ModelLine:
 
     family: Family
     released: Mapping[str, float]
-    """The settings of the model that the client is written for."""
+    """The config values of the released model, which the client is written for."""
     packages: Mapping[str, str]
     """The name of each graph's package, and of `merged`, without the recipe's label."""
     tokenizer: str
     manifests: Mapping[str, str]
-    """For each graph that the client runs. The first that a build has names its main manifest."""
+    """The manifest's name for each graph that the client runs. The first in a build is its main manifest."""
     fixtures: str
     renamed_inputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     missing_graphs: Mapping[str, str] = field(default_factory=dict)
-    """A note for each graph that a build should not be without."""
+    """For each graph that the client needs, the note for a build that lacks it."""
     documents: Callable[[DocumentParts, FixtureTexts], list[Document]]
-    """Asked only for a release with one of the graphs in `manifests`."""
+    """Called only for a release with one of the graphs in `manifests`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +105,7 @@ class VimePlugin:
         return cases
 
     def _lines(self) -> dict[str, ModelLine]:
-        """By architecture, which a bundle and a release both record."""
+        """Import the lines, keyed by architecture, which a bundle and a release both record."""
         return {line.family.architecture: line for line in map(resolve_name, self.lines)}
 
 

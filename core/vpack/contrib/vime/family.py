@@ -43,7 +43,7 @@ class SavedModel:
     path: Path
     """The checkpoint, or the folder's manifest."""
     record: Fields
-    """What that file holds."""
+    """The content of that file."""
     config: ModelConfig
     tokenizer: Path
     details: Mapping[str, Any]
@@ -75,7 +75,7 @@ class Family:
     checkpoint_format: str
     folder_format: str
     folder_extras: tuple[str, ...] = ()
-    """What a hashed folder holds besides the weights, the config and the tokenizer."""
+    """The files of a hashed folder besides the weights, the config and the tokenizer."""
     examine: Callable[[SavedModel], Findings]
     """The family's own checks."""
     reference_format: str
@@ -85,14 +85,14 @@ class Family:
     """The reference cases that were also decoded one token at a time."""
 
     def load(self, source: Source) -> Bundle:
-        """Load the family's checkpoint, folder or starter, or a source of `load_source`, held to the same contract."""
+        """Load the family's checkpoint, folder or starter, or else use `load_source` and check its tokenizer."""
         return load_from([self], source)
 
     def describes(self, bundle: Bundle) -> bool:
         return bundle.provenance.architecture == self.architecture
 
     def _locate(self, path: Path) -> Path | None:
-        """The checkpoint or hashed folder that a path means. None leaves it to the default readers."""
+        """Find the checkpoint or hashed folder that a path means. None leaves it to the default readers."""
         if not path.is_dir():
             if path.name in (MANIFEST, WEIGHTS, CONFIG, "weights.safetensors") and (path.parent / MANIFEST).is_file():
                 raise InputError(f"{path}: one file of a bundle; give --source its folder, {path.parent}")
@@ -183,7 +183,7 @@ class Family:
                 raise InputError(f"{origin}: {name} is sparse or has no data; {_REMEDY}")
         # Sizes come before hashes: "12288 tokens, not 16384" says more than "another hash".
         weights = decoder_weights(state, saved.config, origin)
-        tokenizer = SentencePiece.read(saved.tokenizer)  # alone, whatever settings lie beside it
+        tokenizer = SentencePiece.read(saved.tokenizer)  # ignores any tokenizer settings beside the file
         require_vocabulary(tokenizer, saved.config, saved.tokenizer)
         self.pieces.check(tokenizer, saved.tokenizer)
         if saved.is_folder:
@@ -231,7 +231,7 @@ class Family:
 
 @unchanged()
 def load_from(families: Sequence[Family], source: Source) -> Bundle:
-    """Load a source with the family whose format it has. The first has the starter, and refuses what none reads."""
+    """Load a source with the family whose format it has. The first has the starter, and reports unknown formats."""
     family = families[0]
     if source.is_starter:
         source = replace(source, path=family.starter)
@@ -251,7 +251,7 @@ def load_from(families: Sequence[Family], source: Source) -> Bundle:
 
 
 def _read_config(fields: Fields) -> ModelConfig:
-    """The decoder that the 13 keys describe, refused before anything is allocated if it could not be built."""
+    """Parse VimeML's 13 config keys. A model that cannot be built is refused before anything is allocated."""
     for key in fields.values:
         if key not in _CONFIG_KEYS:
             raise InputError(f"{fields.origin}: unknown key {key!r}; {suggest(str(key), _CONFIG_KEYS)}")

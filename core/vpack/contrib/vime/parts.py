@@ -33,11 +33,11 @@ class DocumentParts(ClientParts):
         }
 
     def gates_sha256(self) -> str:
-        """The hash of manifest.json's `gates`, which names each gate that passed and the packages that it ran."""
+        """Hash manifest.json's `gates`, which names each gate that passed and the packages that it ran."""
         return sha256_json(self.release.manifest.gates)
 
     def metadata(self, graph: str) -> dict[str, Any]:
-        """For fixtures: the model, package and runtime that their numbers come from."""
+        """Describe the model, package and runtime that a fixture's numbers come from."""
         manifest, header = self.release.manifest, self.header()
         copied = ("architecture", "model_version", "checkpoint_sha256", "tokenizer_sha256", "bundle_manifest_sha256")
         return {
@@ -54,18 +54,18 @@ class DocumentParts(ClientParts):
         }
 
     def phrases(self, graph: str, prompts: Sequence[str]) -> list[list[Phrase]]:
-        """Each prompt's phrases. The groups are fixed, so the numbers do not depend on the number of cores."""
+        """Find each prompt's phrases. Batches have a fixed size, so the numbers do not depend on the core count."""
         groups = (prompts[start : start + _PROMPTS_AT_ONCE] for start in range(0, len(prompts), _PROMPTS_AT_ONCE))
         jobs = [partial(self.release.generator(graph).phrases_many, group) for group in groups]
         return [phrases for group in map_threads(lambda job: job(), jobs) for phrases in group]
 
 
 def _describe_model(manifest: Manifest) -> dict[str, Any]:
-    """Give the 13 keys of VimeML's config, and after them each setting that those do not imply."""
+    """Return the 13 keys of VimeML's config, and after them each setting that those do not imply."""
     config = manifest.config
     sizes = {"vocab_size": config.vocab_size, "context_length": config.context_length}
     if {tensor.name: tensor.shape for tensor in manifest.tensors} != config.weight_shapes():
-        return sizes  # an architecture of the plugin's own, of which the config says nothing more
+        return sizes  # the plugin's own architecture, which the rest of the config does not describe
     biases = {key: getattr(config, key) for key in ("qkv_bias", "projection_bias", "ffn_bias")}
     has_bias = any(biases.values())
     implied = {

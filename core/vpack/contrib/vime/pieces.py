@@ -1,4 +1,4 @@
-"""What Vime demands of a SentencePiece tokenizer, so that its own gives the same ids."""
+"""What Vime requires of a SentencePiece model, so that the app's tokenizer gives the same ids."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ _Piece = ModelProto.SentencePiece
 
 @dataclass(frozen=True)
 class PieceContract:
-    """A unigram model that takes text as it is, and spells what it lacks in bytes.
+    """A unigram model with byte fallback and no normalization.
 
     Its first ids are the special tokens, then `control` symbols, then `user_defined` ones, then the 256 bytes.
     """

@@ -1,4 +1,4 @@
-"""A config.json that remembers which settings were read, so that none is dropped unseen."""
+"""A config.json that tracks which settings were read, so that an unknown one is never silently ignored."""
 
 from __future__ import annotations
 
@@ -25,11 +25,10 @@ class ConfigFields(Fields):
         return float(value) if kind is float and value is not None else value  # type: ignore[return-value]
 
     def get(self, key: str, kind: type[Value], default: Value | None = None) -> Value:
-        """A setting is required unless it has a default."""
         return default if default is not None and self.optional(key, kind) is None else super().get(key, kind)
 
     def nullable(self, key: str, absent: int | None) -> int | None:
-        """Read a number for which null has a meaning of its own. `absent` stands in where the key is missing."""
+        """Read a number for which null has a meaning of its own. `absent` is the default for a missing key."""
         return self.optional(key, int) if key in self.values else absent
 
     def size(self, key: str, default: int | None = None) -> int:
@@ -43,7 +42,6 @@ class ConfigFields(Fields):
         return choices[value]
 
     def fixed(self, key: str, supported: Any) -> None:
-        """Refuse a setting that is present with any but the one value that vpack implements."""
         if self.optional(key, object) not in (None, supported):
             self.refuse(key, f"vpack supports only {json.dumps(supported)}")
 

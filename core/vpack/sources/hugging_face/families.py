@@ -21,8 +21,8 @@ _ACTIVATIONS: dict[str, Literal["silu", "gelu", "gelu_tanh", "relu"]] = {
 }
 _SCALINGS: dict[str, Literal["none", "linear", "llama3"]] = {"default": "none", "linear": "linear", "llama3": "llama3"}
 
-# ConfigFields of training, decoding, other heads and other tools: none of them changes an FP32 forward pass.
-_INERT = frozenset(
+# Settings for training, decoding, other heads and other tools: none of them changes an FP32 forward pass.
+_IGNORED_KEYS = frozenset(
     """
     attention_dropout attn_pdrop embd_pdrop resid_pdrop initializer_range gradient_checkpointing pretraining_tp
     reorder_and_upcast_attn dtype torch_dtype use_bfloat16 torchscript tf_legacy_loss chunk_size_feed_forward
@@ -42,6 +42,34 @@ _REFUSED = {
     "num_local_experts": "vpack has no mixture of experts",
     "auto_map": "it names code of the model's own, which vpack never runs",
 }
+_GPT2_MODULES = {
+    "token_embedding": "wte",
+    "position_embedding": "wpe",
+    "blocks.{}.attention_norm": "h.{}.ln_1",
+    "blocks.{}.attention.qkv": "h.{}.attn.c_attn",
+    "blocks.{}.attention.projection": "h.{}.attn.c_proj",
+    "blocks.{}.ffn_norm": "h.{}.ln_2",
+    "blocks.{}.ffn.up": "h.{}.mlp.c_fc",
+    "blocks.{}.ffn.down": "h.{}.mlp.c_proj",
+    "final_norm": "ln_f",
+    "lm_head": "lm_head",
+}
+_LLAMA_MODULES = {
+    "token_embedding": "embed_tokens",
+    "blocks.{}.attention_norm": "layers.{}.input_layernorm",
+    "blocks.{}.attention.query": "layers.{}.self_attn.q_proj",
+    "blocks.{}.attention.key": "layers.{}.self_attn.k_proj",
+    "blocks.{}.attention.value": "layers.{}.self_attn.v_proj",
+    "blocks.{}.attention.query_norm": "layers.{}.self_attn.q_norm",
+    "blocks.{}.attention.key_norm": "layers.{}.self_attn.k_norm",
+    "blocks.{}.attention.projection": "layers.{}.self_attn.o_proj",
+    "blocks.{}.ffn_norm": "layers.{}.post_attention_layernorm",
+    "blocks.{}.ffn.gate": "layers.{}.mlp.gate_proj",
+    "blocks.{}.ffn.up": "layers.{}.mlp.up_proj",
+    "blocks.{}.ffn.down": "layers.{}.mlp.down_proj",
+    "final_norm": "norm",
+    "lm_head": "lm_head",
+}
 
 
 @dataclass(frozen=True)
@@ -60,7 +88,7 @@ class FamilyMapping:
 
 
 def read_config(values: Mapping[str, Any], origin: str) -> tuple[FamilyMapping, ModelConfig]:
-    """The family and the decoder that a config.json describes. What vpack cannot compute exactly is refused."""
+    """Return the family and the decoder config for a config.json. What vpack cannot compute exactly is refused."""
     settings = ConfigFields(values, origin)
     try:
         for key, reason in _REFUSED.items():
@@ -75,8 +103,8 @@ def read_config(values: Mapping[str, Any], origin: str) -> tuple[FamilyMapping, 
         settings.fixed("is_causal", True)
         settings.fixed("pruned_heads", {})
         config = family.read(settings)
-        settings.refuse_unread(_INERT)
-    except InputError as error:  # those of `ModelConfig` name no file
+        settings.refuse_unread(_IGNORED_KEYS)
+    except InputError as error:  # errors from `ModelConfig` name no file
         raise InputError(str(error) if str(error).startswith(origin) else f"{origin}: {error}") from None
     return family, config
 
@@ -106,7 +134,7 @@ def _gpt2(settings: ConfigFields) -> ModelConfig:
 
 
 def _llama_like(settings: ConfigFields, length: int, kv_heads: int | None, head_dim: int | None = None) -> ModelConfig:
-    """What Llama, Mistral and Qwen share. The arguments are the family's defaults."""
+    """Read the settings that Llama, Mistral and Qwen share. The arguments are the family's defaults."""
     settings.fixed("rope_interleaved", False)
     width, heads = settings.size("hidden_size"), settings.size("num_attention_heads")
     length = settings.size("max_position_embeddings", length)
@@ -186,7 +214,6 @@ def _qwen3(settings: ConfigFields) -> ModelConfig:
 
 
 def _windows(settings: ConfigFields, config: ModelConfig, window: int | None, first: int) -> tuple[int | None, ...]:
-    """Each layer's window: as `layer_types` says, or else from layer `first` on."""
     if (kinds := settings.optional("layer_types", list)) is None:
         return (
             tuple(window if layer >= first else None for layer in range(config.n_layers)) if window is not None else ()
@@ -201,34 +228,6 @@ def _windows(settings: ConfigFields, config: ModelConfig, window: int | None, fi
     return tuple(window if kind == "sliding_attention" else None for kind in kinds) if window is not None else ()
 
 
-_GPT2_MODULES = {
-    "token_embedding": "wte",
-    "position_embedding": "wpe",
-    "blocks.{}.attention_norm": "h.{}.ln_1",
-    "blocks.{}.attention.qkv": "h.{}.attn.c_attn",
-    "blocks.{}.attention.projection": "h.{}.attn.c_proj",
-    "blocks.{}.ffn_norm": "h.{}.ln_2",
-    "blocks.{}.ffn.up": "h.{}.mlp.c_fc",
-    "blocks.{}.ffn.down": "h.{}.mlp.c_proj",
-    "final_norm": "ln_f",
-    "lm_head": "lm_head",
-}
-_LLAMA_MODULES = {
-    "token_embedding": "embed_tokens",
-    "blocks.{}.attention_norm": "layers.{}.input_layernorm",
-    "blocks.{}.attention.query": "layers.{}.self_attn.q_proj",
-    "blocks.{}.attention.key": "layers.{}.self_attn.k_proj",
-    "blocks.{}.attention.value": "layers.{}.self_attn.v_proj",
-    "blocks.{}.attention.query_norm": "layers.{}.self_attn.q_norm",
-    "blocks.{}.attention.key_norm": "layers.{}.self_attn.k_norm",
-    "blocks.{}.attention.projection": "layers.{}.self_attn.o_proj",
-    "blocks.{}.ffn_norm": "layers.{}.post_attention_layernorm",
-    "blocks.{}.ffn.gate": "layers.{}.mlp.gate_proj",
-    "blocks.{}.ffn.up": "layers.{}.mlp.up_proj",
-    "blocks.{}.ffn.down": "layers.{}.mlp.down_proj",
-    "final_norm": "norm",
-    "lm_head": "lm_head",
-}
 _LLAMA = FamilyMapping("LlamaForCausalLM", _llama, "model.", _LLAMA_MODULES, ("rotary_emb.inv_freq",))
 
 FAMILIES = {

@@ -35,7 +35,7 @@ class Checkpoint:
 
 
 class _UnreachableError(InputError):
-    """The hub gave no answer, so the local cache may stand in for it."""
+    """The hub could not be reached, so the local cache may be used instead."""
 
 
 def open_folder(folder: Path) -> Checkpoint:
@@ -43,7 +43,7 @@ def open_folder(folder: Path) -> Checkpoint:
 
 
 def open_hub(hub: str) -> Checkpoint:
-    """The model `ORG/NAME[@revision]`, pinned to one commit. Nothing but its config is downloaded yet."""
+    """Open the model `ORG/NAME[@revision]`, pinned to one commit. Nothing but its config is downloaded yet."""
     require_extra(HUB_PREFIX + hub)
     repository, commit = _split(resolve_revision(hub))
     try:
@@ -61,18 +61,18 @@ def open_hub(hub: str) -> Checkpoint:
 
 
 def resolve_revision(hub: str) -> str:
-    """`ORG/NAME[@revision]` as `ORG/NAME@<commit>`: from the hub, or from its local cache when offline."""
+    """Resolve `ORG/NAME[@revision]` to `ORG/NAME@<commit>`, on the hub or, when offline, in its local cache."""
     report(Reads(revisions={hub: (resolved := _resolve(hub))}))
     return resolved
 
 
 def is_hub_file(path: Path) -> bool:
-    """Whether the path is in the hub's local cache, where a commit's files come one by one and never change."""
+    """Check if a path is in the hub's local cache, where a commit's files arrive one by one and never change."""
     return _IN_CACHE.match(str(path)) is not None
 
 
 def revisions_behind(paths: Iterable[Path], known: Mapping[str, str]) -> dict[str, str]:
-    """Add the branches and tags that lead to files which a plugin fetched from the hub by itself."""
+    """Add to `known` the branches and tags that point to the commits of files which a plugin downloaded by itself."""
     found = dict(known)
     for match in filter(None, (_IN_CACHE.match(str(path)) for path in paths)):
         repository, refs = match["name"].replace("--", "/"), Path(match["root"], "refs")
@@ -121,7 +121,7 @@ def _cached_folder(repository: str, revision: str, otherwise: InputError) -> Pat
 def _list_remote(repository: str, revision: str) -> frozenset[str]:
     from huggingface_hub import HfApi
 
-    with _explained(repository, revision, CONFIG):
+    with _translate_errors(repository, revision, CONFIG):
         listing = HfApi().model_info(repository, revision=revision, timeout=TIMEOUT_SECONDS)
     names = frozenset(file.rfilename for file in listing.siblings or ())
     if CONFIG not in names:
@@ -133,12 +133,12 @@ def _list_remote(repository: str, revision: str) -> frozenset[str]:
 def _download(repository: str, revision: str, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    with _explained(repository, revision, name):
+    with _translate_errors(repository, revision, name):
         return Path(hf_hub_download(repository, name, revision=revision))
 
 
 @contextmanager
-def _explained(repository: str, revision: str, name: str) -> Iterator[None]:
+def _translate_errors(repository: str, revision: str, name: str) -> Iterator[None]:
     from huggingface_hub import errors
 
     origin = HUB_PREFIX + repository
@@ -183,7 +183,7 @@ def _unreachable(origin: str, cause: str) -> _UnreachableError:
 
 
 def require_extra(origin: str) -> None:
-    """Refuse at once, and without importing them, where the packages of the extra `hf` are missing."""
+    """Raise if a package of the `hf` extra is missing, without importing any."""
     for package in ("transformers", "huggingface_hub"):
         if find_spec(package) is None:
             raise InputError(

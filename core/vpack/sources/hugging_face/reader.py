@@ -1,6 +1,6 @@
-"""A Hugging Face model as a bundle, with transformers' own forward pass to hold it to.
+"""Read a Hugging Face model as a bundle, with transformers' forward pass as the reference to compare with.
 
-Cheap refusals come first, and the weights last.
+The cheap checks come first, and the weights last.
 """
 
 import ctypes
@@ -30,7 +30,6 @@ CARD, GENERATION = "README.md", "generation_config.json"
 
 
 def read_hugging_face(source: Source) -> Bundle:
-    """The model that `source.hub` names, or the one in the folder `source.path`."""
     require_extra(str(source))
     checkpoint = open_folder(source.path or Path()) if source.hub is None else open_hub(source.hub)
     config_path = checkpoint.fetch(CONFIG)
@@ -54,7 +53,7 @@ def read_hugging_face(source: Source) -> Bundle:
     hashes = dict(sorted((path.name, record.sha256) for path, record in files.items()))
     sha256 = sha256_json(hashes)
     details: dict[str, Any] = {"files": hashes}
-    # A folder's name is a fact of the host, so a local model is named by its family and its hash.
+    # A folder's name varies from host to host, so a local model is named by its family and its hash.
     version = f"{settings['model_type']}-{sha256[:8]}"
     if checkpoint.repository and checkpoint.revision:
         details = {"repository": checkpoint.repository, "revision": checkpoint.revision} | details
@@ -73,7 +72,7 @@ def read_hugging_face(source: Source) -> Bundle:
         sha256=sha256,
         files=files | ({card: hash_file(card)} if card else {}),
         rules=TextRules(
-            forbidden_ids=tuple(range(tokenizer.vocab_size, config.vocab_size)),  # rows that only pad have no text
+            forbidden_ids=tuple(range(tokenizer.vocab_size, config.vocab_size)),  # padding rows have no text
             stop_ids=tuple(end for end in end_ids if end != tokenizer.special.eos and end < tokenizer.vocab_size),
         ),
         compared="log_probabilities",
@@ -82,7 +81,7 @@ def read_hugging_face(source: Source) -> Bundle:
 
 
 def _load_unchanged(folder: Path, stamps: Reads) -> Forward:
-    """transformers reads the files again later, and newer weights would fail a gate for no fault of the model's."""
+    """Raise if the files changed before transformers reread them, as newer weights would wrongly fail a gate."""
     try:
         return load_original(folder)
     finally:
@@ -101,15 +100,14 @@ def _fetch_tokenizer(checkpoint: Checkpoint) -> Path:
 
 
 def _end_ids(*configs: dict[str, Any]) -> list[int]:
-    """Chat models name several: one ends a turn, and one a document."""
+    """Collect the EOS ids. Chat models have several: one ends a turn, and one a document."""
     stated = (config.get("eos_token_id") for config in configs)
     ids = (token for value in stated for token in (value if isinstance(value, list) else [value]))
     return list(dict.fromkeys(token for token in ids if type(token) is int and token >= 0))
 
 
 def _licence(card: Path) -> str | None:
-    """The licence that the model card's front matter states: its name, or a list of names."""
-    import yaml  # type: ignore[import-untyped, unused-ignore]  # it comes with the extra
+    import yaml  # type: ignore[import-untyped, unused-ignore]  # in the `hf` extra
 
     try:
         front = re.match(r"\s*---[ \t]*\n(.*?)\n---", read_text(card), re.DOTALL)
@@ -124,7 +122,7 @@ def _licence(card: Path) -> str | None:
 
 
 def load_original(folder: Path) -> Forward:
-    """The model in FP32 with plain attention. Its memory is freed when the caller drops the function."""
+    """Load the model in FP32 with eager attention. Its memory is freed when the caller drops the function."""
     import torch
     from transformers import AutoModelForCausalLM
 
@@ -149,15 +147,14 @@ def load_original(folder: Path) -> Forward:
             logits: Array = model(torch.tensor([list(ids)]), use_cache=False, return_dict=True).logits[0].numpy()
         return logits
 
-    # Loading leaves tracebacks in reference cycles. They hold every calling frame, and through those the model,
-    # for as long as a build has the collector paused.
+    # Loading leaves tracebacks in reference cycles. Their frames would keep the model alive for as long as a build
+    # has the garbage collector paused.
     gc.collect(0)
     weakref.finalize(forward, _free, model)
     return forward
 
 
 def _free(model: Any) -> None:
-    """Give the weights' memory back to the system."""
     for parameter in model.parameters():
         parameter.data = parameter.new_empty(0)
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):

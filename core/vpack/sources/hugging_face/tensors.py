@@ -22,7 +22,7 @@ _REMEDY = "use the config.json that came with the weights"
 
 
 def weight_files(checkpoint: Checkpoint) -> list[str]:
-    """The names of the files that define the weights, all known to exist before any large one is fetched."""
+    """Name the files that define the weights, and check that all exist before a large one is downloaded."""
     if WEIGHTS in checkpoint.names:
         return [WEIGHTS]
     if INDEX not in checkpoint.names:
@@ -54,7 +54,7 @@ def _why_no_weights(names: frozenset[str]) -> str:
 
 
 def read_weights(paths: Iterable[Path], family: FamilyMapping, config: ModelConfig, origin: str) -> dict[str, Array]:
-    """Exactly the decoder's tensors. They are widened one at a time, and errors use the checkpoint's names."""
+    """Read exactly the decoder's tensors, converting one at a time to FP32. Errors use the checkpoint's names."""
     shapes = config.weight_shapes()
     allowed = shapes | {HEAD: shapes[EMBEDDING]}
     own_names = {_family_name(name, family): name for name in allowed}
@@ -75,7 +75,7 @@ def read_weights(paths: Iterable[Path], family: FamilyMapping, config: ModelConf
                     + _REMEDY
                 )
             array = finite_fp32(stored, tensor, path)
-            # Always a copy of its own: an FP32 tensor is a view of the mapped file, which may change.
+            # Always copy: an FP32 tensor is a view of the memory-mapped file, which may change.
             weights[name] = np.array(array.T if flipped else array, order="C")
     # A tied matrix may be stored under either name, or both.
     if config.tie_embeddings and HEAD in weights:
