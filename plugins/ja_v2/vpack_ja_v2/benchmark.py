@@ -21,7 +21,7 @@ class _Item:
 
 
 def read_cases(folder: Path) -> list[vpack.Case] | None:
-    """None where the path is not such a folder."""
+    """Read the cases, or return None if the path is not an AJIMEE folder."""
     if not (folder / MANIFEST).is_file():
         return None
     manifest = vpack.Fields(vpack.read_json(folder / MANIFEST), folder / MANIFEST)
@@ -60,7 +60,7 @@ def _check_same_input(folder: Path) -> None:
 
 
 def _read_items(folder: Path) -> list[_Item]:
-    """From the case map, which gives the ids, or else from the items that it is derived from."""
+    """Read the case map, which has the ids, or else the items that it is derived from."""
     mapped = (folder / CASE_MAP).exists()
     query, context, answers = (
         ("query", "left_context", "answers") if mapped else ("input", "context_text", "expected_output")

@@ -33,8 +33,8 @@ _PROMPTS = (
     *("何時に", "それは", "電車が", "お昼ご飯は", "来週の予定を"),
 )
 
-# Where two tokenizers are most likely to part: kana forms, combining marks, variants, bytes, spaces, control names.
-_HARD = (
+# Where two tokenizers most often disagree: kana forms, combining marks, variants, bytes, spaces, control names.
+_EDGE_CASES = (
     *("", " ", "  空白  ", "\u3000全角", "改行なし\u00a0空白", "タブ\t文字", "一行目\n二行目", "復帰\r\n改行", "\n"),
     *("<s></s>", "<unk><pad>", "<0x41>", "下線\u2581記号", "幅\u200bゼロ", "\ufeff先頭", "\ufffd", "\x7f"),
     *("がぎぐげご", "か\u3099き\u3099", "は\u309aん", "か゛は゜", "ｶﾞｷﾞｸﾞ", "ﾊﾟﾝ", "ヴァイオリン", "ゔ", "ゐゑヰヱ"),
@@ -45,9 +45,9 @@ _HARD = (
     *("😀", "👍🏽", "👨\u200d👩\u200d👧", "🇯🇵", "❤\ufe0f", "1\ufe0f\u20e3", "简体字", "한국어", "\u1112\u1161\u11ab"),
     *("น้ำแข็ง", "नमस्ते", "مرحبا", "Привет"),
 )
-_FRAMES = ("{}", "これは{}", "{}です。", " {} と", "「{}」を入力")
+_TEMPLATES = ("{}", "これは{}", "{}です。", " {} と", "「{}」を入力")
 
-# Everyday sentences, as every way to take one part from each row.
+# Everyday sentences: every combination of one part from each row.
 _PARTS = (
     ("", "明日は", "週末に", "仕事のあとで", "天気がよければ、", "午後3時ごろ"),
     ("一人で", "友達と", "家族みんなで", "田中さんと", "ゆっくり", "久しぶりに"),
@@ -60,7 +60,7 @@ def read_texts() -> vpack.FixtureTexts:
     passages = tuple(vpack.read_text(Path(__file__).with_name("passages.txt")).splitlines())
     pools = tuple(vpack.Pool(context, tuple(candidates.split())) for context, candidates in _POOLS.items())
     rows = [
-        *(frame.format(text) for text, frame in product(_HARD, _FRAMES)),
+        *(template.format(text) for text, template in product(_EDGE_CASES, _TEMPLATES)),
         *map("".join, product(*_PARTS)),
         *(pool.context + candidate for pool in pools for candidate in ("", *pool.candidates)),
         *passages,

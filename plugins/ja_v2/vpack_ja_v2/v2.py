@@ -50,7 +50,7 @@ def _examine(saved: vpack.SavedModel) -> vpack.Findings:
 
 
 def _find_token_manifest(saved: vpack.SavedModel) -> Path:
-    """Beside the tokenizer, which `--tokenizer` may have put elsewhere, or else beside the checkpoint."""
+    """Look beside the tokenizer, which `--tokenizer` may have put elsewhere, and then beside the checkpoint."""
     for path in (saved.tokenizer, saved.path):
         if path.with_name(TOKEN_MANIFEST).exists():
             return path.with_name(TOKEN_MANIFEST)
@@ -118,10 +118,10 @@ def _fixtures(parts: vpack.DocumentParts, graph: str, texts: vpack.FixtureTexts)
 
 
 def _phrases(parts: vpack.DocumentParts, graph: str, texts: vpack.FixtureTexts) -> list[dict[str, Any]]:
-    """The first phrase of twenty prompts. A weak model may find none for some; scoring contexts then stand in."""
+    """Find the best phrase for twenty prompts. If a weak model finds none for some, scoring contexts replace them."""
     waiting = list(dict.fromkeys([*texts.prompts, *(pool.context for pool in texts.scoring if pool.context)]))
     rows: list[dict[str, Any]] = []
-    barren = []
+    empty_rows = []
     while prompts := waiting[: PHRASES - len(rows)]:
         del waiting[: len(prompts)]
         for prompt, phrases in zip(prompts, parts.phrases(graph, prompts), strict=True):
@@ -129,8 +129,8 @@ def _phrases(parts: vpack.DocumentParts, graph: str, texts: vpack.FixtureTexts) 
                 text, ids, total = phrases[0].text, phrases[0].token_ids, phrases[0].log_probability_sum
                 rows.append({"prompt": prompt, "firstText": text, "firstIDs": ids, "firstSum": total})
             else:
-                barren.append({"prompt": prompt, "firstText": None, "firstIDs": None, "firstSum": None})
-    return (rows + barren)[:PHRASES]
+                empty_rows.append({"prompt": prompt, "firstText": None, "firstIDs": None, "firstSum": None})
+    return (rows + empty_rows)[:PHRASES]
 
 
 FAMILY = vpack.Family(

@@ -12,7 +12,7 @@ _LENGTHS = ((2, 3), (4, 6), (7, 12))
 
 
 def read_cases(path: Path) -> list[vpack.Case] | None:
-    """The folder means the full track; a pool file in it means that file's. None for any other path."""
+    """Read the full track of a folder, or the track of a pool file in it. Return None for any other path."""
     folder, track = (path.parent, path.name) if path.name in (FULL, ABBREVIATED) else (path, FULL)
     if not (folder / MANIFEST).is_file():
         return None

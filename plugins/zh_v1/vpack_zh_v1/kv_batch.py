@@ -12,10 +12,10 @@ import vpack
 MANIFEST = "VimeLMManifestZhKVBatchV4-fp32kv.json"
 FIXTURES = "KVBatchV4Fixture"
 """The stem of the five fixture files."""
-# Within this the client expects a cached graph to agree with the stateless one.
+# The client expects a graph with a KV cache to agree with the stateless one within this.
 TOLERANCE = {"atol": 3e-4, "rtol": 3e-4}
 STEP_ROWS, SCORE_ROWS = 16, 8
-_PROMPT_TOKENS, _MOST_OWN_TOKENS, _ALLOWED_TOKENS = 12, 6, 256
+_PROMPT_TOKENS, _MAX_OWN_TOKENS, _ALLOWED_TOKENS = 12, 6, 256
 
 
 def manifest(parts: vpack.DocumentParts, header: dict[str, Any]) -> dict[str, Any]:
@@ -71,11 +71,11 @@ def fixtures(parts: vpack.DocumentParts, texts: vpack.FixtureTexts) -> list[vpac
 
 
 def _step_files(release: vpack.Release, texts: vpack.FixtureTexts) -> Iterator[vpack.Document]:
-    """One call of `scored`: sixteen rows over one prompt, each with its own cache of its own length."""
+    """Record one call of `scored`: sixteen rows that share a prompt, each with its own KV cache and length."""
     engine, length = vpack.BatchEngine(release.runner("batch")), release.manifest.config.context_length
     passages = [tuple(release.tokenizer.encode(text)) for text in texts.quality]
     prompt = (*release.encoder.start, *passages[0])[: min(_PROMPT_TOKENS, length // 2)]
-    most = min(_MOST_OWN_TOKENS, length - len(prompt) - 1)
+    most = min(_MAX_OWN_TOKENS, length - len(prompt) - 1)
     rows = [ids[: 2 + index % most] for index, ids in enumerate(islice(cycle(passages), 1, STEP_ROWS + 1))]
     allowed = np.array(sorted(list(dict.fromkeys(token for ids in passages for token in ids))[:_ALLOWED_TOKENS]), "<i4")
 

@@ -28,8 +28,8 @@ _POOLS = {
 
 _PROMPTS = ("今天天气", "我想去", "明天下午我们", "谢谢你", "请问这附近有", "这部电影", "他昨天在", "如果你有时间，")
 
-# Where two tokenizers are most likely to part: width, variants, combining marks, bytes, spaces and control names.
-_HARD = (
+# Where two tokenizers most often disagree: width, variants, combining marks, bytes, spaces and control names.
+_EDGE_CASES = (
     *(
         "",
         " ",
@@ -56,14 +56,14 @@ _HARD = (
     *("“引号”‘单引号’", "《书名》", "……——", "？！?!", 'a"b\\c', "https://example.com/路径?q=1"),
     *("😀", "👍🏽", "👨\u200d👩\u200d👧", "🇨🇳", "❤\ufe0f", "ひらがなカタカナ", "한국어", "น้ำแข็ง", "مرحبا", "Привет"),
 )
-_FRAMES = ("{}", "我说{}", "{}是什么意思？", " {} 好")
+_TEMPLATES = ("{}", "我说{}", "{}是什么意思？", " {} 好")
 
 
 def read_texts() -> vpack.FixtureTexts:
     passages = tuple(vpack.read_text(Path(__file__).with_name("passages.txt")).splitlines())
     pools = tuple(vpack.Pool(context, tuple(candidates.split())) for context, candidates in _POOLS.items())
     rows = [
-        *(frame.format(text) for text, frame in product(_HARD, _FRAMES)),
+        *(template.format(text) for text, template in product(_EDGE_CASES, _TEMPLATES)),
         *(pool.context + candidate for pool in pools for candidate in ("", *pool.candidates)),
         *passages,
     ]

@@ -83,7 +83,7 @@ def _release_name(release: vpack.Release) -> str:
 
 
 def _manifest(parts: vpack.DocumentParts, header: dict[str, Any], steps: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Two readers want two shapes: VimeML's installer the packager's, and the app the installer's. This has both."""
+    """Merge two layouts: the packager's, which VimeML's installer reads, and the installer's, which the app reads."""
     release, has_kv = parts.release, "kv" in parts.release.manifest.graphs
     packaged = {
         "format": "vime_ios_lm_zh_v1",
@@ -154,7 +154,7 @@ def _fixtures(
 
 
 def _chunk_steps(engine: vpack.Engine, pools: Sequence[vpack.ScoredPool]) -> Iterator[dict[str, Any]]:
-    """Each candidate as the client decodes it: one call for the shared prefix, then one token a call."""
+    """Decode each candidate as the client does: one call for the shared prefix, then one call for each token."""
     starts = engine.advance([vpack.Branch(vpack.Snapshot(), pool.prefix_ids) for pool in pools])
     for pool, start in zip(pools, starts, strict=True):
         for candidate in pool.scores.candidates:
