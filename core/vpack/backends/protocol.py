@@ -14,17 +14,13 @@ Severity: TypeAlias = Literal["error", "warning", "note"]
 
 
 class WeightPool:
-    """Weights, shared by the packages opened with it wherever the stored data is the same.
-
-    They are kept for as long as the pool is.
-    """
+    """A cache of decoded weights, which the packages opened with it share. It evicts nothing."""
 
     def __init__(self) -> None:
         self._arrays: dict[Hashable, Array] = {}
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, decode: Callable[[], Array]) -> Array:
-        """The array for `key`, decoded if it is new."""
         with self._lock:
             if key not in self._arrays:
                 self._arrays[key] = decode()
@@ -33,9 +29,9 @@ class WeightPool:
 
 @dataclass
 class Usage:
-    """The work of the calls that it was passed to. Give each thread its own.
+    """Counters for the calls that it is passed to. Give each thread its own.
 
-    `multiply_adds` covers the matrix products, and turns None once a runtime cannot count them.
+    `multiply_adds` covers the matrix products, and becomes None once a runtime cannot count them.
     """
 
     calls: int = 0
@@ -44,12 +40,9 @@ class Usage:
     bytes_out: int = 0
 
     def record(
-        self,
-        inputs: Sequence[Mapping[str, Array]],
-        outputs: Sequence[Mapping[str, Array]],
-        multiply_adds: int | None,
+        self, inputs: Sequence[Mapping[str, Array]], outputs: Sequence[Mapping[str, Array]], multiply_adds: int | None
     ) -> None:
-        """Add some finished calls."""
+        """Add finished calls to the counters."""
         self.calls += len(inputs)
         self.bytes_in += sum(value.nbytes for call in inputs for value in call.values())
         self.bytes_out += sum(value.nbytes for call in outputs for value in call.values())
@@ -65,10 +58,10 @@ class Function(Protocol):
         """The inputs and outputs that the package declares."""
 
     def run(self, inputs: Mapping[str, Array], usage: Usage | None = None) -> dict[str, Array]:
-        """The outputs of one call, which are the caller's to keep or change."""
+        """Run one call. The caller may keep or change the outputs."""
 
     def run_many(self, calls: Sequence[Mapping[str, Array]], usage: Usage | None = None) -> list[dict[str, Array]]:
-        """The outputs of independent calls, in order."""
+        """Run independent calls, and return their outputs in order."""
 
 
 class SavedPackage(Protocol):
@@ -90,16 +83,15 @@ class Program(Protocol):
         """Which runtime: "portable" or "native"."""
 
     @property
-    def package(self) -> SavedPackage:
-        """The package that it runs."""
+    def package(self) -> SavedPackage: ...
 
     def function(self, name: str | None = None) -> Function:
-        """The function of that name, or the default one. It is loaded on first use, and kept."""
+        """Return the named function, or the default one. It is loaded on first use, and cached."""
 
 
 @dataclass(frozen=True)
 class Finding:
-    """An error is a fault wherever the package runs; a warning may be one, or wastes bytes; a note informs.
+    """A lint result. An error is a fault wherever the package runs; a warning may be one, or wastes bytes.
 
     `function` is None for what concerns the whole package.
     """
@@ -155,8 +147,6 @@ class PackageInfo:
 
 @dataclass(frozen=True)
 class Target:
-    """What a back end builds for."""
-
     minimum_ios: int
     compute_dtype: str
     compute_units: str
@@ -198,7 +188,7 @@ class Backend(Protocol):
     libraries: tuple[str, ...]
     """The distributions whose versions decide what converting gives."""
     program_bytes: int
-    """More than one function's program takes for each layer, and for what lies outside the layers."""
+    """An upper bound on one function's program size for each layer, and for the part outside the layers."""
 
     def require_platform(self) -> None:
         """Refuse a machine on which the converter cannot work."""
@@ -212,7 +202,7 @@ class Backend(Protocol):
         """Convert a function, or raise `PackageError`. `is_own` says that vpack traced it; `sizes` are typical ones."""
 
     def weight_uses(self, functions: Iterable[Converted]) -> dict[str, set[str]]:
-        """Tell how the programs use each weight that they hold: as LINEAR, as LOOKUP, or in other words."""
+        """Tell how the programs use each of their weights: as LINEAR, as LOOKUP, or as some other parameter."""
 
     def compression_overhead(self, functions: int) -> int:
         """Give the most bytes that compressing one tensor adds to a package, besides its data."""
@@ -229,7 +219,7 @@ class Backend(Protocol):
         """Open a package, or the `compiled` model that was made of it."""
 
     def read_weight(self, program: Program, name: str) -> Array | None:
-        """Give a weight as the gates' runtime decodes it, or None if the package does not hold it."""
+        """Give a weight as the gates' runtime decodes it, or None if the package does not store it."""
 
     def scalars(self, program: Program, function: str, epsilon: float, factors: Sequence[float]) -> Iterable[Scalar]:
         """Find the epsilon of each norm and each constant factor, in a function that vpack traced."""
@@ -244,7 +234,7 @@ class Backend(Protocol):
         """Give the compiler's path, if this machine has it."""
 
     def require_compiler(self) -> None:
-        """Refuse at once a machine that cannot have the compiler."""
+        """Fail early on a machine that cannot have the compiler."""
 
     def compile(self, package: Path, folder: Path) -> Path:
         """Compile a package into an empty folder, without changing the package, and return the model."""

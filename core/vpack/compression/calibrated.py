@@ -1,4 +1,4 @@
-"""Calibrated compression: measure the model on text, choose formats where the recipe leaves them open, round."""
+"""Calibrated compression: measure the Fisher information on text, choose formats for `auto`, and round with GPTQ."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -19,29 +19,28 @@ Result = TypeVar("Result")
 
 
 def compress_calibrated(job: CompressionJob, allowed: Mapping[str, list[Format]]) -> Compression:
-    """`allowed` lists the formats that each tensor may take, smallest first."""
+    """Compress each tensor to one of its `allowed` formats, which are listed smallest first."""
     weights = job.bundle.weights
     lossy = [name for name, formats in allowed.items() if formats != [FP32]]
 
     def grid(name: str, stored: Format) -> Grid:
-        return fit_grid(weights[name], stored, Importance(*(side.costs for side in sides[name])))
+        return fit_grid(weights[name], stored, Importance(*(factor.costs for factor in factors[name])))
 
     def options_for(name: str) -> list[FormatOption]:
-        return [
-            FormatOption(
-                stored, stored_bytes(stored, weights[name].shape), 0 if stored == FP32 else grid(name, stored).loss
-            )
-            for stored in allowed[name]
-        ]
+        options = []
+        for stored in allowed[name]:
+            loss = 0 if stored == FP32 else grid(name, stored).loss
+            options.append(FormatOption(stored, stored_bytes(stored, weights[name].shape), loss))
+        return options
 
     def encode(name: str) -> Encoded:
         fitted = grid(name, formats[name])
-        return fitted.encode(gptq_round(weights[name], fitted, *sides.pop(name)))
+        return fitted.encode(gptq_round(weights[name], fitted, *factors.pop(name)))
 
     with single_threaded():
         calibration = calibration_for(job)
         sums = measure_fisher(job.bundle, lossy, calibration.windows, job.progress)
-        sides = _for_each(job, "Factoring", lossy, lambda name: sums.pop(name).sides())
+        factors = _for_each(job, "Factoring", lossy, lambda name: sums.pop(name).sides())
         formats = {name: choices[0] for name, choices in allowed.items()}
         points: tuple[CurvePoint, ...] = ()
         notes = list(calibration.notes)

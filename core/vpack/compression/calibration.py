@@ -1,4 +1,4 @@
-"""The tokens to calibrate on: a file's, the model's own seeded samples, or a short file's filled up with those."""
+"""Calibration tokens: from a file, from seeded samples of the model, or from a short file topped up with samples."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from vpack.types import Array, Bundle, ModelConfig
 
 WINDOW = 128
 MIN_TOKENS, MAX_TOKENS = 2048, 24_576
-# Sampling: rows to a task, tasks to a round, and rounds after which a model that repeats the gate is given up on.
+# For sampling: rows in a task, tasks in a round, and extra rounds allowed to replace samples that were dropped.
 _ROWS, _TASKS, _SPARE_ROUNDS = 48, 2, 4
 
 
@@ -29,32 +29,6 @@ class Windows(NamedTuple):
     ids: Array
     positions: Array
     """Both int64 [rows, length]. Each passage starts at position 0."""
-
-
-def pack(passages: Iterable[Sequence[int]], bos: int | None, length: int, rows: int) -> Windows:
-    """Up to `rows` full rows. Without a BOS token the passages are running text, cut only at the ends of rows."""
-    ids: list[int] = []
-    positions: list[int] = []
-    for passage in passages:
-        for index, token in enumerate(passage):
-            begins = index == 0
-            while bos is not None and (begins or len(ids) % length == 0):
-                ids.append(bos)
-                positions.append(0)
-                begins = False
-            positions.append(positions[-1] + 1 if len(ids) % length else 0)
-            ids.append(token)
-        if len(ids) >= rows * length:
-            break
-    size = min(rows, len(ids) // length) * length
-    return Windows(*(np.array(part[:size], np.int64).reshape(-1, length) for part in (ids, positions)))
-
-
-def passage_view(positions: Tensor) -> View:
-    """A view in which each token sees only its own passage."""
-    view, passage = Causal(positions), (positions == 0).cumsum(1)
-    view.key_positions = [torch.where(passage[:, :, None] == passage[:, None], positions[:, None], HIDDEN)]
-    return view
 
 
 @dataclass(frozen=True)
@@ -68,7 +42,7 @@ def calibration_for(job: CompressionJob) -> Calibration:
     config, bos = job.bundle.config, job.bundle.tokenizer.special.bos
     if (length := min(WINDOW, config.context_length)) < 2:
         raise InputError("a context length of 1 leaves nothing to calibrate on; use a recipe with plain rounding")
-    # Enough to estimate the widest input's correlations, and how often each token is likely.
+    # Enough tokens to estimate the Hessian of the widest layer, and how likely each token of the vocabulary is.
     wanted = min(MAX_TOKENS, max(MIN_TOKENS, 16 * config.d_ff, config.vocab_size))
     passages, notes = _Passages(job), []
     if job.calibration is None:
@@ -99,6 +73,32 @@ def calibration_for(job: CompressionJob) -> Calibration:
     return Calibration(windows, record, tuple(notes))
 
 
+def pack(passages: Iterable[Sequence[int]], bos: int | None, length: int, rows: int) -> Windows:
+    """Pack passages into up to `rows` full rows. Without a BOS token they are running text, cut only at row ends."""
+    ids: list[int] = []
+    positions: list[int] = []
+    for passage in passages:
+        for index, token in enumerate(passage):
+            begins = index == 0
+            while bos is not None and (begins or len(ids) % length == 0):
+                ids.append(bos)
+                positions.append(0)
+                begins = False
+            positions.append(positions[-1] + 1 if len(ids) % length else 0)
+            ids.append(token)
+        if len(ids) >= rows * length:
+            break
+    size = min(rows, len(ids) // length) * length
+    return Windows(*(np.array(part[:size], np.int64).reshape(-1, length) for part in (ids, positions)))
+
+
+def passage_view(positions: Tensor) -> View:
+    """Make an attention view in which each token sees only its own passage. `positions` is [rows, length]."""
+    view, passage = Causal(positions), (positions == 0).cumsum(1)
+    view.key_positions = [torch.where(passage[:, :, None] == passage[:, None], positions[:, None], HIDDEN)]
+    return view
+
+
 class _Passages:
     """Token ids of passages that do not overlap the gate's texts."""
 
@@ -107,7 +107,7 @@ class _Passages:
         self.dropped = {"line": 0, "sample": 0}
 
     def read(self, excerpts: list[str], tokens: int) -> Iterator[list[int]]:
-        """For a model with a BOS token each line is a passage; for others the lines are running text."""
+        """Tokenize excerpts. With a BOS token each line is a passage; without one the lines are running text."""
         for excerpt in excerpts:
             lines = [line for line in excerpt.split("\n") if self._keep("line", line)]
             if lines and self._tokenizer.special.bos is None:
@@ -137,8 +137,8 @@ class _Passages:
         return not overlaps
 
 
-class _Rows:
-    """A cache for rows that grow by one token a step, and that can each begin a new passage."""
+class _SamplingCache:
+    """A KV cache for sampling: each row grows by one token a step, and may start a new passage at any step."""
 
     def __init__(self, config: ModelConfig, rows: int, length: int) -> None:
         self._cache = Segment(*(torch.empty(config.cache_shape(length, rows)) for _ in range(2)))
@@ -160,9 +160,9 @@ class _Rows:
 
 @torch.inference_mode()
 def sample_passages(bundle: Bundle, rows: int, length: int, seed: int) -> list[list[int]]:
-    """About rows × length tokens, drawn at temperature 1. Passages hold no BOS or EOS."""
+    """Sample about rows × length tokens at temperature 1. The passages contain no BOS or EOS."""
     torch.set_flush_denormal(True)
-    decoder, view = Decoder(bundle.config, bundle.weights), _Rows(bundle.config, rows, length)
+    decoder, view = Decoder(bundle.config, bundle.weights), _SamplingCache(bundle.config, rows, length)
     special, size = bundle.tokenizer.special, bundle.tokenizer.vocab_size
     generator = torch.Generator().manual_seed(seed)
     barred = {*bundle.rules.forbidden_ids, special.pad, special.unk, special.bos, special.eos}

@@ -9,7 +9,7 @@ from pathlib import Path
 from vpack.errors import InputError
 from vpack.io.text import read_text
 
-# Lengths in UTF-8 bytes, which hold about as much text in any script: 32 are six English words, or 11 kanji.
+# Lengths in UTF-8 bytes, which carry about as much text in any script: 32 are six English words, or 11 kanji.
 _SHARED_RUN, _SHORTEST_QUOTE = 32, 12
 _EXCERPT = 1000  # characters
 
@@ -18,25 +18,25 @@ class HeldOut:
     """Tells whether a text overlaps the given ones, whatever its letter case, width of characters and spacing."""
 
     def __init__(self, texts: Sequence[str]) -> None:
-        whole = [_folded(text) for text in texts]
-        self._lines = {_folded(line) for text in texts for line in text.splitlines()} - {b""}
+        whole = [_normalized(text) for text in texts]
+        self._lines = {_normalized(line) for text in texts for line in text.splitlines()} - {b""}
         self._runs = {text[at : at + _SHARED_RUN] for text in whole for at in range(len(text) - _SHARED_RUN + 1)}
         self._short = [text for text in whole if _SHORTEST_QUOTE <= len(text) < _SHARED_RUN]
         self._all = b"\n".join(whole)
 
     def overlaps(self, text: str) -> bool:
-        """Whether it is one of their lines, quotes or is quoted by one of them, or shares a long run with one."""
-        folded = _folded(text)
+        """Tell whether the text is a held-out line, contains or is part of a held-out text, or shares a long run."""
+        query = _normalized(text)
         return (
-            folded in self._lines
-            or (_SHORTEST_QUOTE <= len(folded) < _SHARED_RUN and folded in self._all)
-            or any(folded[at : at + _SHARED_RUN] in self._runs for at in range(len(folded) - _SHARED_RUN + 1))
-            or any(short in folded for short in self._short)
+            query in self._lines
+            or (_SHORTEST_QUOTE <= len(query) < _SHARED_RUN and query in self._all)
+            or any(query[at : at + _SHARED_RUN] in self._runs for at in range(len(query) - _SHARED_RUN + 1))
+            or any(short in query for short in self._short)
         )
 
 
 def read_excerpts(path: Path) -> list[str]:
-    """The file as runs of consecutive lines, none blank, in a seeded order: any first few span the whole file."""
+    """Split a file into runs of non-blank lines, shuffled with a fixed seed so that the first few span the file."""
     excerpts, lines, size = [], [], 0
     for piece in _pieces(read_text(path)):
         lines.append(piece)
@@ -58,5 +58,5 @@ def _pieces(text: str) -> Iterator[str]:
                 yield piece
 
 
-def _folded(text: str) -> bytes:
+def _normalized(text: str) -> bytes:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).encode(errors="replace")

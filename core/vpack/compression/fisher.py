@@ -1,7 +1,8 @@
-"""How much the model's output changes with each matrix: its Fisher information, as a product of two factors.
+"""Each matrix's Fisher information, which approximates the Hessian of the KL divergence, in two Kronecker factors.
 
-For an error E in a matrix, the mean KL divergence is about trace(G E H Eᵀ) / 2. H describes the matrix's inputs,
-and G the gradients at its outputs. One forward and one backward pass over the calibration text give them all.
+For an error E in a matrix [out, in], the mean KL divergence is about trace(G E H Eᵀ) / 2. H [in, in] comes from the
+matrix's inputs, and G [out, out] from the gradients at its outputs. One forward and one backward pass over the
+calibration text give them all.
 """
 
 import math
@@ -22,14 +23,14 @@ from vpack.model.decoder import Decoder, Table
 from vpack.parallel import map_threads
 from vpack.types import Bundle
 
-# Fixed, not the number of cores: they decide the order of the sums.
+# Not the number of cores: these decide the order of floating-point sums, which must be the same on every machine.
 _TASKS, _TOKENS_PER_TASK = 2, 128
-# The text is short, so correlations are trusted only in part.
+# The text is short, so the off-diagonal entries are noisy and are shrunk by this share.
 _INPUT_SHRINKAGE, _OUTPUT_SHRINKAGE = 0.1, 0.35
-# Their outputs are many and hardly correlated, so only G's diagonal is worth its memory.
-_HIDDEN_UNITS = ("ffn.gate.weight", "ffn.up.weight")
-# A token that the text never makes likely still counts this much, relative to the average one.
-_UNSEEN = 0.1
+# These layers have many outputs that are hardly correlated, so only G's diagonal is worth its memory.
+_DIAGONAL_ONLY = ("ffn.gate.weight", "ffn.up.weight")
+# Added to each token's importance, as a share of the mean, so that tokens that the text lacks still count.
+_TOKEN_SMOOTHING = 0.1
 
 
 @dataclass
@@ -42,15 +43,15 @@ class FisherSums:
     tokens: int = 0
 
     def sides(self) -> tuple[HessianFactor, HessianFactor]:
-        """The output and input sides, scaled so that their costs multiply to nats a token. It uses up the sums."""
-        outputs = self.outputs + _UNSEEN * self.outputs.mean() if self.is_table else self.outputs
+        """Factor G and H, scaled so that their costs multiply to nats per token. This overwrites the sums."""
+        outputs = self.outputs + _TOKEN_SMOOTHING * self.outputs.mean() if self.is_table else self.outputs
         total = float((outputs if outputs.dim() == 1 else outputs.diagonal()).sum()) or 1.0
         inputs = self.inputs.div_(2 * self.tokens)
         return HessianFactor.of(outputs.div_(total), _OUTPUT_SHRINKAGE), HessianFactor.of(inputs, _INPUT_SHRINKAGE)
 
 
 _Update: TypeAlias = tuple[str, Callable[[FisherSums], None]]
-"""A matrix's name, and a function that adds what one batch showed of it to its sums."""
+"""A matrix's name, and a function that adds one batch's statistics to its sums."""
 
 
 def measure_fisher(bundle: Bundle, names: Sequence[str], windows: Windows, progress: Progress) -> dict[str, FisherSums]:
@@ -76,9 +77,9 @@ def measure_fisher(bundle: Bundle, names: Sequence[str], windows: Windows, progr
         batches = map_threads(observe, zip(decoders, starts[at : at + _TASKS], strict=False))
         map_threads(partial(add, [update for batch in batches for update in batch]), names)
         del batches
-    for name, curvature in sums.items():
-        curvature.tokens = windows.ids.size
-        if not math.isfinite(curvature.inputs.trace() + curvature.outputs.sum()):
+    for name, matrix_sums in sums.items():
+        matrix_sums.tokens = windows.ids.size
+        if not math.isfinite(matrix_sums.inputs.trace() + matrix_sums.outputs.sum()):
             raise InputError(f"{name}: the model overflows on the calibration text; check the source's weights")
     return sums
 
@@ -90,12 +91,12 @@ def _module(decoder: Decoder, name: str) -> nn.Module:
 def _empty(decoder: Decoder, name: str) -> FisherSums:
     rows, columns = decoder.get_parameter(name).shape
     is_table = isinstance(_module(decoder, name), Table)
-    outputs = torch.zeros(rows) if is_table or name.endswith(_HIDDEN_UNITS) else torch.zeros(rows, rows)
+    outputs = torch.zeros(rows) if is_table or name.endswith(_DIAGONAL_ONLY) else torch.zeros(rows, rows)
     return FisherSums(outputs, torch.zeros(columns, columns), is_table)
 
 
 def _observe(decoder: Decoder, names: Sequence[str], ids: Tensor, positions: Tensor, seed: int) -> list[_Update]:
-    torch.set_flush_denormal(True)  # for this worker thread only; unlikely tokens would slow every product
+    torch.set_flush_denormal(True)  # for this thread only; the denormals of unlikely tokens slow every product
     calls: dict[str, tuple[Tensor, Tensor]] = {}
 
     def record(name: str, module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
@@ -106,7 +107,7 @@ def _observe(decoder: Decoder, names: Sequence[str], ids: Tensor, positions: Ten
         for name, module in modules.items():
             hooks.enter_context(module.register_forward_hook(partial(record, name)))
         states = decoder.final_norm(decoder.states(ids, positions, passage_view(positions), len(ids)))
-    gradient, variances, spread = _through_head(states.detach().flatten(0, 1), decoder.head.weight, seed)
+    gradient, variances, spread = _head_gradient(states.detach().flatten(0, 1), decoder.head.weight, seed)
     outputs = [output for _, output in calls.values()]
     gradients = torch.autograd.grad(states, outputs, gradient.view_as(states)) if outputs else ()
 
@@ -118,10 +119,10 @@ def _observe(decoder: Decoder, names: Sequence[str], ids: Tensor, positions: Ten
     return updates + [(name, head) for name, module in modules.items() if module is decoder.head]
 
 
-def _through_head(states: Tensor, head: Tensor, seed: int) -> tuple[Tensor, Tensor, Tensor]:
-    """A random gradient for the states, and the variances p(1 − p) summed for each token id and for each state.
+def _head_gradient(states: Tensor, head: Tensor, seed: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Sample a gradient [N, D] for the states, and sum the variances p(1 − p) by token id [V] and by state [N, 1].
 
-    The logits' gradient has the covariance diag(p) − p pᵀ, as with a sampled label, but no rare huge values.
+    p is the softmax. The logits' gradient has the covariance diag(p) − p pᵀ, as with a sampled label, but no outliers.
     """
     probabilities = (states @ head.T).softmax(-1)
     signs = torch.randint(0, 2, probabilities.shape, generator=torch.Generator().manual_seed(seed), dtype=torch.int8)
@@ -132,11 +133,15 @@ def _through_head(states: Tensor, head: Tensor, seed: int) -> tuple[Tensor, Tens
 
 
 def _add_linear(inputs: Tensor, gradients: Tensor, sums: FisherSums) -> None:
-    # Half is exact: tokens count by the products of their gradients, which add up or cancel through attention.
-    # The other half steadies it, counting each token alone and more evenly.
+    """For each window, add G += Dᵀ D and H += Xᵀ (D Dᵀ + diag(s · mean(s))) X / 2.
+
+    X [T, in] is the inputs, D [T, out] the gradients at the outputs, and s [T] the norms of D's rows, with the mean
+    over the batch. The first term of H is exact: it is ∇Wᵀ ∇W for the weight's gradient ∇W = Dᵀ X, in which tokens add
+    up or cancel through attention. The second lowers the variance: it weights each token alone, and by s, not s².
+    """
     products = gradients @ gradients.mT
-    sizes = products.diagonal(dim1=1, dim2=2).sqrt()
-    kernel = products + torch.diag_embed(sizes * sizes.mean())
+    norms = products.diagonal(dim1=1, dim2=2).sqrt()
+    kernel = products + torch.diag_embed(norms * norms.mean())
     sums.inputs.addmm_(inputs.flatten(0, 1).T, (kernel @ inputs).flatten(0, 1), alpha=0.5)
     gradients = gradients.flatten(0, 1)
     if sums.outputs.dim() == 1:

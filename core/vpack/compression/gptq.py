@@ -1,4 +1,4 @@
-"""Rounding with error feedback: each weight's error is made up for by the weights not yet rounded.
+"""GPTQ quantization: each weight's rounding error is compensated by the weights that are not yet rounded.
 
 The loss of an error matrix E is taken to be trace(G E H Eᵀ) / 2. Feedback along a row, through H, is GPTQ
 (Frantar et al., 2022). Feedback from row to row, through G, is as in YAQA (Tseng et al., 2025), but between bands
@@ -20,23 +20,23 @@ _DAMPING = 0.01
 
 @dataclass(frozen=True)
 class HessianFactor:
-    """The curvature of the loss along one axis of a matrix, factored for rounding in a fixed order."""
+    """The Hessian of the loss along one axis of a matrix, Cholesky-factored for rounding in a fixed order."""
 
     order: Array
-    """The most sensitive come first, while the most weights are left to make up for them."""
+    """The most sensitive indices come first, while the most weights are left to compensate (GPTQ's act-order)."""
     costs: Array
-    """For each index, what a squared error there still costs once the later ones have made up for it."""
+    """For each index, what a squared error there still costs once the later ones have compensated."""
     feedback: Array | None = None
     """Unit lower triangular, in that order: how much of each earlier error goes into an index's target."""
 
     @classmethod
     def of(cls, curvature: torch.Tensor, shrinkage: float) -> "HessianFactor":
-        """From a matrix, which is overwritten to save memory, or from its diagonal alone.
+        """Factor a Hessian [N, N], which is overwritten to save memory, or only its diagonal [N].
 
-        `shrinkage` is how far to distrust all but the diagonal.
+        The off-diagonal entries are multiplied by 1 − `shrinkage`.
         """
         diagonal = (curvature if curvature.dim() == 1 else curvature.diagonal()).double()
-        # By the median: a few massive activations can put the mean far above every ordinary channel.
+        # Damp by the median: a few massive activations can put the mean far above every ordinary channel.
         diagonal = diagonal + max(_DAMPING * float(diagonal.median()), 1e-6 * float(diagonal.mean()), 1e-30)
         order = torch.argsort(diagonal, descending=True, stable=True)
         if curvature.dim() == 1:
@@ -51,7 +51,7 @@ class HessianFactor:
 
 
 def gptq_round(weight: Array, grid: Grid, outputs: HessianFactor, inputs: HessianFactor) -> Array:
-    """The index of each weight's level in the grid."""
+    """Quantize a weight [out, in], and return the index of each element's level in the grid."""
     height = len(weight)
     codes = np.empty(weight.shape, np.uint8)
     if outputs.feedback is None:
@@ -72,7 +72,7 @@ def gptq_round(weight: Array, grid: Grid, outputs: HessianFactor, inputs: Hessia
 
 
 def _round_band(band: Array, rounder: Rounder, inputs: HessianFactor) -> tuple[Array, Array]:
-    """The codes of some rows, and the values that they stand for."""
+    """Quantize some rows, column by column. Return their codes and the dequantized values."""
     everywhere = np.arange(band.shape[1])
     if inputs.feedback is None:
         codes = rounder.codes(band.T, everywhere)

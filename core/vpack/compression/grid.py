@@ -1,4 +1,4 @@
-"""The values that each weight of a matrix may take: fitting them, and rounding onto them."""
+"""Quantization grids: fit the values that a matrix's weights may take, and round onto them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from vpack.compression.palettes import bin_count, blurred, code_tables, fit_pale
 from vpack.types import Array, Encoded, Format
 
 _INT8_QMAX, _FLOAT_QMAX = 127, 2047
-# How much of a block's largest weight its integers may reach.
+# The clipping thresholds to try, as shares of a block's largest magnitude.
 _CLIPPINGS = np.linspace(1, 0.45, 12, dtype=np.float32)
-# Few enough numbers at a time to stay in the processor's cache from the first pass to the last.
+# Elements processed at a time, few enough to stay in the CPU cache.
 _SLICE = 1 << 17
-# Error feedback moves each weight before it is rounded, so a palette must not learn the weights by heart. They are
-# spread over this many standard deviations, divided by the number of entries: about two steps.
+# GPTQ moves each weight before rounding it, so a palette fitted to the exact weights would overfit. The histogram is
+# blurred by this many standard deviations, divided by the number of entries: about two quantization steps.
 _BLUR = 8.0
 
 
@@ -29,7 +29,7 @@ class Importance(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    """A weight becomes its block's unit times one of the block's levels."""
+    """A quantized weight is its block's scale (`units`) times one of the block's levels."""
 
     format: Format
     shape: tuple[int, ...]
@@ -42,7 +42,7 @@ class Grid:
     """The expected cost of rounding onto it."""
 
     def encode(self, codes: Array) -> Encoded:
-        """The stored form of a matrix of indices into the levels."""
+        """Turn a matrix of indices into the levels into its stored form."""
         bits = self.format.bits
         if self.format.kind == "int":
             return Encoded(self.levels.astype(np.int8)[codes], bits, self.units)
@@ -80,7 +80,7 @@ class Rounder:
 
 
 def fit_grid(weight: Array, stored: Format, importance: Importance | None = None) -> Grid:
-    """The grid of this format with the least cost. Without `importance`, every weight counts alike."""
+    """Fit the grid with the least weighted squared error. Without `importance`, every weight counts alike."""
     rows, columns = importance or (np.ones(size, np.float32) for size in weight.shape)
     down, across = block_counts(stored, weight.shape)
     blocks = weight.reshape(down, -1, across, weight.shape[1] // across)
@@ -104,7 +104,7 @@ def fit_grid(weight: Array, stored: Format, importance: Importance | None = None
 
 
 def slices(count: int, size: int) -> Iterator[slice]:
-    """Cut `count` items of `size` numbers each into runs that fit the cache."""
+    """Cut `count` items of `size` numbers each into runs that fit the CPU cache."""
     step = max(1, _SLICE // size)
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
@@ -124,7 +124,7 @@ def _histograms(blocks: Array, units: Array, qmax: int, importance: Importance) 
 
 
 def _search_scales(blocks: Array, widest: Array, half: int, importance: Importance) -> tuple[Array, float]:
-    """For each block of one row, the scale with the least cost: a finer step pays for clipping a few weights."""
+    """Find each one-row block's scale with the least error: a finer step can be worth clipping a few weights."""
     scales, loss = np.empty_like(widest), 0.0
     for part in slices(len(blocks), blocks[0].size):
         values, costs = blocks[part, 0] / divisors(widest[part])[..., None], []

@@ -1,4 +1,4 @@
-"""What the compressor is asked and answers: which weights are eligible, and the format that a recipe gives each."""
+"""The compressor's input and result, which weights are eligible, and the format that a recipe gives each."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -48,12 +48,10 @@ class CompressionJob:
 
 @dataclass(frozen=True)
 class TensorChoice:
-    """How one selected tensor is stored, and why."""
-
     format: str
     reason: str
     plain: bool = False
-    """Whether it was plainly rounded onto a uniform grid, and so lies within half a step of the source."""
+    """Whether it was rounded to nearest on a uniform grid, and so lies within half a step of the source."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ class Compression:
 
 
 def reasons_to_keep(weights: Weights, uses: Mapping[str, Collection[str]]) -> dict[str, str | None]:
-    """For each weight, why it must stay as it is; None for a linear matrix or an embedding table.
+    """Say why each weight must stay uncompressed, or None for a linear matrix or an embedding table.
 
     `uses` is from the back end's `weight_uses`.
     """
@@ -103,7 +101,7 @@ def _is_mask(table: Array) -> bool:
 
 
 def allowed_formats(job: CompressionJob) -> dict[str, list[Format]]:
-    """The formats that each tensor may take, smallest first: one, unless it is left to `auto`."""
+    """List the formats that each tensor may take, smallest first. Only `auto` gives more than one."""
     if job.recipe.format is None and job.budget is None:
         raise InputError("the recipe auto needs a size to aim for; add --max-size, such as --max-size 15MB")
     if job.recipe.calibrated and job.bundle.forward is not None:
@@ -114,7 +112,7 @@ def allowed_formats(job: CompressionJob) -> dict[str, list[Format]]:
     check_overrides(job.recipe, job.selected)
     allowed = {}
     for name in job.selected:
-        asked, shape = _asked(job, name), job.bundle.weights[name].shape
+        asked, shape = _requested_format(job, name), job.bundle.weights[name].shape
         allowed[name] = [fitted(asked, shape)] if asked else candidates(shape)
     _check_budget(job, sum(stored_bytes(allowed[name][0], job.bundle.weights[name].shape) for name in allowed))
     return allowed
@@ -125,11 +123,11 @@ def tensor_choices(job: CompressionJob, formats: Mapping[str, Format]) -> dict[s
 
 
 def block_notes(job: CompressionJob, formats: Mapping[str, Format]) -> list[str]:
-    """One line for each shape that did not divide into the blocks asked for, or whose blocks save nothing."""
+    """Write a note for each shape that does not divide into the requested blocks, or whose blocks save nothing."""
     changed: dict[str, list[str]] = {}
     for name, stored in formats.items():
-        if (asked := _asked(job, name)) and asked != stored:
-            changed.setdefault(f"{_misfit(job, name, asked)}, so it is stored as {stored}", []).append(name)
+        if (asked := _requested_format(job, name)) and asked != stored:
+            changed.setdefault(f"{_block_mismatch(job, name, asked)}, so it is stored as {stored}", []).append(name)
         shape = job.bundle.weights[name].shape
         if asked and stored.bits < 8 and (bits := 8 * stored_bytes(stored, shape) / math.prod(shape)) >= 9:
             cause = f"{stored} takes {bits:.1f} bits a weight here, and int8-b32 only 9; use larger blocks"
@@ -140,7 +138,24 @@ def block_notes(job: CompressionJob, formats: Mapping[str, Format]) -> list[str]
     ]
 
 
-def _asked(job: CompressionJob, name: str) -> Format | None:
+def check_overrides(recipe: Recipe, names: Collection[str]) -> None:
+    """Refuse an override that matches no tensor, or only tensors that earlier overrides match."""
+    decided: set[str] = set()
+    for pattern, _ in recipe.overrides:
+        matched = {name for name in names if fnmatchcase(name, pattern)}
+        if not matched:
+            kinds = dict.fromkeys(
+                ".".join("*" if part.isdigit() else part for part in name.split(".")) for name in names
+            )
+            raise InputError(f"the override {pattern!r} matches no compressible tensor; {suggest(pattern, kinds)}")
+        if matched <= decided:
+            raise InputError(
+                f"the override {pattern!r} has no effect, as earlier patterns take all its tensors; move it before them"
+            )
+        decided |= matched
+
+
+def _requested_format(job: CompressionJob, name: str) -> Format | None:
     return job.recipe.override(name) or job.recipe.format
 
 
@@ -157,37 +172,20 @@ def _check_budget(job: CompressionJob, needed: int) -> None:
 
 
 def _choice(job: CompressionJob, name: str, stored: Format) -> TensorChoice:
-    asked = _asked(job, name)
+    asked = _requested_format(job, name)
     if pattern := next((pattern for pattern, _ in job.recipe.overrides if fnmatchcase(name, pattern)), None):
         reason = f"the override {pattern!r}"
     else:
         reason = "the recipe's format" if asked else "the best use of the size budget"
     if asked and asked != stored:
-        reason += f"; {_misfit(job, name, asked)}"
+        reason += f"; {_block_mismatch(job, name, asked)}"
     if job.recipe.calibrated and stored != FP32:
         reason += "; calibrated"
     return TensorChoice(str(stored), reason, plain=stored.kind == "int" and not job.recipe.calibrated)
 
 
-def _misfit(job: CompressionJob, name: str, asked: Format) -> str:
+def _block_mismatch(job: CompressionJob, name: str, asked: Format) -> str:
     rows, columns = job.bundle.weights[name].shape
     if asked.columns and columns % asked.columns:
         return f"a width of {columns} does not divide into blocks of {asked.columns}"
     return f"a height of {rows} does not divide into blocks of {asked.rows}"
-
-
-def check_overrides(recipe: Recipe, names: Collection[str]) -> None:
-    """Refuse a pattern that decides none of these tensors."""
-    decided: set[str] = set()
-    for pattern, _ in recipe.overrides:
-        matched = {name for name in names if fnmatchcase(name, pattern)}
-        if not matched:
-            kinds = dict.fromkeys(
-                ".".join("*" if part.isdigit() else part for part in name.split(".")) for name in names
-            )
-            raise InputError(f"the override {pattern!r} matches no compressible tensor; {suggest(pattern, kinds)}")
-        if matched <= decided:
-            raise InputError(
-                f"the override {pattern!r} has no effect, as earlier patterns take all its tensors; move it before them"
-            )
-        decided |= matched

@@ -16,23 +16,23 @@ def bin_count(qmax: int) -> int:
 
 
 def to_bins(values: Array, qmax: int) -> Array:
-    """The bins of values given in units. Those beyond ±qmax go to the outermost bins."""
+    """Find the histogram bin of each scaled value. Those beyond ±qmax go to the outermost bins."""
     bins: Array = np.minimum(np.maximum(values * 2 + 2 * qmax, 0), bin_count(qmax) - 1).astype(np.intp)
     return bins
 
 
 def code_tables(palettes: Array, qmax: int) -> Array:
-    """For ascending palettes [P, size], the index of the nearest entry for each bin: [P, bins]."""
+    """Map each bin to its nearest entry: ascending palettes [P, size] give indices [P, bins]."""
     indices = np.broadcast_to(np.arange(palettes.shape[1], dtype=np.uint8), palettes.shape)
     return np.repeat(indices.reshape(-1), np.diff(_edges(palettes, qmax)).reshape(-1)).reshape(len(palettes), -1)
 
 
 def fit_palettes(mass: Array, size: int) -> tuple[Array, Array]:
-    """For histograms [P, bins]: ascending palettes [P, size], and the squared error of each, in units."""
+    """Run Lloyd's algorithm on histograms [P, bins]. Return ascending palettes [P, size] and squared errors [P]."""
     qmax = mass.shape[1] // 4
     centres = _centres(qmax)
-    sums = [_running(part) for part in (mass, mass * centres)]
-    palettes = _first_guess(mass, size)
+    sums = [_prefix_sums(part) for part in (mass, mass * centres)]
+    palettes = _initial_palettes(mass, size)
     for iteration in range(_ITERATIONS + 1):
         edges = _edges(palettes, qmax)
         cells, moments = (np.diff(np.take_along_axis(part, edges, axis=1)) for part in sums)
@@ -44,28 +44,28 @@ def fit_palettes(mass: Array, size: int) -> tuple[Array, Array]:
 
 
 def blurred(mass: Array, width: float) -> Array:
-    """The histograms of the same values, each moved at random within `width` standard deviations of its block."""
+    """Smooth histograms [P, bins] with a box filter that reaches `width` of their standard deviations each way."""
     bins, centres = mass.shape[1], _centres(mass.shape[1] // 4)
     total = np.maximum(mass.sum(axis=1), 1e-300)
     variance = (mass * (centres * centres)).sum(axis=1) / total - ((mass * centres).sum(axis=1) / total) ** 2
     reach = np.rint(width * np.sqrt(np.maximum(variance, 0))).astype(np.intp)[:, None]
-    running, at = _running(mass), np.arange(bins)
+    running, at = _prefix_sums(mass), np.arange(bins)
     low, high = (np.take_along_axis(running, end.clip(0, bins), axis=1) for end in (at - reach, at + reach + 1))
     spread: Array = np.maximum(high - low, 0) / (2 * reach + 1)
     return spread
 
 
-def _first_guess(mass: Array, size: int) -> Array:
-    # The best entries are about as dense as the cube root of the mass; from anywhere else, Lloyd's steps take
-    # thousands of rounds. The power here is 1/4 + 1/16 + 1/64, as square roots round alike on every processor.
+def _initial_palettes(mass: Array, size: int) -> Array:
+    # The optimal density of entries is about the cube root of the histogram; from other starts, Lloyd's algorithm takes
+    # thousands of iterations. The power here is 1/4 + 1/16 + 1/64, as square roots round alike on every CPU.
     root, density = mass, np.ones(mass.shape)
     for _ in range(3):
         root = np.sqrt(np.sqrt(root))
         density *= root
     density += 1e-100
-    for _ in range(3):  # no unit can use more than one entry
-        density = np.minimum(density, _running(density)[:, -1:] / (2 * size))
-    share = _running(density)[:, 1:]
+    for _ in range(3):  # entries are integers, so cap the density at one entry for every two bins
+        density = np.minimum(density, _prefix_sums(density)[:, -1:] / (2 * size))
+    share = _prefix_sums(density)[:, 1:]
     share = share / share[:, -1:]
     row = np.arange(len(mass))[:, None]
     bins = np.searchsorted((share + row).reshape(-1), (np.arange(size) + 0.5) / size + row) - row * mass.shape[1]
@@ -74,7 +74,7 @@ def _first_guess(mass: Array, size: int) -> Array:
 
 
 def _edges(palettes: Array, qmax: int) -> Array:
-    """The first bin of each entry, then the number of bins."""
+    """Return the first bin of each entry, then the number of bins: [P, size + 1]."""
     edges = np.zeros((len(palettes), palettes.shape[1] + 1), np.intp)
     edges[:, 1:-1], edges[:, -1] = palettes[:, 1:] + palettes[:, :-1] + 2 * qmax, bin_count(qmax)
     return edges
@@ -84,7 +84,7 @@ def _centres(qmax: int) -> Array:
     return (np.arange(bin_count(qmax)) + 0.5) / 2 - qmax
 
 
-def _running(mass: Array) -> Array:
+def _prefix_sums(mass: Array) -> Array:
     running = np.zeros((len(mass), mass.shape[1] + 1))
     np.cumsum(mass, axis=1, out=running[:, 1:])
     return running

@@ -1,4 +1,4 @@
-"""Plain rounding: each weight goes to the nearest value of its format.
+"""Round-to-nearest quantization, which needs no calibration.
 
 Only correctly rounded operations in a fixed order are used, so any processor gives the same bytes.
 """
@@ -20,7 +20,7 @@ def round_to_nearest(weight: Array, stored: Format) -> Encoded:
 
 
 def _symmetric(weight: Array, stored: Format) -> Encoded:
-    """The values of coremltools' `linear_symmetric`: each block's largest magnitude gets the largest code."""
+    """Quantize as coremltools' `linear_symmetric` does: each block's largest magnitude gets the largest code."""
     blocks, qmax = weight.reshape(-1, stored.columns or weight.shape[1]), (1 << (stored.bits - 1)) - 1
     codes, scales = np.empty(blocks.shape, np.int8), np.empty(len(blocks), np.float32)
     for part in slices(*blocks.shape):
@@ -31,6 +31,6 @@ def _symmetric(weight: Array, stored: Format) -> Encoded:
 
 
 def _peaks(blocks: Array) -> Array:
-    # Magnitudes order as their bits do, and NumPy finds the largest of a short run far faster among integers.
+    # Non-negative floats sort as their bits do, and NumPy's maximum over short runs is far faster for integers.
     magnitudes = np.abs(blocks).view(np.int32).reshape(-1)
     return np.maximum.reduceat(magnitudes, np.arange(0, blocks.size, blocks.shape[1])).view(np.float32)

@@ -20,12 +20,12 @@ class GateSpec:
     judges: type[Judged]
     """It runs when a step has given a result of this class, unless a gate of its name is already on record."""
     run: Callable[[Any], Gate | Sequence[Gate]]
-    """An early look gives no gate where it finds no fault."""
+    """An early check returns no gate if it finds no fault."""
     when: Callable[[BuildPlan], object] = lambda plan: True
     otherwise: str | None = None
     """Why it did not run, for the report. None leaves it out there."""
     stage: str | None = None
-    """For a slow one, its own line of progress."""
+    """The progress line of a slow gate."""
 
 
 def _compresses(plan: BuildPlan) -> bool:
@@ -64,10 +64,9 @@ def run_gates(subject: Judged, earlier: Sequence[Gate] = (), progress: Progress 
     """Run the gates that judge the subject, up to the first that fails, and give them after the earlier ones."""
     gates = list(earlier)
     for spec in GATES:
-        is_wanted = isinstance(subject, spec.judges) and (
-            not isinstance(subject, BuildResult) or spec.when(subject.plan)
-        )
-        if is_wanted and all(gate.passed and gate.name != spec.name for gate in gates):
+        if not isinstance(subject, spec.judges) or (isinstance(subject, BuildResult) and not spec.when(subject.plan)):
+            continue
+        if all(gate.passed and gate.name != spec.name for gate in gates):
             if spec.stage:
                 progress(Step(spec.stage))
             gates += [found] if isinstance(found := spec.run(subject), Gate) else found
@@ -75,7 +74,7 @@ def run_gates(subject: Judged, earlier: Sequence[Gate] = (), progress: Progress 
 
 
 def not_run(plan: BuildPlan, gates: Sequence[Gate]) -> dict[str, str]:
-    """Give each gate of a build that is not among these, with the reason."""
+    """Map each build gate that is not in `gates` to the reason why it did not run."""
     ran = {gate.name for gate in gates}
     waiting = (spec for spec in GATES if issubclass(spec.judges, BuildResult) and spec.name not in ran)
     reasons = {spec.name: "an earlier gate failed" if spec.when(plan) else spec.otherwise for spec in waiting}

@@ -17,7 +17,7 @@ from vpack.types import Axis, Signature, TensorSpec
 
 
 def lint_gate(result: SavedFp32 | SavedToShip) -> Gate:
-    """Look for known faults, and hold each function's inputs and outputs to what its graph promises."""
+    """Look for known faults, and compare each function's inputs and outputs with its graph's signature."""
     saved, interfaces = result.packages, []
     for graph, runner in saved.runners.items():
         for role in runner.functions:
@@ -35,7 +35,7 @@ def early_lint(fp32: SavedFp32) -> list[Gate]:
 
 
 def release_lint_gate(release: Release) -> Gate:
-    """A package that passed the lint when it was built stays passed: what a newer rule finds is a warning."""
+    """Lint a release. If a package passed the lint when it was built, errors from newer rules become warnings."""
     backend, hashes, findings = backend_of(release.manifest), package_hashes(release), {}
     linted = {item for gate in release.manifest.gates if gate.name == "lint" for item in gate.packages.items()}
     try:
@@ -73,12 +73,12 @@ def _differences(promised: Signature, declared: Signature, renamed: Mapping[str,
         yield f"the input {name} is not one of the graph's"
     outputs = {tensor.name: tensor for tensor in declared.outputs}
     for wanted in promised.outputs:
-        if (found := outputs.get(wanted.name)) is None or not _may_be(found, wanted):
+        if (found := outputs.get(wanted.name)) is None or not _is_compatible(found, wanted):
             yield f"the output {wanted.name} is {found.describe() if found else 'missing'}, not {wanted.describe()}"
 
 
-def _may_be(declared: TensorSpec, promised: TensorSpec) -> bool:
-    """A package gives an output no ranges, and may leave open even a size that is fixed. Calls check those."""
+def _is_compatible(declared: TensorSpec, promised: TensorSpec) -> bool:
+    """A package declares no ranges for outputs, and may leave even a fixed size open. `GraphRunner` checks those."""
     sizes = zip(declared.shape, promised.shape, strict=False)
     same_rank = len(declared.shape) == len(promised.shape)
     return declared.dtype == promised.dtype and same_rank and all(isinstance(a, Axis) or a == b for a, b in sizes)

@@ -1,6 +1,6 @@
 """Where expected outputs come from: a forward pass, the stateless package, or a frozen reference.
 
-`Coverage` holds every output of the calls that cover a function's domain to such a forward pass.
+`Coverage` compares every output of the planned calls with such a forward pass.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,21 +22,20 @@ from vpack.types import Array, Bundle, Compared, Forward, Reference, Signature, 
 _OWN_CACHES = "the graph's own caches"
 _PLAIN_CACHES = "the plain forward pass's caches"
 
+Reader: TypeAlias = Callable[[Sequence[int]], tuple[Array, Array | None]]
+"""From token ids to their logits [T, V], and their keys and values [2, L, H, T, E] where those are known."""
+
 
 class Oracle(Protocol):
     @property
     def name(self) -> str: ...
 
     def logits(self, observed: Observed) -> Array | None:
-        """The logits [len(ids), V] of the observed sequence, or None if this oracle does not know them."""
-
-
-Reader: TypeAlias = Callable[[Sequence[int]], tuple[Array, Array | None]]
-"""From token ids to their logits [T, V], and their keys and values [2, L, H, T, E] where those are known."""
+        """Return the logits [len(ids), V] of the observed sequence, or None if this oracle does not know them."""
 
 
 class ForwardOracle:
-    """A causal model gives a sequence's prefixes for free, so most cases share one pass over the long one."""
+    """Logits from a forward pass. The model is causal, so one pass over the long sequence serves all its prefixes."""
 
     def __init__(self, name: str, reader: Reader, long: Ids) -> None:
         self.name, self._reader = name, reader
@@ -74,13 +73,13 @@ def plain_reader(bundle: Bundle, weights: Weights) -> Reader:
     """Run the bundle's architecture on the given weights, with no cache, trace or conversion."""
     if bundle.forward:
         return logits_only(bundle.forward(weights))
-    from vpack.model.decoder import Decoder, logits_and_caches
+    from vpack.model.decoder import Decoder, logits_and_caches  # loads torch, which `vpack verify` must not
 
     return partial(logits_and_caches, Decoder(bundle.config, weights))
 
 
 def source_oracle(bundle: Bundle, long: Ids, needs_caches: bool) -> ForwardOracle:
-    """What FP32 packages are held to: the model's original implementation, where there is one.
+    """Make the oracle for the FP32 packages: the model's original implementation, where there is one.
 
     An original gives only logits, so keys and values come from the decoder.
     """
@@ -93,7 +92,7 @@ def source_oracle(bundle: Bundle, long: Ids, needs_caches: bool) -> ForwardOracl
     return ForwardOracle(bundle.original.name, lambda ids: (original(ids), plain(ids)[1]), long)
 
 
-class _Reading(NamedTuple):
+class _ForwardPass(NamedTuple):
     """A forward pass over one sequence. Logits take much memory, so those before `first` are dropped."""
 
     first: int
@@ -110,12 +109,12 @@ class Coverage:
         self._traced_by_plugin = traced_by_plugin
         places = np.concatenate([placed.places.reshape(-1, 2) for placed in plan.calls])
 
-        def read(number: int) -> _Reading:
+        def read(number: int) -> _ForwardPass:
             ids = plan.sequences[number]
             first = int(places[places[:, 0] == number, 1].min(initial=len(ids) - 1))
             logits, caches = oracle.read(ids)
             logits = logits[first:].copy() if first else logits
-            return _Reading(first, logits, np.array([_logsumexp(row) for row in logits]), caches)
+            return _ForwardPass(first, logits, np.array([_logsumexp(row) for row in logits]), caches)
 
         self._readings = map_threads(read, range(len(plan.sequences)))
 
@@ -126,14 +125,14 @@ class Coverage:
                 yield Trial(call.name, partial(self._run, runner, placed, source), placed.places[..., 0].size)
 
     def _cache_source(self, runner: GraphRunner) -> tuple[Caches, str]:
-        """Where true caches come from, and its name. A cache that only the graph can make is proved by use."""
+        """Choose the source of correct KV caches, with its name. A plugin's own cache layout is checked by using it."""
         plain = (lambda number: np.asarray(self._readings[number].caches)), _PLAIN_CACHES
         if self._readings[0].caches is not None and (not self._traced_by_plugin or self._can_read(runner, plain)):
             return plain
         return caches_read_by(runner, self._plan.sequences), _OWN_CACHES
 
     def _can_read(self, runner: GraphRunner, source: tuple[Caches, str]) -> bool:
-        """Whether the graph predicts rightly from these caches. If so, it must also write them in their layout."""
+        """Tell whether the graph's outputs are right with these caches. If so, it must also write the same layout."""
         roles = [role for role in runner.functions if _predicts(graph_signature(runner.config, runner.graph, role))]
         predicting = (each for each in self._plan.calls if each.call.graph == runner.graph and each.call.role in roles)
         fullest = max(predicting, key=lambda each: max(cache.rows[0].length for cache in each.call.caches.values()))
@@ -150,7 +149,7 @@ class Coverage:
         outputs = runner.run(call.role, inputs)
         # A plugin's graph may leave anything in the slots after the last token; vpack's own leaves what was there.
         unused = outputs if self._traced_by_plugin else {f"new_{name}": inputs[name] for name in call.caches}
-        truth = _Truth(placed, self._readings, caches, unused)
+        truth = _ExpectedOutputs(placed, self._readings, caches, unused)
         promised = graph_signature(runner.config, call.graph, call.role).outputs
         expected = {each.name: _OUTPUTS[each.name](truth, each.name, len(each.shape)) for each in promised}
         actual = comparable_outputs({name: outputs[name] for name in expected}, self._compared)
@@ -159,11 +158,11 @@ class Coverage:
             yield Expected(call.name, against, name, wanted, actual[name])
 
 
-class _Truth:
-    """The outputs that one call must have. Each method takes the output's name and rank."""
+class _ExpectedOutputs:
+    """The expected outputs of one call. Each method takes the output's name and rank."""
 
     def __init__(
-        self, placed: PlacedCall, readings: Sequence[_Reading], caches: Caches, unused: Mapping[str, Array]
+        self, placed: PlacedCall, readings: Sequence[_ForwardPass], caches: Caches, unused: Mapping[str, Array]
     ) -> None:
         self._inputs, self._places = placed.call.integers, placed.places
         self._readings, self._caches, self._unused = readings, caches, unused
@@ -186,9 +185,8 @@ class _Truth:
 
     def new_tokens(self, name: str, rank: int) -> Array:
         """Keys or values [L, B, H, T, E]."""
-        slots = [
-            cache_part(self._caches(number), name)[:, :, at] for number, at in self._places.reshape(-1, 2).tolist()
-        ]
+        places = self._places.reshape(-1, 2).tolist()
+        slots = [cache_part(self._caches(number), name)[:, :, at] for number, at in places]
         return np.array(slots).reshape(*self._places.shape[:2], *slots[0].shape).transpose(2, 0, 3, 1, 4)
 
     def whole_cache(self, name: str, rank: int) -> Array:
@@ -196,27 +194,26 @@ class _Truth:
         whole[:, 0, :, : last + 1] = cache_part(self._caches(number), name)[:, :, : last + 1]
         return whole
 
-    def _at(self, places: Array, take: Callable[[_Reading, int], Array]) -> Array:
+    def _at(self, places: Array, take: Callable[[_ForwardPass, int], Array]) -> Array:
         found = [take(self._readings[n], at - self._readings[n].first) for n, at in places.reshape(-1, 2).tolist()]
         return np.array(found).reshape(*places.shape[:-1], *found[0].shape)
 
 
-_Output: TypeAlias = Callable[[_Truth, str, int], Array]
 # An output that is not here raises, so none goes unchecked.
-_OUTPUTS: Mapping[str, _Output] = {
-    "logits": _Truth.logits,
-    "logsumexp": _Truth.logsumexp,
-    "allowed_logits": _Truth.allowed_logits,
-    "target_logprobs": _Truth.target_logprobs,
-    "new_key": _Truth.new_tokens,
-    "new_value": _Truth.new_tokens,
-    "new_key_cache": _Truth.whole_cache,
-    "new_value_cache": _Truth.whole_cache,
+_OUTPUTS: Mapping[str, Callable[[_ExpectedOutputs, str, int], Array]] = {
+    "logits": _ExpectedOutputs.logits,
+    "logsumexp": _ExpectedOutputs.logsumexp,
+    "allowed_logits": _ExpectedOutputs.allowed_logits,
+    "target_logprobs": _ExpectedOutputs.target_logprobs,
+    "new_key": _ExpectedOutputs.new_tokens,
+    "new_value": _ExpectedOutputs.new_tokens,
+    "new_key_cache": _ExpectedOutputs.whole_cache,
+    "new_value_cache": _ExpectedOutputs.whole_cache,
 }
 
 
 def _predicts(signature: Signature) -> bool:
-    """Whether a function gives more than caches."""
+    """Tell whether a function has any output besides KV caches."""
     return not all(output.name.startswith("new_") for output in signature.outputs)
 
 

@@ -24,13 +24,13 @@ from vpack.types import Array, Encoded, Pool
 MEAN_KL_FOR_8_BITS, MEAN_KL_FOR_FEWER = 0.01, 0.25
 _SAMPLED_PROMPTS, _GREEDY = 4, Sampling(temperature=0, max_new_tokens=8)
 _TOKENS_AT_ONCE = 192  # short windows run side by side, so that each weight is read once for them all
-_ROWS = 8  # of logits at a time, to stay in the processor's cache
+_ROWS = 8  # of logits at a time, to stay in the CPU cache
 _HISTOGRAM_EDGES = 10 ** (np.arange(-16, 5) / 2)
 
 
 @dataclass(frozen=True)
-class _Window:
-    """For each position of one sequence."""
+class _WindowFigures:
+    """The figures for one sequence, with a value for each position."""
 
     kl: Array
     same_top1: Array
@@ -43,7 +43,7 @@ def quality_gate(shipped: SavedToShip) -> Gate:
     fp32, compressed, encoder, texts = shipped.fp32, shipped.packages, shipped.plan.encoder, shipped.plan.texts
     both = (fp32, compressed)
     windows = [ids for passage in texts.quality for ids in encoder.windows(passage) if len(ids) > 1]
-    # Passages are short, so they are also read as one text: late positions have weights of their own.
+    # Passages are short, so they are also run joined: otherwise late position embeddings would go untested.
     if len(joined := encoder.windows(" ".join(texts.quality))[0]) > max(map(len, windows)):
         windows.append(joined)
     groups = _grouped(windows)
@@ -51,7 +51,7 @@ def quality_gate(shipped: SavedToShip) -> Gate:
     tasks += [partial(_sample, saved, encoder, texts.prompts[:_SAMPLED_PROMPTS]) for saved in both]
     tasks += [partial(_measure, fp32, compressed, group) for group in groups]
     old_scores, new_scores, old_texts, new_texts, *parts = map_threads(lambda task: task(), tasks)
-    measured: list[_Window] = [window for part in parts for window in part]
+    measured: list[_WindowFigures] = [window for part in parts for window in part]
 
     kl = np.concatenate([window.kl for window in measured])
     changes = _ranking_changes(texts.scoring, old_scores, new_scores)
@@ -59,7 +59,7 @@ def quality_gate(shipped: SavedToShip) -> Gate:
     figures: dict[str, Any] = {
         "tokens": len(kl),
         "mean_kl": float(kl.mean()),
-        "mean_kl_interval": _interval([window.kl for window in measured]),
+        "mean_kl_interval": _bootstrap_interval([window.kl for window in measured]),
         "p99_kl": float(np.percentile(kl, 99)),
         "top1_agreement": float(np.concatenate([window.same_top1 for window in measured]).mean()),
         "perplexity_ratio": math.exp(min(np.concatenate([window.extra_loss for window in measured]).mean(), 700)),
@@ -79,7 +79,7 @@ def quality_gate(shipped: SavedToShip) -> Gate:
     fewest_bits = min((each.bits for each in shipped.compression.encoded.values()), default=32)
     default = MEAN_KL_FOR_8_BITS if fewest_bits >= 8 else MEAN_KL_FOR_FEWER
     bounds = {"mean_kl": default} | shipped.plan.settings.limits.model_dump(exclude_none=True)
-    checks = tuple(_limit(name, figures[name], bound) for name, bound in bounds.items() if name in figures)
+    checks = tuple(_limit_check(name, figures[name], bound) for name, bound in bounds.items() if name in figures)
     return Gate(
         name="quality",
         summary=f"mean KL {figures['mean_kl']:.2g} (limit {bounds['mean_kl']:g}), "
@@ -107,7 +107,7 @@ def unusual_loss(mean_kl: float, encoded: Collection[Encoded]) -> str | None:
     )
 
 
-def _limit(name: str, value: float, limit: float) -> Check:
+def _limit_check(name: str, value: float, limit: float) -> Check:
     is_floor = name == "top1_agreement"
     error = None
     if not (value >= limit if is_floor else value <= limit):
@@ -127,10 +127,10 @@ def _grouped(windows: Sequence[Ids]) -> list[list[Ids]]:
     return groups
 
 
-def _measure(fp32: SavedPackages, compressed: SavedPackages, windows: Sequence[Ids]) -> list[_Window]:
+def _measure(fp32: SavedPackages, compressed: SavedPackages, windows: Sequence[Ids]) -> list[_WindowFigures]:
     calls = [{"input_ids": [ids[:-1]]} for ids in windows]
     outputs = (saved.runners["stateless"].run_many("main", calls) for saved in (fp32, compressed))
-    measured: list[_Window] = []
+    measured: list[_WindowFigures] = []
     for ids, old, new in zip(windows, *outputs, strict=True):
         before, after = old["logits"][0], new["logits"][0]
         kl, loss = np.empty((2, len(before)))
@@ -142,12 +142,12 @@ def _measure(fp32: SavedPackages, compressed: SavedPackages, windows: Sequence[I
             loss[rows] = gap[np.arange(len(gap)), list(ids[1:][rows])]
         # One value outside the tolerance settles the strict rule; only a pass needs them all.
         strict = Agreement() if any(window.strict.outside_tolerance for window in measured) else compare(before, after)
-        measured.append(_Window(kl.clip(min=0), before.argmax(-1) == after.argmax(-1), loss, strict))
+        measured.append(_WindowFigures(kl.clip(min=0), before.argmax(-1) == after.argmax(-1), loss, strict))
     return measured
 
 
-def _interval(windows: Sequence[Array]) -> list[float] | None:
-    """95% bounds on the mean, by resampling whole windows: the tokens of one are not independent."""
+def _bootstrap_interval(windows: Sequence[Array]) -> list[float] | None:
+    """Estimate 95% bounds on the mean. Whole windows are resampled, as the tokens of one are not independent."""
     if len(windows) < 2:
         return None
     sums, counts = np.array([[kl.sum(), len(kl)] for kl in windows]).T
@@ -156,7 +156,7 @@ def _interval(windows: Sequence[Array]) -> list[float] | None:
 
 
 def _score(saved: SavedPackages, encoder: TextEncoder, pools: Sequence[Pool]) -> list[Scores]:
-    # Not on a graph that is made for generating: copying its cache costs more than reading a few tokens again.
+    # Avoid the graphs made for generating: copying their KV cache costs more than recomputing a few tokens.
     graph = next((graph for graph in saved.runners if not GRAPHS[graph].gives_logits), "stateless")
     scorer = Scorer(engine_for(saved.runners[graph]), encoder)
     return [scorer.score(pool.context, pool.candidates) for pool in pools]

@@ -14,7 +14,7 @@ DEFAULT_TOP1_LOSS = 0.01
 
 
 def ranking_gate(result: SavedToShip) -> Gate:
-    """Where the FP32 packages are the ones shipped, nothing can be lost, and the accuracy is recorded."""
+    """Compare top-1 accuracy with FP32. If the FP32 packages are the ones that ship, only record it."""
     fp32, shipped, plan = result.fp32, result.packages, result.plan
     encoder, cases, limit = plan.encoder, plan.read_cases, plan.settings.limits.top1_loss
     graph = next(graph for graph in FOR_SCORING if graph in shipped.runners)

@@ -1,4 +1,4 @@
-"""The gates on a whole release folder: its files, its probes on any runtime, and what its build has run."""
+"""The gates on a whole release folder: its files, its probes on any runtime, and its package hashes."""
 
 from __future__ import annotations
 
@@ -12,6 +12,26 @@ from vpack.release.folder import Release
 from vpack.release.manifest import NATIVE_GATE, Manifest, is_compiled
 from vpack.release.probes import replay_probes
 from vpack.release.report import Check, Gate
+
+
+@dataclass(frozen=True)
+class NativeLoad:
+    """A release whose functions Core ML was asked to load. A refusal is Core ML's error message."""
+
+    release: Release
+    refusal: str | None
+    compiled_refusal: str | None = None
+    """Where this is set, `release` has the packages in place of the compiled models."""
+
+    @classmethod
+    def of(cls, root: Path, manifest: Manifest, require_compiled: bool) -> NativeLoad:
+        """Load the models that ship. A Mac may refuse models compiled for iOS; if so, try their packages."""
+        refusal = _load_functions(release := Release(root, manifest, "native"))
+        if require_compiled or not (refusal and is_compiled(manifest)):
+            return cls(release, refusal)
+        graphs = {graph: replace(entry, compiled=None) for graph, entry in manifest.graphs.items()}
+        release = Release(root, replace(manifest, graphs=graphs), "native")
+        return cls(release, _load_functions(release), refusal)
 
 
 def files_gate(release: Release) -> Gate:
@@ -39,7 +59,7 @@ def probes_gate(release: Release) -> Gate:
 
 
 def package_hashes_gate(release: Release) -> Gate:
-    """A change too small for the probes to notice still makes a package that no gate has run."""
+    """Check that the packages are those that the build's gates ran. The probes can miss a small change."""
     ran = {item for gate in release.manifest.gates if gate.runtime for item in gate.packages.items()}
     error = "not the package that the build's gates ran, as its hash is not among theirs; build the release again"
     hashes = package_hashes(release)
@@ -50,26 +70,6 @@ def package_hashes_gate(release: Release) -> Gate:
 
 def package_hashes(release: Release) -> dict[str, str]:
     return {Path(entry.path).name: release.package_sha256(graph) for graph, entry in release.manifest.graphs.items()}
-
-
-@dataclass(frozen=True)
-class NativeLoad:
-    """A release whose functions Core ML was asked to load. Each refusal is Core ML's reason."""
-
-    release: Release
-    refusal: str | None
-    compiled_refusal: str | None = None
-    """Where this is set, `release` has the packages in place of the compiled models."""
-
-    @classmethod
-    def of(cls, root: Path, manifest: Manifest, require_compiled: bool) -> NativeLoad:
-        """Load the models that ship. A Mac need not load those that are compiled for iOS; then try their packages."""
-        refusal = _load_functions(release := Release(root, manifest, "native"))
-        if require_compiled or not (refusal and is_compiled(manifest)):
-            return cls(release, refusal)
-        graphs = {graph: replace(entry, compiled=None) for graph, entry in manifest.graphs.items()}
-        release = Release(root, replace(manifest, graphs=graphs), "native")
-        return cls(release, _load_functions(release), refusal)
 
 
 def native_gate(load: NativeLoad) -> Gate:

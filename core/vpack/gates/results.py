@@ -1,4 +1,4 @@
-"""What the steps of a build give, and the gates judge: the plan, then the FP32 packages, then those to ship."""
+"""The results of a build's steps, which the gates check: the plan, the FP32 packages, then the packages to ship."""
 
 from __future__ import annotations
 
@@ -63,13 +63,13 @@ class BuildPlan:
 
     @property
     def gated_graphs(self) -> dict[str, GraphEntry]:
-        """Those, and always the stateless graph: if it does not ship, outside Resources/."""
+        """`graphs` plus the stateless graph, which is saved outside Resources/ if it does not ship."""
         unshipped = GraphEntry(f"stateless (not shipped){self.backend.package_suffix}", {"main": "main"})
         return {"stateless": unshipped, **self.graphs}
 
     @property
     def most_functions(self) -> int:
-        """In any one package to ship."""
+        """The most functions in any one package to ship."""
         return max(Counter(entry.path for entry in self.graphs.values() for _ in entry.functions).values())
 
     @cached_property
@@ -84,7 +84,7 @@ class BuildPlan:
 
 @dataclass(frozen=True)
 class SavedPackages:
-    """A set of packages on disk, open on the gates' runtime. Packages go by their file names."""
+    """A set of packages on disk, open on the gates' runtime. They are keyed by file name."""
 
     root: Path
     backend: Backend
@@ -114,14 +114,14 @@ class SavedPackages:
         return self.backend.runtimes()[0]
 
     def read_back(self, weight: str) -> dict[str, Array]:
-        """Give a weight as each package that holds it decodes it."""
+        """Decode a weight from each package that stores it."""
         found = {name: self.backend.read_weight(program, weight) for name, program in self.programs.items()}
         return {name: value for name, value in found.items() if value is not None}
 
 
 @dataclass(frozen=True)
 class UnderTest:
-    """What both strict gates know of a build."""
+    """The inputs that the `fp32` and `compressed` gates share."""
 
     bundle: Bundle
     stored: Collection[str]

@@ -1,4 +1,4 @@
-"""The size gate, and two early looks that find a budget too small before the long work."""
+"""The size gate, and two early checks that find a budget too small before the long work."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,6 @@ _REMEDY = "choose a smaller recipe, or `auto`"
 
 
 def size_gate(shipped: SavedToShip) -> Gate:
-    """Hold each package that ships to the budget."""
     sizes, hashes, budget = shipped.packages.sizes, shipped.packages.hashes, shipped.plan.settings.max_size or 0
     checks = tuple(
         Check(name, error=f"{size:,} bytes is over the budget of {budget:,}; {_REMEDY}" if size > budget else None)
@@ -29,13 +28,13 @@ def size_gate(shipped: SavedToShip) -> Gate:
 
 
 def early_size_of_weights(loaded: Loaded) -> list[Gate]:
-    """Judge by the weights alone, before anything is converted. `auto` is refused, as its budget is an input."""
+    """Check the budget from the weights alone, before converting. With `auto`, too small a budget is an input error."""
     plan, weights, config = loaded.plan, loaded.plan.bundle.weights, loaded.plan.bundle.config
-    if plan.bundle.forward is not None:  # its program need not hold every weight
+    if plan.bundle.forward is not None:  # its program may leave some weights out
         return []
     distinct, budget = plan.by_content.values(), plan.settings.max_size or 0
     matrices = (name for name in distinct if weights[name].ndim == 2 and weights[name].size > MIN_ELEMENTS)
-    least = sum(weights[name].nbytes for name in distinct) - _most_saved(plan, matrices)
+    least = sum(weights[name].nbytes for name in distinct) - _max_bytes_saved(plan, matrices)
     if plan.recipe.format is None and least > budget:
         tables = 4 * config.vocab_size + 8 * config.context_length * config.head_dim * bool(config.rotary)
         enough = least + tables + plan.most_functions * (config.n_layers + 1) * plan.backend.program_bytes
@@ -47,12 +46,12 @@ def early_size_of_weights(loaded: Loaded) -> list[Gate]:
 
 
 def early_size_of_packages(fp32: SavedFp32) -> list[Gate]:
-    """Judge by the largest FP32 package, before any gate runs it."""
-    least = max(fp32.packages.sizes.values()) - _most_saved(fp32.plan, fp32.selected)
+    """Check the budget from the largest FP32 package, before any gate runs it."""
+    least = max(fp32.packages.sizes.values()) - _max_bytes_saved(fp32.plan, fp32.selected)
     return _oversize(least, fp32.plan.settings.max_size or 0)
 
 
-def _most_saved(plan: BuildPlan, names: Iterable[str]) -> int:
+def _max_bytes_saved(plan: BuildPlan, names: Iterable[str]) -> int:
     saved = 0
     for name in names:
         weight, asked = plan.bundle.weights[name], plan.recipe.override(name) or plan.recipe.format
@@ -66,6 +65,5 @@ def _oversize(least: int, budget: int) -> list[Gate]:
         return []
     error = f"a package would take at least {least:,} bytes, which is over the budget of {budget:,}; {_REMEDY}"
     summary, figures = f"at least {least / 1e6:.2f} MB of {budget / 1e6:.2f} MB", {"bytes": least, "max_size": budget}
-    return [
-        Gate(name="size", summary=summary, checks=(Check("the least possible size", error=error),), figures=figures)
-    ]
+    check = Check("the least possible size", error=error)
+    return [Gate(name="size", summary=summary, checks=(check,), figures=figures)]

@@ -1,4 +1,4 @@
-"""The source gate."""
+"""The source gate: file hashes, finite weights, and token ids within the vocabulary."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from vpack.release.report import Check, Gate
 
 
 def source_gate(loaded: Loaded) -> Gate:
-    """What must hold of a bundle whoever loaded it. A reader refuses bad checksums and untied heads itself."""
+    """Check a bundle, whoever loaded it. Each reader refuses bad checksums and untied heads itself."""
     bundle = loaded.plan.bundle
     config, tokenizer, rules = bundle.config, bundle.tokenizer, bundle.rules
     present = [path for path in bundle.files if path.exists()]  # a plugin may load from a temporary folder

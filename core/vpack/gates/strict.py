@@ -18,6 +18,13 @@ from vpack.types import Array, Compared, Encoded
 
 _ITSELF = "itself"
 _STATELESS = "the stateless graph"
+# FP32 rounds the quotient that picks a code, and the product that decodes it, each by up to 128 · 2^-24 steps.
+_STEP_ROUNDING = 2**-15
+
+
+class _Label(NamedTuple):
+    case: str
+    output: str | None
 
 
 def fp32_gates(fp32: SavedFp32) -> list[Gate]:
@@ -28,19 +35,16 @@ def fp32_gates(fp32: SavedFp32) -> list[Gate]:
     checks = run_trials(saved, model, oracle, frozen)
     own = [check for check in checks if not any(check.against == other.name for other in frozen)]
     read_back, _ = _read_back(saved, stored, lambda name: bundle.weights[name], "the source")
-    gates = [
-        _gate(
-            "fp32", saved, [*own, read_back, *_constants_checks(saved, model)], bundle.compared, {"oracle": oracle.name}
-        )
-    ]
-    return gates + [
-        _gate("reference", saved, [check for check in checks if check.against == other.name], bundle.compared, {})
-        for other in frozen
-    ]
+    own += [read_back, *_constants_checks(saved, model)]
+    gates = [_gate("fp32", saved, own, bundle.compared, {"oracle": oracle.name})]
+    for other in frozen:
+        against_it = [check for check in checks if check.against == other.name]
+        gates.append(_gate("reference", saved, against_it, bundle.compared, {}))
+    return gates
 
 
 def compressed_gate(shipped: SavedToShip) -> Gate:
-    """Tell a fault of conversion, which fails here, from the loss of compression, which does not."""
+    """Compare the compressed packages with a forward pass on their own weights, so quantization loss cannot fail it."""
     saved, model, encoded = shipped.packages, shipped.model, shipped.compression.encoded
     bundle, stored = model.bundle, model.stored
     plainly_rounded = [name for name in encoded if shipped.compression.tensor_choices[name].plain]
@@ -86,12 +90,8 @@ def compressed_gate(shipped: SavedToShip) -> Gate:
     return _gate("compressed", saved, checks, bundle.compared, figures)
 
 
-# FP32 rounds the quotient that picks a code, and the product that decodes it, each by up to 128 · 2^-24 steps.
-_STEP_ROUNDING = 2**-15
-
-
 def _rounding_error(source: Array, decoded: Array, grid: Encoded | None) -> tuple[float, float]:
-    """The error's size relative to the matrix, and on a uniform grid its largest size in steps."""
+    """Return the error's norm relative to the matrix's, and on a uniform grid the largest error in steps."""
     error = decoded - source
     relative = float(np.linalg.norm(error) / max(float(np.linalg.norm(source)), 1e-30))
     if grid is None or grid.scales is None:
@@ -105,7 +105,7 @@ def _rounding_error(source: Array, decoded: Array, grid: Encoded | None) -> tupl
 def _read_back(
     saved: SavedPackages, stored: Collection[str], expected: Callable[[str], Array], against: str
 ) -> tuple[Check, dict[str, Array]]:
-    """Every stored weight, bit for bit: a changed one need not show in the few cases that run."""
+    """Compare every stored weight exactly, as a changed one may not affect the few cases that run."""
 
     def read(name: str) -> tuple[Array, str | None]:
         copies, wanted = saved.read_back(name), expected(name)
@@ -122,9 +122,9 @@ def _read_back(
 
 
 def _constants_checks(saved: SavedPackages, model: UnderTest) -> list[Check]:
-    """Hold each norm's epsilon, and each factor of attention, to the config. A plugin's graphs may differ.
+    """Compare each norm's epsilon and each attention factor with the config, unless a plugin traced the graphs.
 
-    A wrong one can stay under the tolerance in every call that is tried, and pass it in the next.
+    A wrong constant can stay within the tolerance on the calls that are tried, and exceed it on other inputs.
     """
     if model.traced_by_plugin:
         return []
@@ -170,11 +170,6 @@ def run_trials(saved: SavedPackages, model: UnderTest, forward: ForwardOracle, o
     return sorted(broken + checks, key=lambda check: list(saved.runners).index(check.graph or ""))
 
 
-class _Label(NamedTuple):
-    case: str
-    output: str | None
-
-
 def _run_trial(
     oracles: Sequence[Oracle], compared: Compared, graph: str, trial: Trial
 ) -> tuple[list[tuple[_Label, str, Agreement]], str | None]:
@@ -190,21 +185,20 @@ def _run_trial(
 
 
 def _judge(observation: Observation, oracles: Sequence[Oracle], compared: Compared) -> Iterator[tuple[str, Agreement]]:
-    def ruled(logits: Array) -> Array:
+    def as_compared(logits: Array) -> Array:
         return logits if compared == "logits" else log_softmax(logits)
 
     if isinstance(observation, Expected):
         yield observation.against, compare(observation.expected, observation.actual)
-        return
-    if isinstance(observation, Same):
+    elif isinstance(observation, Same):
         pair = (observation.expected, observation.actual)
-        yield _ITSELF, compare(*(map(ruled, pair) if observation.are_logits else pair))
-        return
-    actual = observation.actual if observation.derive else ruled(observation.actual)
-    for oracle in oracles:
-        if (logits := oracle.logits(observation)) is not None:
-            rows = logits[observation.start : observation.start + observation.count]
-            yield oracle.name, compare((observation.derive or ruled)(rows), actual)
+        yield _ITSELF, compare(*(map(as_compared, pair) if observation.are_logits else pair))
+    else:
+        actual = observation.actual if observation.derive else as_compared(observation.actual)
+        for oracle in oracles:
+            if (logits := oracle.logits(observation)) is not None:
+                rows = logits[observation.start : observation.start + observation.count]
+                yield oracle.name, compare((observation.derive or as_compared)(rows), actual)
 
 
 def _gate(
@@ -222,9 +216,7 @@ def _gate(
         "max_abs": max(over("max_abs")),
         "tolerance_used": max(over("tolerance_used")),
     }
-    summary = (
-        f"{len(checks)} checks, max error {max(over('max_abs')):.1e}, {max(over('tolerance_used')):.0%} of tolerance"
-    )
+    summary = f"{len(checks)} checks, max error {figures['max_abs']:.1e}, {figures['tolerance_used']:.0%} of tolerance"
     return Gate(
         name=name,
         summary=summary,

@@ -24,9 +24,9 @@ class Verification:
 
 
 def verify(folder: Path | str, runtime: str | None = None) -> Verification:
-    """A folder that is no release raises `InputError`; one that fails a check gives `passed` False."""
+    """Check a release. A failed check gives `passed` False; a folder that is not a release raises `InputError`."""
     release = Release.open(folder, runtime)
-    gates = run_gates(release)  # they stop at a failure, so a file that is not the one listed is never run
+    gates = run_gates(release)  # stops at a failure, so a file with the wrong hash is never run
     waiting = [spec.name for spec in GATES if spec.judges is Release][len(gates) :]
     not_run = dict.fromkeys(waiting, "an earlier check failed")
     return Verification(release.runtime, gates, not_run | refused_models(release.manifest))

@@ -1,7 +1,7 @@
 """Valid calls of each function, at the sizes that cover its domain. The gates and the probes both make them.
 
-Every token of a call is a place in one of a few plain sequences. So a forward pass over those says what each
-output must be, and what each cache input must hold.
+Every token of a call comes from one of a few plain sequences. So a forward pass over those gives each expected
+output, and the contents of each KV cache input.
 """
 
 import math
@@ -26,8 +26,6 @@ _SHORT, _ORDINARY_TOKENS = 16, 512
 
 
 class Span(NamedTuple):
-    """Some consecutive tokens of one of the sequences."""
-
     sequence: int
     start: int
     length: int
@@ -35,7 +33,7 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class CacheInput:
-    """A cache with `slots` slots, in which each row holds the keys or the values of a span."""
+    """A KV cache input with `slots` slots. Each row has the keys or the values of one span."""
 
     slots: int
     rows: tuple[Span, ...]
@@ -54,7 +52,7 @@ class Call:
         return self.case if self.role == "main" else f"{self.role}: {self.case}"
 
     def inputs(self, config: ModelConfig, caches: Caches) -> dict[str, Any]:
-        """Give all inputs. A cache's unused slots hold huge values, which must change nothing."""
+        """Make all inputs. A cache's unused slots get huge values, which must not affect the outputs."""
         inputs: dict[str, Any] = dict(self.integers)
         for name, cache in self.caches.items():
             inputs[name] = filled = stale_cache(config.cache_shape(cache.slots, len(cache.rows)))
@@ -80,13 +78,13 @@ class CallPlan:
 
 
 def cache_part(caches: Array, tensor: str) -> Array:
-    """Take the keys or the values, whichever a tensor of this name holds."""
+    """Take the keys or the values from caches [2, ...], according to the tensor's name."""
     part: Array = caches[int("value" in tensor)]
     return part
 
 
 def stale_cache(shape: Sequence[int]) -> Array:
-    """Make a cache of huge values, as a buffer that was used before may hold. Stored probes depend on them."""
+    """Make a KV cache of huge values, like a reused buffer. Stored probes depend on these exact values."""
     slot, element = np.ogrid[: shape[-2], : shape[-1]]
     cache = np.empty(shape, np.float32)
     cache[...] = ((131 * slot + 31 * element) % 199 - 99) * 500
@@ -97,7 +95,7 @@ def ordinary_tokens(tokenizer: Tokenizer) -> tuple[int, ...]:
     """Pick tokens that text can give, from all over the vocabulary.
 
     After a control token in the middle of a text, a trained model's activations can be so large that FP32 rounding
-    alone passes the tolerance.
+    alone exceeds the tolerance.
     """
     spread = np.unique(np.linspace(0, tokenizer.vocab_size - 1, _ORDINARY_TOKENS).round().astype(int)).tolist()
     return tuple(token for token in spread if _comes_from_text(tokenizer, token))
@@ -106,7 +104,7 @@ def ordinary_tokens(tokenizer: Tokenizer) -> tuple[int, ...]:
 def _comes_from_text(tokenizer: Tokenizer, token: int) -> bool:
     try:
         return token in tokenizer.encode(tokenizer.decode([token]))
-    except Exception:  # `tokenizers` raises this very class for a text that it has no tokens for
+    except Exception:  # `tokenizers` raises a bare Exception for a text that it has no tokens for
         return False
 
 
@@ -123,11 +121,13 @@ def plan_calls(config: ModelConfig, graphs: Iterable[str], trunk: Sequence[int],
         for role in GRAPH_ROLES[graph]:
             signature = graph_signature(config, graph, role)
             for seed, sizes in enumerate(domain_sizes(signature, config.context_length, max_tokens)):
-                calls.append(_Planner(signature, sizes, sequences, sequences.after, seed).call(graph, role))
+                calls.append(_CallBuilder(signature, sizes, sequences, sequences.after, seed).call(graph, role))
             # These may be control tokens, which belong at the start.
             for end, token in (("first", 0), ("last", config.vocab_size - 1)):
                 sizes = first_token_sizes(signature, config.context_length, f"the vocabulary's {end} token")
-                calls.append(_Planner(signature, sizes, sequences, partial(sequences.only, token), 0).call(graph, role))
+                calls.append(
+                    _CallBuilder(signature, sizes, sequences, partial(sequences.only, token), 0).call(graph, role)
+                )
     return CallPlan(sequences.used(), tuple(calls), tokens)
 
 
@@ -140,7 +140,7 @@ class _Sequences:
         self._numbers: dict[tuple[int, int], int] = {}
 
     def after(self, fork: int, length: int, count: int) -> list[int]:
-        """The numbers of up to `count` sequences that share `fork` tokens and then differ: fewer, if they are long."""
+        """Pick up to `count` sequences, by number, that share `fork` tokens and then differ. Fewer if they are long."""
         variants = range(min(count, max(2, 2 * self.length // length)))
         # Every branch keeps the first token, which may be the model's start token.
         chosen = [1] if count == 1 and length <= _SHORT else variants
@@ -150,7 +150,7 @@ class _Sequences:
         return numbers
 
     def only(self, token: int, *_: int) -> list[int]:
-        """In place of `after`: the number of the sequence that is this one token."""
+        """Pick the sequence that is just this token. It stands in for `after`."""
         return [self._add((0, token), lambda: np.full(self.length, token))]
 
     def used(self) -> tuple[tuple[int, ...], ...]:
@@ -171,8 +171,8 @@ class _Sequences:
         return self._numbers[key]
 
 
-class _Planner:
-    """Fills in one call by the names of its inputs. A name that it does not know is an error, not a gap."""
+class _CallBuilder:
+    """Fills in one call by the names of its inputs. An unknown name raises, so no input is left out."""
 
     def __init__(
         self, signature: Signature, sizes: Sizes, sequences: _Sequences, choose: Callable[..., list[int]], seed: int
@@ -211,7 +211,7 @@ class _Planner:
         return PlacedCall(Call(graph=graph, role=role, case=self.sizes.case, integers=integers, caches=caches), places)
 
     def _rows(self, prefix: int, own: int) -> Array:
-        """The first and last rows have the longest caches. Between them are shorter ones, and an empty one."""
+        """Lay out rows [B, T, 2]. The first and last have the longest caches; between are shorter and empty ones."""
         rows, tokens = self._shape("input_ids")
         cached = self.random.integers(own + 1, size=rows)
         cached[rows // 2], cached[0], cached[-1] = 0, own, own
@@ -220,7 +220,7 @@ class _Planner:
         return np.stack(np.broadcast_arrays(sequence[:, None], prefix + cached[:, None] + np.arange(tokens)), axis=-1)
 
     def _trie(self, prefix: int) -> tuple[Array, list[list[int]]]:
-        """Branches from a stem, depth first. The first goes as deep as there is room for, and others may repeat."""
+        """Lay out a trie, depth first. Its first branch goes as deep as there is room for, and others may repeat."""
         _, count = self._shape("input_ids")
         depth = min(self.sequences.length - prefix, math.ceil(count / 2))
         stem = min(depth - 1, count // 4)
@@ -245,7 +245,7 @@ class _Planner:
         return ids
 
     def _indices(self, name: str, limit: int) -> Array:
-        """For an input, numbers that are spread from 0 to `limit` − 1, in no order."""
+        """Fill an input with shuffled numbers that are evenly spread from 0 to `limit` − 1."""
         shape = self._shape(name)
         spread = np.linspace(limit - 1, 0, math.prod(shape)).round().astype(int)
         return self.random.permutation(spread).reshape(shape)

@@ -72,7 +72,7 @@ class TrialTexts:
         return cls(named, stepped, named.get(WHOLE, named["long"]).ids, text)
 
     def branch(self, number: int) -> Ids:
-        """A short sequence that shares its first FORK tokens with the long one, and then goes its own way."""
+        """Make a short sequence that shares its first FORK tokens with the long one, and then differs."""
         return self.long[:FORK] + self.draw(np.random.default_rng(number), SHORT - FORK)
 
     def draw(self, random: np.random.Generator, count: int) -> Ids:
@@ -85,7 +85,7 @@ def steps_case(name: str) -> str:
 
 @dataclass(frozen=True)
 class Observed:
-    """What a package gave for `count` positions of `ids` from `start` on, to be held against each oracle."""
+    """What a package gave for `count` positions of `ids` from `start` on, to compare with each oracle."""
 
     case: str
     ids: Ids
@@ -97,7 +97,7 @@ class Observed:
 
 
 def observed_scores(case: str, ids: Ids, start: int, targets: Sequence[int], actual: Array) -> Observed:
-    """The log-probabilities that a package gave for one target at each position from `start` on."""
+    """Record the log-probabilities that a package gave for one target at each position from `start` on."""
     return Observed(case, ids, start, len(targets), actual, lambda logits: target_log_probabilities(logits, targets))
 
 
@@ -145,7 +145,7 @@ class GraphChecks(ABC):
         """Give the trials that the gates run on the graph."""
 
     def probes(self, ids: Ids, tokens: Sequence[int]) -> dict[str, Callable[[], Array]]:
-        """Give the graph's own probes by name. Each returns numbers to store and replay; a name is kept for good."""
+        """Give the graph's own probes by name. Each returns numbers to store and replay; never rename one."""
 
         def steps() -> Array:  # two branches of different lengths, each moved on by one token
             snapshot = (engine := engine_for(self.runner)).prefill(EMPTY, ids[:6])
@@ -167,7 +167,7 @@ def checks_for(runner: GraphRunner) -> GraphChecks:
 
 
 def case_trials(texts: TrialTexts, run: Callable[[Ids], Array], scored: bool) -> Iterator[Trial]:
-    """Each named case, and the two invariants: padding or other text after `short` leaves its results alone.
+    """Make a trial of each named case, and check that padding or other text after `short` leaves its results alone.
 
     `run` gives a sequence's logits or, if `scored`, the log-probability of `next_tokens` at each position.
     """
@@ -191,5 +191,5 @@ def case_trials(texts: TrialTexts, run: Callable[[Ids], Array], scored: bool) ->
 
 
 def next_tokens(ids: Ids) -> Ids:
-    """A target for each position: the next token, and after the last one the first."""
+    """Give a target for each position: the next token, and for the last position the first token."""
     return ids[1:] + ids[:1]

@@ -1,7 +1,7 @@
-"""The sizes at which a function is tried, worked out from its signature alone.
+"""The input sizes at which a function is tested, worked out from its signature alone.
 
-Every axis that can vary is filled with valid content to its start, its middle and its end: alone, and together
-with the others. New tokens and cached ones share the context's positions, so those axes take turns at the end.
+Every flexible axis is tested at its smallest, middle and largest size: alone, and together with the others. New and
+cached tokens share the context length, so their axes cannot all be at their largest in one call.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,13 +11,13 @@ from itertools import combinations
 from vpack.types import Axis, Signature, TensorSpec
 
 CACHE_SLOTS = 3
-"""The axis of a cache [L, B, H, S, E] along which its tokens lie."""
+"""The token axis of a KV cache [L, B, H, S, E]."""
 _LEVELS = ("start", "middle", "end")
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """One call. A cache's axis has a size and a `filled` part; the other axes are all content."""
+    """The sizes of one call. A KV cache's axis has `slots`, of which `filled` are used; other axes are used in full."""
 
     case: str
     filled: Mapping[str, int]
@@ -31,7 +31,7 @@ class _Extent:
     name: str
     most: int
     usual: int
-    """Its content while another axis is tried. These differ, so that a mix-up of two axes shows."""
+    """Its size while another axis is tested. These differ, so that a mix-up of two axes shows."""
     takes_positions: bool = False
     slots: int | Axis | None = None
     """For a cache's axis, its declared size."""
@@ -50,14 +50,14 @@ def cache_axis(tensor: TensorSpec) -> str:
 def domain_sizes(signature: Signature, context_length: int, max_tokens: int) -> list[Sizes]:
     """List the calls that cover a function's domain.
 
-    A call's rows hold at most `max_tokens` tokens in all. Where that is too few for the most rows at the greatest
+    A call's rows have at most `max_tokens` tokens in all. Where that is too few for the most rows at the greatest
     length, one call has the most rows and another the greatest length.
     """
     extents = _extents(signature, context_length)
     rows = _input_ids(signature).shape[0]
     calls: dict[object, Sizes] = {}
     for case, wanted, is_padded in _cases(extents, context_length):
-        filled = _fitted(extents, wanted, context_length)
+        filled = _fit_to_context(extents, wanted, context_length)
         for label, within in _within_budget(extents, filled, rows, max_tokens):
             slots = {each.name: _slots(each, within, wanted, is_padded) for each in extents if each.slots}
             if isinstance(rows, Axis):  # padding counts too
@@ -99,7 +99,7 @@ def _extents(signature: Signature, context_length: int) -> list[_Extent]:
 
 
 def _cases(extents: list[_Extent], context_length: int) -> Iterator[tuple[str, dict[str, int], bool]]:
-    """Each case's name, the content that it asks of some axes, and whether its caches have all their slots."""
+    """Yield each case's name, the sizes that it wants on some axes, and whether its caches are padded in full."""
     sharing = [each for each in extents if each.takes_positions]
     free_ends = {each.name: each.most for each in extents if not each.takes_positions}
 
@@ -126,8 +126,8 @@ def _cases(extents: list[_Extent], context_length: int) -> Iterator[tuple[str, d
         yield f"{', '.join(free_ends)} and {each.name} at their ends", free_ends | {each.name: each.most}, True
 
 
-def _fitted(extents: list[_Extent], wanted: Mapping[str, int], context_length: int) -> dict[str, int]:
-    """The wanted content, and for the other axes as much of their usual content as the context has room for."""
+def _fit_to_context(extents: list[_Extent], wanted: Mapping[str, int], context_length: int) -> dict[str, int]:
+    """Use the wanted sizes, and on the other axes as much of the usual size as fits in the context."""
     filled = {each.name: wanted.get(each.name, min(each.usual, each.most)) for each in extents}
     sharing = [each for each in extents if each.takes_positions]
     room = context_length - all(each.slots for each in sharing)
@@ -150,7 +150,7 @@ def _within_budget(
 
 
 def _slots(cache: _Extent, filled: Mapping[str, int], wanted: Mapping[str, int], is_padded: bool) -> int:
-    """A cache that is being tried has no spare slot until its end; the others have two."""
+    """Size a cache. The one under test has no spare slot, except when it is full; the others have two."""
     if not isinstance(cache.slots, Axis):
         return cache.slots or 0
     count, most = filled[cache.name], cache.slots.high or 0

@@ -24,11 +24,9 @@ from vpack.types import Array, Axis, ModelConfig, Signature
 CallInputs = Mapping[str, Any]
 """Inputs by name. Lists of whole numbers become int32 arrays; arrays are passed as they are."""
 
-_promised = lru_cache(64)(graph_signature)
+_cached_signature = lru_cache(64)(graph_signature)
 Item = TypeVar("Item")
-
-
-# Calls that run side by side hold their inputs and outputs at once; this many values bounds that.
+# Limits the memory of calls that run together: the most elements in their inputs and outputs.
 VALUES_AT_ONCE = 8_000_000
 
 
@@ -42,7 +40,7 @@ class GraphRunner:
     renamed_inputs: Mapping[str, str] = field(default_factory=dict)
 
     def signature(self, role: str = "main") -> Signature:
-        """As the package declares it, with the app's input names."""
+        """Return the signature as the package declares it, with the app's input names."""
         return self.program.package.signatures[self.functions[role]]
 
     def run(self, role: str, call: CallInputs, usage: Usage | None = None) -> dict[str, Array]:
@@ -52,7 +50,7 @@ class GraphRunner:
         return outputs
 
     def run_many(self, role: str, calls: Sequence[CallInputs], usage: Usage | None = None) -> list[dict[str, Array]]:
-        """Independent calls, which the portable runtime runs side by side."""
+        """Run independent calls. The portable runtime batches them."""
         inputs = list(map(self._inputs, calls))
         results = self.program.function(self.functions[role]).run_many(inputs, usage)
         for given, outputs in zip(inputs, results, strict=True):
@@ -60,13 +58,12 @@ class GraphRunner:
         return results
 
     def _check_shapes(self, role: str, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
-        """A package cannot say that an output is as long as an input, so no runtime checks that."""
-        signature = _promised(self.config, self.graph, role)
+        """Check the output shapes here, since a package cannot declare that an output is as long as an input."""
+        signature = _cached_signature(self.config, self.graph, role)
         sizes: dict[int | Axis, int] = {}
         for tensor in signature.inputs:
-            sizes.update(
-                zip(tensor.shape, inputs[self.renamed_inputs.get(tensor.name, tensor.name)].shape, strict=True)
-            )
+            given = inputs[self.renamed_inputs.get(tensor.name, tensor.name)]
+            sizes.update(zip(tensor.shape, given.shape, strict=True))
         for tensor in signature.outputs:
             wanted = [sizes[size] if isinstance(size, Axis) else size for size in tensor.shape]
             if (found := list(outputs[tensor.name].shape) if tensor.name in outputs else "missing") != wanted:
@@ -78,7 +75,7 @@ class GraphRunner:
             for name, value in call.items()
         }
         for name, value in inputs.items():
-            # coremltools makes each look-up count a negative index from the end, so the program would not object.
+            # coremltools makes each gather wrap negative indices around, so the program itself would accept them.
             if value.dtype.kind == "i" and (least := value.min(initial=0)) < 0:
                 raise RunError(f"{name!r} holds {least}; ids, positions and lengths start at 0")
         return inputs
@@ -86,7 +83,7 @@ class GraphRunner:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """Token ids with their keys and values. It is read-only, so any number of branches may start from it."""
+    """Token ids with their KV cache. It is read-only, so any number of branches may start from it."""
 
     ids: Ids = ()
     cache: Array | None = None
@@ -97,11 +94,11 @@ class Snapshot:
             self.cache.flags.writeable = False
 
     def rewound(self, length: int) -> Snapshot:
-        """The first `length` tokens, sharing this one's memory."""
+        """Return a snapshot of the first `length` tokens, which shares this one's memory."""
         return Snapshot(self.ids[:length], None if self.cache is None else self.cache[..., :length, :])
 
     def extended(self, ids: Sequence[int], keys: Array, values: Array) -> Snapshot:
-        """With more tokens, whose keys and values are [L, H, len(ids), E]."""
+        """Return a snapshot with more tokens, whose keys and values are [L, H, len(ids), E]."""
         added = np.stack([keys, values])
         return Snapshot((*self.ids, *ids), added if self.cache is None else np.concatenate([self.cache, added], -2))
 
@@ -110,7 +107,7 @@ EMPTY = Snapshot()
 
 
 def padded_caches(config: ModelConfig, snapshots: Sequence[Snapshot], slots: int = 1, start: int = 0) -> Array:
-    """Keys and values [2, L, B, H, S, E] of each snapshot's tokens from `start` on, in at least `slots` slots."""
+    """Stack the snapshots' KV caches from token `start` on, zero-padded to [2, L, B, H, S, E] with S >= `slots`."""
     slots = max(slots, *(len(snapshot.ids) - start for snapshot in snapshots))
     caches = np.zeros((2, *config.cache_shape(slots, len(snapshots))), np.float32)
     for row, snapshot in enumerate(snapshots):
@@ -120,7 +117,7 @@ def padded_caches(config: ModelConfig, snapshots: Sequence[Snapshot], slots: int
 
 
 def prefix_inputs(config: ModelConfig, snapshot: Snapshot) -> dict[str, Array]:
-    """A snapshot as the prefix of `rank` or `batch`. No tokens is one zero slot."""
+    """Turn a snapshot into the prefix inputs of `rank` or `batch`. An empty one gives one slot of zeros."""
     keys, values = padded_caches(config, [snapshot])
     return {"prefix_length": np.array([len(snapshot.ids)], np.int32), "prefix_key": keys, "prefix_value": values}
 
@@ -142,7 +139,7 @@ class TailScores(NamedTuple):
     tails: list[Array]
     """For each tail, its tokens' log-probabilities."""
     snapshot: Snapshot
-    """As much of the context as was left cached on the way."""
+    """The part of the context that scoring left in the KV cache."""
 
 
 def in_groups(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
@@ -150,7 +147,7 @@ def in_groups(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
 
 
 class Engine(ABC):
-    """Holds no state but its counters: `usage`, which the runtime fills in, and `tokens_computed`."""
+    """Runs a graph on token ids. Its only state is the counters `usage` and `tokens_computed`."""
 
     def __init__(self, runner: GraphRunner) -> None:
         self.runner, self.config = runner, runner.config
@@ -166,7 +163,7 @@ class Engine(ABC):
         """Score tails that continue the snapshot and `shared`. Neither `shared` nor a tail may be empty."""
 
     def prefill(self, snapshot: Snapshot, ids: Ids) -> Snapshot:
-        """Read tokens for their keys and values alone."""
+        """Add tokens to a snapshot's KV cache, without scoring them."""
         return self.advance([Branch(snapshot, ids)])[0].snapshot if ids else snapshot
 
     def _run(self, role: str, *calls: CallInputs) -> list[dict[str, Array]]:
@@ -180,5 +177,5 @@ def engine_for(runner: GraphRunner) -> Engine:
 
 
 def caches_read_by(runner: GraphRunner, sequences: Sequence[Ids]) -> Caches:
-    """Give the keys and values that the graph itself makes of each sequence. Each is read when first asked for."""
+    """Give the KV cache that the graph itself computes for each sequence, on first use."""
     return cache(lambda number: np.asarray(engine_for(runner).prefill(EMPTY, sequences[number]).cache))

@@ -18,7 +18,7 @@ def token_positions(ids: Tensor) -> Tensor:
 
 
 def stable_logsumexp(logits: Tensor) -> Tensor:
-    # The peak is taken out here, so nothing depends on how a backend guards against overflow.
+    # Subtract the maximum here, so that nothing depends on how a back end guards against overflow.
     peak = logits.amax(-1, keepdim=True)
     return (logits - peak).logsumexp(-1) + peak.squeeze(-1)
 
@@ -35,7 +35,7 @@ class GraphModule(nn.Module):
         return normed, stable_logsumexp(nn.functional.linear(normed, self.decoder.head.weight))
 
     def _target_logits(self, normed: Tensor, targets: Tensor) -> Tensor:
-        """One logit for each state, from the target's row of the head: no flat index that could overflow."""
+        """Compute one logit for each state from the target's row of the head. A flat index could overflow."""
         logits: Tensor = (normed * self.decoder.head(targets)).sum(-1)
         return logits
 
@@ -51,7 +51,7 @@ def trace_module(module: nn.Module, signature: Signature) -> TracedGraph:
         for tensor in signature.inputs
     )
     with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")  # what a trace bakes in, the lint and the gates find
+        warnings.simplefilter("ignore")  # the lint and the gates catch any size that tracing bakes in
         traced = torch.jit.trace(module.eval(), example, check_trace=False)
     return TracedGraph(traced, signature, module)
 
@@ -62,6 +62,6 @@ def graph_module(decoder: Decoder, graph: str, role: str = "main") -> GraphModul
 
 
 def trace_decoder(bundle: Bundle, graph: str, role: str) -> TracedGraph:
-    """What the default `trace_graph` answers."""
+    """Trace one function of vpack's own decoder. This is the default of the `trace_graph` hook."""
     module = graph_module(Decoder(bundle.config, bundle.weights), graph, role)
     return trace_module(module, graph_signature(bundle.config, graph, role))

@@ -1,4 +1,4 @@
-"""What vpack knows of a graph, and the tensors that several graphs have. docs/graphs.md says what they mean."""
+"""`GraphSpec`, and the tensors that several graphs have. docs/graphs.md explains them and the letters of shapes."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,24 +15,22 @@ MAX_ROWS = 16
 class FunctionSpec:
     signature: Callable[[ModelConfig], Signature]
     module: str
-    """Its `GraphModule`."""
+    """Its `GraphModule`, named as `module:Class` so that scoring loads no torch."""
     typical_sizes: Mapping[str, int]
     """A usual call's size on each flexible axis, for which Core ML prepares the function as it loads."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class GraphSpec:
-    """Classes are named as `module:Class` and imported when needed, so that scoring loads no torch."""
+    """`engine` and `checks` name an `Engine` and a `GraphChecks` as `module:Class`, to be imported when needed."""
 
     name: str
     resource_word: str
-    """What stands for it in a package's standard name."""
+    """The word for it in a package's standard name."""
     functions: Mapping[str, FunctionSpec]
     """By role. The first is the package's default function."""
     engine: str
-    """Its `Engine`."""
     checks: str
-    """Its `GraphChecks`: the trials and probes."""
     cost: int
     """The graph with the lowest is used by default. Multiply-adds decide, and then bytes moved."""
     gives_logits: bool = True

@@ -1,4 +1,4 @@
-"""The strict rule, by which two computations of the same numbers agree or do not."""
+"""The strict rule: the numerical tolerance within which two computations of the same values must agree."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from vpack.model.tokens import log_softmax
 from vpack.types import Array, Compared
 
 ATOL = RTOL = 3e-4
-_LARGEST_VECTOR = {"logits": 4, "log_probabilities": 1}  # the root mean square up to which a vector is left as it is
-_CHUNK = 1 << 15  # small enough to stay in the processor's cache
+_MAX_RMS = {"logits": 4, "log_probabilities": 1}  # a key or value vector with a larger RMS is scaled down
+_CHUNK = 1 << 15  # small enough to stay in the CPU cache
 
 
 @dataclass(frozen=True)
@@ -79,10 +79,10 @@ def compare(expected: Array, actual: Array) -> Agreement:
 
 
 def comparable_outputs(outputs: Mapping[str, Array], compared: Compared) -> dict[str, Array]:
-    """Give a call's outputs as the strict rule takes them.
+    """Normalize a call's outputs for `compare`.
 
     The rounding error of a key or value grows with its whole vector, whose scale the model is free to choose. So a
-    large vector is scaled down to a fixed root mean square, and every vector gets its true one as one more element.
+    large vector is scaled down to a fixed root mean square, and each vector's original RMS is appended to it.
     "log_probabilities" is for a model on whose large logits two correct implementations can differ.
     """
     values = dict(outputs)
@@ -91,7 +91,7 @@ def comparable_outputs(outputs: Mapping[str, Array], compared: Compared) -> dict
     for name, value in values.items():
         if name.startswith("new_"):
             size = np.sqrt(np.square(value).mean(-1, keepdims=True))
-            values[name] = np.concatenate([value / np.maximum(size / _LARGEST_VECTOR[compared], 1), size], axis=-1)
+            values[name] = np.concatenate([value / np.maximum(size / _MAX_RMS[compared], 1), size], axis=-1)
     if compared == "logits":
         return values
     if "logits" in values:

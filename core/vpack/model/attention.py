@@ -32,7 +32,7 @@ class View(Protocol):
     """For each segment, the positions of its keys, in a shape that broadcasts to [B, T, S]."""
 
     def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
-        """Take in a layer's new keys and values, and give all that its tokens may look at."""
+        """Store a layer's new keys and values, and return all that its tokens may attend to."""
 
 
 def hide_keys(positions: Tensor, where: Tensor) -> Tensor:
@@ -53,7 +53,7 @@ def stack_layers(layers: Sequence[Segment]) -> Segment:
 
 
 class Causal:
-    """No cache: the tokens see each other."""
+    """Plain causal attention, with no KV cache."""
 
     def __init__(self, positions: Tensor) -> None:
         self.key_positions: Sequence[Tensor] = [positions[:, None]]
@@ -63,7 +63,7 @@ class Causal:
 
 
 class Recording(Causal):
-    """No cache, but each layer's keys and values are kept: the gates hold the other views' caches to these."""
+    """Causal attention that records each layer's keys and values. The gates compare KV caches with these."""
 
     def __init__(self, positions: Tensor) -> None:
         super().__init__(positions)
@@ -78,7 +78,7 @@ class Recording(Causal):
 
 
 class AfterPrefix:
-    """The common part of the views that follow a cached prefix and hand back only what is new."""
+    """The base of the views that follow a cached prefix, and return only the new keys and values."""
 
     def __init__(self, prefix: Segment, prefix_length: Tensor) -> None:
         slot = slot_numbers(prefix.keys)
@@ -91,7 +91,7 @@ class AfterPrefix:
         return [*(layer_of(cache, layer) for cache in self._caches), new]
 
     def added(self) -> Segment:
-        """The new keys and values [L, B, H, T, E]."""
+        """Return the new keys and values [L, B, H, T, E]."""
         return stack_layers(self._layers)
 
 
@@ -109,7 +109,7 @@ def attention_mask(positions: Tensor, key_positions: Tensor, window: int | None,
 
 
 def attend(query: Tensor, segments: Sequence[Segment], masks: Sequence[Tensor]) -> Tensor:
-    """Mix the values for queries [B, H, T, E], or [B, H, G, T, E] where G heads share each key head."""
+    """Compute attention for scaled queries [B, H, T, E], or [B, H, G, T, E] where G heads share each key head."""
     if query.dim() == 5:
         segments = [Segment(keys[:, :, None], values[:, :, None]) for keys, values in segments]
     scores = [query @ segment.keys.transpose(-1, -2) + mask for segment, mask in zip(segments, masks, strict=True)]
@@ -124,18 +124,18 @@ def attend(query: Tensor, segments: Sequence[Segment], masks: Sequence[Tensor]) 
 
 
 def rotary_tables(config: ModelConfig, rotary: Rotary) -> tuple[Tensor, Tensor]:
-    """For each position, the cosines and signed sines [context, E] that `rotate` multiplies by."""
+    """Compute the RoPE cosines and signed sines [context, E] that `rotate` multiplies by."""
     # Angles are rounded to FP32 at each step, as in training. Their powers and sines come from the C
     # library in FP64, so the tables do not depend on the processor's vector instructions.
     exponents = torch.arange(0, config.head_dim, 2).float() / config.head_dim
-    speeds = 1.0 / torch.tensor([rotary.theta**exponent for exponent in exponents.tolist()])
+    frequencies = 1.0 / torch.tensor([rotary.theta**exponent for exponent in exponents.tolist()])
     if rotary.scaling == "linear":
-        speeds = speeds / rotary.factor
+        frequencies = frequencies / rotary.factor
     elif rotary.scaling == "llama3":
-        turns = rotary.original_length / (2 * math.pi / speeds)
+        turns = rotary.original_length / (2 * math.pi / frequencies)
         kept = ((turns - rotary.low_freq_factor) / (rotary.high_freq_factor - rotary.low_freq_factor)).clamp(0, 1)
-        speeds = (1 - kept) * speeds / rotary.factor + kept * speeds
-    angles = (torch.arange(config.context_length).float()[:, None] * speeds).tolist()
+        frequencies = (1 - kept) * frequencies / rotary.factor + kept * frequencies
+    angles = (torch.arange(config.context_length).float()[:, None] * frequencies).tolist()
     cos, sin = (torch.tensor([list(map(wave, row)) for row in angles]) for wave in (math.cos, math.sin))
     return torch.cat([cos, cos], dim=1), torch.cat([-sin, sin], dim=1)
 

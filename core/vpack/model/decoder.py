@@ -105,7 +105,7 @@ class Attention(nn.Module):
         return output
 
     def _heads(self, x: Tensor, rows: int) -> Sequence[Tensor]:
-        """Queries, keys and values, each [B, heads, T, E]."""
+        """Project to queries, keys and values, each [B, heads, T, E]."""
         counts = [self.config.n_heads, self.config.n_kv_heads, self.config.n_kv_heads]
 
         def heads(projection: Linear, count: int) -> Tensor:
@@ -168,7 +168,7 @@ class Decoder(nn.Module):
         return self.token_embedding if self.config.tie_embeddings else self.lm_head
 
     def begin(self, ids: Tensor, positions: Tensor, view: View, rows: int) -> tuple[Tensor, Pass]:
-        """The first block's input for ids [B, T] at positions [B or 1, T], and what the blocks share."""
+        """Embed ids [B, T] at positions [B or 1, T], and make the masks and RoPE tables that the blocks share."""
         config, x, rotation = self.config, self.token_embedding(ids), None
         if config.rotary:
             cos, sin = (functional.embedding(positions, table)[:, None] for table in (self.cos, self.sin))
@@ -183,7 +183,7 @@ class Decoder(nn.Module):
         return x, Pass(view, rows, visible, rotation)
 
     def states(self, ids: Tensor, positions: Tensor, view: View, rows: int = 1) -> Tensor:
-        """The last block's output [B, T, D]."""
+        """Run the blocks on ids [B, T], and return the hidden states [B, T, D] before the final norm."""
         x, shared = self.begin(ids, positions, view, rows)
         for block in self.blocks:
             x = block(x, shared)
@@ -193,12 +193,12 @@ class Decoder(nn.Module):
         return functional.linear(self.final_norm(states), self.head.weight)
 
     def forward(self, ids: Tensor) -> Tensor:
-        """The plain forward pass: ids [B, T] to logits [B, T, V]."""
+        """Run the plain forward pass, from ids [B, T] to logits [B, T, V]."""
         positions = torch.arange(ids.shape[1])[None]
         return self.logits(self.states(ids, positions, Causal(positions), ids.shape[0]))
 
     def sequence_logits(self, ids: Sequence[int]) -> Array:
-        """The plain forward pass of one sequence, as a `Forward`."""
+        """Compute the logits [T, V] of one sequence. This method is a `Forward`."""
         with torch.inference_mode():
             return self.forward(torch.tensor([list(ids)]))[0].numpy()
 

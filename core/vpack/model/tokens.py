@@ -11,7 +11,7 @@ Ids: TypeAlias = tuple[int, ...]
 
 
 def common_length(*sequences: Sequence[int]) -> int:
-    """How many leading tokens all the sequences share."""
+    """Count the leading tokens that all the sequences share."""
     shortest = min(map(len, sequences))
     return next((at for at, column in enumerate(zip(*sequences, strict=False)) if len(set(column)) > 1), shortest)
 
@@ -23,12 +23,12 @@ def log_softmax(logits: Array) -> Array:
 
 
 def target_log_probabilities(logits: Array, targets: Sequence[int]) -> Array:
-    """For logits [T, V], the log-probability of one token in each row."""
+    """Compute the log-probability [T] of one target in each row of logits [T, V]."""
     return log_softmax(logits)[np.arange(len(targets)), list(targets)]
 
 
 def best_tokens(values: Array, count: int) -> list[int]:
-    """The tokens with the highest finite values, best first; ties go to the lower id."""
+    """Return the top `count` tokens with finite values, best first. Ties go to the lower id."""
     count = min(count, len(values))
     contenders = np.flatnonzero(values >= np.partition(values, -count)[-count])
     ranked = contenders[np.argsort(-values[contenders], kind="stable")][:count]

@@ -9,7 +9,7 @@ from vpack.types import POSITIONS, Array, Bundle, ModelConfig, Weights, stored_f
 
 
 def random_weights(config: ModelConfig, seed: int = 0) -> dict[str, Array]:
-    """Weights large enough for every part to matter, so that a fault in any of them shows in the logits."""
+    """Make seeded random weights, large enough that a fault in any part of the model shows in the logits."""
     generator = np.random.default_rng(seed)
     weights = {}
     for name, shape in config.weight_shapes().items():
@@ -27,12 +27,12 @@ def tensor_hash(array: Array) -> str:
 
 
 def name_by_content(weights: Weights) -> dict[str, str]:
-    """Each distinct tensor's hash, with the first name that it has."""
+    """Map each distinct tensor's hash to the first name that it has."""
     return {tensor_hash(weights[name]): name for name in reversed(list(weights))}
 
 
 def model_sha256(bundle: Bundle, names: Mapping[str, str] | None = None) -> str:
-    """Of the FP32 weights, the architecture and the tokenizer. `names`, from `name_by_content`, saves hashing again."""
+    """Hash the FP32 weights, architecture and tokenizer. `names`, from `name_by_content`, saves hashing again."""
     # Those hashes are of a build's weights, whose position table may have been cut to its context length.
     known = {name: digest for digest, name in (names or {}).items() if name != POSITIONS}
     tensors = {name: known.get(name) or tensor_hash(weight) for name, weight in sorted(bundle.weights.items())}

@@ -23,12 +23,11 @@ __all__ = [
 
 
 def available_runtimes() -> tuple[str, ...]:
-    """The runtimes that work on this machine."""
     return CoreML().runtimes()
 
 
 def default_runtime() -> str:
-    """Core ML where there is one, else the portable runtime."""
+    """Return "native" where there is Core ML, else "portable"."""
     return available_runtimes()[-1]
 
 

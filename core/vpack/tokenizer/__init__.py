@@ -15,7 +15,7 @@ TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model")
 
 
 def load_tokenizer(path: Path, *, default_eos: int | None = None) -> SentencePiece | TokenizerJson:
-    """The tokenizer in a SentencePiece model, a tokenizer.json, or a folder that holds either.
+    """Load a SentencePiece model or a tokenizer.json, from the file or its folder.
 
     Hugging Face's settings and chat template are read from beside it. `default_eos` is the end token of a
     tokenizer.json whose settings name none.
@@ -29,7 +29,7 @@ def load_tokenizer(path: Path, *, default_eos: int | None = None) -> SentencePie
 
 
 def tokenizer_paths(path: Path) -> list[Path]:
-    """The files that `load_tokenizer` reads. The first defines the tokens."""
+    """List the files that `load_tokenizer` reads. The first defines the tokens."""
     if path.is_dir():
         if not (found := [path / name for name in TOKENIZER_FILES if (path / name).exists()]):
             raise InputError(f"{path}: has no {' or '.join(TOKENIZER_FILES)}; copy the model's tokenizer into it")

@@ -26,9 +26,8 @@ class SentencePiece:
         self.settings: Mapping[str, Any] = settings or {}
         bos = -1 if self.settings.get("add_bos_token") is False else processor.bos_id()
         ids = (processor.pad_id(), processor.unk_id(), bos, processor.eos_id())
-        self.files: Mapping[str, bytes] = {"tokenizer.model": model} | (
-            {SETTINGS: settings_bytes(settings)} if settings else {}
-        )
+        settings_file = {SETTINGS: settings_bytes(settings)} if settings else {}
+        self.files: Mapping[str, bytes] = {"tokenizer.model": model} | settings_file
         self.vocab_size: int = processor.vocab_size()
         self.special = SpecialIds(*(token if token >= 0 else None for token in ids))
 
@@ -46,7 +45,7 @@ class SentencePiece:
         return tokenizer
 
     def _conflicts(self) -> Iterator[str]:
-        """What Hugging Face's settings ask for, and the model alone does not do."""
+        """Yield each thing that Hugging Face's settings ask for and the SentencePiece model does not do."""
         added = self.settings.get("added_tokens_decoder")
         for key, options in added.items() if isinstance(added, dict) else ():
             if not key.isdecimal():
@@ -80,8 +79,8 @@ class SentencePiece:
         return list(self._processor.encode(text))
 
     def encode_parts(self, parts: Sequence[str | int]) -> list[int]:
-        """The ids of a prompt that is given as plain texts and ids from `controls`."""
-        # transformers puts a space before the first text only, unless the settings ask for its old way.
+        """Encode a prompt that is given as plain texts and ids from `controls`."""
+        # transformers puts a space before the first text only, unless the settings ask for its legacy behaviour.
         later = self._processor if self.settings.get("legacy") else self._without_prefix
         ids: list[int] = []
         for part in parts:
@@ -96,7 +95,7 @@ class SentencePiece:
 
 
 def train_pieces(sentences: Iterable[str], special: SpecialIds = _USUAL_IDS, **options: Any) -> bytes:
-    """The model's bytes, with byte fallback and no normalization. `options` are the trainer's own."""
+    """Train a model with byte fallback and no normalization, and return its bytes. `options` go to the trainer."""
     model = io.BytesIO()
     SentencePieceTrainer.train(
         sentence_iterator=iter(sentences),

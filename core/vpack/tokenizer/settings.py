@@ -1,4 +1,4 @@
-"""Hugging Face's tokenizer settings, gathered from the files that hold them into one tokenizer_config.json."""
+"""Hugging Face's tokenizer settings, merged from their several files into one tokenizer_config.json."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,19 +10,19 @@ SETTINGS = "tokenizer_config.json"
 _SPECIAL_TOKENS, _TEMPLATE = "special_tokens_map.json", "chat_template.jinja"
 SETTINGS_FILES = (SETTINGS, _SPECIAL_TOKENS, _TEMPLATE)
 
-# Facts of the machine that saved the tokenizer, which must not reach a release.
-_OF_THE_HOST = {"name_or_path", "cache_dir", "is_local", "local_files_only"}
+# These describe the machine that saved the tokenizer, and must not reach a release.
+_HOST_SETTINGS = {"name_or_path", "cache_dir", "is_local", "local_files_only"}
 
 
 def read_settings(folder: Path) -> dict[str, Any]:
-    """The settings with the chat template among them; empty where the folder has none."""
+    """Read the settings, including the chat template. Empty if the folder has none."""
     settings: dict[str, Any] = {}
     for name in (_SPECIAL_TOKENS, SETTINGS):
         if (folder / name).is_file():
             settings |= read_json(folder / name)
     if (folder / _TEMPLATE).is_file():
         settings["chat_template"] = read_text(folder / _TEMPLATE)
-    return {key: value for key, value in settings.items() if key not in _OF_THE_HOST and not key.endswith("_file")}
+    return {key: value for key, value in settings.items() if key not in _HOST_SETTINGS and not key.endswith("_file")}
 
 
 def settings_bytes(settings: Mapping[str, Any]) -> bytes:
@@ -31,7 +31,7 @@ def settings_bytes(settings: Mapping[str, Any]) -> bytes:
 
 
 def named_token(settings: Mapping[str, Any], key: str) -> str | None:
-    """The text of a token such as `eos_token`, which is saved either bare or with its options."""
+    """Return the text of a token such as `eos_token`, which is saved either bare or with its options."""
     token = settings.get(key)
     token = token.get("content") if isinstance(token, dict) else token
     return token if isinstance(token, str) else None

@@ -17,7 +17,7 @@ from vpack.types import SpecialIds
 
 
 class TokenizerJson:
-    """Inside the engine each control token goes by a random alias, so no text can spell one.
+    """Control tokens get random aliases inside the `tokenizers` library, so that no input text can encode to one.
 
     The library's own switch for this leaves a Unigram model free to match them as ordinary pieces, and cannot
     encode a chat prompt, in which the template's control tokens count and the user's do not.
@@ -31,7 +31,7 @@ class TokenizerJson:
         secret = secrets.token_hex(16)
         self._aliases = {token: f"<{secret}:{token}>" for token in self.controls.values()}
         self._spellings = {token: text for text, token in self.controls.items()}
-        _rename(document, {text: self._aliases[token] for text, token in self.controls.items()})
+        _rename_tokens(document, {text: self._aliases[token] for text, token in self.controls.items()})
         self._engine = engine = tokenizers.Tokenizer.from_str(json.dumps(document))
         engine.no_truncation()
         engine.no_padding()
@@ -46,25 +46,25 @@ class TokenizerJson:
         self.settings: Mapping[str, Any] = settings
         self.files: Mapping[str, bytes] = {"tokenizer.json": shipped, SETTINGS: settings_bytes(settings)}
         pad, unk, eos = (self._named(f"{role}_token") for role in ("pad", "unk", "eos"))
-        self.special = SpecialIds(pad, unk, self._prepended(), eos)
+        self.special = SpecialIds(pad, unk, self._detect_bos(), eos)
 
     @classmethod
     def read(cls, path: Path, settings: Mapping[str, Any], default_eos: int | None = None) -> TokenizerJson:
         definition = decode_text(saved := read_bytes(path), path)
-        # A model is known by these bytes: UTF-8 ships without its mark, and UTF-16 as it was saved.
+        # These bytes go into the model's hash: UTF-8 ships without its byte order mark, and UTF-16 as it was saved.
         shipped = utf8 if saved.endswith(utf8 := definition.encode()) else saved
         try:
             return cls(definition, shipped, settings, default_eos)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        except Exception as error:  # the library raises the bare class
+        except Exception as error:  # the library raises a bare Exception
             raise InputError(f"{path}: truncated, or not a tokenizer.json ({error!r}); copy it again") from None
 
     def encode(self, text: str) -> list[int]:
         return list(self._engine.encode(text, add_special_tokens=False).ids)
 
     def encode_parts(self, parts: Sequence[str | int]) -> list[int]:
-        """The ids of a prompt that is given as plain texts and ids from `controls`."""
+        """Encode a prompt that is given as plain texts and ids from `controls`."""
         return self.encode("".join(part if isinstance(part, str) else self._aliases[part] for part in parts))
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -79,8 +79,8 @@ class TokenizerJson:
         token: int | None = self.controls.get(text, self._engine.token_to_id(text))
         return token
 
-    def _prepended(self) -> int | None:
-        """Many tokenizers name a BOS that they never use; only the post-processor says what really comes first."""
+    def _detect_bos(self) -> int | None:
+        """Find the BOS by encoding a sample, since many tokenizers name a BOS that they never add."""
         sample = self._engine.encode("a", add_special_tokens=True)
         lead = [*sample.special_tokens_mask, 0].index(0)
         if lead > 1:
@@ -88,7 +88,7 @@ class TokenizerJson:
         return int(sample.ids[0]) if lead else None
 
 
-def _rename(document: dict[str, Any], names: Mapping[str, str]) -> None:
+def _rename_tokens(document: dict[str, Any], names: Mapping[str, str]) -> None:
     """Give tokens other texts throughout a tokenizer.json, keeping their ids."""
     for token in document.get("added_tokens") or ():
         token["content"] = names.get(token["content"], token["content"])

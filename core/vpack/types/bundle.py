@@ -29,7 +29,7 @@ class Source:
 
     @classmethod
     def parse(cls, location: str | Path | None, tokenizer: Path | None = None, reference: Path | None = None) -> Source:
-        """A source from the value of `--source`: a path, `hf:ORG/NAME[@revision]`, or None."""
+        """Parse the value of `--source`: a path, `hf:ORG/NAME[@revision]`, or None."""
         if isinstance(location, str) and location.lower().startswith(HUB_PREFIX):
             return cls(None, location[len(HUB_PREFIX) :], tokenizer, reference)
         return cls(None if location is None else Path(location), None, tokenizer, reference)
@@ -46,7 +46,7 @@ class Source:
 
 @dataclass(frozen=True, kw_only=True)
 class Provenance:
-    """Where the weights first came from. It survives `vpack export`, and holds no path, time or host."""
+    """Where the weights first came from. It survives `vpack export`, and contains no path, time or host."""
 
     architecture: str
     version: str
@@ -100,7 +100,7 @@ class Bundle:
     """Every file that was read, so that a rebuild can check the hashes without loading anything."""
     rules: TextRules = field(default_factory=TextRules)
     compared: Compared = "logits"
-    """What the strict rule applies to."""
+    """Which values the `fp32` and `compressed` gates compare."""
     reference: Reference | None = None
     original: Original | None = None
     """Where given, the FP32 gate compares with this, so a wrong weight mapping cannot agree with itself."""

@@ -25,7 +25,7 @@ class SpecialIds:
 
 @runtime_checkable
 class Tokenizer(Protocol):
-    """Text to token ids and back. SentencePiece and tokenizer.json both stand behind it."""
+    """Text to token ids and back. SentencePiece and tokenizer.json both implement it."""
 
     @property
     def files(self) -> Mapping[str, bytes]:
@@ -38,7 +38,7 @@ class Tokenizer(Protocol):
     def special(self) -> SpecialIds: ...
 
     def encode(self, text: str) -> list[int]:
-        """The ids of the text alone: no BOS or EOS is added, and no control token is read out of it."""
+        """Encode the text alone: add no BOS or EOS, and never parse a control token out of it."""
 
     def decode(self, ids: Sequence[int]) -> str: ...
 
@@ -104,7 +104,7 @@ class ResourceNames:
     merged: str
     """For the one package that `--merge` writes."""
     tokenizer: str
-    """A file for a tokenizer of one file (SentencePiece), else the folder that holds its files."""
+    """A file for a tokenizer of one file (SentencePiece), else the folder of its files."""
     manifest: str
     fixtures: str
     renamed_inputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)

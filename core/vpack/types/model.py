@@ -23,7 +23,7 @@ SIZE_LIMITS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Rotary:
-    """Rotary positions, on the two halves of each head. The last three settings belong to `llama3`."""
+    """Rotary position embedding (RoPE), on the two halves of each head. The last three settings belong to `llama3`."""
 
     theta: float = 10000.0
     scaling: Literal["none", "linear", "llama3"] = "none"
@@ -81,16 +81,16 @@ class ModelConfig:
             _require(self.rotary.factor > 0, f"rotary.factor is {self.rotary.factor}; it must be above 0")
 
     def window(self, layer: int) -> int | None:
-        """The layer's sliding window, or None where it has none or the context is too short to fill it."""
+        """Return the layer's sliding window, or None if it has none or the window covers the whole context."""
         size = self.windows[layer] if self.windows else None
         return size if size is not None and size < self.context_length else None
 
     def cache_shape(self, slots: int, rows: int = 1) -> tuple[int, int, int, int, int]:
-        """The shape of a key or value cache: [layers, rows, key/value heads, slots, head width]."""
+        """Return the shape of a key or value cache: [layers, rows, key/value heads, slots, head width]."""
         return (self.n_layers, rows, self.n_kv_heads, slots, self.head_dim)
 
     def weight_shapes(self) -> dict[str, tuple[int, ...]]:
-        """The name and shape of every tensor that the decoder needs. A tied head has no tensor."""
+        """Return the name and shape of every tensor that the decoder needs. A tied head has no tensor."""
         shapes: dict[str, tuple[int, ...]] = {}
 
         def add(name: str, shape: tuple[int, ...], bias: bool = False) -> None:

@@ -69,7 +69,7 @@ class Recipe:
     format: Format | None
     """None is `auto`: each tensor gets the format that best spends a size budget."""
     calibrated: bool = False
-    """Whether values are chosen to keep the model's output on calibration text, or plainly rounded."""
+    """Whether values are chosen to keep the model's output on calibration text, or rounded to nearest."""
     overrides: tuple[tuple[str, Format], ...] = ()
     """Shell-style patterns of tensor names; the first that matches decides."""
 
@@ -129,7 +129,7 @@ class Encoded:
         return -(-self.codes.size * self.bits // 8) + sum(part.nbytes for part in floats)
 
     def decode(self) -> Array:
-        """The FP32 matrix that Core ML's definitions give for this data."""
+        """Dequantize to an FP32 matrix, as Core ML's operations define it."""
         import numpy as np
 
         def blocks(matrix: Array, table: Array) -> Array:

@@ -43,7 +43,7 @@ class TensorSpec:
     shape: tuple[int | Axis, ...]
 
     def describe(self) -> str:
-        """The type and shape on one line, such as `int32 [1, T 1..128]`."""
+        """Format the dtype and shape, such as `int32 [1, T 1..128]`."""
         return f"{self.dtype} [{', '.join(map(str, self.shape))}]"
 
 
@@ -55,7 +55,7 @@ class Signature:
     outputs: tuple[TensorSpec, ...]
 
     def describe(self) -> dict[str, str]:
-        """A line on each tensor, by name."""
+        """Format each tensor's dtype and shape, by name."""
         return {tensor.name: tensor.describe() for tensor in self.inputs + self.outputs}
 
 

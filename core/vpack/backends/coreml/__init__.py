@@ -1,9 +1,7 @@
 """The Core ML back end: ML Program packages, run by vpack's own interpreter or by Core ML itself.
 
-Each method imports its own part, since those load NumPy, protobuf or coremltools.
+Methods import lazily, so that importing the back end loads no NumPy, protobuf or coremltools.
 """
-
-from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What this machine has of Apple's, found without importing any of it: Core ML, coremltools' native code and Xcode."""
+"""Find Core ML, coremltools' native code and Xcode without importing them, and run Xcode's compiler."""
 
 import platform
 import shutil
@@ -26,12 +26,12 @@ _SHOWN_CHARACTERS = 600
 
 
 def has_core_ml() -> bool:
-    """Whether this machine has a Core ML that loads programs for iOS 18."""
+    """Tell whether this machine's Core ML can load programs for iOS 18."""
     return sys.platform == "darwin" and int(platform.release().partition(".")[0]) >= _FIRST_DARWIN
 
 
 def require_supported_platform() -> None:
-    """Where coremltools has no wheel, pip installs its source, which imports well but cannot write a package."""
+    """Refuse a coremltools that pip installed from source: it imports, but cannot write a package."""
     spec = find_spec("coremltools")
     folders = list(spec.submodule_search_locations or ()) if spec else []
     if not all(PathFinder.find_spec(name, folders) for name in _NATIVE_MODULES):
@@ -42,7 +42,7 @@ def require_supported_platform() -> None:
 
 
 def find_compiler() -> str | None:
-    """Where coremlcompiler is. Every Mac has xcrun, but only Xcode brings the compiler."""
+    """Return the path of coremlcompiler, or None. Every Mac has xcrun, but only Xcode brings the compiler."""
     try:
         found = run_program(["xcrun", "--find", "coremlcompiler"], _FIND_SECONDS)
     except OSError:
@@ -89,7 +89,7 @@ def compile_package(package: Path, folder: Path) -> Path:
 
 @contextmanager
 def temporary_copy(package: Path) -> Iterator[Path]:
-    """A copy to give to Apple's tools, whose library replaces the Manifest.json of each package that it opens."""
+    """Copy a package for Apple's tools, which rewrite the Manifest.json of each package that they open."""
     with tempfile.TemporaryDirectory(prefix="vpack-copy-") as folder:
         copy = Path(folder, package.stem + PACKAGE_SUFFIX)
         try:

@@ -1,4 +1,4 @@
-"""Every use of a private or undocumented part of coremltools and TorchScript. Check these when a pin moves."""
+"""Every use of a private or undocumented part of coremltools and TorchScript. Recheck these on each upgrade."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ Message: TypeAlias = Any
 """One of Core ML's protobuf messages, which have no type stubs."""
 
 # The passes of coremltools' default list that change anything in vpack's own graphs, in their order there.
-# A test holds the result equal to that of the whole list, which a plugin's graph gets.
+# A test checks that the whole list gives the same result. A plugin's graph gets the whole list.
 SHORT_PASSES = (
     "cast_optimization",
     "noop_elimination",
@@ -46,9 +46,13 @@ SHORT_PASSES = (
     "topological_reorder",
     "dead_code_elimination",
 )
-_IGNORE_REFUSAL = ("ignore", re.compile("You will not be able to run predict"), RuntimeWarning, None, 0)
+_LOAD_WARNING_FILTER = ("ignore", re.compile("You will not be able to run predict"), RuntimeWarning, None, 0)
 _PROTO_PACKAGE = "_vpack_coreml_proto"
-_importing = threading.Lock()
+_import_lock = threading.Lock()
+_kept_lock = threading.Lock()
+_kept: list[object] = []
+# A reference that is never dropped, since Core ML may still use the last inputs while the interpreter shuts down.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_kept))
 
 
 def _load_proto_modules(*names: str) -> list[Any]:
@@ -72,7 +76,7 @@ Model_pb2, MIL_pb2, FeatureTypes_pb2 = _load_proto_modules("Model_pb2", "MIL_pb2
 @shared
 @contextmanager
 def quiet_coremltools() -> Iterator[None]:
-    """Drop its warnings and progress bars, unless vpack's own log is turned on."""
+    """Silence coremltools' log, warnings and progress bars, unless vpack's debug log is on."""
     with ExitStack() as stack:
         if not logging.getLogger(__name__).isEnabledFor(logging.DEBUG):
             stack.callback(logging.disable, logging.root.manager.disable)
@@ -87,13 +91,13 @@ def import_coremltools() -> Any:
 
     Silencing it swaps standard error for the whole process, so only the first call does that.
     """
-    with _importing, ExitStack() as stack:
+    with _import_lock, ExitStack() as stack:
         if "coremltools" not in sys.modules:
             stack.enter_context(quiet_coremltools())
-            if "transformers" not in sys.modules:  # it only tries whether this imports
+            if "transformers" not in sys.modules:  # coremltools only checks that it is installed
                 sys.modules["transformers"] = None  # type: ignore[assignment]
                 stack.callback(sys.modules.pop, "transformers")
-            if is_worker():  # only there, since the caller's own code may need coremltools' training tools
+            if is_worker():  # in the main process, the caller's own code may need coremltools' training tools
                 sys.modules.setdefault("coremltools.optimize.torch", ModuleType("coremltools.optimize.torch"))
         import coremltools
     return coremltools
@@ -101,7 +105,7 @@ def import_coremltools() -> Any:
 
 @contextmanager
 def temporary_files_in(folder: Path) -> Iterator[None]:
-    """coremltools keeps its temporary packages until exit, and for ever if it is killed."""
+    """Redirect temporary files. coremltools deletes its own only at exit, and never if it is killed."""
     usual, tempfile.tempdir = tempfile.tempdir, str(folder)
     try:
         yield
@@ -120,7 +124,7 @@ def canonical_code(module: torch.jit.ScriptModule) -> tuple[str, list[Any]]:
 
 
 def free_input_names(traced: TracedGraph) -> None:
-    """The tracer names values after Python's local variables, and coremltools would then define an input twice."""
+    """Rename traced values that are named like an input, which coremltools would otherwise define twice."""
     taken = {tensor.name for tensor in traced.signature.inputs}
     for value in (value for node in traced.module.graph.nodes() for value in node.outputs()):
         if (name := value.debugName().partition(".")[0]) in taken:
@@ -130,7 +134,7 @@ def free_input_names(traced: TracedGraph) -> None:
 def load_ml_model(package: Path, options: Mapping[str, Any]) -> Any:
     """Load a package with Core ML, and raise if it refuses. `MLModel` itself only warns, and raises in `predict`."""
     # Loading compiles the package into a folder of Core ML's own, so the copy can go afterwards.
-    with temporary_copy(package) as copy, _no_warning_of_refusal():
+    with temporary_copy(package) as copy, _ignore_load_warning():
         model = import_coremltools().models.MLModel(str(copy), **options)
     if model.__proxy__ is None:
         cause = model._framework_error or "the package is too new for this macOS, or coremltools is damaged"
@@ -139,30 +143,24 @@ def load_ml_model(package: Path, options: Mapping[str, Any]) -> Any:
 
 
 @contextmanager
-def _no_warning_of_refusal() -> Iterator[None]:
-    """A refusal becomes an error instead. `warnings.catch_warnings` is not safe in threads that overlap."""
+def _ignore_load_warning() -> Iterator[None]:
+    """Ignore MLModel's warning about a failed load. `warnings.catch_warnings` would not be thread-safe."""
     filters: Any = warnings.filters
-    filters.insert(0, _IGNORE_REFUSAL)
+    filters.insert(0, _LOAD_WARNING_FILTER)
     try:
         yield
     finally:
         with suppress(ValueError):
-            filters.remove(_IGNORE_REFUSAL)
-
-
-_kept: list[object] = []
-_keeping = threading.Lock()
-# A reference that is never dropped, since Core ML may still hold the last inputs while the interpreter shuts down.
-ctypes.pythonapi.Py_IncRef(ctypes.py_object(_kept))
+            filters.remove(_LOAD_WARNING_FILTER)
 
 
 def keep_alive(arrays: Iterable[object]) -> None:
     """Take a reference to the arrays that Core ML was given, and free the earlier ones that nobody else refers to.
 
-    Core ML holds a call's inputs for about a second after it, and then releases them on a thread of its own, without
+    Core ML retains a call's inputs for about a second after it, and then releases them on a thread of its own, without
     the GIL. If that frees an array, Python's heap is corrupted (coremltools pull requests 2827 and 2829).
     """
-    with _keeping:
-        _kept.append(object())  # its count is that of an object which only this list has
+    with _kept_lock:
+        _kept.append(object())  # a sentinel, with the reference count of an object that only this list has
         counts = [sys.getrefcount(item) for item in _kept]
         _kept[:] = [*(item for item, count in zip(_kept, counts, strict=True) if count > counts[-1]), *arrays]

@@ -1,4 +1,4 @@
-"""A traced module through coremltools, and back as a program that is the same bytes every time.
+"""Convert a traced module with coremltools, to a program that has the same bytes every time.
 
 The result is a model of one function, `main`, in which each blob's file name says where its data comes from:
 `weight:NAME` for one of the bundle's tensors, or else a key of `Converted.constants`.
@@ -39,14 +39,13 @@ _USES = {"linear.weight": LINEAR, "gather.x": LOOKUP}
 
 
 def fingerprint(traced: TracedGraph, weights: Weights, names: Mapping[str, str]) -> str:
-    """A hash of all that a conversion reads: the operations, their tensors, and the signature."""
+    """Hash all that a conversion reads: the operations, their tensors, and the signature."""
     import torch
 
     code, constants = canonical_code(traced.module)
     tensors = (*traced.module.parameters(), *traced.module.buffers(), *filter(torch.is_tensor, constants))
-    hashed = {
-        (weights[name].ctypes.data, weights[name].shape, weights[name].strides): key for key, name in names.items()
-    }
+    known = ((weights[name], key) for key, name in names.items())
+    hashed = {(array.ctypes.data, array.shape, array.strides): key for array, key in known}
     arrays = (tensor.detach().numpy() for tensor in tensors)
     hashes = [hashed.get((array.ctypes.data, array.shape, array.strides)) or tensor_hash(array) for array in arrays]
     return sha256_json([code, hashes, traced.signature, names])
@@ -61,7 +60,7 @@ def convert(
 ) -> Converted:
     """Convert to an ML Program for the target. `names` is from `name_by_content`.
 
-    `default_sizes` gives the default of flexible axes by name; one past its range becomes the range's end.
+    `default_sizes` gives the default size of flexible axes by name, capped at each axis's upper bound.
     """
     folder = Path(tempfile.mkdtemp(dir=scratch))
     try:
@@ -105,13 +104,13 @@ def _run_coremltools(traced: TracedGraph, path: Path, short_passes: bool, defaul
         except Exception as error:
             _log.debug("coremltools failed", exc_info=True)
             cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-            if shutil.disk_usage(path.parent).free < 1 << 20:  # its native writer does not pass the cause on
+            if shutil.disk_usage(path.parent).free < 1 << 20:  # coremltools' native writer hides this cause
                 raise OSError("No space left on device") from error
             raise PackageError(f"coremltools could not convert it ({cause}); --verbose shows its log") from error
 
 
 def _without_weights(package: Package, names: Mapping[str, str]) -> Converted:
-    """Lift the blobs out, and replace the date and the names that come from coremltools' global counters."""
+    """Take the blobs out, drop the date, and replace the names that come from coremltools' global counters."""
     model: Message = type(package.spec)()
     model.CopyFrom(package.spec)
     model.description.metadata.userDefined.pop(DATE_KEY, None)
@@ -142,25 +141,25 @@ def main_block(model: Message) -> Message:
 
 
 def blob_of(operation: Message) -> Message | None:
-    """The value of a constant that is stored outside the program."""
+    """Return the value of a `const` that is stored in a weight file, or None for any other operation."""
     if operation.type == "const" and operation.attributes["val"].HasField("blobFileValue"):
         return operation.attributes["val"]
     return None
 
 
 def weight_of(operation: Message) -> str | None:
-    """The name of the bundle's tensor that an operation holds."""
+    """Return the name of the bundle's weight that a `const` stands for, or None."""
     source: str = value.blobFileValue.fileName if (value := blob_of(operation)) else ""
     return source.removeprefix(WEIGHT_PREFIX) if source.startswith(WEIGHT_PREFIX) else None
 
 
 def variable_name(weight: str) -> str:
-    """What a weight is called in a program."""
+    """Turn a weight's name into a valid MIL identifier."""
     return re.sub(r"\W|^(?=\d)", "_", weight, flags=re.ASCII)
 
 
 def arguments(operation: Message) -> Iterator[tuple[str, Message]]:
-    """Each binding of a variable to one of the operation's parameters."""
+    """Yield (parameter, binding) for each variable that the operation reads."""
     for parameter, bound in operation.inputs.items():
         yield from ((parameter, binding) for binding in bound.arguments if binding.name)
 

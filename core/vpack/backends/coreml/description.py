@@ -1,4 +1,4 @@
-"""What a package's description promises about each function, and the check of a call against it."""
+"""Each function's inputs and outputs as the package's description declares them, and input validation."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Interface:
     ranged: tuple[str, ...]
 
     def check(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The inputs of a call in the signature's order, as contiguous read-only views."""
+        """Validate a call's inputs, and return them in the signature's order as contiguous read-only views."""
         names = [spec.name for spec in self.signature.inputs]
         for name in inputs:
             if name not in names:
@@ -73,7 +73,7 @@ def _fits(size: int, declared: int | Axis) -> bool:
 
 
 def read_interface(message: Message, body: Block) -> Interface:
-    """The interface in a ModelDescription or FunctionDescription, whose names must be those of `body`."""
+    """Read a ModelDescription or FunctionDescription, and check that its names are those of `body`."""
     for side, described, actual in (
         ("inputs", [*message.input, *message.state], body.inputs),
         ("outputs", message.output, body.outputs),

@@ -30,7 +30,7 @@ class FunctionGraph:
         self.types = {**body.types, **{output: op.outputs[output] for output, op in self.producers.items()}}
 
     def source(self, argument: Argument) -> Constant | Operation | None:
-        """The constant that an argument stands for, or the operation that computes it. None for an input."""
+        """Return an argument's constant, or the operation that computes it. None for a function input."""
         if isinstance(argument, Constant):
             return argument
         producer = self.producers.get(argument)
@@ -39,12 +39,12 @@ class FunctionGraph:
         return producer
 
     def given(self, operation: Operation, parameter: str) -> Constant | Operation | None:
-        """The source of one of an operation's parameters."""
+        """Return the `source` of a parameter's first argument, or None if it has none."""
         arguments = operation.inputs.get(parameter)
         return self.source(arguments[0]) if arguments else None
 
     def chain(self, source: Constant | Operation | None, links: int = MAX_CHAIN) -> Iterator[Constant | Operation]:
-        """A decoding and all that it is made from, each before its user."""
+        """Yield the constants and `constexpr_` operations behind a value, each before its user."""
         if isinstance(source, Constant):
             yield source
         elif source is not None and source.is_constant and links:
@@ -97,19 +97,19 @@ class StoredTensor:
         return not self.users.isdisjoint([("linear", "weight"), ("matmul", "x"), ("matmul", "y")])
 
     def first_rows(self) -> Array | None:
-        """Its first few rows in FP32, at the cost of those alone. None if vpack cannot decode them."""
+        """Decode only the first few rows, to FP32. None if vpack cannot decode them."""
         leading = [shape[0] or 0 for part in self.parts if (shape := part.type.shape) and shape[0] != 1]
         whole = math.gcd(*leading) or 1
         kept = min(whole, _SAMPLE_ROWS, _MAX_SAMPLE * whole // max(self.size, 1))
         if len(self.type.shape or ()) < 2 or not 0 < self.size * kept // whole <= _MAX_SAMPLE:
             return None
-        heads = {part: _head(part, kept, whole) for part in self.parts}
-        if sum(head.type.size or 0 for head in heads.values()) > 4 * _MAX_SAMPLE:
+        samples = {part: _leading_rows(part, kept, whole) for part in self.parts}
+        if sum(sample.type.size or 0 for sample in samples.values()) > 4 * _MAX_SAMPLE:
             return None
         # Each decoding may use only those before it, so no name that a nested block reuses can form a loop.
-        values: dict[int, Constant] = {id(part): head for part, head in heads.items()}
+        values: dict[int, Constant] = {id(part): sample for part, sample in samples.items()}
         try:
-            value = heads[self.parts[0]].array()
+            value = samples[self.parts[0]].array()
             for operation in self.decodings:
                 value = decode(operation, lambda argument: values[id(self.graph.source(argument))])
                 if value.size > 4 * _MAX_SAMPLE or not operation.outputs:
@@ -125,16 +125,6 @@ class StoredTensor:
         return value[:_SAMPLE_ROWS].astype(np.float32)
 
 
-def _head(constant: Constant, kept: int, whole: int) -> Constant:
-    """The first `kept / whole` of a constant. One that holds for all rows alike stays as it is."""
-    shape = constant.type.shape
-    if not shape or shape[0] == 1:
-        return constant
-    declared = replace(constant.type, shape=((shape[0] or 0) * kept // whole, *shape[1:]))
-    length = -(-len(constant.stored) * kept // whole)
-    return Constant(declared, constant.stored[:length], constant.source)
-
-
 @dataclass(frozen=True)
 class PackageIndex:
     """A package's functions, and each stored tensor once, however many functions share it."""
@@ -145,7 +135,7 @@ class PackageIndex:
 
 
 def index_package(package: Package) -> PackageIndex:
-    """Go through a package's operations once. No weight is read."""
+    """Index a package in one pass over its operations, without reading any weight."""
     graphs = {name: FunctionGraph(name, body) for name, body in package.functions.items()}
     tensors: dict[Hashable, StoredTensor] = {}
     for graph in graphs.values():
@@ -163,10 +153,19 @@ def index_package(package: Package) -> PackageIndex:
                 decodings = tuple(item for item in chain if isinstance(item, Operation))
                 key = parts, *[operation.type for operation in decodings]
                 if key not in tensors:
-                    name, declared = (
-                        ("", argument.type) if isinstance(argument, Constant) else (argument, graph.types[argument])
-                    )
+                    name = "" if isinstance(argument, Constant) else argument
+                    declared = argument.type if isinstance(argument, Constant) else graph.types[argument]
                     tensors[key] = StoredTensor(name, declared, parts, decodings, graph)
                 tensors[key].functions[graph.name] = None
                 tensors[key].users |= users
     return PackageIndex(package, graphs, tuple(tensors.values()))
+
+
+def _leading_rows(constant: Constant, kept: int, whole: int) -> Constant:
+    """Slice the first `kept / whole` of a constant's rows. One that is broadcast over the rows stays whole."""
+    shape = constant.type.shape
+    if not shape or shape[0] == 1:
+        return constant
+    declared = replace(constant.type, shape=((shape[0] or 0) * kept // whole, *shape[1:]))
+    length = -(-len(constant.stored) * kept // whole)
+    return Constant(declared, constant.stored[:length], constant.source)

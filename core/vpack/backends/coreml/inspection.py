@@ -1,4 +1,4 @@
-"""What is in an ML Program package, whoever made it."""
+"""Describe any ML Program package, including one that vpack did not build."""
 
 from collections import Counter
 from pathlib import Path

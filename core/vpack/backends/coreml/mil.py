@@ -16,11 +16,6 @@ Argument: TypeAlias = str | Constant
 """The name of a variable, or a value given in place."""
 
 
-def opset_target(opset: str) -> str:
-    """The system that an operation set came with, such as "iOS 18"."""
-    return f"iOS {_FIRST_IOS[opset]}" if opset in _FIRST_IOS else f"the operation set {opset!r}"
-
-
 class Operation(NamedTuple):
     """One operation. The value of a `const` is its input `val`."""
 
@@ -51,7 +46,7 @@ class Block:
     opset: str
 
     def walk(self) -> Iterator[Operation]:
-        """Every operation, those of nested blocks too."""
+        """Yield every operation, including those of nested blocks."""
         for operation in self.operations:
             yield operation
             for block in operation.blocks:
@@ -68,13 +63,11 @@ class Reader:
         self._operations = 0
 
     def function(self, message: Message) -> Block:
-        """The body of a MIL Function."""
         if message.opset not in message.block_specializations:
             raise PackageError(f"a function has no body for its operation set {message.opset!r}")
         return self._block(message.block_specializations[message.opset], message.inputs, message.opset, set())
 
     def constant(self, message: Message) -> Constant:
-        """A MIL Value."""
         serialized = message.SerializeToString()
         if serialized not in self._constants:
             declared = self._type(message.type)
@@ -103,10 +96,8 @@ class Reader:
             operation = self._operation(item, types, opset, scope)
             operations.append(operation)
             types.update(operation.outputs)
-            for name in operation.outputs:
-                if name not in scope:
-                    added.append(name)
-                    scope.add(name)
+            added += [name for name in operation.outputs if name not in scope]
+            scope.update(operation.outputs)
         for name in message.outputs:
             if name not in scope:
                 raise PackageError(f"the output {name!r} is never computed")
@@ -134,7 +125,7 @@ class Reader:
         blocks = [self._block(block, block.inputs, opset, scope) for block in message.blocks]
         operation = Operation(kind, inputs, outputs, tuple(blocks))
         if operation.is_constant:
-            # A `const`, and a `constexpr_` from before iOS 18, holds its values as attributes.
+            # A `const`, and a `constexpr_` from before iOS 18, stores its values as attributes.
             attributes = message.attributes
             for parameter in sorted(attributes):
                 if parameter != "name":
@@ -152,10 +143,15 @@ class Reader:
         return name
 
 
+def opset_target(opset: str) -> str:
+    """Name the OS that introduced an operation set, such as "iOS 18"."""
+    return f"iOS {_FIRST_IOS[opset]}" if opset in _FIRST_IOS else f"the operation set {opset!r}"
+
+
 def _check_const(operation: Operation) -> None:
     value = operation.inputs.get("val", ())
     if len(operation.outputs) != 1 or len(value) != 1 or not isinstance(value[0], Constant):
         raise PackageError(f"the constant {operation.name!r} does not have one value and one name")
-    declared, held = operation.outputs[operation.name], value[0].type
-    if declared is not held and declared != held:
-        raise PackageError(f"the constant {operation.name!r} is declared {declared}, but holds {held}")
+    declared, actual = operation.outputs[operation.name], value[0].type
+    if declared is not actual and declared != actual:
+        raise PackageError(f"the constant {operation.name!r} is declared {declared}, but holds {actual}")

@@ -33,7 +33,6 @@ class NativeProgram:
         self._coremltools = import_coremltools()  # here, since functions are loaded from the gates' threads
 
     def function(self, name: str | None = None) -> "NativeFunction":
-        """The function of that name, or the default one. It is loaded on first use, and kept."""
         name = self.package.function_name(name)
         with self._lock:
             if name not in self._functions:
@@ -49,7 +48,7 @@ class NativeProgram:
             if self._compiled:
                 return ct.models.CompiledMLModel(str(self._compiled), **options)
             return load_ml_model(self.package.path, options)
-        except InputError:  # no room for the copy, which is not Core ML's refusal
+        except InputError:  # no disk space for the copy: not a failure of Core ML
             raise
         except Exception as error:  # coremltools raises bare Exceptions too
             path = self._compiled or self.package.path
@@ -66,7 +65,6 @@ class NativeFunction:
         self._lock = threading.Lock()  # an MLModel takes one prediction at a time
 
     def run(self, inputs: Mapping[str, Array], usage: Usage | None = None) -> dict[str, Array]:
-        """The outputs of one call, which are the caller's to keep or change."""
         try:
             given = self._interface.check(inputs)
         except RunError as error:
@@ -92,5 +90,4 @@ class NativeFunction:
         return outputs
 
     def run_many(self, calls: Sequence[Mapping[str, Array]], usage: Usage | None = None) -> list[dict[str, Array]]:
-        """The outputs of independent calls, one after another."""
         return [self.run(inputs, usage) for inputs in calls]

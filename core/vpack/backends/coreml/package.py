@@ -19,12 +19,15 @@ from vpack.io.text import is_lfs_pointer
 from vpack.types import Array, Signature
 
 MAX_WEIGHT_FILES = 64
-DATE_KEY = "com.github.apple.coremltools.conversion_date"
-"""Where coremltools puts the date, in the metadata."""
-
-_MODEL_FOLDER = "@model_path/"
 MAX_MANIFEST_BYTES = 1_000_000
 MAX_MODEL_BYTES = 64_000_000
+DATE_KEY = "com.github.apple.coremltools.conversion_date"
+"""Where coremltools puts the date, in the metadata."""
+_MODEL_FOLDER = "@model_path/"
+
+
+class UnusableError(PackageError):
+    """An error that names its own remedy, since copying or building the package again would not help."""
 
 
 class Package:
@@ -33,7 +36,7 @@ class Package:
     def __init__(self, path: Path) -> None:
         self.path = Path(path)
         self.weight_files: dict[str, WeightFile] = {}
-        with self._naming_the_package():
+        with self._errors_with_path():
             model = find_model(self.path)
             data = read_file(self.path, model, MAX_MODEL_BYTES)
             self.model_bytes = len(data)
@@ -53,24 +56,22 @@ class Package:
             self.interfaces: Mapping[str, Interface] = {
                 name: read_interface(message, self.functions[name]) for name, message in described.items()
             }
-        self.signatures: Mapping[str, Signature] = {
-            name: interface.signature for name, interface in self.interfaces.items()
-        }
+        self.signatures: Mapping[str, Signature] = {name: each.signature for name, each in self.interfaces.items()}
         self.metadata: Mapping[str, str] = dict(sorted(description.metadata.userDefined.items()))
 
     def value(self, message: Message) -> Array:
-        """A MIL Value of this package as a read-only array. A blob of whole bytes is mapped, not copied."""
-        with self._naming_the_package():
+        """Read a MIL Value as a read-only array. A blob of whole bytes is memory-mapped, not copied."""
+        with self._errors_with_path():
             return self._reader.constant(message).array()
 
     def function_name(self, name: str | None) -> str:
-        """`name` if the package has that function; for None, the default one."""
+        """Check that the package has the function, and return its name. None means the default function."""
         if name is not None and name not in self.signatures:
             raise InputError(f"{self.path}: there is no function {name!r}; {suggest(name, self.signatures)}")
         return self.default_function if name is None else name
 
     @contextmanager
-    def _naming_the_package(self) -> Iterator[None]:
+    def _errors_with_path(self) -> Iterator[None]:
         try:
             yield
         except UnusableError as error:
@@ -82,7 +83,7 @@ class Package:
 
 
 class _WeightFiles:
-    """Opens each weight file once. Apart from `Package`, so that no cycle keeps the files mapped."""
+    """Opens each weight file once. It is separate from `Package`, so that no reference cycle keeps the files mapped."""
 
     def __init__(self, package: Path, folder: str, opened: dict[str, WeightFile]) -> None:
         self._package, self._folder, self._opened = package, folder, opened
@@ -100,25 +101,8 @@ class _WeightFiles:
         return self._opened[name]
 
 
-def _parse(name: str, data: bytes) -> Message:
-    try:
-        spec = Model_pb2.Model.FromString(data)
-    except DecodeError:
-        raise PackageError(f"{name} is cut short, or is not a Core ML model") from None
-    kind = spec.WhichOneof("Type")
-    if kind is None:
-        raise PackageError(f"{name} holds no model")
-    if kind != "mlProgram":
-        raise UnusableError(f'this is a {kind}, not an ML Program; convert with convert_to="mlprogram"')
-    return spec
-
-
-class UnusableError(PackageError):
-    """A fault whose message has its own remedy, as the package is not simply damaged."""
-
-
 def find_model(package: Path) -> str:
-    """The path within the package of the root model that its Manifest.json names."""
+    """Return the path, within the package, of the root model that Manifest.json names."""
     if not package.exists():
         raise UnusableError("no such package; give the path of a .mlpackage folder")
     if not package.is_dir():
@@ -138,11 +122,23 @@ def find_model(package: Path) -> str:
 
 
 def read_file(package: Path, name: str, limit: int) -> bytes:
-    """The bytes of a file of the package."""
     path = _locate(package, name)
     if (size := path.stat().st_size) > limit:
         raise UnusableError(f"{name} has {size:,} bytes; vpack reads at most {limit:,}")
     return path.read_bytes()
+
+
+def _parse(name: str, data: bytes) -> Message:
+    try:
+        spec = Model_pb2.Model.FromString(data)
+    except DecodeError:
+        raise PackageError(f"{name} is cut short, or is not a Core ML model") from None
+    kind = spec.WhichOneof("Type")
+    if kind is None:
+        raise PackageError(f"{name} holds no model")
+    if kind != "mlProgram":
+        raise UnusableError(f'this is a {kind}, not an ML Program; convert with convert_to="mlprogram"')
+    return spec
 
 
 def _locate(package: Path, name: str) -> Path:

@@ -1,7 +1,7 @@
 """Write a .mlpackage from converted functions and weights, without coremltools.
 
 Its own tools reload the program and rerun every pass to compress or merge, and stamp the result with random
-identifiers. Here both are edits of the protobuf, which tests hold equal to what those tools write.
+identifiers. Here both are edits of the protobuf, and tests check that they match what those tools write.
 """
 
 import json
@@ -25,7 +25,7 @@ _SHIFT_SCALE, _LOOKUP = "constexpr_blockwise_shift_scale", "constexpr_lut_to_den
 def save_package(
     path: Path, functions: Sequence[PackageFunction], weights: Stored, metadata: Mapping[str, str]
 ) -> None:
-    """One function named `main` makes a plain package; otherwise the first function is the default."""
+    """Write a plain package for a single function named `main`, else a multifunction one whose default is the first."""
     data = path / "Data" / _AUTHOR
     (data / "weights").mkdir(parents=True)
     with (data / "weights" / "weight.bin").open("wb") as file:
@@ -46,16 +46,16 @@ def _with_weights(function: PackageFunction, weights: Stored, store: WeightWrite
     index = 0
     while index < len(operations):
         operation, steps = operations[index], 1
-        held = weights[name] if (name := weight_of(operation)) is not None else None
-        if isinstance(held, Encoded):
-            chain = decoding_operations(operation.outputs[0].name, held, store)
+        stored = weights[name] if (name := weight_of(operation)) is not None else None
+        if isinstance(stored, Encoded):
+            chain = decoding_operations(operation.outputs[0].name, stored, store)
             del operations[index]
             for step in reversed(chain):
                 operations.insert(index, step)
             steps = len(chain)
         elif value := blob_of(operation):
             constant = function.converted.constants.get(value.blobFileValue.fileName, b"")
-            store.store(value, np.frombuffer(constant, np.uint8) if held is None else held)
+            store.store(value, np.frombuffer(constant, np.uint8) if stored is None else stored)
         index += steps
     return model
 
@@ -75,7 +75,7 @@ def _merged(models: Mapping[str, Message]) -> Message:
 
 
 def _package_manifest() -> str:
-    """Byte for byte as Apple's library writes it, which it does whenever it opens a package.
+    """Match Apple's library byte for byte, since it rewrites this file whenever it opens a package.
 
     The identifiers need only differ within a package, so they are made from the items' names.
     """

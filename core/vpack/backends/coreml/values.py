@@ -15,6 +15,15 @@ from vpack.types import Array
 
 MAX_RANK = 16
 MAX_ELEMENTS = 2**31
+# The element types that each field of an inline value can store.
+_FIELDS = {
+    "floats": ("float32",),
+    "doubles": ("float64",),
+    "ints": ("int8", "uint8", "int16", "uint16", "int32", "uint32"),
+    "longInts": ("int64", "uint64"),
+    "bools": ("bool",),
+    "strings": ("string",),
+}
 
 
 class Element(NamedTuple):
@@ -53,11 +62,6 @@ ELEMENTS = {
 }
 
 
-@lru_cache(4096)  # it is asked about every result of every call
-def _fits(declared: tuple[int | None, ...], shape: tuple[int, ...]) -> bool:
-    return len(shape) == len(declared) and all(want in (None, size) for want, size in zip(declared, shape, strict=True))
-
-
 @dataclass(frozen=True)
 class ValueType:
     """A variable's type. None is an unknown size, or an unknown rank. Lists and states have no shape."""
@@ -67,13 +71,11 @@ class ValueType:
 
     @property
     def size(self) -> int | None:
-        """The number of elements, if it is known."""
         if self.shape is None or None in self.shape:
             return None
         return math.prod(filter(None, self.shape)) if all(self.shape) else 0
 
     def allows(self, shape: tuple[int, ...]) -> bool:
-        """Whether a value of this type can have that shape."""
         return self.shape is None or _fits(self.shape, shape)
 
     def __str__(self) -> str:
@@ -111,7 +113,7 @@ class Constant:
         return sha256_bytes(self.stored)
 
     def array(self) -> Array:
-        """The value, read-only. Only types narrower than a byte are copied."""
+        """Return the value, read-only. Only types narrower than a byte are copied."""
         element, shape, size = self.type.element, self.type.shape, self.type.size
         if element.dtype is None or shape is None or size is None:
             raise PackageError(f"a constant of type {self.type} has no NumPy form")
@@ -121,7 +123,6 @@ class Constant:
 
 
 def read_type(message: Message) -> ValueType:
-    """A MIL ValueType, with its sizes checked."""
     kind = message.WhichOneof("type")
     if kind is None:
         raise PackageError("a variable has no type")
@@ -145,7 +146,7 @@ def read_type(message: Message) -> ValueType:
 
 
 def from_bytes(data: bytes | memoryview, declared: ValueType) -> Array:
-    """The `stored` form of a constant's bytes, without a copy."""
+    """View a constant's bytes as `Constant.stored`, without a copy."""
     element, size = declared.element, _known_size(declared)
     expected = (size * element.bits + 7) // 8
     if len(data) != expected:
@@ -156,7 +157,7 @@ def from_bytes(data: bytes | memoryview, declared: ValueType) -> Array:
 
 
 def from_immediate(message: Message, declared: ValueType) -> Array:
-    """The `stored` form of an inline value. Lists and dictionaries, such as class labels, are not read."""
+    """Read an inline value as `Constant.stored`. Lists and dictionaries, such as class labels, are skipped."""
     if not declared.element.bits:
         return np.frombuffer(b"", np.uint8)
     field = message.tensor.WhichOneof("value")
@@ -175,14 +176,9 @@ def from_immediate(message: Message, declared: ValueType) -> Array:
     return stored
 
 
-_FIELDS = {
-    "floats": ("float32",),
-    "doubles": ("float64",),
-    "ints": ("int8", "uint8", "int16", "uint16", "int32", "uint32"),
-    "longInts": ("int64", "uint64"),
-    "bools": ("bool",),
-    "strings": ("string",),
-}
+@lru_cache(4096)  # called for every result of every operation
+def _fits(declared: tuple[int | None, ...], shape: tuple[int, ...]) -> bool:
+    return len(shape) == len(declared) and all(want in (None, size) for want, size in zip(declared, shape, strict=True))
 
 
 def _known_size(declared: ValueType) -> int:
@@ -193,7 +189,7 @@ def _known_size(declared: ValueType) -> int:
 
 
 def unpack(packed: Array, element: Element, size: int) -> Array:
-    """`size` elements narrower than a byte, from a stream that starts at each byte's lowest bit."""
+    """Unpack `size` elements narrower than a byte, packed from the lowest bit up."""
     bits = element.bits
     group = math.lcm(bits, 8) // 8  # after this many bytes, an element starts on a byte again
     data = packed.view(np.uint8)

@@ -36,7 +36,7 @@ class WeightFile:
             raise PackageError(f"{name} has format version {version}, not {FORMAT_VERSION}")
 
     def blob(self, offset: int, declared: ValueType) -> Array:
-        """The stored form of the blob whose header is at `offset`."""
+        """Map the blob whose header is at `offset`, as `Constant.stored`."""
         if offset + _BLOB_HEADER.size > self.size:
             raise PackageError(f"{self.name} ends at byte {self.size:,}, before the blob at {offset:,}")
         sentinel, code, size, start, _ = _BLOB_HEADER.unpack_from(self._map, offset)
@@ -54,7 +54,7 @@ class WeightFile:
         return from_bytes(memoryview(self._map)[start : start + size], declared)
 
     def release(self) -> None:
-        """Stop counting the pages read so far against this process. They come back when next read."""
+        """Drop the mapped pages from this process's resident memory. They are paged in again when next read."""
         if hasattr(mmap, "MADV_DONTNEED"):
             self._map.madvise(mmap.MADV_DONTNEED)
 
@@ -68,16 +68,15 @@ class WeightWriter:
         file.write(bytes(ALIGNMENT))
 
     def store(self, value: Message, data: Array, bits: int = 8) -> None:
-        """Point a typed value at its data. `bits` under 8 packs integers, lowest bit first."""
+        """Write `data`, and point the MIL Value at it. `bits` under 8 packs integers, lowest bit first."""
         kind = ELEMENTS[value.type.tensorType.dataType].blob_code
         flat = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
         key = (kind, flat.size, sha256_bytes(flat))
         if key not in self._offsets:
             spare_bits = -flat.size * bits % 8
             if bits < 8:
-                flat = np.packbits(
-                    np.unpackbits(flat[:, None], axis=1, count=bits, bitorder="little"), bitorder="little"
-                )
+                low_bits = np.unpackbits(flat[:, None], axis=1, count=bits, bitorder="little")
+                flat = np.packbits(low_bits, bitorder="little")
             self._file.write(bytes(-self._file.tell() % ALIGNMENT))
             self._offsets[key] = offset = self._file.tell()
             self._file.write(_BLOB_HEADER.pack(SENTINEL, kind, flat.size, offset + ALIGNMENT, spare_bits))

@@ -1,5 +1,3 @@
-"""The trials and probes of the batch graph."""
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -15,7 +13,7 @@ class BatchChecks(GraphChecks):
         yield Trial("rows regrouped", partial(self._regrouped, texts))
 
     def _regrouped(self, texts: TrialTexts) -> Iterator[Observation]:
-        """As in a beam search: between steps, rows are dropped, copied and put in another order."""
+        """Drop, copy and reorder rows between steps, as a beam search does."""
         engine, sequences = BatchEngine(self.runner), [texts.branch(number) for number in range(3)]
         rows = [(ids, engine.prefill(EMPTY, ids[: FORK + extra])) for extra, ids in enumerate(sequences)]
         for order in ((0, 1, 2), (2, 0, 2, 1), (3, 1), (1, 0, 0)):
@@ -26,9 +24,7 @@ class BatchChecks(GraphChecks):
                 yield Observed("rows regrouped", ids, len(snapshot.ids) - 1, 1, step.logits[None])
 
     def step_probe(self, engine: Engine, branches: Sequence[Branch], tokens: list[int]) -> list[Array]:
-        """The same step through `scored` too, which no engine calls."""
+        """Also run the step through `scored`, which no engine calls."""
         output = self.runner.run("scored", BatchEngine(self.runner).step_inputs(branches) | {"allowed": tokens})
-        return [
-            *super().step_probe(engine, branches, tokens),
-            *(output["allowed_logits"] - output["logsumexp"][:, None]),
-        ]
+        logprobs = output["allowed_logits"] - output["logsumexp"][:, None]
+        return [*super().step_probe(engine, branches, tokens), *logprobs]

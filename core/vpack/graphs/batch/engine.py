@@ -1,5 +1,3 @@
-"""Scoring and generating on the batch graph."""
-
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -29,7 +27,7 @@ class BatchEngine(Engine):
         return advanced
 
     def step_inputs(self, branches: Sequence[Branch]) -> dict[str, object]:
-        """The inputs of `logits` and `scored`, less `allowed`: what the snapshots share is the prefix."""
+        """Make the inputs of `logits` and `scored`, except `allowed`. The snapshots' common start is the prefix."""
         snapshots = [snapshot for snapshot, _ in branches]
         shared = common_length(*(snapshot.ids for snapshot in snapshots))
         keys, values = padded_caches(self.config, snapshots, start=shared)
@@ -45,7 +43,7 @@ class BatchEngine(Engine):
         snapshot = self.prefill(snapshot, shared[:-1])
         prefix = prefix_inputs(self.config, snapshot)
         scores: dict[Ids, Array] = {}
-        for group in in_groups(sorted(tails, key=len), MAX_ROWS):  # like lengths together, for the least padding
+        for group in in_groups(sorted(tails, key=len), MAX_ROWS):  # similar lengths need the least padding
             targets = [tail + (0,) * (len(group[-1]) - len(tail)) for tail in group]
             call = {"input_ids": [shared[-1:] + row[:-1] for row in targets], "targets": targets, **prefix}
             [output] = self._run("score", call)

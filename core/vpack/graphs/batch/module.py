@@ -1,5 +1,3 @@
-"""The four functions of the batch graph in torch."""
-
 from torch import Tensor
 
 from vpack.graphs.module import GraphModule, Outputs, stable_logsumexp, token_positions
@@ -15,7 +13,7 @@ class Branches(AfterPrefix):
 
 
 class GrowingCache(AfterPrefix):
-    """Branches that each bring a cache of their own, filled to `lengths` [B, 1] and padded after that."""
+    """Branches that each have a KV cache of their own, filled to `lengths` [B, 1] and padded after that."""
 
     def __init__(
         self, prefix: Segment, prefix_length: Tensor, cache: Segment, lengths: Tensor, positions: Tensor

@@ -42,7 +42,7 @@ class KeyValueChecks(GraphChecks):
             yield Observed("chunks of 1, 3 and the rest", texts.long, start, end - start, logits)
         logits, caches = self._read(texts.long[last:], last, caches)
         yield Observed("the last slot", texts.long, last, 1, logits)
-        branch = texts.branch(1)  # every later slot now holds a stale token
+        branch = texts.branch(1)  # every later slot has a stale token
         for start, end in ((FORK, FORK + 2), (FORK + 2, SHORT)):
             logits, caches = self._read(branch[start:end], start, caches)
             yield Observed("a rewind", branch, start, end - start, logits)

@@ -1,5 +1,3 @@
-"""Scoring and generating on the kv graph."""
-
 import math
 from collections.abc import Iterator, Sequence
 

@@ -1,5 +1,3 @@
-"""The kv graph in torch."""
-
 from collections.abc import Sequence
 
 import torch
@@ -10,7 +8,7 @@ from vpack.model.attention import HIDDEN, Segment, layer_of, stack_layers
 
 
 class StaticCache:
-    """One slot for each position. New keys replace their slots; later slots are hidden by being later."""
+    """A KV cache with one slot for each position. New keys overwrite their slots; the causal mask hides later ones."""
 
     def __init__(self, cache: Segment, slots: int, start: Tensor, count: int) -> None:
         slot = torch.arange(slots, dtype=torch.int32)
@@ -27,7 +25,7 @@ class StaticCache:
         return self._layers[-1:]
 
     def updated(self) -> Segment:
-        """The whole caches [L, 1, H, S, E] with the new keys and values in them."""
+        """Return the whole caches [L, 1, H, S, E], with the new keys and values in them."""
         return stack_layers(self._layers)
 
 

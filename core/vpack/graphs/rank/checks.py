@@ -1,5 +1,3 @@
-"""The trials and probes of the rank graph."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
@@ -25,16 +23,14 @@ class RankChecks(GraphChecks):
         yield from (Trial("random tries", partial(self._random, texts, seed)) for seed in range(3))
 
     def _random(self, texts: TrialTexts, seed: int) -> Iterator[Observation]:
-        """Few distinct tokens, so that candidates share beginnings and some are prefixes of others."""
+        """Score random tries over few distinct tokens, so that candidates share prefixes or contain each other."""
         random = np.random.default_rng(seed)
         alphabet = texts.draw(random, 3)
         tails = {tuple(alphabet[at] for at in random.integers(3, size=random.integers(1, 6))) for _ in range(7)}
         cached = (0, 2, FORK - 1)[seed]
         snapshot = RankEngine(self.runner).prefill(EMPTY, texts.long[:cached])
-        trie, prefix = (
-            pack_trie(cached, texts.long[cached:FORK], sorted(tails)),
-            prefix_inputs(self.runner.config, snapshot),
-        )
+        trie = pack_trie(cached, texts.long[cached:FORK], sorted(tails))
+        prefix = prefix_inputs(self.runner.config, snapshot)
         stale = {name: with_stale_slots(prefix[name], cached, cached + 1 + seed) for name in _PREFIX_CACHES}
         scores = self.runner.run("main", trie.inputs() | prefix | stale)["target_logprobs"]
         for tail, path in zip(sorted(tails), trie.paths, strict=True):

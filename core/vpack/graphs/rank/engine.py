@@ -25,13 +25,13 @@ class PackedTrie:
     """For each tail, where its tokens' scores are in `target_logprobs`."""
 
     def inputs(self) -> dict[str, object]:
-        """The call, less its prefix."""
+        """Give the call's inputs, except the prefix."""
         nodes = {"input_ids": [self.input_ids], "positions": [self.positions], "subtree_end": [self.subtree_end]}
         return {**nodes, "rows": self.rows, "target_rows": self.target_rows, "targets": self.targets}
 
 
 def pack_trie(start: int, shared: Ids, tails: Sequence[Ids]) -> PackedTrie:
-    """`shared` is the uncached end of the context, from position `start`; each tail continues it.
+    """Pack tails into a trie after `shared`, the uncached end of the context, which begins at position `start`.
 
     Siblings are in order of token id. A token that only ends a tail is a target, but not a node.
     """
@@ -57,7 +57,7 @@ def pack_trie(start: int, shared: Ids, tails: Sequence[Ids]) -> PackedTrie:
 
 
 def fitting_count(shared: Ids, sorted_tails: Sequence[Ids]) -> int:
-    """How many of the first tails fit one call together with `shared`."""
+    """Count how many of the first tails fit in one call together with `shared`."""
     nodes, targets = len(shared), 0
     previous: Ids = ()
     for count, tail in enumerate(sorted_tails):

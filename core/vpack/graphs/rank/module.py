@@ -1,5 +1,3 @@
-"""The rank graph in torch."""
-
 import torch
 from torch import Tensor
 

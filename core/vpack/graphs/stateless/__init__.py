@@ -1,4 +1,4 @@
-"""`stateless`: token ids to logits, with no cache. The gates always build it, to hold the other graphs to."""
+"""`stateless`: token ids to logits, with no cache. The gates always build it, to compare the other graphs with."""
 
 from vpack.graphs.spec import FunctionSpec, GraphSpec, floats, ints, positions
 from vpack.types import ModelConfig, Signature

@@ -1,5 +1,3 @@
-"""The trials of the stateless graph."""
-
 from collections.abc import Iterator
 
 from vpack.graphs.checks import GraphChecks, Trial, TrialTexts, case_trials

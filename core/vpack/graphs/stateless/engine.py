@@ -1,5 +1,3 @@
-"""Scoring and generating on the stateless graph."""
-
 from collections.abc import Iterator, Sequence
 
 from vpack.graphs.engine import VALUES_AT_ONCE, Advanced, Branch, Engine, Snapshot, TailScores, in_groups
@@ -20,9 +18,8 @@ class StatelessEngine(Engine):
 
     def score(self, snapshot: Snapshot, shared: Ids, tails: Sequence[Ids]) -> TailScores:
         outputs = zip(self._logits([snapshot.ids + shared + tail[:-1] for tail in tails]), tails, strict=True)
-        return TailScores(
-            [target_log_probabilities(logits[-len(tail) :], tail) for logits, tail in outputs], Snapshot()
-        )
+        scores = [target_log_probabilities(logits[-len(tail) :], tail) for logits, tail in outputs]
+        return TailScores(scores, Snapshot())
 
     def _logits(self, sequences: Sequence[Ids]) -> Iterator[Array]:
         values = max(map(len, sequences)) * self.config.vocab_size

@@ -1,5 +1,3 @@
-"""The stateless graph in torch."""
-
 from torch import Tensor
 
 from vpack.graphs.module import GraphModule, token_positions

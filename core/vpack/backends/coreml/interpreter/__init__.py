@@ -33,7 +33,6 @@ class PortableProgram:
         self._lock = threading.Lock()
 
     def function(self, name: str | None = None) -> "PortableFunction":
-        """The function of that name, or the default one. It is loaded on first use, and kept."""
         name = self.package.function_name(name)
         with self._lock:
             if name not in self._functions:
@@ -42,7 +41,7 @@ class PortableProgram:
             return self._functions[name]
 
     def constant(self, name: str) -> Array | None:
-        """The read-only value that the functions use for a constant or compressed weight, if there is one."""
+        """Return a constant or a decoded weight by name, read-only, or None if no function has it."""
         for function, weights in self._weights.items():
             if name in weights:
                 with self._loading(function):
@@ -60,8 +59,6 @@ class PortableProgram:
 
 
 class PortableFunction:
-    """One function of a package."""
-
     def __init__(self, package: Package, name: str, weights: FunctionWeights) -> None:
         self._interface, body = package.interfaces[name], package.functions[name]
         self.signature = self._interface.signature
@@ -77,11 +74,10 @@ class PortableFunction:
         self._plan = make_plan(body, weights)
 
     def run(self, inputs: Mapping[str, Array], usage: Usage | None = None) -> dict[str, Array]:
-        """The outputs of one call, which are the caller's to keep or change."""
         return self.run_many([inputs], usage)[0]
 
     def run_many(self, calls: Sequence[Mapping[str, Array]], usage: Usage | None = None) -> list[dict[str, Array]]:
-        """The outputs of independent calls. They advance in lock step, so each weight is read once for all."""
+        """Run independent calls together, one operation at a time, so that each weight is read once for all."""
         try:
             frames = [self._start(inputs) for inputs in calls]
             with np.errstate(all="ignore"):

@@ -65,30 +65,10 @@ class Kernel:
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
-        """The function's parameters, in order."""
         return inspect.signature(self.run).parameters
 
 
 KERNELS: dict[str, Kernel] = {}
-
-
-def operation(
-    together: Callable[..., list[Array]] | None = None, multiply_adds: Callable[..., int] | None = None
-) -> Callable[[_F], _F]:
-    """Enter a function in the table."""
-
-    def register(function: _F) -> _F:
-        KERNELS[function.__name__] = Kernel(function, together, multiply_adds)
-        return function
-
-    return register
-
-
-def check_size(shape: Iterable[int]) -> None:
-    """Refuse a result that a few bytes of program could make as large as they like."""
-    sizes = list(shape)
-    if math.prod(sizes) > MAX_MADE_ELEMENTS:
-        raise ValueError(f"a result of shape {sizes} is over the limit of {MAX_MADE_ELEMENTS:,} elements")
 
 
 class Given(NamedTuple):
@@ -105,15 +85,33 @@ class Default(NamedTuple):
     value: Any
 
 
+def operation(
+    together: Callable[..., list[Array]] | None = None, multiply_adds: Callable[..., int] | None = None
+) -> Callable[[_F], _F]:
+    """Register the decorated function in `KERNELS`, under its own name."""
+
+    def register(function: _F) -> _F:
+        KERNELS[function.__name__] = Kernel(function, together, multiply_adds)
+        return function
+
+    return register
+
+
+def check_size(shape: Iterable[int]) -> None:
+    """Refuse a huge result, so that a tiny malformed program cannot exhaust memory."""
+    sizes = list(shape)
+    if math.prod(sizes) > MAX_MADE_ELEMENTS:
+        raise ValueError(f"a result of shape {sizes} is over the limit of {MAX_MADE_ELEMENTS:,} elements")
+
+
 def find_kernel(operation: Operation) -> Kernel:
-    """The function for an operation."""
     if operation.type not in KERNELS or operation.blocks:
         raise PackageError(f"the portable runtime has no operation {operation.type!r}")
     return KERNELS[operation.type]
 
 
 def bind(operation: Operation) -> Iterator[Given | Default]:
-    """An operation's arguments, in the order in which its function takes them."""
+    """Yield an operation's arguments, in the order in which its kernel takes them."""
     parameters = find_kernel(operation).parameters
     for name in operation.inputs:
         if name not in parameters:
@@ -131,5 +129,4 @@ def bind(operation: Operation) -> Iterator[Given | Default]:
 
 
 def label(operation: Operation) -> str:
-    """How a message names an operation."""
     return f"{operation.type} {operation.name!r}"

@@ -1,4 +1,4 @@
-"""A function laid out for running: its constants, each decoded once, slots for its values, and the instructions."""
+"""A function's execution plan: its constants, each decoded once, a slot for each value, and the instructions."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +21,33 @@ MAX_ELEMENTS_PER_BYTE = 64  # a 1-bit palette has 8
 OPERATION_SETS = ("CoreML7", "CoreML8", "CoreML9")
 
 
+class Instruction(NamedTuple):
+    """One operation. `fetch` takes its arguments from the slots; `dead` are the slots that it is last to use.
+
+    `declared` is the type of its first result. `joinable` says that only its first argument differs from call to
+    call, and its kernel can use that.
+    """
+
+    operation: Operation
+    kernel: Kernel
+    fetch: Callable[[list[Any]], Sequence[Any]]
+    results: tuple[int, ...]
+    dtype: np.dtype[Any]
+    declared: ValueType
+    dead: tuple[int, ...]
+    joinable: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`slots` has the constants, and None wherever a call will put an input or a result."""
+
+    slots: tuple[Any, ...]
+    inputs: Mapping[str, int]
+    steps: tuple[Instruction, ...]
+    outputs: Mapping[str, int]
+
+
 class FunctionWeights:
     """The constants of one function. With `by_content`, they go in the pool under their data's hashes."""
 
@@ -35,7 +62,7 @@ class FunctionWeights:
         self._package_bytes = package.model_bytes + sum(file.size for file in package.weight_files.values())
 
     def check_total(self) -> None:
-        """Refuse a function that decodes the same few bytes over and over, until memory runs out."""
+        """Refuse weights that decode to far more than the package stores, as they could exhaust memory."""
         types = {}
         for name, source in self._sources.items():
             if isinstance(source, Constant):
@@ -52,11 +79,11 @@ class FunctionWeights:
         return isinstance(argument, Constant) or argument in self._sources
 
     def source(self, argument: Argument) -> Constant | Operation:
-        """The constant that an argument stands for, or the operation that decodes it."""
+        """Return an argument's constant, or the operation that decodes it."""
         return argument if isinstance(argument, Constant) else self._sources[argument]
 
     def value(self, argument: Argument) -> Array:
-        """A read-only array. What lies between the links of a chain is not kept."""
+        """Return a constant, decoded and read-only. Intermediate results of decoding are not kept."""
         source = self.source(argument)
         if isinstance(source, Operation):
             return self._pool.get(self._key(source, MAX_CHAIN), lambda: self._decode(source))
@@ -88,7 +115,7 @@ class FunctionWeights:
 
 
 def decode(source: Constant | Operation, find: Callable[[Argument], Constant | Operation]) -> Array:
-    """The value of a constant, or of a chain of decodings whose arguments `find` looks up."""
+    """Evaluate a constant, or a chain of `constexpr_` operations whose arguments `find` looks up."""
     if isinstance(source, Constant):
         return source.array()
     try:
@@ -103,33 +130,6 @@ def decode(source: Constant | Operation, find: Callable[[Argument], Constant | O
             return np.asarray(find_kernel(source).run(*arguments))
     except FAULTS as error:
         raise PackageError(f"{label(source)}: {error}") from error
-
-
-class Instruction(NamedTuple):
-    """One operation. `fetch` takes its arguments from the slots; `dead` are the slots that it is last to use.
-
-    `declared` is the type of its first result. `joinable` says that only its first argument differs from call to
-    call, and its kernel can use that.
-    """
-
-    operation: Operation
-    kernel: Kernel
-    fetch: Callable[[list[Any]], Sequence[Any]]
-    results: tuple[int, ...]
-    dtype: np.dtype[Any]
-    declared: ValueType
-    dead: tuple[int, ...]
-    joinable: bool
-
-
-@dataclass(frozen=True)
-class Plan:
-    """`slots` holds the constants, and None wherever a call will put an input or a result."""
-
-    slots: tuple[Any, ...]
-    inputs: Mapping[str, int]
-    steps: tuple[Instruction, ...]
-    outputs: Mapping[str, int]
 
 
 def make_plan(body: Block, weights: FunctionWeights) -> Plan:
@@ -160,14 +160,12 @@ def make_plan(body: Block, weights: FunctionWeights) -> Plan:
 
     steps, live = [], set(outputs.values()) | slots.constant
     for operation, arguments, results in reversed(calls.values()):
-        dead = {*arguments, *results} - live
+        dead = tuple({*arguments, *results} - live)
         live.update(arguments)
         kernel = find_kernel(operation)
         joinable = kernel.together is not None and slots.constant.issuperset(arguments[1:])
         dtype, declared = _dtype(operation), next(iter(operation.outputs.values()))
-        steps.append(
-            Instruction(operation, kernel, _fetcher(arguments), results, dtype, declared, tuple(dead), joinable)
-        )
+        steps.append(Instruction(operation, kernel, _fetcher(arguments), results, dtype, declared, dead, joinable))
     return Plan(tuple(slots.values), inputs, tuple(reversed(steps)), outputs)
 
 
@@ -184,7 +182,7 @@ def _dtype(operation: Operation) -> np.dtype[Any]:
 
 
 class _Slots:
-    """Gives each variable a slot, and each constant one however often it is written."""
+    """Gives each variable a slot. Repeated uses of a constant share one."""
 
     def __init__(self, weights: FunctionWeights) -> None:
         self.values: list[Any] = []
@@ -203,7 +201,7 @@ class _Slots:
 
     def find(self, item: Given | Default, operation: Operation) -> int:
         if isinstance(item, Default):
-            return self._hold(id(item.value), lambda: item.value)
+            return self._constant_slot(id(item.value), lambda: item.value)
         if isinstance(item.argument, str) and item.argument in self.variables:
             if item.convert:
                 raise PackageError(f"the {item.parameter} of {label(operation)} must be constant")
@@ -219,9 +217,9 @@ class _Slots:
         source = self._weights.source(item.argument)
         key = source if isinstance(source, Constant) else source.name
         convert = item.convert or np.asarray
-        return self._hold((key, item.convert), lambda: convert(self._weights.value(item.argument)))
+        return self._constant_slot((key, item.convert), lambda: convert(self._weights.value(item.argument)))
 
-    def _hold(self, key: Hashable, make: Callable[[], Any]) -> int:
+    def _constant_slot(self, key: Hashable, make: Callable[[], Any]) -> int:
         if key not in self._known:
             self.values.append(make())
             self._known[key] = len(self.values) - 1

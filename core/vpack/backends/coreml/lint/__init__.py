@@ -9,7 +9,6 @@ from vpack.backends.coreml.lint import arithmetic, device, shapes, storage
 from vpack.backends.coreml.package import Package
 from vpack.backends.protocol import Finding, Severity
 
-# Each takes the index of a package, and yields what it finds.
 _RULES = (
     shapes.description_against_program,
     shapes.fixed_reshapes,
@@ -30,13 +29,12 @@ _RULES = (
 
 
 def lint(package: Package) -> tuple[Finding, ...]:
-    """What the rules find in a package: errors first, then warnings, then notes."""
+    """Run every rule on a package: errors come first, then warnings, then notes."""
     return lint_index(index_package(package))
 
 
 def lint_index(index: PackageIndex) -> tuple[Finding, ...]:
-    """`lint`, for a package that is already indexed."""
-    with np.errstate(all="ignore"):  # the weights under scrutiny may hold anything
+    with np.errstate(all="ignore"):  # the weights may contain NaN or infinity
         findings = dict.fromkeys(finding for rule in _RULES for finding in rule(index))
     for file in index.package.weight_files.values():
         file.release()

@@ -9,14 +9,14 @@ from vpack.backends.coreml.mil import Operation
 from vpack.backends.coreml.values import Constant
 from vpack.backends.protocol import Finding, Scalar
 
-# From the mean of coremltools' rms_norm back to its input: each parameter, and what may compute it.
+# The pattern of coremltools' rms_norm, from its mean backwards: each parameter, and the operations that may feed it.
 _RMS_NORM = (("x", ("square", "mul", "pow")), ("x", ("real_div",)), ("y", ("reduce_max",)), ("x", ("abs",)))
-# An extreme value is only a bound to these; coremltools itself writes one for a clamp with an open end.
+# These only compare with an extreme value, which is safe. coremltools itself writes one for a one-sided clamp.
 _BOUNDS = frozenset(
     ["clip", "maximum", "minimum", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 )
-# What a mask may pass through on its way to a softmax.
-_CARRIERS = frozenset(
+# The operations that an attention mask may pass through on its way to a softmax.
+_MASK_OPERATIONS = frozenset(
     "add cast concat expand_dims fill fill_like gather identity mul reshape select slice_by_index "  # noqa: SIM905
     "slice_by_size squeeze sub tile transpose band_part".split()
 )
@@ -93,7 +93,7 @@ def weak_masks(index: PackageIndex) -> Iterator[Finding]:
             if isinstance(source, Constant):
                 if (value := _weak_mask(source)) is not None:
                     weak.add(value)
-            elif source is not None and source.type in _CARRIERS:
+            elif source is not None and source.type in _MASK_OPERATIONS:
                 pending += [graph.source(argument) for group in source.inputs.values() for argument in group]
         if weak:
             message = f"attention is masked with {max(weak):g}, which a large score outweighs; mask with -1e9"
@@ -108,7 +108,7 @@ def _weak_mask(constant: Constant) -> float | None:
 
 
 def scalars(graph: FunctionGraph, epsilon: float, factors: Sequence[float]) -> Iterator[Scalar]:
-    """Find the epsilon of each norm and each constant factor, for the gates to hold to the model's config."""
+    """Find the epsilon of each norm and each constant factor, for the gates to compare with the model's config."""
     for operation in graph.operations:
         if operation.type == "layer_norm":
             yield Scalar(f"the epsilon of {operation.name}", _scalar(graph, operation, "epsilon") or 0, [epsilon])

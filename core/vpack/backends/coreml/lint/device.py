@@ -1,4 +1,4 @@
-"""Rules on what a device, or the tools on the way to one, may trip over."""
+"""Rules on what may fail on a device, or while the app is built."""
 
 import stat
 from collections.abc import Iterator

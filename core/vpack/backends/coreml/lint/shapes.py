@@ -1,4 +1,4 @@
-"""Rules on what the description promises, against what the program does."""
+"""Rules that compare the declared shapes with what the program does."""
 
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -66,7 +66,7 @@ def fixed_reshapes(index: PackageIndex) -> Iterator[Finding]:
 
 
 def fixed_outputs(index: PackageIndex) -> Iterator[Finding]:
-    """Pooling gives fixed outputs too, so this also needs the operation at which the length became fixed."""
+    """Find a length that tracing baked in. Pooling also gives fixed outputs, so require the operation that fixed it."""
     for function, interface in index.package.interfaces.items():
         graph, flexible = index.graphs[function], [*interface.ranged, *interface.enumerated]
         outputs = (graph.types[spec.name].shape or () for spec in interface.signature.outputs)

@@ -13,13 +13,13 @@ from vpack.io.hashes import sha256_bytes
 from vpack.types import Array
 
 _LARGE = 2048  # elements; coremltools compresses nothing smaller
-_ALIKE = 0.9  # the cosine between two encodings of one weight; unrelated weights are near 0
+_MIN_COSINE = 0.9  # between two encodings of one weight; unrelated weights are near 0
 _MAX_PAIRS = 1000
 
 
 def repeated_weights(index: PackageIndex) -> Iterator[Finding]:
     tensors = [tensor for tensor in index.tensors if tensor.size > _LARGE and tensor.parts]
-    copies = list(_copies(tensors))
+    copies = list(_exact_duplicates(tensors))
     for first, second in copies:
         cost = f"{second.stored_bytes:,} bytes"
         if first.functions.keys().isdisjoint(second.functions):
@@ -28,8 +28,8 @@ def repeated_weights(index: PackageIndex) -> Iterator[Finding]:
             message = f"{first.name!r} and {second.name!r} store the same {cost}; make them one constant"
             yield Finding("duplicate-blob", "warning", message, second.graph.name)
     reported = {id(second) for _, second in copies}
-    for first, second in islice(_suspects([t for t in tensors if id(t) not in reported]), _MAX_PAIRS):
-        if first is second or not _alike(first, second):
+    for first, second in islice(_possible_duplicates([t for t in tensors if id(t) not in reported]), _MAX_PAIRS):
+        if first is second or not _similar_rows(first, second):
             continue
         if first.functions.keys().isdisjoint(second.functions):
             yield _unshared(first, second, "two encodings of one weight")
@@ -49,25 +49,24 @@ def _unshared(first: StoredTensor, second: StoredTensor, what: str) -> Finding:
     return Finding("unshared-weights", "warning", message, second.graph.name)
 
 
-def _copies(tensors: list[StoredTensor]) -> Iterator[tuple[StoredTensor, StoredTensor]]:
+def _exact_duplicates(tensors: list[StoredTensor]) -> Iterator[tuple[StoredTensor, StoredTensor]]:
     """Pairs whose largest parts have equal bytes in two places. Only those that start alike are hashed."""
-    groups: dict[Hashable, dict[Hashable, StoredTensor]] = defaultdict(dict)
+    groups: dict[Hashable, dict[Hashable, tuple[StoredTensor, Array]]] = defaultdict(dict)
     for tensor in tensors:
         bulk = max(tensor.parts, key=lambda part: part.stored.nbytes)
         if bulk.stored.dtype.kind != "O":
             step = len(bulk.stored) // 8 + 1
             sketch = bulk.type.element, len(bulk.stored), bulk.stored[:64].tobytes(), bulk.stored[::step].tobytes()
-            groups[sketch].setdefault(bulk.source, tensor)
+            groups[sketch].setdefault(bulk.source, (tensor, bulk.stored))
     for group in groups.values():
         firsts: dict[str, StoredTensor] = {}
-        for tensor in group.values() if len(group) > 1 else ():
-            bulk = max(tensor.parts, key=lambda part: part.stored.nbytes)
-            if (first := firsts.setdefault(sha256_bytes(bulk.stored), tensor)) is not tensor:
+        for tensor, data in group.values() if len(group) > 1 else ():
+            if (first := firsts.setdefault(sha256_bytes(data), tensor)) is not tensor:
                 yield first, tensor
 
 
-def _suspects(tensors: list[StoredTensor]) -> Iterator[tuple[StoredTensor, StoredTensor]]:
-    """Pairs that may be one weight: a table and a matrix of one shape, or namesakes in two functions."""
+def _possible_duplicates(tensors: list[StoredTensor]) -> Iterator[tuple[StoredTensor, StoredTensor]]:
+    """Pairs that may be one weight: a table and a matrix of one shape, or one name in two functions."""
     by_shape: dict[Hashable, list[StoredTensor]] = defaultdict(list)
     for tensor in tensors:
         by_shape[tensor.type.shape].append(tensor)
@@ -79,15 +78,15 @@ def _suspects(tensors: list[StoredTensor]) -> Iterator[tuple[StoredTensor, Store
                 yield first, tensor
 
 
-def _alike(first: StoredTensor, second: StoredTensor) -> bool:
+def _similar_rows(first: StoredTensor, second: StoredTensor) -> bool:
     a, b = first.first_rows(), second.first_rows()
     if a is None or b is None or a.shape[1:] != b.shape[1:]:
         return False
-    return _point_the_same_way(a[: len(b)], b[: len(a)])
+    return _high_cosine(a[: len(b)], b[: len(a)])
 
 
-def _point_the_same_way(a: Array, b: Array) -> bool:
-    return bool(np.vdot(a, b) > _ALIKE * np.linalg.norm(a) * np.linalg.norm(b))
+def _high_cosine(a: Array, b: Array) -> bool:
+    return bool(np.vdot(a, b) > _MIN_COSINE * np.linalg.norm(a) * np.linalg.norm(b))
 
 
 def transposed_tables(index: PackageIndex) -> Iterator[Finding]:
@@ -103,7 +102,7 @@ def transposed_tables(index: PackageIndex) -> Iterator[Finding]:
             continue
         # The first rows of the two share only the top left corner.
         a, b = a[:, : len(b)], b[:, : len(a)].T
-        if a.shape == b.shape and _point_the_same_way(a, b):
+        if a.shape == b.shape and _high_cosine(a, b):
             message = (
                 f"{matrix.name!r} is the table {table.name!r} again, transposed, in {matrix.stored_bytes:,} bytes; "
                 "give the table itself to `linear`"
@@ -118,7 +117,7 @@ def uneven_compression(index: PackageIndex) -> Iterator[Finding]:
     typical = max(statistics.median_low(tensor.size for tensor in compressed), _LARGE + 1)
     for tensor in index.tensors:
         if not tensor.decodings and tensor.size >= typical and (tensor.is_table or tensor.is_matrix):
-            if (rows := tensor.first_rows()) is not None and not _is_computed(rows):
+            if (rows := tensor.first_rows()) is not None and not _is_rotary_or_mask(rows):
                 message = (
                     f"{tensor.name!r} ({tensor.type}, {tensor.stored_bytes:,} bytes) is not compressed, though "
                     "other weights are; compress it, unless that is meant"
@@ -135,8 +134,8 @@ def _first_row(rows: Array) -> Array:
     return rows.reshape(-1)[: rows.shape[-1]]
 
 
-def _is_computed(rows: Array) -> bool:
-    """Whether this is a rotary table or a mask: each starts with the cosine and sine of 0, or with 0 and 1."""
+def _is_rotary_or_mask(rows: Array) -> bool:
+    """Judge by the first row: it has the cosine and sine of 0, or a mask's values."""
     start = _first_row(rows)
     # A learned table may start with a padding row of zeros, but what follows it is not sines.
     sines = bool(len(rows) > 1 and np.isclose(np.abs(rows[1]).max(), np.sin(1), atol=1e-3))

@@ -1,4 +1,4 @@
-"""The operations of the portable runtime, one NumPy function each. Importing this enters them in `KERNELS`."""
+"""The operations of the portable runtime, one NumPy function each. Importing this registers them in `KERNELS`."""
 
 from vpack.backends.coreml.interpreter.ops import compressed, elementwise, indexing, layout, products, reductions
 

@@ -28,7 +28,7 @@ _FEW_ROWS = 48
 
 
 def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-    """An array that starts on a cache line. Without that, each 64-byte load touches two."""
+    """Allocate an array that starts on a cache line, so that no 64-byte load spans two lines."""
     size = math.prod(shape) * dtype.itemsize
     buffer = np.empty(size + _CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % _CACHE_LINE)
@@ -36,14 +36,14 @@ def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
 
 @cache
 def _tiling_blas() -> Any:
-    """NumPy's BLAS, if it has the kernels for small matrices."""
+    """Return NumPy's OpenBLAS if it has the kernels for small matrices, else None."""
     libraries = ThreadpoolController().select(internal_api="openblas").lib_controllers
     ours = [library for library in libraries if "numpy" in library.filepath] or libraries
     return next((library for library in ours if library.architecture in _SMALL_KERNELS), None)
 
 
 def project(rows: Array, weight: Array) -> Array:
-    """`rows @ weight.T`, as a new contiguous array."""
+    """Compute `rows @ weight.T` for rows [N, in] and a weight [out, in], as a new contiguous array."""
     count, width = rows.shape
     if count < 2 or weight.size < _SMALL_WEIGHT or not rows.dtype == weight.dtype == np.float32:
         return rows @ weight.T
@@ -58,7 +58,7 @@ def project(rows: Array, weight: Array) -> Array:
 
 
 def project_in_tiles(rows: Array, weight: Array, tile: int) -> Array:
-    """`rows @ weight.T`, for `tile` rows of the weight at a time."""
+    """Compute `rows @ weight.T`, for `tile` rows of the weight at a time."""
     count, width = rows.shape
     aligned = aligned_empty(rows.shape, rows.dtype)
     aligned[...] = rows

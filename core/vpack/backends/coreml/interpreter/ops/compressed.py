@@ -14,7 +14,7 @@ _CHUNK = 1 << 16  # indices looked up at a time, as NumPy first widens them to 6
 
 
 def _in_blocks(shape: Ints, counts: Ints) -> tuple[list[int], list[int]]:
-    """`shape` with each axis split into (block, element), and the shape of one value for each block."""
+    """Return `shape` with each axis split into (block, element), and the shape of one value for each block."""
     if len(shape) != len(counts) or any(not n or size % n for size, n in zip(shape, counts, strict=True)):
         raise ValueError(f"the shape {list(shape)} does not divide into {list(counts)} blocks")
     split = [length for size, n in zip(shape, counts, strict=True) for length in (n, size // n)]

@@ -1,5 +1,3 @@
-"""Operations on each element alone."""
-
 import math
 from collections.abc import Callable
 

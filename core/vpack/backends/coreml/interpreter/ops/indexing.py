@@ -1,4 +1,4 @@
-"""Operations that pick or place elements by index. An index out of range never wraps around."""
+"""Gather, scatter and slice. An index out of range never wraps around."""
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -19,7 +19,7 @@ _SCATTERS = {
 def _check(indices: Array, size: int) -> None:
     if indices.dtype.kind not in "iu":
         raise ValueError(f"indices must be integers, not {indices.dtype}")
-    # Python finds the ends of a short list sooner than NumPy starts a reduction.
+    # For a short list, Python's min and max are faster than NumPy's.
     ends = indices.ravel().tolist() if indices.size <= 64 else [indices.min(), indices.max()]
     if ends and (min(ends) < 0 or max(ends) >= size):
         raise IndexError(f"index {min(ends) if min(ends) < 0 else max(ends)} is outside 0..{size - 1}")

@@ -10,12 +10,12 @@ from vpack.backends.coreml.interpreter.ops.blas import project
 from vpack.backends.coreml.interpreter.ops.reductions import softmax
 from vpack.types import Array
 
-_DISTINCT_SHARE = 0.9  # with fewer repeats, copying the results costs more than it saves
+_MAX_UNIQUE_SHARE = 0.9  # with fewer repeats, copying the results costs more than it saves
 
 
 def _linear_together(xs: Sequence[Array], weight: Array, bias: Array | None = None) -> list[Array]:
     parts = [x.reshape(-1, x.shape[-1]) for x in xs]
-    rows, places = _distinct(np.concatenate(parts))
+    rows, places = _unique_rows(np.concatenate(parts))
     joined = linear(rows, weight, bias)
     results, start = [], 0
     for x, part in zip(xs, parts, strict=True):
@@ -25,10 +25,10 @@ def _linear_together(xs: Sequence[Array], weight: Array, bias: Array | None = No
     return results
 
 
-def _distinct(rows: Array) -> tuple[Array, Array | None]:
-    """Without repeated rows, and where each row went. Calls that begin with the same tokens have many."""
+def _unique_rows(rows: Array) -> tuple[Array, Array | None]:
+    """Deduplicate rows, and return each row's new index. Calls that begin with the same tokens repeat many rows."""
     _, first, places = np.unique(rows[:, 0], return_index=True, return_inverse=True)
-    if len(first) <= _DISTINCT_SHARE * len(rows) and np.array_equal((kept := rows[first])[places], rows):
+    if len(first) <= _MAX_UNIQUE_SHARE * len(rows) and np.array_equal((kept := rows[first])[places], rows):
         return kept, places
     return rows, None
 

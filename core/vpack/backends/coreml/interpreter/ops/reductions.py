@@ -1,5 +1,3 @@
-"""Operations along whole axes."""
-
 from collections.abc import Callable
 
 import numpy as np
@@ -8,7 +6,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from vpack.backends.coreml.interpreter.kernels import Ints, operation
 from vpack.types import Array
 
-# The ufuncs themselves: np.sum and its kin add microseconds to each call.
+# The ufuncs themselves: wrappers such as np.sum add microseconds to each call.
 _sum: Callable[..., Array] = np.add.reduce
 _max: Callable[..., Array] = np.maximum.reduce
 _min: Callable[..., Array] = np.minimum.reduce
