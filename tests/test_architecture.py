@@ -60,7 +60,7 @@ def test_a_build_goes_through_its_back_end_alone(tiny_source, tmp_path, monkeypa
             opened.append(path.name)
             return super().open(path, *rest)
 
-    monkeypatch.setattr("vpack.building.job.DEFAULT_BACKEND", other := Other())
+    monkeypatch.setattr("vpack.config.settings.DEFAULT_BACKEND", other := Other())
     monkeypatch.setattr("vpack.backends.BACKENDS", (CoreML(), other))
     built = tiny.build(tiny_source, tmp_path / "out", graphs="kv")
     assert built.manifest.graphs["kv"].path == "Resources/TinyKVINT8.other"

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from vpack.backends import DEFAULT_BACKEND
 from vpack.backends.protocol import Backend
 from vpack.building.cache import Cache
 from vpack.building.release_cache import ReleaseCache
@@ -32,7 +31,7 @@ class BuildJob:
     """One build. Loading the plugin and computing the cache key are slow, so both are lazy."""
 
     def __init__(self, settings: Settings, progress: Progress, language: Language | None = None) -> None:
-        self.settings, self.progress, self.backend = settings, progress, DEFAULT_BACKEND
+        self.settings, self.progress, self.backend = settings, progress, settings.parsed_backend
         self._given, self._entry = language, None if language else find_language(settings.lang)
         require_inputs(settings)
         self.backend.require_platform()

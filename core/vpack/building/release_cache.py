@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from vpack.backends import DEFAULT_BACKEND
 from vpack.building.cache import (
     OPTIONAL,
     Cache,
@@ -69,7 +68,7 @@ class ReleaseCache:
                         language.entry_point.value,
                         distribution and distribution.read_text("RECORD"),
                     ],
-                    "versions": versions([*building_libraries(DEFAULT_BACKEND), *OPTIONAL]),
+                    "versions": versions([*building_libraries(settings.parsed_backend), *OPTIONAL]),
                     "platform": [platform.system(), platform.machine(), platform.python_version()],
                 }
             )

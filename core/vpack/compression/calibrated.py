@@ -40,7 +40,7 @@ def compress_calibrated(job: CompressionJob, allowed: Mapping[str, list[Format]]
     with single_threaded():
         calibration = calibration_for(job)
         sums = measure_fisher(job.bundle, lossy, calibration.windows, job.progress)
-        factors = _for_each(job, "Factoring", lossy, lambda name: sums.pop(name).sides())
+        factors = _for_each(job, "Factoring", lossy, lambda name: sums.pop(name).factors())
         formats = {name: choices[0] for name, choices in allowed.items()}
         points: tuple[CurvePoint, ...] = ()
         notes = list(calibration.notes)

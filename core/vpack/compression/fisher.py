@@ -42,7 +42,7 @@ class FisherSums:
     is_table: bool
     tokens: int = 0
 
-    def sides(self) -> tuple[HessianFactor, HessianFactor]:
+    def factors(self) -> tuple[HessianFactor, HessianFactor]:
         """Factor G and H, scaled so that their costs multiply to nats per token. This overwrites the sums."""
         outputs = self.outputs + _TOKEN_SMOOTHING * self.outputs.mean() if self.is_table else self.outputs
         total = float((outputs if outputs.dim() == 1 else outputs.diagonal()).sum()) or 1.0

@@ -20,6 +20,8 @@ from pydantic import (
     model_validator,
 )
 
+from vpack.backends import DEFAULT_BACKEND
+from vpack.backends.protocol import Backend
 from vpack.errors import InputError, suggest
 from vpack.graphs import GRAPH_ROLES
 from vpack.io.hashes import is_safe_name
@@ -214,6 +216,10 @@ class Settings(BaseModel):
         recipe = Recipe.parse(self.recipe)
         overrides = tuple((pattern, Format.parse(stored)) for pattern, stored in self.overrides.items())
         return replace(recipe, overrides=overrides, calibrated=recipe.calibrated or self.calibration is not None)
+
+    @property
+    def parsed_backend(self) -> Backend:
+        return DEFAULT_BACKEND
 
     @property
     def destination(self) -> Path:

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from vpack.inference.generator import Piece, Sampling
+from vpack.io.folders import PROBES
 from vpack.ranking.metrics import Comparison, Metrics
 from vpack.release.folder import Release
-from vpack.release.probes import PROBES, read_probes
+from vpack.release.probes import read_probes
 
 _PROMPTS, _PIECES, _GREEDY = 4, 5, Sampling(temperature=0, max_new_tokens=12)
 FORMAT, VERSION = "vpack_evaluation", 1

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from vpack.errors import CheckError, InputError, VpackError
 from vpack.gates import GATES, run_gates
-from vpack.io.folders import FAILED_SUFFIX, MANIFEST, RELEASE_FORMAT, REPORTS, format_of
+from vpack.io.folders import FAILED_SUFFIX, MANIFEST, PROBES, RELEASE_FORMAT, REPORTS, format_of
 from vpack.release.folder import Release
 from vpack.release.manifest import refused_models
-from vpack.release.probes import PROBES
 from vpack.release.report import Gate
 
 

@@ -81,7 +81,7 @@ def _source(tokenizer: SentencePiece | TokenizerJson) -> str | None:
     return source if isinstance(source, str) else None
 
 
-class _Generation(Extension):
+class _GenerationTag(Extension):
     """`{% generation %}` marks the assistant's text for training, and adds nothing to a prompt."""
 
     tags = {"generation"}  # noqa: RUF012
@@ -99,7 +99,7 @@ def _environment(today: date) -> ImmutableSandboxedEnvironment:
         return json.dumps(value, ensure_ascii=ensure_ascii, **options)  # Jinja's own filter escapes HTML
 
     environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols]
+        trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
     )
     environment.filters["tojson"] = tojson
     environment.globals.update(raise_exception=raise_exception, strftime_now=today.strftime)

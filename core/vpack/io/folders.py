@@ -22,7 +22,7 @@ from vpack.errors import InputError
 from vpack.io.hashes import is_os_metadata, walk_files
 from vpack.io.text import read_json
 
-MANIFEST = "manifest.json"
+MANIFEST, PROBES = "manifest.json", "probes.json"
 REPORTS = ("report.json", "report.html")
 FAILED_SUFFIX = ".failed"
 """Added to an output's name, for the folder with the reports of a failed gate."""

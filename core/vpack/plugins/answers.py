@@ -8,7 +8,7 @@ from typing import Any, get_type_hints
 from vpack.backends import MODEL_SUFFIXES
 from vpack.errors import InputError
 from vpack.graphs import GRAPH_ROLES, graph_signature
-from vpack.io.folders import MANIFEST, REPORTS
+from vpack.io.folders import MANIFEST, PROBES, REPORTS
 from vpack.io.hashes import is_safe_name
 from vpack.io.text import json_text, to_plain
 from vpack.types import (
@@ -23,7 +23,7 @@ from vpack.types import (
     TracedGraph,
 )
 
-_CORE_FILES = (MANIFEST, *REPORTS, "probes.json", PACKAGES)
+_CORE_FILES = (MANIFEST, *REPORTS, PROBES, PACKAGES)
 _hints = cache(get_type_hints)
 
 
@@ -34,12 +34,19 @@ class BadAnswerError(Exception):
 def require_type(value: object, kind: Any, what: str = "its answer") -> None:
     from vpack.io.records import type_problem  # pydantic takes too long to load for a list of the plugins
 
-    if problem := type_problem(kind, tuple(value) if isinstance(value, list) else value):
+    if problem := type_problem(kind, _as_builtin(value)):
         raise BadAnswerError(f"{what} {problem}")
 
 
+def _as_builtin(value: object) -> object:
+    """pydantic's strict mode takes only tuples and dicts, where a plugin may give a list or any mapping."""
+    if isinstance(value, Mapping):
+        return {key: _as_builtin(item) for key, item in value.items()}
+    return tuple(value) if isinstance(value, list) else value
+
+
 def require_record(record: object, kind: type, what: str = "its answer") -> None:
-    """Check a dataclass and each of its fields against their annotations. A list is accepted as a tuple."""
+    """Check a dataclass and each of its fields against their annotations."""
     require_type(record, kind, what)
     for name, hint in _hints(kind).items():
         require_type(getattr(record, name), hint, f"{name} of {what}")

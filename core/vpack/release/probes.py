@@ -18,7 +18,7 @@ from vpack.graphs.checks import checks_for
 from vpack.graphs.engine import EMPTY
 from vpack.graphs.rank.checks import PackedRank
 from vpack.graphs.tolerance import compare
-from vpack.io.folders import MANIFEST
+from vpack.io.folders import MANIFEST, PROBES
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_text, read_json
 from vpack.model.tokens import Ids
@@ -29,7 +29,6 @@ from vpack.release.report import Check
 from vpack.types import Array, FixtureTexts, Forward, Pool
 
 FORMAT, VERSION = "vpack_probes", 2
-PROBES = "probes.json"
 _POOLS, _SAMPLED_TOKENS = 3, 64
 
 

@@ -29,7 +29,7 @@ WEIGHTS, CONFIG = "weights.safetensors", "config.json"
 
 
 @dataclass(frozen=True)
-class _Manifest:
+class _BundleManifest:
     format: str
     format_version: int
     provenance: Provenance
@@ -94,7 +94,7 @@ def read_bundle(folder: Path | str) -> Bundle:
     folder = Path(folder)
     document = read_json(folder / MANIFEST)
     require_format(document, FORMAT, VERSION, folder / MANIFEST)
-    manifest = parse_record(_Manifest, document, folder / MANIFEST)
+    manifest = parse_record(_BundleManifest, document, folder / MANIFEST)
     files = check_folder(folder, document["files"])
     config = parse_record(ModelConfig, read_json(folder / CONFIG), folder / CONFIG)
     require_memory(config, folder / CONFIG)
@@ -145,7 +145,7 @@ def write_bundle(
             (staging.folder / name).write_bytes(content)
         origin = replace(origin, sha256=origin.sha256 or sha256_folder(staging.folder))
         files = inventory(staging.folder)
-        manifest = _Manifest(FORMAT, VERSION, origin, rules or TextRules(), compared, padded_vocabulary, files)
+        manifest = _BundleManifest(FORMAT, VERSION, origin, rules or TextRules(), compared, padded_vocabulary, files)
         (staging.folder / MANIFEST).write_bytes(
             json_bytes({key: stored_form(part) for key, part in vars(manifest).items()})
         )

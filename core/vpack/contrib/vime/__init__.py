@@ -106,7 +106,11 @@ class VimePlugin:
 
     def _lines(self) -> dict[str, ModelLine]:
         """Import the lines, keyed by architecture, which a bundle and a release both record."""
-        return {line.family.architecture: line for line in map(resolve_name, self.lines)}
+        lines: dict[str, ModelLine] = {}
+        for line in map(resolve_name, self.lines):
+            if lines.setdefault(architecture := line.family.architecture, line) is not line:
+                raise ValueError(f"two model lines have the architecture {architecture!r}")
+        return lines
 
 
 def _notes(line: ModelLine, config: ModelConfig, graphs: tuple[str, ...], recipe: Recipe) -> Iterator[str]:
