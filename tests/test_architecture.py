@@ -27,6 +27,11 @@ def test_no_two_classes_have_one_name():
     assert [name for name, count in names.items() if count > 1] == []
 
 
+def test_merged_functions_get_distinct_names():
+    names = [graph if role == "main" else role for graph, roles in GRAPH_ROLES.items() for role in roles]
+    assert len(set(names)) == len(names)
+
+
 def test_only_a_back_end_knows_its_suffixes():
     knowing = {name for name, text in SOURCES.items() if any(suffix in text for suffix in MODEL_SUFFIXES)}
     assert {name.rpartition("/")[0] for name in knowing} <= {"backends/coreml", "backends/coreml/lint", "runtime"}

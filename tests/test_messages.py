@@ -27,3 +27,4 @@ def test_a_table_aligns_wide_characters_and_changes_no_text():
     rows = [("天气", 1, " [red]:smile:"), ("a\tb", 200, "x" * 5000)]
     assert table_lines(rows, right=[1]) == ["天气    1   [red]:smile:", "a\\tb  200  " + "x" * 5000]
     assert table_lines([]) == []
+    assert table_lines([("ok",), ("longer",)], colours={"ok": "green"})[0].endswith(("ok", "ok\x1b[0m"))

@@ -14,11 +14,11 @@ from .clients.documents import ScoredPool as ScoredPool
 from .clients.documents import fitting_texts as fitting_texts
 from .clients.documents import generic_documents as generic_documents
 from .clients.documents import standard_names as standard_names
+from .contrib.vime.documents import DocumentParts as DocumentParts
 from .contrib.vime.family import Family as Family
 from .contrib.vime.family import Findings as Findings
 from .contrib.vime.family import SavedModel as SavedModel
-from .contrib.vime.parts import DocumentParts as DocumentParts
-from .contrib.vime.pieces import PieceContract as PieceContract
+from .contrib.vime.tokenizer_contract import PieceContract as PieceContract
 from .errors import CheckError as CheckError
 from .errors import InputError as InputError
 from .errors import NoStarterError as NoStarterError

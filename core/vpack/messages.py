@@ -55,7 +55,7 @@ def table_lines(
     table = Table.grid(padding=(0, 2))
     for row in rows:
         cells = (printable(str(cell)) for cell in row)
-        table.add_row(*(Text(cell, (colours or {}).get(cell, "")) for cell in cells))
+        table.add_row(*(Text.assemble((cell, (colours or {}).get(cell, ""))) for cell in cells))
     for number, column in enumerate(table.columns):
         column.justify = "right" if number in right else "left"
     # So wide that no cell is wrapped or cut.

@@ -122,6 +122,12 @@ def test_listing_does_not_fork_on_a_mac(install, monkeypatch, source, message):
     assert message in found["qq"] if message else found["qq"] is None
 
 
+def test_a_process_that_a_plugin_starts_is_not_waited_for(install, monkeypatch):
+    install(SOUND + "import os, time\nif not os.fork():\n    time.sleep(30)\n    os._exit(0)")
+    monkeypatch.setattr(listing, "IMPORT_SECONDS", 25)
+    assert states()["qq"] is None
+
+
 def test_an_import_that_hangs_is_given_up(install, monkeypatch):
     install("import time; time.sleep(600)")
     monkeypatch.setattr(listing, "IMPORT_SECONDS", 0.3)

@@ -15,8 +15,8 @@ from vpack.gates.oracles import ForwardOracle, source_oracle
 from vpack.gates.results import BuildPlan, UnderTest
 from vpack.graphs import GRAPH_ROLES, GRAPHS
 from vpack.graphs.calls import CallPlan, ordinary_tokens, plan_calls
-from vpack.plugins.answers import BadAnswerError, check_names
 from vpack.plugins.language import DEFAULT, Language
+from vpack.plugins.validation import BadAnswerError, check_names
 from vpack.ranking.scoring import count_cases
 from vpack.sources.weights import require_memory
 from vpack.types import FP32, POSITIONS, Bundle, Recipe, ResourceNames, Source

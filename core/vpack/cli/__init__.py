@@ -5,8 +5,8 @@ import sys
 
 import typer
 
-from vpack.cli import build, evaluate, installation, use, verify
-from vpack.cli.frame import global_options, protect_streams, report_error, supervised
+from vpack.cli import build, evaluate, inference, installation, verify
+from vpack.cli.command import global_options, protect_streams, report_error, supervised
 from vpack.cli.output import Output
 from vpack.errors import memory_limit
 
@@ -25,9 +25,9 @@ for command in (
     verify.verify,
     build.compile,
     verify.inspect,
-    use.score,
-    use.generate,
-    use.choose,
+    inference.score,
+    inference.generate,
+    inference.choose,
     evaluate.evaluate,
     evaluate.diff,
     installation.doctor,

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import vpack
-from vpack.cli.frame import Force, Json, ReleaseFolder, Verbose, be_verbose, command
+from vpack.cli.command import Force, Json, ReleaseFolder, Verbose, be_verbose, command
 from vpack.cli.output import Output, error_json, print_error, print_gates, showing_progress
 from vpack.errors import InputError
 from vpack.graphs import GRAPHS

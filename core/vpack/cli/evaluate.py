@@ -9,7 +9,7 @@ import typer
 
 import vpack
 from vpack.backends import MODEL_SUFFIXES
-from vpack.cli.frame import Force, Graph, Json, ReleaseFolder, Runtime, command
+from vpack.cli.command import Force, Graph, Json, ReleaseFolder, Runtime, command
 from vpack.cli.output import showing_progress
 from vpack.messages import RUNTIMES, counted, size_text
 

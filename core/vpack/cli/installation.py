@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import vpack
-from vpack.cli.frame import Json, command
+from vpack.cli.command import Json, command
 from vpack.cli.output import Output, print_error, showing_progress
 from vpack.io.text import to_plain
 from vpack.messages import size_text

@@ -9,7 +9,7 @@ import typer
 
 import vpack
 from vpack.backends.protocol import PackageInfo
-from vpack.cli.frame import Json, Runtime, command
+from vpack.cli.command import Json, Runtime, command
 from vpack.cli.output import Output, error_json, print_error, print_gates
 from vpack.errors import VpackError
 from vpack.messages import size_text

@@ -55,6 +55,8 @@ class ScoredPool:
 
 @dataclass(frozen=True)
 class ClientParts:
+    """What any app needs to know of a release. `vpack.DocumentParts` adds the parts that have Vime's key names."""
+
     release: Release
 
     def header(self) -> dict[str, Any]:

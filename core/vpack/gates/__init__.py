@@ -44,6 +44,7 @@ GATES = (
     GateSpec("size", SavedFp32, size.early_size_of_packages, _has_budget),
     GateSpec("lint", SavedFp32, lint.early_lint),
     GateSpec("fp32", SavedFp32, strict.fp32_gates),
+    # The row above gives this gate too, from the same calls.
     GateSpec("reference", SavedFp32, strict.fp32_gates, lambda plan: plan.bundle.reference, "no --reference was given"),
     GateSpec("lint", SavedToShip, lint.lint_gate),
     GateSpec("size", SavedToShip, size.size_gate, _has_budget),

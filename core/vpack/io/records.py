@@ -55,7 +55,10 @@ def type_problem(kind: Any, value: object) -> str | None:
         _adapter(kind).validate_python((value,), strict=True)
     except ValidationError as error:
         first = error.errors()[0]
-        place = f"holds an item, {first['loc'][1]!r}, that " if first["loc"][1:] else ""
-        wanted = re.sub("^Input should be (an instance of |a valid )?", "", first["msg"])
-        return f"{place}is of type {type(first['input']).__name__}; it must be {wanted}"
+        place = "".join(f"[{key!r}]" for key in first["loc"][1:] if key != "[key]")
+        found = repr(first["input"]) if first["type"] == "literal_error" else f"of type {type(first['input']).__name__}"
+        wanted = re.sub("^Input should be (an instance of |a valid )?", "", first["msg"]).replace(
+            "tuple", "tuple or list"
+        )
+        return f"{place and f'at {place} '}is {found}; it must be {wanted}"
     return None

@@ -17,7 +17,7 @@ import pluggy
 from vpack.errors import InputError, PluginError, VpackError, shortage, suggest
 from vpack.graphs import GRAPH_ROLES
 from vpack.io.reads import Reads, unchanged, watching
-from vpack.plugins import answers, defaults, hookspecs
+from vpack.plugins import defaults, hookspecs, validation
 from vpack.plugins.discovery import LanguageEntry, find_language
 from vpack.types import (
     Array,
@@ -92,7 +92,7 @@ class Language:
 
     def load_bundle(self, source: Source) -> Bundle:
         with unchanged(filter(None, (source.path, source.tokenizer, source.reference))) as reads:
-            bundle: Bundle = self._ask("load_bundle", answers.check_bundle, source=source)
+            bundle: Bundle = self._ask("load_bundle", validation.check_bundle, source=source)
             for path in reads.written.difference(listed := [Path(path).absolute() for path in bundle.files]):
                 reads.files.pop(path, None)  # a temporary file of the plugin's
             for path in listed:
@@ -120,20 +120,20 @@ class Language:
         if traced is None:
             return self._ask_default("trace_graph", bundle=bundle, graph=graph, role=role), True
         with self._checking("trace_graph"):
-            answers.check_traced(traced, bundle.config, graph, role)
+            validation.check_traced(traced, bundle.config, graph, role)
         return traced, False
 
     def select_quantizable(self, bundle: Bundle, eligible: tuple[str, ...]) -> tuple[str, ...]:
-        check = partial(answers.check_selection, eligible=eligible)
+        check = partial(validation.check_selection, eligible=eligible)
         selected = self._ask("select_quantizable", check, bundle=bundle, eligible=eligible)
         return tuple(name for name in eligible if name in selected)
 
     def fixture_texts(self, bundle: Bundle) -> FixtureTexts:
-        texts: FixtureTexts = self._ask("fixture_texts", answers.check_texts, bundle=bundle)
+        texts: FixtureTexts = self._ask("fixture_texts", validation.check_texts, bundle=bundle)
         return texts
 
     def resource_names(self, bundle: Bundle, graphs: tuple[str, ...], recipe: Recipe, merge: bool) -> ResourceNames:
-        check = partial(answers.check_names, config=bundle.config, graphs=graphs, merge=merge)
+        check = partial(validation.check_names, config=bundle.config, graphs=graphs, merge=merge)
         names: ResourceNames = self._ask(
             "resource_names", check, bundle=bundle, graphs=graphs, recipe=recipe, merge=merge
         )
@@ -143,7 +143,7 @@ class Language:
         def check(documents: Sequence[Document]) -> None:
             graphs = release.manifest.graphs.values()
             models = {path for entry in graphs for path in (entry.path, entry.compiled) if path}
-            answers.check_documents(documents, [release.manifest.tokenizer, *models])
+            validation.check_documents(documents, [release.manifest.tokenizer, *models])
 
         return list(self._ask("client_documents", check, release=release, texts=texts))
 
@@ -153,9 +153,11 @@ class Language:
             yield from self._ask_default("load_cases", path=path)
             return
         with self._calling("load_cases"), self._checking("load_cases"):
-            answers.require_type(cases, Iterable)
+            validation.require_type(cases, Iterable)
             for case in cases:
-                answers.require_record(case, Case, f"case {case.id!r}" if isinstance(case, Case) else "an item")
+                validation.require_record(
+                    case, Case, f"case {case.id!r}" if isinstance(case, Case) else "an item", ("line",)
+                )
                 yield case
 
     def blame(self, hook: str, mistake: str) -> PluginError:
@@ -202,7 +204,7 @@ class Language:
 
             def run(ids: Sequence[int]) -> Array:
                 with self._calling("the bundle's forward"), self._checking("the bundle's forward"):
-                    answers.check_logits(logits := forward(ids), (len(ids), vocabulary))
+                    validation.check_logits(logits := forward(ids), (len(ids), vocabulary))
                 return logits
 
             return run
@@ -227,7 +229,7 @@ class Language:
     def _checking(self, hook: str) -> Iterator[None]:
         try:
             yield
-        except answers.BadAnswerError as error:
+        except validation.BadAnswerError as error:
             raise self.blame(hook, str(error)) from None
 
     def _register(self, plugin: object) -> tuple[str, ...]:

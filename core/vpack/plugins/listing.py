@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from vpack.plugins.language import load_language
 from vpack.processes import ending, run_program
 
 IMPORT_SECONDS = 60.0
-_IN_CHILD = "import sys; _, code, *sys.path = sys.argv; from vpack.plugins.listing import _report; _report(code)"
+_IN_CHILD = f"import sys; _, code, file, *sys.path = sys.argv; from {__name__} import _report; _report(code, file)"
 
 
 @dataclass(frozen=True)
@@ -45,25 +46,24 @@ def _describe(entry: LanguageEntry, installed: list[LanguageEntry]) -> PluginInf
 
 
 def _try_in_child(entry: LanguageEntry) -> tuple[list[str], str | None]:
-    try:
-        ended = run_program([sys.executable, "-P", "-c", _IN_CHILD, entry.code, *map(str, sys.path)], IMPORT_SECONDS)
-        # The answer is the last line, as start-up code may print too.
-        if ended.stdout.endswith("]\n"):
-            hooks, error = json.loads(ended.stdout.splitlines()[-1])
-            return hooks, error
-        cause = f"it ended the process with {ending(ended.returncode)}"
-    except TimeoutError:
-        cause = f"it took over {IMPORT_SECONDS:g} s"
-    return [], f"{entry} failed to import: {cause}; fix or uninstall the plugin"
-
-
-def _report(code: str) -> NoReturn:
-    """Print the plugin's hooks or its error as JSON, and discard what the plugin itself prints."""
-    with os.fdopen(os.dup(1), "w") as answer, Path(os.devnull).open("w") as nowhere:
-        for standard in (1, 2):
-            os.dup2(nowhere.fileno(), standard)
+    # The answer comes in a file: a process that the plugin starts would keep a pipe open.
+    with tempfile.NamedTemporaryFile(prefix="vpack-plugin-") as file:
         try:
-            answer.write(f"\n{json.dumps([load_language(code).hooks, None])}\n")
-        except VpackError as error:
-            answer.write(f"\n{json.dumps([[], str(error)])}\n")
+            command = [sys.executable, "-P", "-c", _IN_CHILD, entry.code, file.name, *map(str, sys.path)]
+            cause = f"it ended the process with {ending(run_program(command, IMPORT_SECONDS).returncode)}"
+        except TimeoutError:
+            cause = f"it took over {IMPORT_SECONDS:g} s"
+        answer = file.read()
+    hooks, error = json.loads(answer) if answer else ([], f"{entry} failed to import: {cause}; fix or uninstall it")
+    return hooks, error
+
+
+def _report(code: str, file: str) -> NoReturn:
+    """Write the plugin's hooks or its error as JSON, and discard what the plugin prints."""
+    for standard in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), standard)
+    try:
+        Path(file).write_text(json.dumps([load_language(code).hooks, None]))
+    except VpackError as error:
+        Path(file).write_text(json.dumps([[], str(error)]))
     os._exit(0)  # do not wait for threads that the plugin started

@@ -16,8 +16,8 @@ from vpack.types import Bundle, Case, Document, FixtureTexts, ModelConfig, Recip
 
 if TYPE_CHECKING:
     from vpack.clients.documents import ScoredPool
+    from vpack.contrib.vime.documents import DocumentParts
     from vpack.contrib.vime.family import Family
-    from vpack.contrib.vime.parts import DocumentParts
     from vpack.release.folder import Release
 
 __all__ = ["ModelLine", "VimePlugin", "device_fixtures"]
@@ -92,7 +92,7 @@ class VimePlugin:
 
     @hookimpl
     def client_documents(self, release: Release, texts: FixtureTexts) -> list[Document] | None:
-        from vpack.contrib.vime.parts import DocumentParts
+        from vpack.contrib.vime.documents import DocumentParts
 
         line = self._lines().get(release.manifest.provenance.architecture)
         if line is None or line.manifests.keys().isdisjoint(release.manifest.graphs):

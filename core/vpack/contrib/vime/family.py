@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from vpack.contrib.vime.pieces import PieceContract
+from vpack.contrib.vime.tokenizer_contract import PieceContract
 from vpack.errors import InputError, suggest
 from vpack.io.fields import Fields
 from vpack.io.folders import MANIFEST

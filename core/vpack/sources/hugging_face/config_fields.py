@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -20,7 +21,7 @@ class ConfigFields(Fields):
     def optional(self, key: str, kind: type[Value]) -> Value | None:
         self.read.add(key)
         value: Any = super().optional(key, kind)
-        if kind is float and value is not None and not abs(value) < 1 << 63:
+        if kind is float and value is not None and not abs(value) <= sys.float_info.max:
             raise self.error(f"{self._shown(key)}, but must be a finite number")
         return float(value) if kind is float and value is not None else value  # type: ignore[return-value]
 

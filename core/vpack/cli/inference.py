@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import vpack
-from vpack.cli.frame import Graph, Json, ReleaseFolder, Runtime, command
+from vpack.cli.command import Graph, Json, ReleaseFolder, Runtime, command
 from vpack.cli.output import print_error
 from vpack.errors import InputError
 from vpack.messages import counted

@@ -1,7 +1,7 @@
 """Validate each hook's answer. Each function raises `BadAnswerError` with the mistake and its remedy."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, get_type_hints
 
@@ -45,11 +45,12 @@ def _as_builtin(value: object) -> object:
     return tuple(value) if isinstance(value, list) else value
 
 
-def require_record(record: object, kind: type, what: str = "its answer") -> None:
+def require_record(record: object, kind: type, what: str = "its answer", unchecked: Container[str] = ()) -> None:
     """Check a dataclass and each of its fields against their annotations."""
     require_type(record, kind, what)
     for name, hint in _hints(kind).items():
-        require_type(getattr(record, name), hint, f"{name} of {what}")
+        if name not in unchecked:
+            require_type(getattr(record, name), hint, f"{name} of {what}")
 
 
 def check_bundle(bundle: Bundle) -> None:
@@ -123,11 +124,13 @@ def check_texts(texts: FixtureTexts) -> None:
 
 
 def check_names(names: ResourceNames, config: ModelConfig, graphs: Sequence[str], merge: bool) -> None:
-    require_record(names, ResourceNames)
+    require_record(names, ResourceNames, unchecked=("packages", "merged"))  # a name that is not used may be None
+    require_type(names.packages, Mapping[str, Any], "packages of its answer")
     if missing := [graph for graph in graphs if graph not in names.packages]:
         raise BadAnswerError(f"packages has no name for the graph {missing[0]!r}; add one")
     stems = [names.merged] if merge else [names.packages[graph] for graph in graphs]
     for name in stems:
+        require_type(name, str, "a package's name")
         if name.endswith(MODEL_SUFFIXES):
             raise BadAnswerError(f"the package name {name!r} has an extension; leave that out")
     for name in (*stems, names.tokenizer, names.manifest, names.fixtures):

@@ -8,7 +8,7 @@ import pytest
 
 import vpack
 from support import tiny
-from vpack.plugins import answers
+from vpack.plugins import validation
 
 
 def test_lists_subclasses_and_other_mappings_will_do(tiny_source):
@@ -39,11 +39,30 @@ def test_lists_subclasses_and_other_mappings_will_do(tiny_source):
     [
         ({"prompts": "the"}, "prompts of its answer is of type str; it must be tuple"),
         ({"prompts": {"a", "b"}}, "is of type set"),  # its order would change from run to run
-        ({"quality": ("a", b"b")}, "quality of its answer holds an item, 1, that is of type bytes; it must be string"),
+        ({"quality": ("a", b"b")}, "quality of its answer at \\[1] is of type bytes; it must be string"),
         ({"scoring": ({"context": "", "candidates": ("a",)},)}, "is of type dict; it must be Pool"),
         ({"scoring": (vpack.Pool(None, ("a",)),)}, "context of a pool is of type NoneType"),
     ],
 )
 def test_nothing_is_converted(changes, message):
-    with pytest.raises(answers.BadAnswerError, match=message):
-        answers.check_texts(replace(tiny.TEXTS, **changes))
+    with pytest.raises(validation.BadAnswerError, match=message):
+        validation.check_texts(replace(tiny.TEXTS, **changes))
+
+
+def test_what_a_build_does_not_use_may_be_of_any_type(tiny_source, tmp_path):
+    class Plugin(tiny.Plugin):
+        @vpack.hookimpl
+        def resource_names(self, bundle, recipe):
+            names = vpack.standard_names("Tiny", bundle, recipe)
+            return replace(names, merged=None, packages={"stateless": "A", "kv": None})
+
+        @vpack.hookimpl
+        def load_cases(self):
+            return [vpack.Case(id="a", context="", candidates=("a",), answers=("a",), line=np.int64(3))]
+
+    language = vpack.Language("xx", Plugin())
+    arguments = vpack.read_bundle(tiny_source), ("stateless",), vpack.Recipe.parse("fp32")
+    assert language.resource_names(*arguments, merge=False).packages["stateless"] == "A"
+    with pytest.raises(vpack.PluginError, match="a package's name is of type NoneType"):
+        language.resource_names(*arguments, merge=True)
+    assert [case.line for case in language.load_cases(tmp_path)] == [3]
