@@ -1,6 +1,7 @@
 """A plugin's mistake gets one error with its distribution and the cause, and harms no other language."""
 
 import json
+import sys
 
 import pytest
 
@@ -122,10 +123,14 @@ def test_listing_does_not_fork_on_a_mac(install, monkeypatch, source, message):
     assert message in found["qq"] if message else found["qq"] is None
 
 
-def test_a_process_that_a_plugin_starts_is_not_waited_for(install, monkeypatch):
+@pytest.mark.parametrize("system", [sys.platform, "darwin"])
+def test_a_process_that_a_plugin_starts_is_not_waited_for(install, monkeypatch, system):
     install(SOUND + "import os, time\nif not os.fork():\n    time.sleep(30)\n    os._exit(0)")
-    monkeypatch.setattr(listing, "IMPORT_SECONDS", 25)
-    assert states()["qq"] is None
+    monkeypatch.setattr("sys.platform", system)
+    outcomes = []
+    usual = listing.run_isolated
+    monkeypatch.setattr(listing, "run_isolated", lambda *given: outcomes.append(usual(*given[:2], 25)) or 0)
+    assert (states()["qq"], outcomes) == (None, [0, 0, 0])
 
 
 def test_an_import_that_hangs_is_given_up(install, monkeypatch):

@@ -4,7 +4,6 @@ import json
 import os
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
@@ -12,10 +11,9 @@ from typing import NoReturn
 from vpack.errors import VpackError
 from vpack.plugins.discovery import LanguageEntry, find_language, installed_languages
 from vpack.plugins.language import load_language
-from vpack.processes import ending, run_program
+from vpack.processes import ending, run_isolated
 
 IMPORT_SECONDS = 60.0
-_IN_CHILD = f"import sys; _, code, file, *sys.path = sys.argv; from {__name__} import _report; _report(code, file)"
 
 
 @dataclass(frozen=True)
@@ -32,8 +30,7 @@ class PluginInfo:
 def list_plugins() -> list[PluginInfo]:
     """Import each plugin, and check its hooks' names and arguments. `vpack.testing` checks their answers."""
     installed = installed_languages()
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda entry: _describe(entry, installed), installed))
+    return [_describe(entry, installed) for entry in installed]
 
 
 def _describe(entry: LanguageEntry, installed: list[LanguageEntry]) -> PluginInfo:
@@ -49,8 +46,8 @@ def _try_in_child(entry: LanguageEntry) -> tuple[list[str], str | None]:
     # The answer comes in a file: a process that the plugin starts would keep a pipe open.
     with tempfile.NamedTemporaryFile(prefix="vpack-plugin-") as file:
         try:
-            command = [sys.executable, "-P", "-c", _IN_CHILD, entry.code, file.name, *map(str, sys.path)]
-            cause = f"it ended the process with {ending(run_program(command, IMPORT_SECONDS).returncode)}"
+            status = run_isolated(_report, [entry.code, file.name], IMPORT_SECONDS)
+            cause = f"it ended the process with {ending(status)}"
         except TimeoutError:
             cause = f"it took over {IMPORT_SECONDS:g} s"
         answer = file.read()
@@ -60,8 +57,9 @@ def _try_in_child(entry: LanguageEntry) -> tuple[list[str], str | None]:
 
 def _report(code: str, file: str) -> NoReturn:
     """Write the plugin's hooks or its error as JSON, and discard what the plugin prints."""
+    sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
     for standard in (1, 2):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), standard)
+        os.dup2(sys.stdout.fileno(), standard)
     try:
         Path(file).write_text(json.dumps([load_language(code).hooks, None]))
     except VpackError as error:
