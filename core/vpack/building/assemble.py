@@ -2,7 +2,7 @@
 
 import platform
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -14,7 +14,8 @@ from vpack.building.job import GateFailedError
 from vpack.gates import not_run, run_gates
 from vpack.gates.oracles import plain_reader
 from vpack.gates.quality import unusual_loss
-from vpack.gates.results import BuildResult, SavedToShip
+from vpack.gates.results import BuildPlan, BuildResult, SavedToShip
+from vpack.graphs.calls import CallPlan
 from vpack.messages import Progress, Step
 from vpack.model.weights import model_sha256
 from vpack.plugins.language import Language
@@ -68,10 +69,8 @@ def release_notes(result: BuildResult, gates: Sequence[Gate]) -> tuple[str, ...]
     return tuple(filter(None, notes))
 
 
-def make_report(
-    result: BuildResult, gates: Sequence[Gate], timer: StageTimer, sizes: Mapping[str, int] | None = None
-) -> Report:
-    """Report on the build so far. `sizes` are the file sizes of a finished release."""
+def make_report(result: BuildResult, gates: Sequence[Gate], timer: StageTimer) -> Report:
+    """Report on a build as far as it has come."""
     plan, shipped = result.plan, result if isinstance(result, SavedToShip) else None
     compression = {key: getattr(shipped.compression, key) for key in ("calibration", "curve")} if shipped else {}
     stopped_on_a_mac = "native" in plan.backend.runtimes() and not all(gate.passed for gate in gates)
@@ -84,7 +83,7 @@ def make_report(
         notes=release_notes(result, gates),
         gates=tuple(gates),
         not_run=not_run(plan, gates) | {NATIVE_GATE: "an earlier gate failed" if stopped_on_a_mac else NO_MAC},
-        sizes=sizes or (shipped.packages.sizes if shipped else {}),
+        sizes=shipped.packages.sizes if shipped else {},
         tensors=shipped.tensors if shipped else (),
         compression=compression,
         timings=timer.seconds(),
@@ -129,9 +128,9 @@ def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, poo
     return Release(root, manifest, shipped.packages.runtime, pool)
 
 
-def record_probes(release: Release, shipped: SavedToShip) -> None:
-    read = plain_reader(shipped.plan.bundle, shipped.plan.bundle.weights)
-    write_probes(release, shipped.plan.texts, shipped.model.calls, lambda ids: read(ids)[0])
+def record_probes(release: Release, plan: BuildPlan, calls: CallPlan) -> None:
+    read = plain_reader(plan.bundle, plan.bundle.weights)
+    write_probes(release, plan.texts, calls, lambda ids: read(ids)[0])
 
 
 def write_documents(release: Release, language: Language, texts: FixtureTexts) -> Manifest:

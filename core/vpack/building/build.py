@@ -1,5 +1,6 @@
 """One build, from a source to a checked release. `make_release` is its data flow."""
 
+from dataclasses import replace
 from typing import Unpack
 
 from vpack.backends.protocol import WeightPool
@@ -63,7 +64,9 @@ def make_release(job: BuildJob, staging: Staging) -> Bundle:
 
         timer.start("Writing the fixtures")
         release = assemble.place_resources(shipped, gates, staging.folder, pool)
-        assemble.record_probes(release, shipped)
+        report = assemble.make_report(shipped, gates, timer)
+        del compression, shipped  # the packages have the compressed weights, and the peak of memory is still to come
+        assemble.record_probes(release, plan, calls)
         manifest = assemble.write_documents(release, language, plan.texts)
-        assemble.make_report(shipped, gates, timer, file_sizes(manifest)).write(staging.folder)
+        replace(report, sizes=file_sizes(manifest), timings=timer.seconds()).write(staging.folder)
     return plan.bundle

@@ -1,21 +1,23 @@
 """Build the targets of a config file. One that fails does not stop the others."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
-from vpack.building.build import make_release
-from vpack.building.job import BuildJob, Built
-from vpack.building.publish import publish
 from vpack.config.file import ConfigTarget, read_config
 from vpack.config.settings import Options
 from vpack.errors import InputError, VpackError, explained
 from vpack.messages import Progress, Step, silent
 from vpack.plugins.discovery import installed_languages, unknown_language
 from vpack.types import RESOURCES
+
+if TYPE_CHECKING:
+    from vpack.building.job import Built
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,17 @@ def build_config(
 
 
 def _build_target(target: ConfigTarget, inputs: Sequence[Path], progress: Progress) -> TargetResult:
+    # Imported here, so that a mistake in the config is reported sooner.
+    from vpack.building import build, job, publish
+
     def named(step: Step) -> None:
         progress(replace(step, stage=f"{target.name}: {step.stage}"))
 
     result = TargetResult(target.name, target.settings.destination)
     try:
-        return replace(result, built=publish(BuildJob(target.settings, named), make_release, keep=inputs))
+        return replace(
+            result, built=publish.publish(job.BuildJob(target.settings, named), build.make_release, keep=inputs)
+        )
     except Exception as error:
         if (failure := explained(error)) is not error:
             logging.getLogger(__name__).debug("target %s crashed", target.name, exc_info=True)
