@@ -10,8 +10,8 @@ import typer
 import vpack
 from vpack.backends import MODEL_SUFFIXES
 from vpack.cli.command import Force, Graph, Json, ReleaseFolder, Runtime, command
-from vpack.cli.output import showing_progress
-from vpack.messages import RUNTIMES, counted, size_text
+from vpack.cli.output import RUNTIMES_HERE, showing_progress
+from vpack.messages import counted, size_text
 
 _SHOWN_ROWS = 12
 _PACKAGE_CONTENT = re.compile(f"({'|'.join(map(re.escape, MODEL_SUFFIXES))})/.*")
@@ -87,7 +87,7 @@ def diff(
         for line in sample_lines(found.old_samples, found.new_samples, ("old", "new")):
             out.line(line)
         if found.old_samples and found.new_samples:
-            out.line(f"The samples ran on {RUNTIMES[found.runtime]}.", dim=True)
+            out.line(f"The samples ran on {RUNTIMES_HERE[found.runtime]}.", dim=True)
 
 
 def _row(pair: "vpack.Difference") -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from vpack.messages import RUNTIMES, Progress, Step, printable, table_lines
 if TYPE_CHECKING:
     from vpack.release.report import Gate
 
+RUNTIMES_HERE = RUNTIMES | {"native": "Core ML on this Mac"}
 _COLOURS = {"passed": "green", "ok": "green", "FAILED": "red", "broken": "red", "not run": "yellow"}
 
 
@@ -93,12 +94,12 @@ def print_gates(out: Output, gates: Sequence[Gate], not_run: Mapping[str, str], 
 
     names = {each: [gate.name for gate in gates if gate.runtime == each] for each in RUNTIMES}
     all_portable = runtime == "portable" and not names["native"]
-    out.line(f"Checks ({RUNTIMES[runtime]})" if all_portable else "Checks", bold=True)
+    out.line(f"Checks ({RUNTIMES_HERE[runtime]})" if all_portable else "Checks", bold=True)
     rows = [(gate.name, "passed" if gate.passed else "FAILED", gate.summary) for gate in gates]
     out.table(rows + [(name, "not run", reason) for name, reason in not_run.items()])
     for each, ran in names.items():
         if ran and not all_portable:
-            out.line(f"Run on {RUNTIMES[each]}: {', '.join(ran)}")
+            out.line(f"Run on {RUNTIMES_HERE[each]}: {', '.join(ran)}")
     if COMPILED_CHECK in not_run:
         out.line(
             "Warning: Core ML did not load the compiled models that the app ships, so only their packages were run. "

@@ -106,5 +106,5 @@ def test_old_gpt2_files_have_no_prefix_and_hold_buffers(copy_of):
 def test_what_could_change_the_arithmetic_is_refused_by_name(copy_of, name, changes, words):
     folder = copy_of(name)
     edit_json(folder / "config.json", **changes)
-    with pytest.raises(InputError, match=f"config.json: .*{words}"):
+    with pytest.raises(InputError, match=f"config.json[:,] .*{words}"):
         read_hugging_face(Source(folder))
