@@ -85,7 +85,9 @@ class Built:
             vpack.Release.open(folder / graph, "portable"),
             graph,
         )
-        cases = TrialTexts.make(self.bundle.tokenizer, self.bundle.config.context_length, (TEXT,), None)
+        cases = TrialTexts.make(
+            self.bundle.tokenizer, self.release.encoder.start, self.bundle.config.context_length, (TEXT,), None
+        )
         plan = plan_calls(
             self.bundle.config, dict.fromkeys(("stateless", graph)), cases.long, ordinary_tokens(self.bundle.tokenizer)
         )

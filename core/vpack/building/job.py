@@ -48,7 +48,7 @@ class BuildJob:
         """Return None if the cache is off, or if the plugin is an object, which has no files for a cache key."""
         return ReleaseCache(self.cache, self.settings, self._entry) if self.cache and self._entry else None
 
-    @property
+    @cached_property
     def will_compile(self) -> bool:
         return self.settings.require_compiled or (not self.settings.no_compile and bool(self.backend.find_compiler()))
 

@@ -18,7 +18,6 @@ import typer
 
 from vpack.cli.output import Output, error_json, print_error
 from vpack.errors import VpackError, explained
-from vpack.processes import ending, fork
 
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the output, if vpack wrote it.")]
@@ -140,6 +139,8 @@ def supervised(run: Callable[[], None], limit: str) -> None:
 
     A native library that cannot allocate exits by itself. OpenBLAS uses status 1, which would read as a failed check.
     """
+    from vpack.processes import ending, fork  # multiprocessing would slow every command's start
+
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # it raises SIGINT when it cannot start a thread
     outcome = mmap.mmap(-1, 2)  # shared with the child: whether the command finished, and its status
 

@@ -8,13 +8,11 @@ from typing import Annotated
 import typer
 
 import vpack
-from vpack.backends import MODEL_SUFFIXES
 from vpack.cli.command import Force, Graph, Json, ReleaseFolder, Runtime, command
 from vpack.cli.output import RUNTIMES_HERE, showing_progress
 from vpack.messages import counted, size_text
 
 _SHOWN_ROWS = 12
-_PACKAGE_CONTENT = re.compile(f"({'|'.join(map(re.escape, MODEL_SUFFIXES))})/.*")
 _CASES = "JSON Lines, CSV or TSV of context, candidates and answer, or a benchmark's folder."
 _BASELINE = "The model's FP32 source (a path, hf:ORG/NAME or `starter`), another release of it, or saved scores."
 
@@ -121,7 +119,10 @@ def _interface_rows(lines: Sequence["vpack.Difference"]) -> list[tuple[str, ...]
 
 def _file_rows(files: Iterable["vpack.Difference"]) -> list[tuple[str, ...]]:
     """Collapse the files of a package into one row."""
-    names = ((_state(pair), _PACKAGE_CONTENT.sub(r"\1", pair.name)) for pair in files)
+    from vpack.backends import MODEL_SUFFIXES  # not at the start of every command
+
+    content = re.compile(f"({'|'.join(map(re.escape, MODEL_SUFFIXES))})/.*")
+    names = ((_state(pair), content.sub(r"\1", pair.name)) for pair in files)
     return list(dict.fromkeys(names))
 
 

@@ -112,7 +112,7 @@ def allowed_formats(job: CompressionJob) -> dict[str, list[Format]]:
     check_overrides(job.recipe, job.selected)
     allowed = {}
     for name in job.selected:
-        asked, shape = _requested_format(job, name), job.bundle.weights[name].shape
+        asked, shape = requested_format(job.recipe, name), job.bundle.weights[name].shape
         allowed[name] = [fitted(asked, shape)] if asked else candidates(shape)
     _check_budget(job, sum(stored_bytes(allowed[name][0], job.bundle.weights[name].shape) for name in allowed))
     return allowed
@@ -126,7 +126,7 @@ def block_notes(job: CompressionJob, formats: Mapping[str, Format]) -> list[str]
     """Write a note for each shape that does not divide into the requested blocks, or whose blocks save nothing."""
     changed: dict[str, list[str]] = {}
     for name, stored in formats.items():
-        if (asked := _requested_format(job, name)) and asked != stored:
+        if (asked := requested_format(job.recipe, name)) and asked != stored:
             changed.setdefault(f"{_block_mismatch(job, name, asked)}, so it is stored as {stored}", []).append(name)
         shape = job.bundle.weights[name].shape
         if asked and stored.bits < 8 and (bits := 8 * stored_bytes(stored, shape) / math.prod(shape)) >= 9:
@@ -155,8 +155,8 @@ def check_overrides(recipe: Recipe, names: Collection[str]) -> None:
         decided |= matched
 
 
-def _requested_format(job: CompressionJob, name: str) -> Format | None:
-    return job.recipe.override(name) or job.recipe.format
+def requested_format(recipe: Recipe, name: str) -> Format | None:
+    return recipe.override(name) or recipe.format
 
 
 def _check_budget(job: CompressionJob, needed: int) -> None:
@@ -172,7 +172,7 @@ def _check_budget(job: CompressionJob, needed: int) -> None:
 
 
 def _choice(job: CompressionJob, name: str, stored: Format) -> TensorChoice:
-    asked = _requested_format(job, name)
+    asked = requested_format(job.recipe, name)
     if pattern := next((pattern for pattern, _ in job.recipe.overrides if fnmatchcase(name, pattern)), None):
         reason = f"the override {pattern!r}"
     else:

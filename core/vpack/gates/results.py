@@ -78,8 +78,8 @@ class BuildPlan:
 
     @cached_property
     def trial_texts(self) -> TrialTexts:
-        bundle = self.bundle
-        return TrialTexts.make(bundle.tokenizer, bundle.config.context_length, self.texts.quality, bundle.reference)
+        encoder, reference = self.encoder, self.bundle.reference
+        return TrialTexts.make(encoder.tokenizer, encoder.start, encoder.context_length, self.texts.quality, reference)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from vpack.compression.formats import candidates, fitted, stored_bytes
+from vpack.compression.job import requested_format
 from vpack.errors import InputError
 from vpack.gates.results import BuildPlan, Loaded, SavedFp32, SavedToShip
 from vpack.release.report import Check, Gate
@@ -54,7 +55,7 @@ def early_size_of_packages(fp32: SavedFp32) -> list[Gate]:
 def _max_bytes_saved(plan: BuildPlan, names: Iterable[str]) -> int:
     saved = 0
     for name in names:
-        weight, asked = plan.bundle.weights[name], plan.recipe.override(name) or plan.recipe.format
+        weight, asked = plan.bundle.weights[name], requested_format(plan.recipe, name)
         smallest = fitted(asked, weight.shape) if asked else candidates(weight.shape)[0]
         saved += max(0, weight.nbytes - stored_bytes(smallest, weight.shape))
     return saved

@@ -45,18 +45,17 @@ class TrialTexts:
 
     @classmethod
     def make(
-        cls, tokenizer: Tokenizer, length: int, passages: Sequence[str], reference: Reference | None
+        cls, tokenizer: Tokenizer, start: Ids, length: int, passages: Sequence[str], reference: Reference | None
     ) -> TrialTexts:
         text = tuple(token for passage in passages for token in tokenizer.encode(passage))
-        special = tokenizer.special
-        long = tuple(islice([*([] if special.bos is None else [special.bos]), *islice(cycle(text), length)], length))
+        long = tuple(islice([*start, *islice(cycle(text), length)], length))
         short = long[: min(SHORT, length // 2)]
         rest = length - len(short)
         named = {
             "bos": NamedIds(long[:1], 1),
             "short": NamedIds(short, len(short)),
             "long": NamedIds(long, length),
-            "right_pad": NamedIds(short + (special.pad or 0,) * rest, len(short)),
+            "right_pad": NamedIds(short + (tokenizer.special.pad or 0,) * rest, len(short)),
             "changed_future": NamedIds(short + long[1 : 1 + rest], len(short)),
         }
         stepped = {"token by token": short}

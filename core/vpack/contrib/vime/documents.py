@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from vpack.clients.documents import ClientParts
+from vpack.graphs.engine import in_groups
 from vpack.inference.generator import Phrase
 from vpack.io.hashes import sha256_json
 from vpack.parallel import map_threads
@@ -55,8 +56,9 @@ class DocumentParts(ClientParts):
 
     def phrases(self, graph: str, prompts: Sequence[str]) -> list[list[Phrase]]:
         """Find each prompt's phrases. Batches have a fixed size, so the numbers do not depend on the core count."""
-        groups = (prompts[start : start + _PROMPTS_AT_ONCE] for start in range(0, len(prompts), _PROMPTS_AT_ONCE))
-        jobs = [partial(self.release.generator(graph).phrases_many, group) for group in groups]
+        jobs = [
+            partial(self.release.generator(graph).phrases_many, group) for group in in_groups(prompts, _PROMPTS_AT_ONCE)
+        ]
         return [phrases for group in map_threads(lambda job: job(), jobs) for phrases in group]
 
 

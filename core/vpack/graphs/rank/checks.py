@@ -10,7 +10,7 @@ import numpy as np
 from vpack.graphs.calls import stale_cache
 from vpack.graphs.checks import FORK, GraphChecks, Observation, Trial, TrialTexts, case_trials, observed_scores
 from vpack.graphs.engine import EMPTY, GraphRunner, prefix_inputs
-from vpack.graphs.rank.engine import RankEngine, fitting_count, pack_trie
+from vpack.graphs.rank.engine import PackedTrie, RankEngine, fitting_count, pack_trie
 from vpack.model.tokens import Ids
 from vpack.types import Array, Pool
 
@@ -73,7 +73,8 @@ class PackedRank:
         return replace(call, target_logprobs=tuple(call.replay(runner).tolist()))
 
     def replay(self, runner: GraphRunner) -> Array:
-        nodes = {"input_ids": [self.input_ids], "positions": [self.positions], "subtree_end": [self.subtree_end]}
-        wanted = {"rows": self.rows, "target_rows": self.target_rows, "targets": self.targets}
+        trie = PackedTrie(
+            self.input_ids, self.positions, self.subtree_end, self.rows, self.target_rows, self.targets, []
+        )
         prefix = prefix_inputs(runner.config, RankEngine(runner).prefill(EMPTY, self.prefix_ids))
-        return runner.run("main", {**nodes, **wanted, **prefix})["target_logprobs"]
+        return runner.run("main", trie.inputs() | prefix)["target_logprobs"]

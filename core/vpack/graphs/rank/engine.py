@@ -15,12 +15,12 @@ from vpack.types import Array
 
 @dataclass(frozen=True)
 class PackedTrie:
-    input_ids: list[int]
-    positions: list[int]
-    subtree_end: list[int]
-    rows: list[int]
-    target_rows: list[int]
-    targets: list[int]
+    input_ids: Sequence[int]
+    positions: Sequence[int]
+    subtree_end: Sequence[int]
+    rows: Sequence[int]
+    target_rows: Sequence[int]
+    targets: Sequence[int]
     paths: list[list[int]]
     """For each tail, where its tokens' scores are in `target_logprobs`."""
 
