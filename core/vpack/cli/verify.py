@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import vpack
-from vpack.backends.protocol import PackageInfo
 from vpack.cli.command import Json, Runtime, command
 from vpack.cli.output import Output, error_json, print_error, print_gates
 from vpack.errors import VpackError
 from vpack.messages import size_text
+
+if TYPE_CHECKING:
+    from vpack.backends.protocol import PackageInfo
 
 _SHOWN_FAILURES = 20
 
