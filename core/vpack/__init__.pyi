@@ -79,9 +79,12 @@ from .sources.bundle import check_folder as check_folder
 from .sources.bundle import load_source as load_source
 from .sources.bundle import read_bundle as read_bundle
 from .sources.bundle import write_bundle as write_bundle
+from .sources.module import bundle_from_module as bundle_from_module
 from .sources.reference import read_reference as read_reference
 from .sources.weights import read_torch as read_torch
 from .tokenizer import load_tokenizer as load_tokenizer
+from .training.train import Trained as Trained
+from .training.train import train as train
 from .types.bundle import Bundle as Bundle
 from .types.bundle import Original as Original
 from .types.bundle import Provenance as Provenance
@@ -96,6 +99,7 @@ from .types.language import ResourceNames as ResourceNames
 from .types.language import SpecialIds as SpecialIds
 from .types.language import TextRules as TextRules
 from .types.language import Tokenizer as Tokenizer
+from .types.language import TrainingSetup as TrainingSetup
 from .types.model import ModelConfig as ModelConfig
 from .types.model import Rotary as Rotary
 from .types.recipe import Recipe as Recipe

@@ -15,6 +15,8 @@ class Step:
     stage: str
     done: int = 0
     total: int | None = None
+    detail: str = ""
+    """A figure to show beside it, such as a loss."""
 
 
 Progress: TypeAlias = Callable[[Step], None]
@@ -26,6 +28,11 @@ def silent(step: Step) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(items: Sequence[str], most: int = 8) -> str:
+    """Join items with commas, and count those after the first `most`."""
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def size_text(size: float) -> str:

@@ -15,12 +15,14 @@ from vpack.gates import not_run, run_gates
 from vpack.gates.oracles import plain_reader
 from vpack.gates.quality import unusual_loss
 from vpack.gates.results import BuildPlan, BuildResult, SavedToShip
+from vpack.gates.strict import noise_of
+from vpack.gates.tokenizer import loss_note
 from vpack.graphs.calls import CallPlan
 from vpack.messages import Progress, Step
 from vpack.model.weights import model_sha256
 from vpack.plugins.language import Language
 from vpack.release.folder import Release
-from vpack.release.manifest import NATIVE_GATE, Manifest, listed_files
+from vpack.release.manifest import NATIVE_GATE, Manifest, listed_files, needed_version
 from vpack.release.probes import write_probes
 from vpack.release.report import Gate, Report
 from vpack.types import RESOURCES, FixtureTexts
@@ -60,7 +62,9 @@ def require_gates(result: BuildResult, earlier: Sequence[Gate], timer: StageTime
 
 def release_notes(result: BuildResult, gates: Sequence[Gate]) -> tuple[str, ...]:
     plan = result.plan
-    notes = [STARTER_NOTE if plan.bundle.provenance.starter else None, *plan.names.notes]
+    notes = [STARTER_NOTE if plan.bundle.provenance.starter else None, *plan.bundle.notes, *plan.names.notes]
+    notes += (loss_note(gate, plan.bundle.tokenizer) for gate in gates if gate.name == "tokenizer")
+    notes.append(noise_of(gates).note)
     if isinstance(result, SavedToShip):
         notes += result.compression.notes
         quality = next((gate for gate in gates if gate.name == "quality" and gate.passed), None)
@@ -102,7 +106,9 @@ def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, poo
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(content)
     quality = next((gate for gate in gates if gate.name == "quality"), None)
+    scale = shipped.model.tolerance_scale
     manifest = Manifest(
+        format_version=needed_version(bundle, scale),
         language=plan.language,
         model_version=plan.model_version,
         recipe=plan.recipe.name,
@@ -112,6 +118,7 @@ def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, poo
         config=bundle.config,
         text_rules=bundle.rules,
         compared=bundle.compared,
+        tolerance_scale=scale,
         tokenizer=tokenizer,
         client_manifest=plan.names.manifest,
         client_fixtures=plan.names.fixtures,

@@ -31,6 +31,7 @@ def make_release(job: BuildJob, staging: Staging) -> Bundle:
     from vpack.building import assemble, convert, packages, planning  # a build from the cache needs none
     from vpack.compression import compress
     from vpack.gates.results import Loaded, SavedFp32, SavedToShip
+    from vpack.gates.strict import noise_of
 
     timer, pool, language = assemble.StageTimer(job.progress), WeightPool(), job.language
 
@@ -44,13 +45,14 @@ def make_release(job: BuildJob, staging: Staging) -> Bundle:
             oracle, calls = planning.plan_trials(plan)  # while the workers convert
             functions = converted()
         selection = packages.select_weights(plan, language, functions)
-        plan = plan if selection.selected else planning.as_fp32_build(plan, language)
+        plan = planning.with_selection(plan, language, selection)
         model = planning.under_test(plan, language, selection.stored, calls)
 
         timer.start("Checking the FP32 packages")
         fp32 = packages.save(plan, functions, {}, staging.scratch / "fp32", pool)
         request = packages.compression_job(plan, selection, fp32, timer)
         gates = assemble.require_gates(SavedFp32(plan, fp32, model, oracle, selection.selected), gates, timer)
+        model = replace(model, tolerance_scale=noise_of(gates).scale)
         del oracle  # it may hold a second copy of the model
 
         timer.start("Compressing")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vpack.errors import CheckError, InputError
+from vpack.gates.noise import measure_noise
 from vpack.graphs.tolerance import compare
 from vpack.io.folders import MANIFEST, check_destination
 from vpack.io.hashes import FileRecord, inventory
@@ -11,6 +12,7 @@ from vpack.model.tokens import log_softmax
 from vpack.parallel import exclusive
 from vpack.plugins.language import Language, load_language
 from vpack.sources.bundle import FORMAT, write_bundle
+from vpack.sources.hugging_face.hub import noting_stand_ins
 from vpack.types import Bundle, Source
 
 _CHECKED_TOKENS = 64
@@ -22,6 +24,8 @@ class Exported:
     sha256: str
     """The value for `source_sha256` that pins this bundle."""
     files: dict[str, FileRecord]
+    notes: tuple[str, ...] = ()
+    """What the user should know about how the source was read."""
 
 
 @exclusive()
@@ -37,7 +41,8 @@ def export(
     language, folder = load_language(lang), Path(output)
     wanted = Source.parse(source, Path(tokenizer) if tokenizer else None)
     check_destination(folder, force, filter(None, (wanted.path, wanted.tokenizer)), FORMAT)
-    bundle = language.load_bundle(wanted)
+    with noting_stand_ins() as warnings:
+        bundle = language.load_bundle(wanted)
     check_destination(folder, force, bundle.files, FORMAT)  # only loading tells where a starter or a hub model is
     if bundle.forward is not None:
         raise InputError(
@@ -49,6 +54,7 @@ def export(
         bundle.weights,
         bundle.config,
         bundle.tokenizer,
+        original=bundle.frozen,
         provenance=bundle.provenance,
         rules=bundle.rules,
         compared=bundle.compared,
@@ -56,7 +62,7 @@ def export(
         force=force,
     )
     files = inventory(folder)
-    return Exported(folder, files[MANIFEST].sha256, files)
+    return Exported(folder, files[MANIFEST].sha256, files, (*bundle.notes, *warnings))
 
 
 def _check_against_original(bundle: Bundle, language: Language) -> None:
@@ -66,8 +72,13 @@ def _check_against_original(bundle: Bundle, language: Language) -> None:
     from vpack.model.decoder import Decoder
 
     length = min(_CHECKED_TOKENS, bundle.config.context_length)
-    ids = bundle.tokenizer.encode(" ".join(language.fixture_texts(bundle).quality))[:length]
+    ids = tuple(bundle.tokenizer.encode(" ".join(language.fixture_texts(bundle).quality))[:length])
     config = replace(bundle.config, context_length=length) if bundle.config.rotary else bundle.config
-    logits = bundle.original.load()(ids), Decoder(config, bundle.weights).sequence_logits(ids)
-    if not (agreement := compare(*map(log_softmax, logits))).passed:
+    original = bundle.original.load()
+    logits = original(ids), Decoder(config, bundle.weights).sequence_logits(ids)
+    if not (agreement := compare(*map(log_softmax, logits))).passed and (
+        noise := measure_noise(bundle, [ids], original)
+    ):
+        agreement = agreement.widened(noise.scale)
+    if not agreement.passed:
         raise CheckError(f"vpack's decoder disagrees with {bundle.original.name} on this model: {agreement}")

@@ -4,15 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from vpack.backends.protocol import PackageFunction, Stored, WeightPool
 from vpack.building.convert import Functions
 from vpack.compression.job import Compression, CompressionJob, allowed_formats, reasons_to_keep
 from vpack.gates.results import BuildPlan, SavedPackages
-from vpack.messages import Progress
+from vpack.messages import Progress, listed, size_text
 from vpack.parallel import map_threads
 from vpack.plugins.language import Language
 from vpack.release.manifest import TensorRecord
-from vpack.types import FP32, Encoded
+from vpack.types import FP32, MIN_ELEMENTS, Array, Encoded, Weights
 
 NOT_SELECTED = "not selected by the plugin"
 
@@ -33,6 +35,24 @@ def select_weights(plan: BuildPlan, language: Language, functions: Functions) ->
     selected = language.select_quantizable(plan.bundle, eligible)
     kept = {name: reason or NOT_SELECTED for name, reason in reasons.items() if name not in selected}
     return Selection(tuple(name for name in reasons if name in uses), selected, kept)
+
+
+def uncompressed_warning(weights: Weights, selection: Selection) -> str | None:
+    """Warn of large weights that the converted program does not use as they are, and so holds in FP32."""
+
+    def is_unmatched(name: str, weight: Array) -> bool:
+        if weight.ndim < 2 or weight.size <= MIN_ELEMENTS or selection.kept.get(name, NOT_SELECTED) == NOT_SELECTED:
+            return False
+        return name in selection.stored or not any(np.array_equal(weight, weights[twin]) for twin in selection.stored)
+
+    if not (names := [name for name, weight in weights.items() if is_unmatched(name, weight)]):
+        return None
+    size, total = (sum(weights[name].nbytes for name in each) for each in (names, weights))
+    return (
+        f"Warning: {size / total:.0%} of the weights ({size_text(size)}) stay uncompressed, as they could not be "
+        f"matched to a linear layer or an embedding of the converted program: {listed(names, 4)}. "
+        "Use nn.Linear and nn.Embedding, with no arithmetic on their weights; report.html has each one's reason."
+    )
 
 
 def save(

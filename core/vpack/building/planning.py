@@ -6,7 +6,10 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from vpack.backends import MODEL_SUFFIXES
+from vpack.building.held_texts import held_texts
 from vpack.building.job import BuildJob
+from vpack.building.packages import Selection, uncompressed_warning
+from vpack.building.start_token import with_start_token
 from vpack.compression.calibration_text import read_excerpts
 from vpack.compression.job import check_overrides
 from vpack.config.settings import DEFAULT_MAX_CONTEXT, MIN_CONTEXT, Settings
@@ -19,7 +22,7 @@ from vpack.plugins.language import DEFAULT, Language
 from vpack.plugins.validation import BadAnswerError, check_names
 from vpack.ranking.scoring import count_cases
 from vpack.sources.weights import require_memory
-from vpack.types import FP32, POSITIONS, Bundle, Recipe, ResourceNames, Source
+from vpack.types import FP32, POSITIONS, Bundle, Recipe, ResourceNames
 
 _NOTHING_NOTE = "No weight was selected for compression, so this is an fp32 build and is named as one."
 
@@ -40,6 +43,12 @@ def plan_build(job: BuildJob) -> BuildPlan:
     bundle = _with_context_length(whole, settings)
     require_memory(bundle.config, str(source), bundle.config.context_length)
     check_overrides(recipe, [name for name, weight in bundle.weights.items() if weight.ndim == 2])
+    if bundle.module and "graphs" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"graphs": ("stateless",)})
+    texts, notes = held_texts(language.fixture_texts(bundle), bundle.tokenizer, str(source), language.code)
+    if not any(len(bundle.tokenizer.encode(passage)) > 1 for passage in texts.quality):
+        raise language.blame("fixture_texts", "quality has no passage of two or more tokens; give about 2,000 tokens")
+    bundle = with_start_token(replace(bundle, notes=(*bundle.notes, *notes)), texts, settings.start_token)
     names, version = _names_and_version(language, settings, bundle, recipe)
     plan = BuildPlan(
         language=language.code,
@@ -47,15 +56,22 @@ def plan_build(job: BuildJob) -> BuildPlan:
         backend=job.backend,
         bundle=bundle,
         whole=whole,
-        texts=language.fixture_texts(bundle),
+        texts=texts,
         read_cases=read_cases,
         case_count=case_count,
         recipe=recipe,
         names=names,
         model_version=version,
     )
-    _check_texts(plan, language, source)
+    _check_texts(plan, language)
     return plan
+
+
+def with_selection(plan: BuildPlan, language: Language, selection: Selection) -> BuildPlan:
+    """Note what a recipe could not compress."""
+    if not plan.recipe.is_lossless and (warning := uncompressed_warning(plan.bundle.weights, selection)):
+        plan = replace(plan, bundle=replace(plan.bundle, notes=(*plan.bundle.notes, warning)))
+    return plan if selection.selected else as_fp32_build(plan, language)
 
 
 def as_fp32_build(plan: BuildPlan, language: Language) -> BuildPlan:
@@ -75,7 +91,8 @@ def plan_trials(plan: BuildPlan) -> tuple[ForwardOracle, CallPlan]:
 
 
 def under_test(plan: BuildPlan, language: Language, stored: Collection[str], calls: CallPlan) -> UnderTest:
-    return UnderTest(plan.bundle, stored, plan.trial_texts, calls, language.answered_by["trace_graph"] != DEFAULT)
+    is_foreign = plan.bundle.module is not None or language.answered_by["trace_graph"] != DEFAULT
+    return UnderTest(plan.bundle, stored, plan.trial_texts, calls, is_foreign)
 
 
 def _names_and_version(
@@ -126,7 +143,7 @@ def _renamed(names: ResourceNames, bundle: Bundle, settings: Settings) -> Resour
     return names
 
 
-def _check_texts(plan: BuildPlan, language: Language, source: Source) -> None:
+def _check_texts(plan: BuildPlan, language: Language) -> None:
     encoder, texts = plan.encoder, plan.texts
     try:
         for pool in texts.scoring:
@@ -134,16 +151,9 @@ def _check_texts(plan: BuildPlan, language: Language, source: Source) -> None:
         for prompt in texts.prompts:
             encoder.prompt(prompt)
     except UnscorableError as error:
-        if error.reason.endswith("roundtrip_mismatch") and not source.is_starter:
-            raise InputError(
-                f"{source}: its tokenizer cannot encode the texts of {language.code!r} "
-                f"({str(error).rpartition('; ')[0]}); check --lang and --source"
-            ) from None
         if error.reason != "context_length":
             raise language.blame("fixture_texts", str(error)) from None
         raise InputError(
             f"a context length of {encoder.context_length} is too short for the fixture texts of {language.code!r} "
             f"({str(error).partition(', but')[0]}); raise --context-length"
         ) from None
-    if not any(len(ids) > 1 for passage in texts.quality for ids in encoder.windows(passage)):
-        raise language.blame("fixture_texts", "quality has no passage of two or more tokens; give about 2,000 tokens")

@@ -17,6 +17,7 @@ from vpack.parallel import exclusive
 from vpack.plugins.language import DEFAULT, reads_of
 from vpack.release.manifest import Manifest, is_compiled
 from vpack.release.report import Report
+from vpack.sources.hugging_face.hub import noting_stand_ins
 from vpack.types import Bundle
 
 Make: TypeAlias = Callable[[BuildJob, Staging], Bundle]
@@ -27,17 +28,25 @@ Make: TypeAlias = Callable[[BuildJob, Staging], Bundle]
 def publish(job: BuildJob, make: Make, keep: Iterable[Path] = ()) -> Built:
     """Publish the job's release. An output that contains an input, or a path in `keep`, is never replaced."""
     settings, output = job.settings, job.settings.destination
-    try:
-        with staged_folder(output, settings.force, [*settings.inputs.values(), *keep], RELEASE_FORMAT) as staging:
-            _fill(job, make, staging)
-            built = Built(output, Manifest.read(staging.folder), Report.read(staging.folder))
-    except OutputExistsError as refusal:
+    with noting_stand_ins() as warnings:
         try:
-            built = _up_to_date(job, make)
-        except OutdatedError as difference:
-            raise InputError(f"{refusal}. It is not up to date: {difference}") from None
+            with staged_folder(output, settings.force, [*settings.inputs.values(), *keep], RELEASE_FORMAT) as staging:
+                _fill(job, make, staging)
+                built = Built(output, Manifest.read(staging.folder), Report.read(staging.folder))
+                if warnings:
+                    _with_notes(built, warnings).report.write(staging.folder)
+        except OutputExistsError as refusal:
+            try:
+                built = _up_to_date(job, make)
+            except OutdatedError as difference:
+                raise InputError(f"{refusal}. It is not up to date: {difference}") from None
     remove_failure(output)
-    return built
+    return _with_notes(built, warnings)
+
+
+def _with_notes(built: Built, notes: Iterable[str]) -> Built:
+    """Add notes on this run to the report alone: the manifest and the cache must not depend on the network."""
+    return replace(built, report=replace(built.report, notes=tuple(dict.fromkeys((*built.report.notes, *notes)))))
 
 
 def _fill(job: BuildJob, make: Make, staging: Staging) -> None:

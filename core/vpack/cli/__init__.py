@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from vpack.cli import build, evaluate, inference, installation, verify
+from vpack.cli import build, evaluate, inference, installation, train, verify
 from vpack.cli.command import global_options, protect_streams, report_error, supervised
 from vpack.cli.output import Output
 from vpack.errors import memory_limit
@@ -22,6 +22,7 @@ app.callback()(global_options)
 for command in (
     build.build,
     build.export,
+    train.train,
     verify.verify,
     build.compile,
     verify.inspect,

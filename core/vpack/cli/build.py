@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,6 +44,7 @@ def build(
     graphs: Annotated[list[str] | None, _option("A,B", _GRAPHS)] = None,
     merge: Annotated[bool | None, typer.Option("--merge/--no-merge", help="Put all graphs in one package.")] = None,
     context_length: Annotated[int | None, _option("N", "Default: the model's, up to 512.")] = None,
+    start_token: Annotated[str | None, _option("TEXT|ID", "Goes before every text. Default: the model's BOS.")] = None,
     calibration: Annotated[Path | None, _option("FILE", "Text for calibrated rounding; turns it on.")] = None,
     max_size: Annotated[str | None, _option("SIZE", "The most that a package may weigh, such as 15MB.")] = None,
     model_version: Annotated[str | None, _option("TEXT", "The version that the app sees.")] = None,
@@ -66,6 +68,7 @@ def build(
         "graphs": ",".join(graphs) if graphs else None,
         "merge": merge,
         "context_length": context_length,
+        "start_token": int(start_token) if start_token and start_token.isdecimal() else start_token,
         "calibration": calibration,
         "max_size": max_size,
         "model_version": model_version,
@@ -114,6 +117,7 @@ def export(
             return
         out.line(f"Exported {output}", bold=True)
         out.table([(name, size_text(record.bytes)) for name, record in exported.files.items()], right=[1])
+        _print_notes(out, exported.notes)
         out.line(f'Pin it in a config: source_sha256 = "{exported.sha256}"')
         out.line(f"Next: vpack build --lang {shlex.quote(lang)} --source {shlex.quote(str(output))}")
 
@@ -140,12 +144,17 @@ def print_built(out: Output, built: vpack.Built) -> None:
     report = built.report
     if built.up_to_date:
         out.line(f"Up to date: {built.output}, {report.model_version} (checked {report.created})", bold=True)
+        _print_notes(out, [note for note in report.notes if note.startswith("Warning:")])
         return
     when = f"from the cache, checked {report.created}" if report.from_cache else f"{sum(report.timings.values()):.1f} s"
     out.line(f"Built {built.output}: {report.model_version} ({when})", bold=True)
     out.table([(name, size_text(size)) for name, size in report.sizes.items()], right=[1])
     print_gates(out, report.gates, report.not_run, report.runtime)
-    for note in report.notes:
+    _print_notes(out, report.notes)
+
+
+def _print_notes(out: Output, notes: Iterable[str]) -> None:
+    for note in notes:
         out.line(f"Note: {note}", fg="yellow")
 
 
@@ -178,8 +187,7 @@ def _print_targets(out: Output, result: vpack.ConfigResult) -> None:
         names = {"collisions": result.collisions, "shared": result.shared}
         out.json({"passed": not result.exit_status, "targets": targets, **names})
         return
-    for note in result.shared:
-        out.line(f"Note: {note}", fg="yellow")
+    _print_notes(out, result.shared)
     count = sum(target.built is not None for target in result.targets)
     kept = sum(target.built.up_to_date for target in result.targets if target.built)
     unchanged = f" ({kept} already up to date)" if kept else ""

@@ -61,6 +61,7 @@ def showing_progress() -> Iterator[Progress]:
         bars.BarColumn(),
         bars.TaskProgressColumn(),
         bars.TimeElapsedColumn(),
+        bars.TextColumn("{task.fields[detail]}", markup=False),
     )
     console = Console(file=sys.stderr)
     with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False) as live:
@@ -69,21 +70,21 @@ def showing_progress() -> Iterator[Progress]:
             if not live.tasks or live.tasks[-1].description != step.stage:
                 if live.tasks:
                     live.update(live.task_ids[-1], total=1, completed=1)
-                live.add_task(step.stage, total=step.total)
-            live.update(live.task_ids[-1], total=step.total, completed=step.done)
+                live.add_task(step.stage, total=step.total, detail="")
+            live.update(live.task_ids[-1], total=step.total, completed=step.done, detail=step.detail)
 
         yield show
 
 
 def _logged_progress() -> Progress:
-    stage, shown = "", 0.0
+    last, shown = Step(""), 0.0
 
     def show(step: Step) -> None:
-        nonlocal stage, shown
-        if step.stage != stage or time.monotonic() > shown + 10:
+        nonlocal last, shown
+        if (step.stage, step.detail) != (last.stage, last.detail) or time.monotonic() > shown + 10:
             count = f" {step.done:,}" + (f"/{step.total:,}" if step.total else "") if step.done else ""
-            typer.echo(f"{step.stage}...{count}", err=True)
-            stage, shown = step.stage, time.monotonic()
+            typer.echo(f"{step.stage}...{count}  {step.detail}".rstrip(), err=True)
+            last, shown = step, time.monotonic()
 
     return show
 

@@ -11,7 +11,7 @@ from vpack.model.tokens import Ids
 from vpack.parallel import map_threads
 from vpack.release.folder import Release
 from vpack.release.manifest import backend_of
-from vpack.types import RESOURCES, Bundle, Document, FixtureTexts, Pool, Recipe, ResourceNames
+from vpack.types import RESOURCES, Bundle, Document, FixtureTexts, Pool, Recipe, ResourceNames, stored_form
 
 _GREEDY = Sampling(temperature=0, max_new_tokens=12)
 _MAX_PROMPTS = 8
@@ -98,7 +98,8 @@ class ClientParts:
         return {renamed.get(name, name): line for name, line in lines.items()}
 
     def cache(self) -> dict[str, Any]:
-        config = self.release.manifest.config
+        if not (config := self.release.manifest.config).is_decoder:
+            return {}
         return {"cache_shape": config.cache_shape(config.context_length), "cache_dtype": "float32"}
 
     def tokenization(self, texts: Iterable[str]) -> list[dict[str, Any]]:
@@ -151,7 +152,7 @@ def _client_manifest(parts: ClientParts) -> dict[str, Any]:
         "licence": manifest.provenance.licence,
         "recipe": manifest.recipe,
         **parts.cache(),
-        "text_rules": manifest.text_rules,
+        "text_rules": stored_form(manifest.text_rules),
         "graphs": graphs,
     }
 

@@ -95,6 +95,12 @@ def _text(value: str) -> str:
     return value.strip()
 
 
+def _token(value: Any) -> Any:
+    if value is not None and not ((isinstance(value, str) and value) or (type(value) is int and value >= 0)):
+        raise ValueError(f'{value!r} is not a token; give its text in quotes, such as "<s>", or its id')
+    return value
+
+
 def _word(value: str) -> str:
     return _text(value).lower()
 
@@ -158,6 +164,7 @@ class Options(TypedDict, total=False):
     graphs: str | tuple[str, ...] | list[str]
     merge: bool
     context_length: int | None
+    start_token: str | int | None
     model_version: str | None
     resource_names: Mapping[str, str]
     limits: Mapping[str, float]
@@ -184,6 +191,7 @@ class Settings(BaseModel):
     graphs: Annotated[tuple[str, ...], BeforeValidator(_graphs)] = DEFAULT_GRAPHS
     merge: StrictBool = False
     context_length: Annotated[StrictInt, Field(ge=MIN_CONTEXT, le=MAX_CONTEXT)] | None = None
+    start_token: Annotated[str | int | None, BeforeValidator(_token)] = None
     model_version: Annotated[str, AfterValidator(_text)] | None = None
     resource_names: dict[NameKey, Annotated[str, AfterValidator(_file_name)]] = {}
     limits: Limits = Limits()

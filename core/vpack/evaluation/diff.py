@@ -13,6 +13,7 @@ from vpack.parallel import single_threaded
 from vpack.release.folder import Release
 from vpack.release.manifest import file_sizes
 from vpack.release.report import Report
+from vpack.types import stored_form
 
 _QUALITY = ("mean_kl", "p99_kl", "top1_agreement", "perplexity_ratio", "changed_rankings")
 
@@ -86,7 +87,7 @@ def _settings(release: Release) -> dict[str, Any]:
         "tokenizer_sha256": release.tokenizer_sha256,
         "graphs": ",".join(manifest.graphs),
         "gates": ",".join(gate.name for gate in manifest.gates),
-        **to_plain(manifest.config),
+        **(to_plain if manifest.config.is_decoder else stored_form)(manifest.config),
         **to_plain(manifest.text_rules),
         **{f"version of {name}": version for name, version in manifest.versions.items()},
     }

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from vpack.gates import lint, quality, ranking, release, size, source, strict
+from vpack.gates import lint, quality, ranking, release, size, source, strict, tokenizer
 from vpack.gates.results import BuildPlan, BuildResult, Loaded, SavedFp32, SavedToShip
 from vpack.messages import Progress, Step, silent
 from vpack.release.folder import Release
@@ -22,7 +22,7 @@ class GateSpec:
     run: Callable[[Any], Gate | Sequence[Gate]]
     """An early check returns no gate if it finds no fault."""
     when: Callable[[BuildPlan], object] = lambda plan: True
-    otherwise: str | None = None
+    otherwise: Callable[[BuildPlan], str] | None = None
     """Why it did not run, for the report. None leaves it out there."""
     stage: str | None = None
     """The progress line of a slow gate."""
@@ -36,20 +36,34 @@ def _has_budget(plan: BuildPlan) -> bool:
     return plan.settings.max_size is not None
 
 
-_LOSSLESS = "the recipe fp32 compresses nothing"
+def _lossless(plan: BuildPlan) -> str:
+    return "the recipe fp32 compresses nothing"
+
+
+def _has_reference(plan: BuildPlan) -> bool:
+    return bool(plan.bundle.reference or plan.bundle.frozen)
+
+
+def _no_reference(plan: BuildPlan) -> str:
+    if plan.bundle.original or plan.bundle.forward:
+        return "no --reference was given"
+    return "no --reference was given, so only the conversion was checked, not that this is the model you trained"
+
+
 GATES = (
     # `vpack build`
     GateSpec("source", Loaded, source.source_gate),
+    GateSpec("tokenizer", Loaded, tokenizer.tokenizer_gate),
     GateSpec("size", Loaded, size.early_size_of_weights, _has_budget),
     GateSpec("size", SavedFp32, size.early_size_of_packages, _has_budget),
     GateSpec("lint", SavedFp32, lint.early_lint),
     GateSpec("fp32", SavedFp32, strict.fp32_gates),
     # The row above gives this gate too, from the same calls.
-    GateSpec("reference", SavedFp32, strict.fp32_gates, lambda plan: plan.bundle.reference, "no --reference was given"),
+    GateSpec("reference", SavedFp32, strict.fp32_gates, _has_reference, _no_reference),
     GateSpec("lint", SavedToShip, lint.lint_gate),
     GateSpec("size", SavedToShip, size.size_gate, _has_budget),
-    GateSpec("compressed", SavedToShip, strict.compressed_gate, _compresses, _LOSSLESS),
-    GateSpec("quality", SavedToShip, quality.quality_gate, _compresses, _LOSSLESS, "Measuring quality"),
+    GateSpec("compressed", SavedToShip, strict.compressed_gate, _compresses, _lossless),
+    GateSpec("quality", SavedToShip, quality.quality_gate, _compresses, _lossless, "Measuring quality"),
     GateSpec("ranking", SavedToShip, ranking.ranking_gate, lambda plan: plan.case_count, stage="Ranking the cases"),
     # `vpack compile`, and a build on a Mac
     GateSpec(NATIVE_GATE, release.NativeLoad, release.native_gate),
@@ -78,5 +92,6 @@ def not_run(plan: BuildPlan, gates: Sequence[Gate]) -> dict[str, str]:
     """Map each build gate that is not in `gates` to the reason why it did not run."""
     ran = {gate.name for gate in gates}
     waiting = (spec for spec in GATES if issubclass(spec.judges, BuildResult) and spec.name not in ran)
-    reasons = {spec.name: "an earlier gate failed" if spec.when(plan) else spec.otherwise for spec in waiting}
+    failed = "an earlier gate failed"
+    reasons = {spec.name: failed if spec.when(plan) else spec.otherwise and spec.otherwise(plan) for spec in waiting}
     return {name: reason for name, reason in reasons.items() if reason}

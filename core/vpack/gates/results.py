@@ -129,6 +129,8 @@ class UnderTest:
     texts: TrialTexts
     calls: CallPlan
     traced_by_plugin: bool
+    tolerance_scale: float = 1.0
+    """What the `fp32` gate allowed for the source's rounding noise."""
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ def source_gate(loaded: Loaded) -> Gate:
         *((f"the {name} id", token) for name, token in to_plain(tokenizer.special).items()),
         *(("the forbidden id", token) for token in rules.forbidden_ids),
         *(("the stop id", token) for token in rules.stop_ids),
+        *(("the start id", token) for token in rules.start_ids),
     ]
     outside = (
         f"{name} {token} is outside the vocabulary of {config.vocab_size}"

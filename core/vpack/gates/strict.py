@@ -1,46 +1,71 @@
 """The strict gates: saved packages compute what a plain forward pass computes on the same weights."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from vpack.errors import PackageError, RunError
-from vpack.gates.oracles import Coverage, ForwardOracle, FrozenOracle, Oracle, logits_only, plain_reader
+from vpack.gates.noise import NOISY, Noise, measure_noise
+from vpack.gates.oracles import ForwardOracle, FrozenOracle, logits_only, plain_reader
 from vpack.gates.results import SavedFp32, SavedPackages, SavedToShip, UnderTest
-from vpack.graphs.checks import Expected, Observation, Same, Trial, checks_for
-from vpack.graphs.tolerance import ATOL, RTOL, Agreement, compare
+from vpack.gates.trials import STATELESS, TrialResults, run_trials
+from vpack.graphs.tolerance import ATOL, RTOL, compare
 from vpack.model.tokens import log_softmax
 from vpack.parallel import map_threads
 from vpack.release.report import Check, Gate
-from vpack.types import Array, Compared, Encoded
+from vpack.types import Array, Compared, Encoded, FrozenOutputs
 
-_ITSELF = "itself"
-_STATELESS = "the stateless graph"
+_FROZEN = "the original's frozen outputs"
 # FP32 rounds the quotient that picks a code, and the product that decodes it, each by up to 128 · 2^-24 steps.
 _STEP_ROUNDING = 2**-15
 
 
-class _Label(NamedTuple):
-    case: str
-    output: str | None
-
-
 def fp32_gates(fp32: SavedFp32) -> list[Gate]:
-    """Give the gate `fp32` and, from the same calls, `reference` where the bundle has one."""
+    """Give the gate `fp32` and, from the same calls, `reference` where the author's outputs were frozen."""
     saved, model, oracle = fp32.packages, fp32.model, fp32.oracle
     bundle, stored = model.bundle, model.stored
     frozen = [FrozenOracle(bundle.reference)] if bundle.reference else []
-    checks = run_trials(saved, model, oracle, frozen)
-    own = [check for check in checks if not any(check.against == other.name for other in frozen)]
+    results, noise = run_trials(saved, model, oracle, frozen), None
+    if bundle.frozen:
+        _compare_frozen(saved, bundle.frozen, results)
+    if results.tolerance_used > NOISY:  # measured only then, as it takes a second copy of the model, in FP64
+        noise = measure_noise(bundle, model.calls.sequences, lambda ids: oracle.read(tuple(ids))[0])
+    scale = noise.scale if noise else 1.0
+    checks, names = results.checks(scale), {_FROZEN, *(other.name for other in frozen)}
+    own = [check for check in checks if check.against not in names]
     read_back, _ = _read_back(saved, stored, lambda name: bundle.weights[name], "the source")
     own += [read_back, *_constants_checks(saved, model)]
-    gates = [_gate("fp32", saved, own, bundle.compared, {"oracle": oracle.name})]
-    for other in frozen:
-        against_it = [check for check in checks if check.against == other.name]
-        gates.append(_gate("reference", saved, against_it, bundle.compared, {}))
+    extra = {"oracle": oracle.name} | ({"rounding_noise": noise.share} if noise else {})
+    gates = [_gate("fp32", saved, own, bundle.compared, extra, scale)]
+    if frozen or bundle.frozen:
+        against_author = [_with_remedy(check) for check in checks if check.against in names]
+        gates.append(_gate("reference", saved, against_author, bundle.compared, {}, scale))
     return gates
+
+
+def noise_of(gates: Sequence[Gate]) -> Noise:
+    """Give the noise that the `fp32` gate measured, which is none for a model well within the strict rule."""
+    return Noise(next((gate.figures.get("rounding_noise", 0.0) for gate in gates if gate.name == "fp32"), 0.0))
+
+
+def _compare_frozen(saved: SavedPackages, frozen: FrozenOutputs, results: TrialResults) -> None:
+    """Add one comparison to the results. Only the stateless graph runs, as `fp32` holds all to the same decoder."""
+    runner = saved.runners["stateless"]
+    kept = frozen.positions < runner.config.context_length
+    ids = frozen.ids[: frozen.positions[kept].max() + 1].tolist()
+    try:
+        logits = runner.run("main", {"input_ids": [ids]})["logits"][0, frozen.positions[kept]]
+        agreement = compare(frozen.log_probabilities[kept], log_softmax(logits)[:, frozen.tokens])
+        results.found["long", "stateless", _FROZEN] = [(None, agreement)]
+    except (RunError, PackageError) as error:
+        results.broken.append(Check("long", "stateless", _FROZEN, str(error)))
+
+
+def _with_remedy(check: Check) -> Check:
+    remedy = "the bundle's config does not describe that model: check its heads, activation, norm and positions"
+    return replace(check, error=f"{check.error}; {remedy}") if check.error and check.against == _FROZEN else check
 
 
 def compressed_gate(shipped: SavedToShip) -> Gate:
@@ -80,14 +105,14 @@ def compressed_gate(shipped: SavedToShip) -> Gate:
         return logits
 
     readers = {"the plain forward pass on the weights read back": plain_reader(bundle, weights)}
-    readers |= {_STATELESS: logits_only(stateless)} if len(saved.runners) > 1 else {}
+    readers |= {STATELESS: logits_only(stateless)} if len(saved.runners) > 1 else {}
     try:
         plain, *others = map_threads(lambda name: ForwardOracle(name, readers[name], model.texts.long), readers)
-        checks += run_trials(saved, model, plain, others)
+        checks += run_trials(saved, model, plain, others).checks(model.tolerance_scale)
     except (RunError, PackageError) as error:
         checks.append(Check("long", "stateless", error=str(error)))
     figures = {"tensor_errors": {name: relative for name, (relative, _) in errors.items()}}
-    return _gate("compressed", saved, checks, bundle.compared, figures)
+    return _gate("compressed", saved, checks, bundle.compared, figures, model.tolerance_scale)
 
 
 def _rounding_error(source: Array, decoded: Array, grid: Encoded | None) -> tuple[float, float]:
@@ -131,7 +156,7 @@ def _constants_checks(saved: SavedPackages, model: UnderTest) -> list[Check]:
     from vpack.model.attention import MASKED_SCORE  # loads torch, which `vpack verify` must not
 
     config, wrong, count = model.bundle.config, [], 0
-    factors = [config.head_dim**-0.5, MASKED_SCORE]
+    factors = [config.score_scale, MASKED_SCORE, *{config.embedding_scale} - {1}]
     for graph, runner in saved.runners.items():
         for role, function in runner.functions.items():
             for what, found, allowed in saved.backend.scalars(runner.program, function, config.norm_eps, factors):
@@ -141,82 +166,28 @@ def _constants_checks(saved: SavedPackages, model: UnderTest) -> list[Check]:
     return [Check("constants read back", None, "the config", next(iter(wrong), None), {"constants": count})]
 
 
-def run_trials(saved: SavedPackages, model: UnderTest, forward: ForwardOracle, others: Sequence[Oracle]) -> list[Check]:
-    """Make one check for each graph, case and oracle. Only `forward` judges the calls that cover the domain."""
-    compared, oracles = model.bundle.compared, [forward, *others]
-    coverage = Coverage(model.calls, forward, compared, model.traced_by_plugin)
-    trials = [
-        (graph, trial)
-        for graph, runner in saved.runners.items()
-        for trial in (*checks_for(runner).trials(model.texts), *coverage.trials(runner))
-    ]
-    longest_first = sorted(range(len(trials)), key=lambda at: -trials[at][1].tokens)
-    outcomes = map_threads(lambda at: _run_trial(oracles, compared, *trials[at]), longest_first)
-    totals: dict[tuple[str, str, str], Agreement] = defaultdict(Agreement)
-    wrong_outputs: dict[tuple[str, str, str], str] = {}
-    broken = []
-    for at, (results, error) in sorted(zip(longest_first, outcomes, strict=True)):
-        graph, trial = trials[at]
-        for observation, against, agreement in results:
-            totals[observation.case, graph, against] += agreement
-            if observation.output and not agreement.passed:
-                wrong_outputs.setdefault((observation.case, graph, against), f"in {observation.output}, ")
-        if error:
-            broken.append(Check(trial.name, graph, error=error))
-    checks = [
-        Check(*key, None if total.passed else f"{wrong_outputs.get(key, '')}{total}", total.figures())
-        for key, total in totals.items()
-    ]
-    return sorted(broken + checks, key=lambda check: list(saved.runners).index(check.graph or ""))
-
-
-def _run_trial(
-    oracles: Sequence[Oracle], compared: Compared, graph: str, trial: Trial
-) -> tuple[list[tuple[_Label, str, Agreement]], str | None]:
-    others = [oracle for oracle in oracles if (oracle.name, graph) != (_STATELESS, "stateless")]
-    results = []
-    try:
-        for observation in trial.run():
-            label = _Label(observation.case, observation.output if isinstance(observation, Expected) else None)
-            results += [(label, *result) for result in _judge(observation, others, compared)]
-    except (RunError, PackageError) as error:
-        return results, str(error)
-    return results, None
-
-
-def _judge(observation: Observation, oracles: Sequence[Oracle], compared: Compared) -> Iterator[tuple[str, Agreement]]:
-    def as_compared(logits: Array) -> Array:
-        return logits if compared == "logits" else log_softmax(logits)
-
-    if isinstance(observation, Expected):
-        yield observation.against, compare(observation.expected, observation.actual)
-    elif isinstance(observation, Same):
-        pair = (observation.expected, observation.actual)
-        yield _ITSELF, compare(*(map(as_compared, pair) if observation.are_logits else pair))
-    else:
-        actual = observation.actual if observation.derive else as_compared(observation.actual)
-        for oracle in oracles:
-            if (logits := oracle.logits(observation)) is not None:
-                rows = logits[observation.start : observation.start + observation.count]
-                yield oracle.name, compare((observation.derive or as_compared)(rows), actual)
-
-
 def _gate(
-    name: str, saved: SavedPackages, checks: Sequence[Check], compared: Compared, extra: Mapping[str, Any]
+    name: str,
+    saved: SavedPackages,
+    checks: Sequence[Check],
+    compared: Compared,
+    extra: Mapping[str, Any],
+    scale: float = 1,
 ) -> Gate:
     def over(key: str) -> list[float]:
         return [check.figures[key] for check in checks if key in check.figures] or [0]
 
     figures = {
         "compared": compared,
-        "atol": ATOL,
-        "rtol": RTOL,
+        "atol": ATOL * scale,
+        "rtol": RTOL * scale,
         "values": sum(over("values")),
         "outside_tolerance": sum(over("outside_tolerance")),
         "max_abs": max(over("max_abs")),
         "tolerance_used": max(over("tolerance_used")),
     }
     summary = f"{len(checks)} checks, max error {figures['max_abs']:.1e}, {figures['tolerance_used']:.0%} of tolerance"
+    summary += f" ({scale:g} times the strict one, for the source's own rounding noise)" if scale != 1 else ""
     return Gate(
         name=name,
         summary=summary,

@@ -113,7 +113,7 @@ def plan_calls(config: ModelConfig, graphs: Iterable[str], trunk: Sequence[int],
 
     `trunk` is ordinary text, as long as the context, and `tokens` is from `ordinary_tokens`.
     """
-    share = min(1, _WEIGHTS_FOR_MOST_TOKENS / config.parameter_count)
+    share = min(1, _WEIGHTS_FOR_MOST_TOKENS / max(config.parameter_count, 1))
     max_tokens = max(2 * config.context_length, _MOST_TOKENS // 4, int(_MOST_TOKENS * share))
     tokens = (*tokens, *trunk[1:])
     sequences, calls = _Sequences(trunk, tokens, config.vocab_size), []

@@ -62,6 +62,8 @@ def graph_module(decoder: Decoder, graph: str, role: str = "main") -> GraphModul
 
 
 def trace_decoder(bundle: Bundle, graph: str, role: str) -> TracedGraph:
-    """Trace one function of vpack's own decoder. This is the default of the `trace_graph` hook."""
+    """Trace one function of vpack's own decoder, or a bundle's module: the default of the `trace_graph` hook."""
+    if bundle.module:
+        return trace_module(bundle.module(bundle.weights), graph_signature(bundle.config, graph, role))
     module = graph_module(Decoder(bundle.config, bundle.weights), graph, role)
     return trace_module(module, graph_signature(bundle.config, graph, role))

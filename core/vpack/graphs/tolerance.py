@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,6 +42,11 @@ class Agreement:
     @property
     def passed(self) -> bool:
         return self.values > 0 and self.outside_tolerance == 0
+
+    def widened(self, scale: float) -> Agreement:
+        """Judge by `scale` times the strict tolerance. A failure still counts the values outside the strict one."""
+        used = self.tolerance_used / scale
+        return replace(self, tolerance_used=used, outside_tolerance=self.outside_tolerance if used > 1 else 0)
 
     def figures(self) -> dict[str, float]:
         return {

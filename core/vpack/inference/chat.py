@@ -14,11 +14,9 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from vpack.errors import InputError
 from vpack.tokenizer.sentence_piece import SentencePiece
-from vpack.tokenizer.settings import named_token
+from vpack.tokenizer.settings import ROLES, named_token
 from vpack.tokenizer.tokenizer_json import TokenizerJson
 from vpack.types import Tokenizer
-
-_TOKEN_VARIABLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class ChatTemplate:
                 "whose tokenizer_config.json or chat_template.jinja holds one"
             )
         self._tokenizer = tokenizer
-        self._variables = {key: text for key in _TOKEN_VARIABLES if (text := named_token(tokenizer.settings, key))}
+        self._variables = {key: text for key in ROLES if (text := named_token(tokenizer.settings, key))}
         # Longest first, as the tokenizer matches them; `(?!)` stops an empty pattern from matching everywhere.
         spellings = sorted(tokenizer.controls, key=len, reverse=True)
         self._control = re.compile(f"({'|'.join(map(re.escape, spellings)) or '(?!)'})")

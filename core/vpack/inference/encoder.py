@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from vpack.errors import InputError, UnscorableError
 from vpack.model.tokens import Ids, common_length
+from vpack.tokenizer.loss import lost_characters, named
 from vpack.types import Array, TextRules, Tokenizer
 
 MAX_CANDIDATES = 10_000
@@ -34,12 +35,12 @@ class TextEncoder:
 
     @property
     def start(self) -> Ids:
-        """Return the tokens before any text: BOS, or none for a model that has no BOS."""
-        return () if self.tokenizer.special.bos is None else (self.tokenizer.special.bos,)
+        """Return the tokens before any text: those that the rules set, or else BOS."""
+        return self.rules.start_ids or (() if self.tokenizer.special.bos is None else (self.tokenizer.special.bos,))
 
     @property
     def opening(self) -> Ids:
-        """Return the token that predicts a text's first token: BOS, or else the one that separates documents."""
+        """Return the token that predicts a text's first, for a release of format 1 whose model has no `start`."""
         special = self.tokenizer.special
         for token in (special.bos, special.eos, special.pad):
             if token is not None:
@@ -60,8 +61,9 @@ class TextEncoder:
             message = f"{len(candidates):,} candidates is over the limit of {MAX_CANDIDATES:,}; split the list"
             raise UnscorableError(message, "too_many_candidates")
         strict = self.rules.context_must_round_trip
-        context_ids = self.start + self._encode(context, "the context", "context" if strict else None)
+        context_ids = self.start + self._encode(context, "the context")
         if strict:
+            self._require_held(context, "the context", "context")
             self._require_fit(len(context_ids), self.context_length, "the context")
         sequences: dict[str, Ids] = {}
         for candidate in candidates:
@@ -70,7 +72,10 @@ class TextEncoder:
             if candidate in sequences:
                 raise UnscorableError(f"the candidate {_quoted(candidate)} is given twice", "duplicate_candidate")
             what = f"the context with the candidate {_quoted(candidate)}"
-            ids = self._encode(context + candidate, what, "candidate")
+            ids = self._encode(context + candidate, what)
+            if lost_characters(self.tokenizer, context + candidate):
+                self._require_held(context, "the context", "candidate")
+                self._require_held(context + candidate, f"the candidate {_quoted(candidate)}", "candidate")
             # The last token is scored but never read, so it needs no position.
             self._require_fit(len(ids), self.context_length + 1 - len(self.start), what)
             sequences[candidate] = self.start + ids
@@ -83,7 +88,8 @@ class TextEncoder:
         return TokenizedPool(context_ids, tuple(sequences.values()), shared)
 
     def prompt(self, text: str) -> Ids:
-        ids = self.start + self._encode(text, "the prompt", "context") or self.opening
+        ids = self.start + self._encode(text, "the prompt") or self.opening
+        self._require_held(text, "the prompt", "context")
         self._require_fit(len(ids), self.context_length, "the prompt")
         return ids
 
@@ -93,8 +99,14 @@ class TextEncoder:
         return [(*self.start, *ids[at : at + size]) for at in range(0, len(ids), size)]
 
     def continued(self, prompt: str, new: Ids) -> str:
-        spoken = new[:-1] if new and new[-1] in self.end_ids else new
-        return self.tokenizer.decode([*self.tokenizer.encode(prompt), *spoken])
+        """Decode the prompt with its new tokens. The prompt stays as it was typed, where the tokenizer normalizes."""
+        ids, spoken = self.tokenizer.encode(prompt), new[:-1] if new and new[-1] in self.end_ids else new
+        before, text = self.tokenizer.decode(ids), self.tokenizer.decode([*ids, *spoken])
+        if not text.startswith(before):
+            return text
+        # A tokenizer may drop a trailing space, and then the next word brings its own.
+        added = text[len(before) :]
+        return prompt + (added.removeprefix(" ") if prompt.endswith(" ") and not before.endswith(" ") else added)
 
     def without_forbidden(self, values: Array) -> Array:
         """Copy `values` [vocab], with forbidden tokens and the padding of the vocabulary set to minus infinity."""
@@ -102,8 +114,7 @@ class TextEncoder:
         allowed[list(self.rules.forbidden_ids)] = allowed[self.tokenizer.vocab_size :] = -math.inf
         return allowed
 
-    def _encode(self, text: str, what: str, round_trip: str | None) -> Ids:
-        """Tokenize. With `round_trip`, the ids must decode to the text; its value starts the error's `reason`."""
+    def _encode(self, text: str, what: str) -> Ids:
         if len(text) > self.context_length * _MAX_CHARACTERS_PER_TOKEN:
             raise UnscorableError(
                 f"{what} has {len(text):,} characters, far more than {self.context_length} tokens hold; shorten it",
@@ -113,15 +124,15 @@ class TextEncoder:
             text.encode()
         except UnicodeEncodeError:
             raise UnscorableError(f"{what} is not valid Unicode; pass it as UTF-8", "invalid_text") from None
-        ids = self.tokenizer.encode(text)
-        if round_trip and (decoded := self.tokenizer.decode(ids)) != text:
-            at = common_length([*map(ord, text)], [*map(ord, decoded)])
-            culprit = f"U+{ord(text[at]):04X}" if at < len(text) else "its end"
+        return tuple(self.tokenizer.encode(text))
+
+    def _require_held(self, text: str, what: str, part: str) -> None:
+        if lost := lost_characters(self.tokenizer, text):
             raise UnscorableError(
-                f"{what} does not come back from the tokenizer as it went in, from {culprit} on; replace that",
-                f"{round_trip}_roundtrip_mismatch",
+                f"{what} would lose {named(lost)}, for which this model's tokenizer has no token; "
+                "leave that out, or use a model whose tokenizer holds it",
+                f"{part}_roundtrip_mismatch",
             )
-        return tuple(ids)
 
     def _require_fit(self, tokens: int, room: int, what: str) -> None:
         if tokens > room:

@@ -84,7 +84,9 @@ class Scorer:
         shared = pool.context[: pool.shared]
         # The last shared token always runs again: the KV cache has its keys and values, but not its logits.
         reused = common_length(self.snapshot.ids, shared[:-1])
-        scores, self.snapshot = self.engine.score(self.snapshot.rewound(reused), shared[reused:], pool.tails)
+        tails = list(dict.fromkeys(pool.tails))  # candidates that normalize to one text are scored once, and tie
+        found, self.snapshot = self.engine.score(self.snapshot.rewound(reused), shared[reused:], tails)
+        scores = map(dict(zip(tails, found, strict=True)).__getitem__, pool.tails)
         self._pools, self._hits, self._reused = self._pools + 1, self._hits + bool(reused), self._reused + reused
 
         scored = []

@@ -124,11 +124,13 @@ def attend(query: Tensor, segments: Sequence[Segment], masks: Sequence[Tensor]) 
 
 
 def rotary_tables(config: ModelConfig, rotary: Rotary) -> tuple[Tensor, Tensor]:
-    """Compute the RoPE cosines and signed sines [context, E] that `rotate` multiplies by."""
+    """Compute the RoPE cosines and signed sines [context, rotated width] that `rotate` multiplies by."""
     # Angles are rounded to FP32 at each step, as in training. Their powers and sines come from the C
     # library in FP64, so the tables do not depend on the processor's vector instructions.
-    exponents = torch.arange(0, config.head_dim, 2).float() / config.head_dim
-    frequencies = 1.0 / torch.tensor([rotary.theta**exponent for exponent in exponents.tolist()])
+    width = rotary.width or config.head_dim
+    exponents = torch.arange(0, width, 2).float() / width
+    powers = torch.tensor([rotary.theta**exponent for exponent in exponents.tolist()])
+    frequencies = 1.0 / (powers * torch.tensor(rotary.divisors or 1.0))
     if rotary.scaling == "linear":
         frequencies = frequencies / rotary.factor
     elif rotary.scaling == "llama3":
@@ -137,9 +139,12 @@ def rotary_tables(config: ModelConfig, rotary: Rotary) -> tuple[Tensor, Tensor]:
         frequencies = (1 - kept) * frequencies / rotary.factor + kept * frequencies
     angles = (torch.arange(config.context_length).float()[:, None] * frequencies).tolist()
     cos, sin = (torch.tensor([list(map(wave, row)) for row in angles]) for wave in (math.cos, math.sin))
-    return torch.cat([cos, cos], dim=1), torch.cat([-sin, sin], dim=1)
+    return torch.cat([cos, cos], dim=1) * rotary.gain, torch.cat([-sin, sin], dim=1) * rotary.gain
 
 
-def rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+def rotate(heads: Tensor, cos: Tensor, sin: Tensor, width: int | None = None) -> Tensor:
+    """Rotate each head [..., E], or only its first `width` elements."""
+    if width is not None:
+        return torch.cat([rotate(heads[..., :width], cos, sin), heads[..., width:]], dim=-1)
     first, second = heads.chunk(2, dim=-1)
     return heads * cos + torch.cat([second, first], dim=-1) * sin

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vpack.model.attention import Causal, Recording, Segment, View, attend, attention_mask, rotary_tables, rotate
-from vpack.types import Array, ModelConfig, Weights
+from vpack.types import Array, ModelConfig, Rotary, Weights
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": functional.silu,
@@ -29,7 +29,15 @@ class Pass:
     """The batch size; while tracing a flexible one, the tracer's stand-in for it."""
     visible: dict[int | None, Sequence[Tensor]]
     """For each window size, the mask to add to the scores of each of the view's segments."""
-    rotation: tuple[Tensor, Tensor] | None
+    rotations: dict[Rotary, tuple[Tensor, Tensor]]
+    """For each kind of rotary positions, the tokens' cosines and sines."""
+
+
+def shared_tensor(array: Array) -> Tensor:
+    """View an array as a tensor, even one that is read-only."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array)
 
 
 def _empty(*shape: int) -> nn.Parameter:
@@ -91,9 +99,10 @@ class Attention(nn.Module):
         query, key, value = self._heads(x, shared.rows)
         if config.qk_norm:
             query, key = self.query_norm(query), self.key_norm(key)
-        if shared.rotation:
-            query, key = rotate(query, *shared.rotation), rotate(key, *shared.rotation)
-        query = query * config.head_dim**-0.5
+        if rotary := config.layer_rotary(self.layer):
+            width = None if rotary.width == config.head_dim else rotary.width
+            query, key = (rotate(heads, *shared.rotations[rotary], width) for heads in (query, key))
+        query = query * config.score_scale
         segments = shared.view.segments(self.layer, Segment(key, value))
         masks = shared.visible[config.window(self.layer)]
         if (group := config.n_heads // config.n_kv_heads) == 1:
@@ -136,10 +145,25 @@ class Layer(nn.Module):
         super().__init__()
         self.attention_norm, self.attention = Norm(config, config.d_model), Attention(config, layer)
         self.ffn_norm, self.ffn = Norm(config, config.d_model), FeedForward(config)
+        self.attention_output_norm, self.ffn_output_norm = (
+            Norm(config, config.d_model) if config.output_norms else nn.Identity() for _ in range(2)
+        )
+        self.is_parallel = config.parallel_residual
 
     def forward(self, x: Tensor, shared: Pass) -> Tensor:
-        x = x + self.attention(self.attention_norm(x), shared)
-        return torch.add(x, self.ffn(self.ffn_norm(x)))
+        attended = x + self.attention_output_norm(self.attention(self.attention_norm(x), shared))
+        return torch.add(attended, self.ffn_output_norm(self.ffn(self.ffn_norm(x if self.is_parallel else attended))))
+
+
+class RotaryTables(nn.Module):
+    def __init__(self, config: ModelConfig, rotary: Rotary) -> None:
+        super().__init__()
+        cos, sin = rotary_tables(config, rotary)
+        self.cos, self.sin = nn.Buffer(cos, persistent=False), nn.Buffer(sin, persistent=False)
+
+    def forward(self, positions: Tensor) -> tuple[Tensor, Tensor]:
+        cos, sin = (functional.embedding(positions, table)[:, None] for table in (self.cos, self.sin))
+        return cos, sin
 
 
 class Decoder(nn.Module):
@@ -149,18 +173,15 @@ class Decoder(nn.Module):
         super().__init__()
         self.config = config
         self.token_embedding = Table(config.vocab_size, config.d_model)
-        if config.rotary:
-            cos, sin = rotary_tables(config, config.rotary)
-            self.cos, self.sin = nn.Buffer(cos, persistent=False), nn.Buffer(sin, persistent=False)
-        else:
+        self.rotaries = list(dict.fromkeys(filter(None, map(config.layer_rotary, range(config.n_layers)))))
+        self.rotary_tables = nn.ModuleList(RotaryTables(config, rotary) for rotary in self.rotaries)
+        if not config.rotary:
             self.position_embedding = Table(config.context_length, config.d_model)
         self.blocks = nn.ModuleList(Layer(config, layer) for layer in range(config.n_layers))
         self.final_norm = Norm(config, config.d_model)
         if not config.tie_embeddings:
             self.lm_head = Table(config.vocab_size, config.d_model)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-            self.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()}, assign=True)
+        self.load_state_dict({name: shared_tensor(array) for name, array in weights.items()}, assign=True)
         self.requires_grad_(False).eval()
 
     @property
@@ -169,18 +190,18 @@ class Decoder(nn.Module):
 
     def begin(self, ids: Tensor, positions: Tensor, view: View, rows: int) -> tuple[Tensor, Pass]:
         """Embed ids [B, T] at positions [B or 1, T], and make the masks and RoPE tables that the blocks share."""
-        config, x, rotation = self.config, self.token_embedding(ids), None
-        if config.rotary:
-            cos, sin = (functional.embedding(positions, table)[:, None] for table in (self.cos, self.sin))
-            rotation = (cos, sin)
-        else:
+        config, x = self.config, self.token_embedding(ids)
+        if config.embedding_scale != 1:
+            x = x * config.embedding_scale
+        rotations = {kind: tables(positions) for kind, tables in zip(self.rotaries, self.rotary_tables, strict=True)}
+        if not config.rotary:
             x = x + self.position_embedding(positions)
         grouped = config.n_heads > config.n_kv_heads
         visible: dict[int | None, Sequence[Tensor]] = {
             window: [attention_mask(positions, keys, window, grouped) for keys in view.key_positions]
             for window in dict.fromkeys(map(config.window, range(config.n_layers)))
         }
-        return x, Pass(view, rows, visible, rotation)
+        return x, Pass(view, rows, visible, rotations)
 
     def states(self, ids: Tensor, positions: Tensor, view: View, rows: int = 1) -> Tensor:
         """Run the blocks on ids [B, T], and return the hidden states [B, T, D] before the final norm."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vpack.plugins.hookspecs import hookimpl
-from vpack.types import Bundle, Case, Document, FixtureTexts, Source, TracedGraph
+from vpack.types import Bundle, Case, Document, FixtureTexts, Source, TracedGraph, TrainingSetup
 
 if TYPE_CHECKING:
     from vpack.release.folder import Release
@@ -44,3 +44,8 @@ def load_cases(path: Path) -> Iterable[Case]:
     from vpack.ranking.cases import read_cases
 
     return read_cases(path)
+
+
+@hookimpl
+def training_setup() -> TrainingSetup:
+    return TrainingSetup()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import pluggy
 
-from vpack.types import Bundle, Case, Document, FixtureTexts, Recipe, ResourceNames, Source, TracedGraph
+from vpack.types import Bundle, Case, Document, FixtureTexts, Recipe, ResourceNames, Source, TracedGraph, TrainingSetup
 
 if TYPE_CHECKING:
     from vpack.release.folder import Release
@@ -54,3 +54,8 @@ def client_documents(release: Release, texts: FixtureTexts) -> Sequence[Document
 @_hookspec
 def load_cases(path: Path) -> Iterable[Case] | None:
     """Read ranking cases in a benchmark's own format. The default reads JSON Lines, CSV and TSV."""
+
+
+@_hookspec
+def training_setup() -> TrainingSetup | None:
+    """Say what the app needs of a model that `vpack train` makes. The default suits any language."""

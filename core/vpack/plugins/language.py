@@ -30,6 +30,7 @@ from vpack.types import (
     ResourceNames,
     Source,
     TracedGraph,
+    TrainingSetup,
     Weights,
 )
 
@@ -109,14 +110,20 @@ class Language:
         return replace(bundle, forward=self._checked_forward(bundle.forward, bundle.config.vocab_size))
 
     def traces(self, bundle: Bundle, graph: str) -> bool:
-        """Say whether the plugin itself traces every function of the graph."""
+        """Say whether the plugin itself traces every function of the graph, or gave a module for it."""
+        if bundle.module and graph == "stateless":
+            return True
         return all(self._ask_plugin("trace_graph", bundle=bundle, graph=graph, role=r) for r in GRAPH_ROLES[graph])
 
     def trace_graph(self, bundle: Bundle, graph: str, role: str) -> tuple[TracedGraph, bool]:
         """Return the traced function, and whether it is vpack's own."""
         traced = self._ask_plugin("trace_graph", bundle=bundle, graph=graph, role=role)
+        if traced is None and bundle.module and graph == "stateless":
+            with self._calling("the bundle's module"):
+                return self._ask_default("trace_graph", bundle=bundle, graph=graph, role=role), False
         if traced is None and bundle.forward is not None:
-            raise InputError(f"{self._name} cannot trace the graph {graph!r} of its own architecture; check --graphs")
+            remedy = "a module builds only with --graphs stateless" if bundle.module else "check --graphs"
+            raise InputError(f"{self._name} cannot trace the graph {graph!r} of its own architecture; {remedy}")
         if traced is None:
             return self._ask_default("trace_graph", bundle=bundle, graph=graph, role=role), True
         with self._checking("trace_graph"):
@@ -159,6 +166,10 @@ class Language:
                     case, Case, f"case {case.id!r}" if isinstance(case, Case) else "an item", ("line",)
                 )
                 yield case
+
+    def training_setup(self) -> TrainingSetup:
+        setup: TrainingSetup = self._ask("training_setup", validation.check_training_setup)
+        return setup
 
     def blame(self, hook: str, mistake: str) -> PluginError:
         """Make the error for a mistake in a hook's answer, naming the plugin and the hook."""

@@ -21,6 +21,7 @@ from vpack.types import (
     Pool,
     ResourceNames,
     TracedGraph,
+    TrainingSetup,
 )
 
 _CORE_FILES = (MANIFEST, *REPORTS, PROBES, PACKAGES)
@@ -75,6 +76,8 @@ def check_bundle(bundle: Bundle) -> None:
         if not isinstance(weight, np.ndarray) or weight.dtype != np.float32:
             raise BadAnswerError(f"the weight {name} must be a NumPy array of float32")
     if bundle.forward is None:
+        if not bundle.config.is_decoder:
+            raise BadAnswerError("the config has no sizes of a decoder; add them, or give the bundle a `forward`")
         shapes = bundle.config.weight_shapes()
         for name in sorted(shapes.keys() | bundle.weights.keys()):
             if (found := getattr(bundle.weights.get(name), "shape", None)) != shapes.get(name):
@@ -121,6 +124,15 @@ def check_texts(texts: FixtureTexts) -> None:
         require_record(pool, Pool, "a pool")
         if not pool.candidates:
             raise BadAnswerError(f"the pool after {pool.context!r} has no candidate; give one or more")
+
+
+def check_training_setup(setup: TrainingSetup) -> None:
+    require_record(setup, TrainingSetup)
+    for name, low, high in (("vocab_size", 512, 65536), ("context_length", 16, 1024)):
+        if not low <= getattr(setup, name) <= high:
+            raise BadAnswerError(f"{name} is {getattr(setup, name):,}; give from {low} to {high:,}")
+    if len(set(symbols := (*setup.control_symbols, *setup.user_symbols)) - {""}) < len(symbols):
+        raise BadAnswerError("a symbol is empty or given twice; leave it out")
 
 
 def check_names(names: ResourceNames, config: ModelConfig, graphs: Sequence[str], merge: bool) -> None:

@@ -16,6 +16,7 @@ from vpack.inference.scorer import Scorer
 from vpack.io.hashes import check_file, folder_problems, sha256_json
 from vpack.release.manifest import Manifest, backend_of, ran_as_package
 from vpack.tokenizer import load_tokenizer
+from vpack.tokenizer.sentence_piece import SentencePiece
 from vpack.types import Tokenizer
 
 
@@ -42,7 +43,12 @@ class Release:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return load_tokenizer(self.checked(self.manifest.tokenizer))
+        tokenizer = load_tokenizer(self.checked(self.manifest.tokenizer))
+        # Format 1 shipped this setting without following it, and its probes and fixtures have those ids.
+        is_first = self.manifest.format_version == 1
+        if is_first and isinstance(tokenizer, SentencePiece) and tokenizer.settings.get("do_lower_case"):
+            return SentencePiece(tokenizer.files["tokenizer.model"], {**tokenizer.settings, "do_lower_case": False})
+        return tokenizer
 
     @property
     def encoder(self) -> TextEncoder:

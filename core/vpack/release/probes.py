@@ -105,7 +105,7 @@ def replay_probes(release: Release) -> list[Check]:
         expected = tuple(value for output in call.outputs.values() for value in output.values)
         jobs.append((call.graph, call.name, partial(recorder.replay, call), expected))
     with single_threaded():
-        checks += map_threads(lambda job: _replayed(*job), jobs)
+        checks += map_threads(lambda job: _replayed(*job, release.manifest.tolerance_scale), jobs)
     return checks + [
         Check("any", graph, PROBES, "it has no probe; restore the file") for graph in _unprobed(release, probes)
     ]
@@ -134,9 +134,9 @@ def _check_usable(probes: Probes, release: Release, path: Path) -> None:
     raise InputError(f"{path}: does not fit {MANIFEST}, as {cause}; restore both files")
 
 
-def _replayed(graph: str, case: str, run: Callable[[], Array], expected: Sequence[float]) -> Check:
+def _replayed(graph: str, case: str, run: Callable[[], Array], expected: Sequence[float], scale: float) -> Check:
     try:
-        agreement = compare(np.array(expected), run())
+        agreement = compare(np.array(expected), run()).widened(scale)
     except InputError as error:
         return Check(case, graph, PROBES, str(error))
     return Check(case, graph, PROBES, None if agreement.passed else str(agreement), agreement.figures())

@@ -3,7 +3,7 @@
 A bundle is a folder with the weights, the config, the tokenizer and a hashed manifest.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,19 +12,35 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from vpack.errors import InputError, NoStarterError
+from vpack.errors import InputError, NoStarterError, suggest
 from vpack.io.folders import MANIFEST, RELEASE_FORMAT, staged_folder
 from vpack.io.hashes import FileRecord, folder_problems, hash_file, inventory, sha256_folder
 from vpack.io.reads import unchanged
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_bytes, read_json
+from vpack.sources.frozen import FROZEN, freeze, read_frozen
+from vpack.sources.hugging_face.families import FAMILIES
+from vpack.sources.hugging_face.hub import ADAPTER_CONFIG, lone_adapter
 from vpack.sources.hugging_face.reader import read_hugging_face
+from vpack.sources.hugging_face.tensor_names import WeightMapper, map_state_dict
 from vpack.sources.reference import read_reference
-from vpack.sources.weights import decoder_weights, require_memory, require_vocabulary
-from vpack.tokenizer import load_tokenizer
-from vpack.types import Array, Bundle, Compared, ModelConfig, Provenance, Source, TextRules, Tokenizer, stored_form
+from vpack.sources.weights import EMBEDDING, decoder_weights, require_memory, require_vocabulary
+from vpack.tokenizer import as_tokenizer, load_tokenizer
+from vpack.types import (
+    Array,
+    Bundle,
+    Compared,
+    FrozenOutputs,
+    ModelConfig,
+    Provenance,
+    Source,
+    TextRules,
+    Tokenizer,
+    fits_version_1,
+    stored_form,
+)
 
-FORMAT, VERSION = "vpack_bundle", 1
+FORMAT, VERSION = "vpack_bundle", 2
 WEIGHTS, CONFIG = "weights.safetensors", "config.json"
 
 
@@ -58,9 +74,13 @@ def _is_hugging_face(path: Path) -> bool:
 
 def _read_own(source: Source) -> Bundle:
     if (path := source.path) is None:
-        raise NoStarterError("this language has no starter model; name a model with --source")
+        raise NoStarterError(
+            "this language has no starter model; name one with --source, or make one from text with `vpack train`"
+        )
     if not path.exists():
         raise InputError(f"{path}: no such file or folder; check the path given to --source")
+    if (path / ADAPTER_CONFIG).is_file():
+        raise lone_adapter(path)
     if not (path / MANIFEST).is_file():
         raise InputError(
             f"{path}: not a model that this language reads; give the folder of a vpack bundle (with "
@@ -97,6 +117,7 @@ def read_bundle(folder: Path | str) -> Bundle:
     manifest = parse_record(_BundleManifest, document, folder / MANIFEST)
     files = check_folder(folder, document["files"])
     config = parse_record(ModelConfig, read_json(folder / CONFIG), folder / CONFIG)
+    _require_decoder(config, folder / CONFIG)
     require_memory(config, folder / CONFIG)
     tokenizer = load_tokenizer(folder)
     require_vocabulary(tokenizer, config, folder / next(iter(tokenizer.files)), manifest.padded_vocabulary)
@@ -113,6 +134,7 @@ def read_bundle(folder: Path | str) -> Bundle:
         files=files,
         rules=manifest.text_rules,
         compared=manifest.compared,
+        frozen=read_frozen(folder / FROZEN, config) if FROZEN in manifest.files else None,
     )
 
 
@@ -122,6 +144,8 @@ def write_bundle(
     config: ModelConfig,
     tokenizer: Tokenizer | Path | str,
     *,
+    original: Callable[[Any], Any] | FrozenOutputs | None = None,
+    names: str | None = None,
     provenance: Provenance | None = None,
     rules: TextRules | None = None,
     compared: Compared = "logits",
@@ -130,26 +154,66 @@ def write_bundle(
 ) -> Path:
     """Write a model as a bundle that `vpack build --source` takes, and return its folder.
 
-    `state_dict` has torch tensors or arrays under the names of `config.weight_shapes()`. A provenance with
-    an empty `sha256` is given the hash of the files written here.
+    `state_dict` has torch tensors or arrays under the names of `config.weight_shapes()`, or under those of the
+    family `names`, such as "gpt2". `original` is the author's own module, or a function from ids to logits: its
+    outputs are frozen in the bundle, and every build is held to them. A provenance with an empty `sha256` is given
+    the hash of the model's files.
     """
-    keep = [Path(tokenizer)] if isinstance(tokenizer, Path | str) else []
-    if isinstance(tokenizer, Path | str):
-        tokenizer = load_tokenizer(Path(tokenizer))
-    require_vocabulary(tokenizer, config, "write_bundle", padded_vocabulary)
-    weights = decoder_weights(state_dict, config, "the state dict")
-    origin = provenance or Provenance(architecture="vpack_decoder", version="model", sha256="")
+    _require_decoder(config, "write_bundle")
+    tokenizer, keep = as_tokenizer(tokenizer, "write_bundle")
+    if tokenizer.vocab_size < config.vocab_size and not padded_vocabulary:
+        raise InputError(
+            f"write_bundle: the tokenizer has {tokenizer.vocab_size} tokens, but the model has {config.vocab_size}; "
+            "use the tokenizer that the model was trained with, or set padded_vocabulary=True if the rest are unused"
+        )
+    require_vocabulary(tokenizer, config, "write_bundle", padded=True)
+    weights = _weights(state_dict, config, names)
+    origin, rules = (
+        provenance or Provenance(architecture="vpack_decoder", version="model", sha256=""),
+        rules or TextRules(),
+    )
     with staged_folder(Path(output), force, keep, FORMAT) as staging:
         contents = {WEIGHTS: save({name: _fp16_if_lossless(array) for name, array in weights.items()})}
         for name, content in (contents | {CONFIG: json_bytes(stored_form(config)), **tokenizer.files}).items():
             (staging.folder / name).write_bytes(content)
         origin = replace(origin, sha256=origin.sha256 or sha256_folder(staging.folder))
-        files = inventory(staging.folder)
-        manifest = _BundleManifest(FORMAT, VERSION, origin, rules or TextRules(), compared, padded_vocabulary, files)
+        if original is not None:
+            frozen = original if isinstance(original, FrozenOutputs) else freeze(original, config, tokenizer)
+            (staging.folder / FROZEN).write_bytes(save(vars(frozen)))
+        # The oldest format that holds it, so that the same model keeps the same hash.
+        version = 1 if original is None and fits_version_1(config) and fits_version_1(rules) else VERSION
+        manifest = _BundleManifest(
+            FORMAT, version, origin, rules, compared, padded_vocabulary, inventory(staging.folder)
+        )
         (staging.folder / MANIFEST).write_bytes(
             json_bytes({key: stored_form(part) for key, part in vars(manifest).items()})
         )
     return Path(output)
+
+
+def _require_decoder(config: ModelConfig, origin: Path | str) -> None:
+    if not config.is_decoder:
+        raise InputError(f"{origin}: the config gives no d_model, n_layers or other size of a decoder; add them")
+
+
+def _weights(state: Mapping[str, Any], config: ModelConfig, names: str | None) -> dict[str, Array]:
+    if names is None:
+        if EMBEDDING not in state and (family := _family_of(state, config)):
+            raise InputError(
+                f'the state dict: has no tensor {EMBEDDING}, but the names of {family}; set names="{family}"'
+            )
+        return decoder_weights(state, config, "the state dict")
+    if (known := FAMILIES.get(str(names).lower())) is None:
+        raise InputError(f"write_bundle: names is {names!r}, not a known family; {suggest(str(names), FAMILIES)}")
+    return map_state_dict(state, known.names, config)
+
+
+def _family_of(state: Mapping[str, Any], config: ModelConfig) -> str | None:
+    """Find the family that has the most of the state dict's names, if one has half of them."""
+    mappers = {name: WeightMapper(family.names, config) for name, family in FAMILIES.items()}
+    counts = {name: sum(bool(mapper.known_name(str(key))) for key in state) for name, mapper in mappers.items()}
+    best = max(counts, key=lambda name: (counts[name], name == "llama"))
+    return best if 2 * counts[best] > len(state) else None
 
 
 def _fp16_if_lossless(array: Array) -> Array:

@@ -4,7 +4,7 @@ import pickle
 import re
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import psutil
 
 from vpack.errors import InputError, shortage
 from vpack.io.text import require_file
+from vpack.messages import listed
 from vpack.parallel import exclusive, worker_count
 from vpack.types import Array, ModelConfig, Tokenizer
 
@@ -23,6 +24,7 @@ PEAK_PER_WEIGHT_BYTE = 5
 PEAK_OF_LIBRARIES = 1_000_000_000
 # Each of the gates' threads also keeps about this many copies of a whole context's logits and attention scores.
 PEAK_PASSES = 2
+_OWN_CONFIG = "use the config it was trained with"
 _ZIP, _PICKLE = b"PK", b"\x80"
 
 
@@ -52,20 +54,15 @@ def decoder_weights(state: Mapping[str, Any], config: ModelConfig, origin: Path 
     A tied head may be in the state dict; it must then equal the embedding, and is dropped.
     """
     shapes = config.weight_shapes()
+    missing = [name for name in shapes if name not in state]
+    unexpected = [str(name) for name in state if name not in shapes and name != HEAD]
+    twin = next((other for other in unexpected for name in missing[:1] if other.endswith(f".{name}")), None)
+    require_names(missing, unexpected, origin, f"rename {twin} to {missing[0]}" if twin else _OWN_CONFIG)
     for name, shape in shapes.items():
-        if name not in state:
-            twin = next((other for other in state if str(other).endswith(f".{name}")), None)
-            remedy = f"rename {twin} to that" if twin else "use the config it was trained with"
-            raise InputError(f"{origin}: has no tensor {name}, which the config calls for; {remedy}")
         if (actual := tuple(getattr(state[name], "shape", ()))) != shape:
             raise InputError(
-                f"{origin}: {name} has the shape {list(actual)}, but the config calls for {list(shape)}; "
-                "use the config it was trained with"
+                f"{origin}: {name} has the shape {list(actual)}, but the config calls for {list(shape)}; {_OWN_CONFIG}"
             )
-    if unknown := [name for name in state if name not in shapes and name != HEAD]:
-        raise InputError(
-            f"{origin}: has a tensor {unknown[0]} with no place in the config; use the config it was trained with"
-        )
     weights = {name: finite_fp32(name, state[name], origin) for name in shapes}
     if (
         HEAD in state
@@ -77,6 +74,13 @@ def decoder_weights(state: Mapping[str, Any], config: ModelConfig, origin: Path 
             "export the model again with one shared matrix, or in a vpack bundle set tie_embeddings=False"
         )
     return weights
+
+
+def require_names(missing: Sequence[str], unexpected: Sequence[str], origin: Path | str, remedy: str) -> None:
+    faults = [f"has no tensor {listed(missing)}, which the config calls for"] if missing else []
+    faults += [f"has the unexpected tensor {listed(unexpected)} with no place in the config"] if unexpected else []
+    if faults:
+        raise InputError(f"{origin}: {', and '.join(faults)}; {remedy}")
 
 
 def finite_fp32(name: str, tensor: Any, origin: Path | str) -> Array:

@@ -1,37 +1,36 @@
-"""Tokenizers: SentencePiece and tokenizer.json, behind `vpack.Tokenizer`."""
+"""Tokenizers: SentencePiece and tokenizer.json, behind `vpack.Tokenizer`. resolve/ turns all others into these."""
 
 from pathlib import Path
 
 from vpack.errors import InputError
-from vpack.io.text import require_file, text_start
+from vpack.tokenizer.files import ADDED_TOKENS, JSON, PIECES, kind_of, tokenizer_paths
+from vpack.tokenizer.resolve import resolve_tokenizer
 from vpack.tokenizer.sentence_piece import SentencePiece
-from vpack.tokenizer.settings import SETTINGS_FILES, read_settings
+from vpack.tokenizer.settings import read_settings
 from vpack.tokenizer.tokenizer_json import TokenizerJson
-
-__all__ = ["TOKENIZER_FILES", "SentencePiece", "TokenizerJson", "load_tokenizer", "tokenizer_paths"]
-
-TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model")
-"""The files that can define a folder's tokens, in order of preference."""
+from vpack.types import Tokenizer
 
 
 def load_tokenizer(path: Path, *, default_eos: int | None = None) -> SentencePiece | TokenizerJson:
-    """Load a SentencePiece model or a tokenizer.json, from the file or its folder.
+    """Load a tokenizer from its file or its folder, with Hugging Face's settings and chat template from beside it.
 
-    Hugging Face's settings and chat template are read from beside it. `default_eos` is the end token of a
-    tokenizer.json whose settings name none.
+    A SentencePiece model and a tokenizer.json need no other library. vocab.txt, vocab.json and added_tokens.json are
+    read by transformers. `default_eos` is the end token of a tokenizer.json whose settings name none.
     """
-    require_file(path := tokenizer_paths(path)[0])
-    settings = read_settings(path.parent)
-    # By content too, as a release may rename the file. No SentencePiece model starts with a brace.
-    if path.suffix.lower() == ".json" or text_start(path).startswith("{"):
-        return TokenizerJson.read(path, settings, default_eos)
-    return SentencePiece.read(path, settings)
+    paths = tokenizer_paths(Path(path))
+    if (kind := kind_of(main := paths[0])) == JSON:
+        return TokenizerJson.read(main, read_settings(main.parent), default_eos)
+    if kind == PIECES and main.with_name(ADDED_TOKENS) not in paths:
+        return SentencePiece.read(main, read_settings(main.parent))
+    return resolve_tokenizer(paths, default_eos=default_eos).tokenizer
 
 
-def tokenizer_paths(path: Path) -> list[Path]:
-    """List the files that `load_tokenizer` reads. The first defines the tokens."""
-    if path.is_dir():
-        if not (found := [path / name for name in TOKENIZER_FILES if (path / name).exists()]):
-            raise InputError(f"{path}: has no {' or '.join(TOKENIZER_FILES)}; copy the model's tokenizer into it")
-        path = found[0]
-    return [path, *(path.parent / name for name in SETTINGS_FILES if (path.parent / name).is_file())]
+def as_tokenizer(given: Tokenizer | Path | str, who: str) -> tuple[Tokenizer, list[Path]]:
+    """Load a tokenizer unless it is one already, and list the files that were read."""
+    if isinstance(given, Path | str):
+        return load_tokenizer(Path(given)), tokenizer_paths(Path(given))
+    if not isinstance(given, Tokenizer):
+        raise InputError(
+            f"{who}: cannot ship a {type(given).__name__}; save the tokenizer, and give its file or folder"
+        )
+    return given, []

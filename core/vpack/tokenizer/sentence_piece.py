@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,85 +15,134 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from vpack.errors import InputError
 from vpack.io.text import read_bytes
-from vpack.tokenizer.settings import SETTINGS, named_token, settings_bytes
+from vpack.tokenizer.settings import ADDED, SETTINGS, named_token, settings_bytes
 from vpack.types import SpecialIds
 
 _USUAL_IDS = SpecialIds(pad=0, unk=1, bos=2, eos=3)
 
 
 class SentencePiece:
+    """A SentencePiece model, with what Hugging Face's settings add to it: more tokens, lower case, or no prefix."""
+
     def __init__(self, model: bytes, settings: Mapping[str, Any] | None = None) -> None:
-        self._processor = processor = SentencePieceProcessor()
-        processor.LoadFromSerializedProto(model)
         self.settings: Mapping[str, Any] = settings or {}
-        bos = -1 if self.settings.get("add_bos_token") is False else processor.bos_id()
-        ids = (processor.pad_id(), processor.unk_id(), bos, processor.eos_id())
         settings_file = {SETTINGS: settings_bytes(settings)} if settings else {}
         self.files: Mapping[str, bytes] = {"tokenizer.model": model} | settings_file
-        self.vocab_size: int = processor.vocab_size()
+        self._processor = processor = SentencePieceProcessor()
+        processor.LoadFromSerializedProto(model)
+        self._size: int = processor.vocab_size()
+        self._added = _added_tokens(self.settings)
+        self._specials = {token: added["content"] for token, added in self._added.items() if added.get("special")}
+        self._words = {
+            added["content"]: token
+            for token, added in self._added.items()
+            if token >= self._size and token not in self._specials
+        }
+        self._word = re.compile(f"({'|'.join(map(re.escape, sorted(self._words, key=len, reverse=True))) or '(?!)'})")
+        if self._specials or self.settings.get("add_prefix_space") is False:
+            self._processor = self._edited(prefix=self.settings.get("add_prefix_space") is not False)
+        self.vocab_size: int = max(self._size, max(self._added, default=0) + 1)
+        has_bos = processor.bos_id() >= 0 and self.settings.get("add_bos_token") is not False
+        bos, eos = self._named("bos_token", processor.bos_id()), self._named("eos_token", processor.eos_id())
+        ids = (processor.pad_id(), processor.unk_id(), bos if has_bos else -1, eos)
         self.special = SpecialIds(*(token if token >= 0 else None for token in ids))
 
     @classmethod
     def read(cls, path: Path, settings: Mapping[str, Any] | None = None) -> SentencePiece:
         try:
-            tokenizer = cls(read_bytes(path), settings)
+            return cls(read_bytes(path), settings)
         except RuntimeError:
             raise InputError(f"{path}: truncated, or not a SentencePiece model; copy it again") from None
-        if conflict := next(tokenizer._conflicts(), None):
-            raise InputError(
-                f"{path}: {conflict}; "
-                "load the tokenizer with transformers and save it again, which writes a tokenizer.json"
-            )
-        return tokenizer
-
-    def _conflicts(self) -> Iterator[str]:
-        """Yield each thing that Hugging Face's settings ask for and the SentencePiece model does not do."""
-        added = self.settings.get("added_tokens_decoder")
-        for key, options in added.items() if isinstance(added, dict) else ():
-            if not key.isdecimal():
-                continue
-            if (token := int(key)) >= self.vocab_size:
-                yield f"lacks the token {token}, which {SETTINGS} adds"
-            elif isinstance(options, dict) and options.get("special") and self._is_text(token):
-                yield f"reads {self.piece(token)!r} out of text, though {SETTINGS} makes it a special token"
-        for role, own in (("bos", self.special.bos), ("eos", self.special.eos)):
-            if (named := named_token(self.settings, f"{role}_token")) and own is not None and named != self.piece(own):
-                yield f"its {role}_token is {self.piece(own)!r}, but {SETTINGS} names {named!r}"
-        if self.settings.get("add_prefix_space") is False and self.encode("a") != self._without_prefix.encode("a"):
-            yield f"puts a space before each text, which {SETTINGS} turns off"
-
-    def _is_text(self, token: int) -> bool:
-        return not (self._processor.is_control(token) or self._processor.is_unknown(token))
-
-    @cached_property
-    def _without_prefix(self) -> SentencePieceProcessor:
-        from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
-
-        model = ModelProto.FromString(self.files["tokenizer.model"])
-        model.normalizer_spec.add_dummy_prefix = False
-        return SentencePieceProcessor(model_proto=model.SerializeToString())
+        except InputError as error:
+            raise InputError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from None
 
     @cached_property
     def controls(self) -> Mapping[str, int]:
-        return {self.piece(token): token for token in range(self.vocab_size) if self._processor.is_control(token)}
+        own = {self.piece(token): token for token in range(self._size) if self._processor.is_control(token)}
+        return own | {text: token for token, text in self._specials.items()}
 
     def encode(self, text: str) -> list[int]:
-        return list(self._processor.encode(text))
+        return self.encode_parts([text]) if self._words else list(self._processor.encode(self._cased(text)))
 
     def encode_parts(self, parts: Sequence[str | int]) -> list[int]:
         """Encode a prompt that is given as plain texts and ids from `controls`."""
-        # transformers puts a space before the first text only, unless the settings ask for its legacy behaviour.
-        later = self._processor if self.settings.get("legacy") else self._without_prefix
         ids: list[int] = []
-        for part in parts:
-            ids += (later if ids else self._processor).encode(part) if isinstance(part, str) else [part]
+        for part in self._stripped([each for given in parts for each in self._split(given)]):
+            # transformers puts a space before the first text only, unless the settings ask for its legacy behaviour.
+            processor = self._without_prefix if ids and not self.settings.get("legacy") else self._processor
+            ids += processor.encode(self._cased(part)) if isinstance(part, str) else [part]
         return ids
 
     def decode(self, ids: Sequence[int]) -> str:
-        return str(self._processor.decode([token for token in ids if token < self.vocab_size]))
+        spoken = (token for token in ids if token < self._size or token not in self._specials)
+        text = ""
+        for is_added, group in groupby(spoken, lambda token: token >= self._size):
+            run = list(group)
+            processor = self._without_prefix if text and not self.settings.get("legacy") else self._processor
+            text += "".join(map(self.piece, run)) if is_added else processor.decode(run)
+        return text
 
     def piece(self, token: int) -> str:
-        return str(self._processor.id_to_piece(token)) if token < self.vocab_size else ""
+        if token >= self._size:
+            return str(self._added.get(token, {}).get("content", ""))
+        return str(self._processor.id_to_piece(token))
+
+    def unknown(self, text: str) -> str:
+        """Give the characters of the normalized text that have no token."""
+        texts = [self._cased(part) for part in self._split(text) if isinstance(part, str)]
+        pieces = (piece for part in texts for piece in self._processor.encode(part, out_type=str))
+        return "".join(piece for piece in pieces if self._processor.piece_to_id(piece) == self.special.unk)
+
+    def _named(self, key: str, own: int) -> int:
+        """Find the token that the settings name in place of the model's own."""
+        if (text := named_token(self.settings, key)) is None or (own >= 0 and text == self.piece(own)):
+            return own
+        token = self.controls.get(text, self._words.get(text, self._processor.piece_to_id(text)))
+        if self.piece(token) != text and own >= 0:
+            raise InputError(f"has no token {text!r}, which {SETTINGS} names as its {key}; correct the name")
+        return int(token) if self.piece(token) == text else own
+
+    def _cased(self, text: str) -> str:
+        # Letter by letter, as transformers did: a final sigma stays a plain one.
+        return "".join(map(str.lower, text)) if self.settings.get("do_lower_case") else text
+
+    def _split(self, part: str | int) -> Sequence[str | int]:
+        if isinstance(part, int):
+            return [part]
+        return [self._words[text] if at % 2 else text for at, text in enumerate(self._word.split(part)) if text]
+
+    def _stripped(self, parts: Sequence[str | int]) -> Iterator[str | int]:
+        """An added token may take the spaces on either side of it."""
+        for before, part, after in zip(["", *parts], parts, [*parts[1:], ""], strict=False):
+            if isinstance(part, str) and isinstance(before, int) and self._added.get(before, {}).get("rstrip"):
+                part = part.lstrip()
+            if isinstance(part, str) and isinstance(after, int) and self._added.get(after, {}).get("lstrip"):
+                part = part.rstrip()
+            yield part
+
+    @cached_property
+    def _without_prefix(self) -> SentencePieceProcessor:
+        return self._edited(prefix=False)
+
+    def _edited(self, prefix: bool) -> SentencePieceProcessor:
+        """Load the model with the special tokens as control symbols, which no text encodes to."""
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+
+        model, kind = ModelProto.FromString(self.files["tokenizer.model"]), ModelProto.SentencePiece
+        model.normalizer_spec.add_dummy_prefix &= prefix
+        for piece in (model.pieces[token] for token in self._specials if token < self._size):
+            piece.type = kind.CONTROL if piece.type in (kind.NORMAL, kind.USER_DEFINED) else piece.type
+        return SentencePieceProcessor(model_proto=model.SerializeToString())
+
+
+def _added_tokens(settings: Mapping[str, Any]) -> dict[int, Mapping[str, Any]]:
+    listed = settings.get(ADDED)
+    entries = listed.items() if isinstance(listed, dict) else ()
+    return {
+        int(key): entry
+        for key, entry in entries
+        if key.isdecimal() and isinstance(entry, dict) and isinstance(entry.get("content"), str) and entry["content"]
+    }
 
 
 def train_pieces(sentences: Iterable[str], special: SpecialIds = _USUAL_IDS, **options: Any) -> bytes:

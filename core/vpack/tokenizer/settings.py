@@ -9,6 +9,8 @@ from vpack.io.text import json_bytes, read_json, read_text
 SETTINGS = "tokenizer_config.json"
 _SPECIAL_TOKENS, _TEMPLATE = "special_tokens_map.json", "chat_template.jinja"
 SETTINGS_FILES = (SETTINGS, _SPECIAL_TOKENS, _TEMPLATE)
+ADDED = "added_tokens_decoder"
+ROLES = tuple(f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))
 
 # These describe the machine that saved the tokenizer, and must not reach a release.
 _HOST_SETTINGS = {"name_or_path", "cache_dir", "is_local", "local_files_only"}
@@ -16,10 +18,9 @@ _HOST_SETTINGS = {"name_or_path", "cache_dir", "is_local", "local_files_only"}
 
 def read_settings(folder: Path) -> dict[str, Any]:
     """Read the settings, including the chat template. Empty if the folder has none."""
-    settings: dict[str, Any] = {}
-    for name in (_SPECIAL_TOKENS, SETTINGS):
-        if (folder / name).is_file():
-            settings |= read_json(folder / name)
+    own, named = (read_json(folder / name) if (folder / name).is_file() else {} for name in (SETTINGS, _SPECIAL_TOKENS))
+    # As in transformers: the older file decides, unless the newer one lists the added tokens.
+    settings = named | own if ADDED in own else own | named
     if (folder / _TEMPLATE).is_file():
         settings["chat_template"] = read_text(folder / _TEMPLATE)
     return {key: value for key, value in settings.items() if key not in _HOST_SETTINGS and not key.endswith("_file")}

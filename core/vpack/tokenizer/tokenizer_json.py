@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
 import secrets
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,10 @@ from vpack.io.text import decode_text, read_bytes
 from vpack.tokenizer.settings import SETTINGS, named_token, settings_bytes
 from vpack.types import SpecialIds
 
+# WordPiece puts a space between all words, and each of these characters is a word of its own.
+_UNSPACED = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uff65\U00020000-\U0003ffff"
+_ADDED_SPACE = re.compile(f" (?=[{_UNSPACED}])|(?<=[{_UNSPACED}]) ")
+
 
 class TokenizerJson:
     """Control tokens get random aliases inside the `tokenizers` library, so that no input text can encode to one.
@@ -24,17 +30,18 @@ class TokenizerJson:
     """
 
     def __init__(self, definition: str, shipped: bytes, settings: Mapping[str, Any], default_eos: int | None) -> None:
-        document = json.loads(definition)
+        self._definition, document = definition, json.loads(definition)
         self.controls: Mapping[str, int] = {
             token["content"]: token["id"] for token in document.get("added_tokens") or () if token["special"]
         }
         secret = secrets.token_hex(16)
         self._aliases = {token: f"<{secret}:{token}>" for token in self.controls.values()}
         self._spellings = {token: text for text, token in self.controls.items()}
-        _rename_tokens(document, {text: self._aliases[token] for text, token in self.controls.items()})
-        self._engine = engine = tokenizers.Tokenizer.from_str(json.dumps(document))
-        engine.no_truncation()
-        engine.no_padding()
+        self._is_word_piece = (document.get("decoder") or {}).get("type") == "WordPiece"
+        self._normalizes_controls = bool(document.get("normalizer")) and any(
+            token["special"] and token.get("normalized") for token in document.get("added_tokens") or ()
+        )
+        self._engine = engine = _engine(self._with_aliases(document))
         self.vocab_size: int = max(engine.get_vocab().values()) + 1
 
         settings = dict(settings)
@@ -61,14 +68,57 @@ class TokenizerJson:
             raise InputError(f"{path}: truncated, or not a tokenizer.json ({error!r}); copy it again") from None
 
     def encode(self, text: str) -> list[int]:
-        return list(self._engine.encode(text, add_special_tokens=False).ids)
+        try:
+            return list(self._engine.encode(text, add_special_tokens=False).ids)
+        except Exception:  # the library raises a bare one where a model with no unknown token needs it
+            if not (unknown := set(self.unknown(text))):
+                raise
+            return self.encode("".join(character for character in text if character not in unknown))
 
     def encode_parts(self, parts: Sequence[str | int]) -> list[int]:
         """Encode a prompt that is given as plain texts and ids from `controls`."""
+        texts = [part for part in parts if isinstance(part, str)]
+        # Where a normalizer runs first, the text around a control token decides how it is read.
+        if self._normalizes_controls and not any(control in text for control in self.controls for text in texts):
+            whole = "".join(part if isinstance(part, str) else self._spellings[part] for part in parts)
+            ids: list[int] = self._unaliased.encode(whole, add_special_tokens=False).ids
+            if all(ids.count(token) <= parts.count(token) for token in self._spellings.keys() - {self.special.unk}):
+                return ids
         return self.encode("".join(part if isinstance(part, str) else self._aliases[part] for part in parts))
 
     def decode(self, ids: Sequence[int]) -> str:
-        return str(self._engine.decode(list(ids), skip_special_tokens=True))
+        text = str(self._engine.decode(list(ids), skip_special_tokens=True))
+        return _ADDED_SPACE.sub("", text) if self._is_word_piece else text
+
+    def unknown(self, text: str) -> str:
+        """Give the characters of the text that have no token, even after normalization."""
+        engine, unknown = self._with_unknown
+        found = engine.encode(text, add_special_tokens=False)
+        spans = (span for token, span in zip(found.ids, found.offsets, strict=True) if token == unknown)
+        return "".join(text[start:end] for start, end in dict.fromkeys(spans))
+
+    @cached_property
+    def _unaliased(self) -> tokenizers.Tokenizer:
+        return _engine(json.loads(self._definition))
+
+    @cached_property
+    def _with_unknown(self) -> tuple[tokenizers.Tokenizer, int]:
+        """Give the tokenizer an unknown token if it has none, as BPE then drops what it lacks without a trace."""
+        document = self._with_aliases(json.loads(self._definition) | {"post_processor": None})
+        model: dict[str, Any] = document["model"]
+        own = secrets.token_hex(16)
+        if isinstance(vocabulary := model["vocab"], list):
+            if model.get("unk_id") is None:
+                model["unk_id"] = len(vocabulary)
+                vocabulary.append([own, 0.0])
+            return _engine(document), model["unk_id"]
+        if model.get("unk_token") not in vocabulary:
+            model["unk_token"], vocabulary[own] = own, max(vocabulary.values()) + 1
+        return _engine(document), vocabulary[model["unk_token"]]
+
+    def _with_aliases(self, document: dict[str, Any]) -> dict[str, Any]:
+        _rename_tokens(document, {text: self._aliases[token] for text, token in self.controls.items()})
+        return document
 
     def piece(self, token: int) -> str:
         return self._spellings.get(token) or self._engine.id_to_token(token) or ""
@@ -88,10 +138,17 @@ class TokenizerJson:
         return int(sample.ids[0]) if lead else None
 
 
+def _engine(document: Mapping[str, Any]) -> tokenizers.Tokenizer:
+    """Load a tokenizer.json without the settings of training."""
+    plain = {"truncation": None, "padding": None, "model": {**document["model"], "dropout": None}}
+    return tokenizers.Tokenizer.from_str(json.dumps({**document, **plain}))
+
+
 def _rename_tokens(document: dict[str, Any], names: Mapping[str, str]) -> None:
     """Give tokens other texts throughout a tokenizer.json, keeping their ids."""
     for token in document.get("added_tokens") or ():
-        token["content"] = names.get(token["content"], token["content"])
+        if token["content"] in names:  # matched anywhere, or the new text would be tokenized
+            token |= {"content": names[token["content"]], "normalized": False, "single_word": False}
     model = document["model"]
     if isinstance(model["vocab"], list):
         model["vocab"] = [[names.get(text, text), score] for text, score in model["vocab"]]
@@ -103,4 +160,3 @@ def _rename_tokens(document: dict[str, Any], names: Mapping[str, str]) -> None:
     if "merges" in model:
         pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
         model["merges"] = [pair for pair in pairs if names.keys().isdisjoint((*pair, "".join(pair)))]
-        model["dropout"] = None  # a setting of training: it makes the ids random

@@ -4,11 +4,14 @@ from vpack.types.bundle import (
     HUB_PREFIX,
     Bundle,
     Compared,
+    FrozenOutputs,
     Original,
     Provenance,
     Reference,
     ReferenceCase,
     Source,
+    SourceTokenizer,
+    fits_version_1,
     stored_form,
 )
 from vpack.types.language import (
@@ -22,6 +25,7 @@ from vpack.types.language import (
     SpecialIds,
     TextRules,
     Tokenizer,
+    TrainingSetup,
 )
 from vpack.types.model import POSITIONS, ModelConfig, Rotary
 from vpack.types.recipe import DEFAULT_RECIPE, FP32, LINEAR, LOOKUP, MIN_ELEMENTS, Encoded, Format, Recipe

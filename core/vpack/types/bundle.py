@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 from vpack.io.hashes import FileRecord
 from vpack.types.language import TextRules, Tokenizer
 from vpack.types.model import ModelConfig, Rotary
-from vpack.types.tensors import Array, Forward, Weights
+from vpack.types.tensors import Array, Forward, Module, Weights
 
 HUB_PREFIX = "hf:"
 
@@ -84,6 +84,30 @@ class Original:
 
     name: str
     load: Callable[[], Forward]
+    load_fp64: Callable[[], Forward] | None = None
+    """The same in double precision, against which its own rounding noise can be measured."""
+
+
+@dataclass(frozen=True)
+class FrozenOutputs:
+    """A sample of what the author's own code gave for one sequence, which a bundle stores."""
+
+    ids: Array
+    positions: Array
+    tokens: Array
+    log_probabilities: Array
+    """[positions, tokens]"""
+
+
+@dataclass(frozen=True)
+class SourceTokenizer:
+    """The implementation that a model's tokenizer was made for, to which the `tokenizer` gate holds the release's."""
+
+    name: str
+    encode: Callable[[str], Sequence[int] | None]
+    """Gives the ids of a text alone, with no start or end token; None for one that spells a special token."""
+    encode_chat: Callable[[str], Sequence[int]] | None = None
+    """Gives the ids of the prompt for one user's message."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +130,12 @@ class Bundle:
     """Where given, the FP32 gate compares with this, so a wrong weight mapping cannot agree with itself."""
     forward: Callable[[Weights], Forward] | None = None
     """For an architecture of the plugin's own: its plain forward pass on the given weights."""
+    module: Callable[[Weights], Module] | None = None
+    """From `bundle_from_module`: the torch module on the given weights, which is traced as the stateless graph."""
+    frozen: FrozenOutputs | None = None
+    source_tokenizer: SourceTokenizer | None = None
+    notes: tuple[str, ...] = ()
+    """What the user should know about how the source was read. The build shows them."""
 
 
 # The fields in the hashes that users keep, such as `model_sha256` and a pinned `source_sha256`.
@@ -126,8 +156,12 @@ def stored_form(record: Any) -> Any:
 
     A later field is left out while it has its default, so adding one changes no stored hash.
     """
+    if isinstance(record, tuple):
+        return tuple(map(stored_form, record))
     if not is_dataclass(record):
         return record
+    if isinstance(record, ModelConfig) and not record.is_decoder:
+        return {"vocab_size": record.vocab_size, "context_length": record.context_length}
     first = next((names.split() for kind, names in _VERSION_1_FIELDS.items() if isinstance(record, kind)), [])
     later = sorted(
         field.name
@@ -137,3 +171,10 @@ def stored_form(record: Any) -> Any:
         != (field.default if field.default_factory is MISSING else field.default_factory())
     )
     return {name: stored_form(getattr(record, name)) for name in (*first, *later)}
+
+
+def fits_version_1(record: Any) -> bool:
+    """Say whether a record uses nothing that came after version 1 of the formats that store it."""
+    first = next(names.split() for kind, names in _VERSION_1_FIELDS.items() if isinstance(record, kind))
+    rotary = getattr(record, "rotary", None)
+    return list(stored_form(record)) == first and (rotary is None or fits_version_1(rotary))

@@ -59,6 +59,23 @@ class TextRules:
     context_must_round_trip: bool = False
     sum_dtype: Literal["float32", "float64"] = "float64"
     """The precision in which a candidate's log-probabilities are added up."""
+    start_ids: tuple[int, ...] = ()
+    """What goes before every text, in place of the tokenizer's BOS. A build sets it for a model that has no BOS."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSetup:
+    """What a language needs of a model from `vpack train`. Its special ids are always pad 0, unk 1, BOS 2 and EOS 3."""
+
+    architecture: str = "vpack_decoder"
+    vocab_size: int = 8192
+    """The most tokens. A short text gets fewer."""
+    context_length: int = 128
+    rules: TextRules = TextRules(sentence_ends=".!?。！？؟।", separators=",、，،", forbidden_ids=(0, 1, 2))
+    control_symbols: tuple[str, ...] = ()
+    """Tokens that no text encodes to. They follow the special ids."""
+    user_symbols: tuple[str, ...] = ()
+    """Texts that are always one token. They follow the control symbols."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 if TYPE_CHECKING:
     from numpy.typing import NDArray
     from torch.jit import ScriptModule
-    from torch.nn import Module
+    from torch.nn import Module as Module
 
     Array: TypeAlias = NDArray[Any]
 else:

@@ -12,7 +12,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from vpack.plugins.hookspecs import hookimpl
-from vpack.types import Bundle, Case, Document, FixtureTexts, ModelConfig, Recipe, ResourceNames, Source
+from vpack.types import Bundle, Case, Document, FixtureTexts, ModelConfig, Recipe, ResourceNames, Source, TrainingSetup
 
 if TYPE_CHECKING:
     from vpack.clients.documents import ScoredPool
@@ -103,6 +103,18 @@ class VimePlugin:
     def load_cases(self, path: Path) -> list[Case] | None:
         cases: list[Case] | None = resolve_name(self.read_cases)(path)
         return cases
+
+    @hookimpl
+    def training_setup(self) -> TrainingSetup:
+        line = next(iter(self._lines().values()))
+        return TrainingSetup(
+            architecture=line.family.architecture,
+            vocab_size=int(line.released["vocab_size"]),
+            context_length=int(line.released["context_length"]),
+            rules=line.family.rules,
+            control_symbols=line.family.pieces.control,
+            user_symbols=line.family.pieces.user_defined,
+        )
 
     def _lines(self) -> dict[str, ModelLine]:
         """Import the lines, keyed by architecture, which a bundle and a release both record."""

@@ -66,7 +66,7 @@ def _describe_model(manifest: Manifest) -> dict[str, Any]:
     """Return the 13 keys of VimeML's config, and after them each setting that those do not imply."""
     config = manifest.config
     sizes = {"vocab_size": config.vocab_size, "context_length": config.context_length}
-    if {tensor.name: tensor.shape for tensor in manifest.tensors} != config.weight_shapes():
+    if not config.is_decoder or {tensor.name: tensor.shape for tensor in manifest.tensors} != config.weight_shapes():
         return sizes  # the plugin's own architecture, which the rest of the config does not describe
     biases = {key: getattr(config, key) for key in ("qkv_bias", "projection_bias", "ffn_bias")}
     has_bias = any(biases.values())
@@ -76,6 +76,11 @@ def _describe_model(manifest: Manifest) -> dict[str, Any]:
         "qk_norm": False,
         "rotary": None,
         "windows": (),
+        "layer_rotaries": (),
+        "parallel_residual": False,
+        "output_norms": False,
+        "embedding_scale": 1,
+        "attention_scale": None,
         **dict.fromkeys(biases, has_bias),
     }
     return {

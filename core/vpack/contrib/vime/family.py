@@ -233,7 +233,7 @@ class Family:
 def load_from(families: Sequence[Family], source: Source) -> Bundle:
     """Load a source with the family whose format it has. The first has the starter, and reports unknown formats."""
     family = families[0]
-    if source.is_starter:
+    if is_starter := source.is_starter:
         source = replace(source, path=family.starter)
     if source.path and (path := family._locate(source.path)):
         origin = path / MANIFEST if path.is_dir() else path
@@ -247,6 +247,8 @@ def load_from(families: Sequence[Family], source: Source) -> Bundle:
         if family.describes(bundle):
             family.pieces.check(bundle.tokenizer, Path(str(source)) / next(iter(bundle.tokenizer.files)))
             bundle = replace(bundle, rules=family.rules)
+    if is_starter:
+        bundle = replace(bundle, provenance=replace(bundle.provenance, starter=True))
     return bundle if source.reference is None else family._with_reference(bundle, source.reference)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -53,9 +53,9 @@ class ConfigFields(Fields):
     def refuse(self, key: str, reason: str) -> NoReturn:
         raise InputError(f"{self.origin}: {self._shown(key)}, which is not supported; {reason}")
 
-    def refuse_unread(self, inert: Container[str] = ()) -> None:
+    def refuse_unread(self, is_harmless: Callable[[str, Any], bool] = lambda key, value: False) -> None:
         for key, value in self.values.items():
-            if value is not None and key not in self.read and key not in inert and not key.startswith("_"):
+            if value is not None and key not in self.read and not key.startswith("_") and not is_harmless(key, value):
                 raise InputError(
                     f"{self.origin}: {self._shown(key)}, a setting that vpack does not know and that may change the "
                     "arithmetic; if it does not, remove it from a local copy of the model"

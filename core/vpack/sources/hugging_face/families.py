@@ -1,74 +1,47 @@
-"""The supported families: how each one's settings and tensor names map to vpack's decoder.
+"""The supported families: how each one's settings map to vpack's decoder.
 
 Defaults are those of transformers' config classes, because a saved config may leave them out.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from vpack.errors import InputError
 from vpack.sources.hugging_face.config_fields import ConfigFields
+from vpack.sources.hugging_face.rotary import LONG_ROPE, read_rotary, rope_section
+from vpack.sources.hugging_face.tensor_names import GEMMA, GPT2, LLAMA, NEOX, PHI, TensorNames
 from vpack.types import ModelConfig, Rotary
 
 _ACTIVATIONS: dict[str, Literal["silu", "gelu", "gelu_tanh", "relu"]] = {
     "silu": "silu",
     "swish": "silu",
     "gelu": "gelu",
+    "gelu_python": "gelu",
     "gelu_new": "gelu_tanh",
+    "gelu_fast": "gelu_tanh",
+    "gelu_accurate": "gelu_tanh",
+    "gelu_python_tanh": "gelu_tanh",
     "gelu_pytorch_tanh": "gelu_tanh",
     "relu": "relu",
 }
-_SCALINGS: dict[str, Literal["none", "linear", "llama3"]] = {"default": "none", "linear": "linear", "llama3": "llama3"}
 
-# Settings for training, decoding, other heads and other tools: none of them changes an FP32 forward pass.
-_IGNORED_KEYS = frozenset(
-    """
-    attention_dropout attn_pdrop embd_pdrop resid_pdrop initializer_range gradient_checkpointing pretraining_tp
-    reorder_and_upcast_attn dtype torch_dtype use_bfloat16 torchscript tf_legacy_loss chunk_size_feed_forward
-    bos_token_id eos_token_id pad_token_id sep_token_id unk_token_id decoder_start_token_id tokenizer_class
-    use_cache return_dict output_attentions output_hidden_states output_past output_scores is_decoder
-    do_sample max_length min_length max_sequence_length num_beams temperature top_k top_p repetition_penalty
-    id2label label2id num_labels problem_type finetuning_task task_specific_params n_ctx n_special
-    predict_special_tokens summary_activation summary_first_dropout summary_proj_to_labels summary_type
-    summary_use_proj name_or_path is_llama_config transformers_version transformers.js_config unsloth_fixed
-    unsloth_version
-    """.split()  # noqa: SIM905
+# transformers ignores a setting that the family does not have, and so does vpack. But one that speaks of the
+# arithmetic means that the model was trained with other code, which the gates cannot compare with.
+_OF_THE_ARITHMETIC = re.compile(
+    r"softcap|scal(e|ing|ar)|multiplier|rope|rotary|alibi|window|norm|bias|expert|moe|att(n|ention)|activation|_act$"
+    r"|residual|position|qkv|head_dim|heads|layer_types"
+)
+_OF_TRAINING_OR_OUTPUT = re.compile(
+    r"drop|flash|implementation|upcast|checkpoint|loss|grad|lr_|init|optim|data|text|image|^(output|summary|train)"
 )
 _REFUSED = {
     "quantization_config": "vpack compresses weights itself, so use the unquantized model",
     "quantization": "vpack compresses weights itself, so use the unquantized model",
     "num_experts": "vpack has no mixture of experts",
     "num_local_experts": "vpack has no mixture of experts",
-    "auto_map": "it names code of the model's own, which vpack never runs",
-}
-_GPT2_MODULES = {
-    "token_embedding": "wte",
-    "position_embedding": "wpe",
-    "blocks.{}.attention_norm": "h.{}.ln_1",
-    "blocks.{}.attention.qkv": "h.{}.attn.c_attn",
-    "blocks.{}.attention.projection": "h.{}.attn.c_proj",
-    "blocks.{}.ffn_norm": "h.{}.ln_2",
-    "blocks.{}.ffn.up": "h.{}.mlp.c_fc",
-    "blocks.{}.ffn.down": "h.{}.mlp.c_proj",
-    "final_norm": "ln_f",
-    "lm_head": "lm_head",
-}
-_LLAMA_MODULES = {
-    "token_embedding": "embed_tokens",
-    "blocks.{}.attention_norm": "layers.{}.input_layernorm",
-    "blocks.{}.attention.query": "layers.{}.self_attn.q_proj",
-    "blocks.{}.attention.key": "layers.{}.self_attn.k_proj",
-    "blocks.{}.attention.value": "layers.{}.self_attn.v_proj",
-    "blocks.{}.attention.query_norm": "layers.{}.self_attn.q_norm",
-    "blocks.{}.attention.key_norm": "layers.{}.self_attn.k_norm",
-    "blocks.{}.attention.projection": "layers.{}.self_attn.o_proj",
-    "blocks.{}.ffn_norm": "layers.{}.post_attention_layernorm",
-    "blocks.{}.ffn.gate": "layers.{}.mlp.gate_proj",
-    "blocks.{}.ffn.up": "layers.{}.mlp.up_proj",
-    "blocks.{}.ffn.down": "layers.{}.mlp.down_proj",
-    "final_norm": "norm",
-    "lm_head": "lm_head",
+    "text_config": "vpack packages text models, so save the language model of this one alone",
 }
 
 
@@ -77,14 +50,7 @@ class FamilyMapping:
     architecture: str
     """transformers' class for the language model."""
     read: Callable[[ConfigFields], ModelConfig]
-    prefix: str
-    """What tensor names start with, unless the model was saved without its head."""
-    modules: Mapping[str, str]
-    """The family's name for each of the decoder's modules; `{}` is a layer's number."""
-    buffers: tuple[str, ...]
-    """Endings of tensors that old versions of transformers saved, though they follow from the config."""
-    transposed: bool = False
-    """Whether the layers' matrices are stored [in, out]."""
+    names: TensorNames = LLAMA
 
 
 def read_config(values: Mapping[str, Any], origin: str) -> tuple[FamilyMapping, ModelConfig]:
@@ -96,28 +62,39 @@ def read_config(values: Mapping[str, Any], origin: str) -> tuple[FamilyMapping, 
                 settings.refuse(key, reason)
         family = settings.choice("model_type", FAMILIES)
         classes = [str(name).lower() for name in settings.get("architectures", list, [])]
-        if classes and family.architecture.lower() not in classes:
+        bare = re.sub("LMHeadModel|ForCausalLM", "Model", family.architecture)  # saved without its tied head
+        if classes and {family.architecture.lower(), bare.lower()}.isdisjoint(classes):
             settings.refuse("architectures", f"vpack packages the language model, {family.architecture}")
+        # Phi-3 came with a copy of the code that transformers now has.
+        own_code = settings.get("auto_map", dict, {})
+        if any(not re.search(r"\b(configuration|modeling)_phi3\.", str(name)) for name in own_code.values()):
+            settings.refuse("auto_map", "it names code of the model's own, which vpack never runs")
         for key in ("add_cross_attention", "is_encoder_decoder", "tie_encoder_decoder"):
             settings.fixed(key, False)
         settings.fixed("is_causal", True)
         settings.fixed("pruned_heads", {})
         config = family.read(settings)
-        settings.refuse_unread(_IGNORED_KEYS)
+        settings.refuse_unread(_is_harmless)
     except InputError as error:  # errors from `ModelConfig` name no file
         raise InputError(str(error) if str(error).startswith(origin) else f"{origin}: {error}") from None
     return family, config
 
 
+def _is_harmless(key: str, value: Any) -> bool:
+    return value is False or not _OF_THE_ARITHMETIC.search(key) or bool(_OF_TRAINING_OR_OUTPUT.search(key))
+
+
 def _gpt2(settings: ConfigFields) -> ModelConfig:
     settings.fixed("scale_attn_weights", True)
     settings.fixed("scale_attn_by_inverse_layer_idx", False)
-    width, heads = settings.size("n_embd", 768), settings.size("n_head", 12)
+    # transformers reads the other families' names here too.
+    width = settings.size("hidden_size", settings.size("n_embd", 768))
+    heads = settings.size("num_attention_heads", settings.size("n_head", 12))
     return ModelConfig(
         vocab_size=settings.size("vocab_size", 50257),
-        context_length=settings.size("n_positions", 1024),
+        context_length=settings.size("max_position_embeddings", settings.size("n_positions", 1024)),
         d_model=width,
-        n_layers=settings.size("n_layer", 12),
+        n_layers=settings.size("num_hidden_layers", settings.size("n_layer", 12)),
         n_heads=heads,
         n_kv_heads=heads,
         head_dim=width // heads,
@@ -133,57 +110,75 @@ def _gpt2(settings: ConfigFields) -> ModelConfig:
     )
 
 
-def _llama_like(settings: ConfigFields, length: int, kv_heads: int | None, head_dim: int | None = None) -> ModelConfig:
-    """Read the settings that Llama, Mistral and Qwen share. The arguments are the family's defaults."""
-    settings.fixed("rope_interleaved", False)
+def _gpt_neox(settings: ConfigFields) -> ModelConfig:
     width, heads = settings.size("hidden_size"), settings.size("num_attention_heads")
-    length = settings.size("max_position_embeddings", length)
-    kv_heads = settings.nullable("num_key_value_heads", kv_heads)
+    length, bias = settings.size("max_position_embeddings", 2048), settings.get("attention_bias", bool, True)
+    theta, share = settings.get("rotary_emb_base", float, 10000.0), settings.get("rotary_pct", float, 0.25)
+    for copy in ("rope_theta", "partial_rotary_factor"):  # transformers 4 saved these too, and reads neither
+        settings.optional(copy, float)
     return ModelConfig(
         vocab_size=settings.size("vocab_size"),
         context_length=length,
         d_model=width,
         n_layers=settings.size("num_hidden_layers"),
         n_heads=heads,
-        n_kv_heads=heads if kv_heads is None else kv_heads,
-        head_dim=settings.size("head_dim", head_dim or width // heads),
+        n_kv_heads=heads,
+        head_dim=width // heads,
         d_ff=settings.size("intermediate_size"),
-        norm_eps=settings.get("rms_norm_eps", float, 1e-6),
-        activation=settings.choice("hidden_act", _ACTIVATIONS, "silu"),
-        fused_qkv=False,
+        norm="layernorm",
+        norm_eps=settings.get("layer_norm_eps", float, 1e-5),
+        activation=settings.choice("hidden_act", _ACTIVATIONS, "gelu"),
+        gated_ffn=False,
+        qkv_bias=bias,
+        projection_bias=bias,
+        ffn_bias=True,
         tie_embeddings=settings.get("tie_word_embeddings", bool, False),
-        rotary=_rotary(settings, length),
+        rotary=read_rotary(rope_section(settings), theta, length, head_dim=width // heads, share=share),
+        parallel_residual=settings.get("use_parallel_residual", bool, True),
     )
 
 
-def _rotary(settings: ConfigFields, length: int) -> Rotary:
-    """transformers 4 wrote `rope_theta` and `rope_scaling`; transformers 5 writes both as `rope_parameters`."""
+def _llama_sizes(
+    settings: ConfigFields,
+    length: int,
+    kv_heads: int | None,
+    head_dim: int | None = None,
+    eps: float = 1e-6,
+    tied: bool = False,
+) -> ModelConfig:
+    """Read all that the descendants of Llama share, but for the positions. The arguments are the family's defaults."""
+    settings.fixed("rope_interleaved", False)
+    width, heads = settings.size("hidden_size"), settings.size("num_attention_heads")
+    kv_heads = settings.nullable("num_key_value_heads", kv_heads)
+    return ModelConfig(
+        vocab_size=settings.size("vocab_size"),
+        context_length=settings.size("max_position_embeddings", length),
+        d_model=width,
+        n_layers=settings.size("num_hidden_layers"),
+        n_heads=heads,
+        n_kv_heads=heads if kv_heads is None else kv_heads,
+        head_dim=settings.size("head_dim", head_dim or width // heads),
+        d_ff=settings.size("intermediate_size"),
+        norm_eps=settings.get("rms_norm_eps", float, eps),
+        activation=settings.choice("hidden_act", _ACTIVATIONS, "silu"),
+        fused_qkv=False,
+        tie_embeddings=settings.get("tie_word_embeddings", bool, tied),
+    )
+
+
+def _llama_like(settings: ConfigFields, theta: float = 10000.0, **defaults: Any) -> ModelConfig:
     settings.fixed("partial_rotary_factor", 1.0)
-    rotary = Rotary(theta=settings.get("rope_theta", float, 10000.0))
-    old, new = settings.section("rope_scaling"), settings.section("rope_parameters")
-    if (rope := old or new) is None:
-        return rotary
-    rope.fixed("partial_rotary_factor", 1.0)
-    scaling = rope.choice("type", _SCALINGS, "default")
-    if rope.optional("rope_type", str):
-        scaling = rope.choice("rope_type", _SCALINGS)
-    rotary = replace(rotary, theta=rope.get("rope_theta", float, rotary.theta), scaling=scaling)
-    if scaling != "none":
-        rotary = replace(rotary, factor=rope.get("factor", float))
-    if scaling == "llama3":
-        low, high = rope.get("low_freq_factor", float), rope.get("high_freq_factor", float)
-        if high <= low:
-            rope.refuse("high_freq_factor", f"it must be above low_freq_factor, {low}")
-        original = rope.size("original_max_position_embeddings", length)
-        rotary = replace(rotary, low_freq_factor=low, high_freq_factor=high, original_length=original)
-    rope.refuse_unread()
-    return rotary
+    config, theta = _llama_sizes(settings, **defaults), settings.get("rope_theta", float, theta)
+    return replace(config, rotary=read_rotary(rope_section(settings), theta, config.context_length))
+
+
+def _with_biases(settings: ConfigFields, config: ModelConfig) -> ModelConfig:
+    bias = settings.get("attention_bias", bool, False)
+    return replace(config, qkv_bias=bias, projection_bias=bias, ffn_bias=settings.get("mlp_bias", bool, False))
 
 
 def _llama(settings: ConfigFields) -> ModelConfig:
-    bias = settings.get("attention_bias", bool, False)
-    config = _llama_like(settings, length=2048, kv_heads=None)
-    return replace(config, qkv_bias=bias, projection_bias=bias, ffn_bias=settings.get("mlp_bias", bool, False))
+    return _with_biases(settings, _llama_like(settings, length=2048, kv_heads=None))
 
 
 def _mistral(settings: ConfigFields) -> ModelConfig:
@@ -191,7 +186,7 @@ def _mistral(settings: ConfigFields) -> ModelConfig:
         settings.fixed(key, False)
     config = _llama_like(settings, length=131072, kv_heads=8)
     window = settings.nullable("sliding_window", 4096)
-    return replace(config, windows=_windows(settings, config, window, first=0))
+    return replace(config, windows=_windows(settings, config, window, lambda layer: True))
 
 
 def _qwen(settings: ConfigFields, head_dim: int | None) -> ModelConfig:
@@ -200,7 +195,7 @@ def _qwen(settings: ConfigFields, head_dim: int | None) -> ModelConfig:
     window, first = settings.nullable("sliding_window", 4096), settings.get("max_window_layers", int, 28)
     if not settings.get("use_sliding_window", bool, False):
         window = None
-    return replace(config, windows=_windows(settings, config, window, first))
+    return replace(config, windows=_windows(settings, config, window, lambda layer: layer >= first))
 
 
 def _qwen2(settings: ConfigFields) -> ModelConfig:
@@ -213,11 +208,83 @@ def _qwen3(settings: ConfigFields) -> ModelConfig:
     return replace(_qwen(settings, head_dim=128), qk_norm=True, qkv_bias=bias, projection_bias=bias)
 
 
-def _windows(settings: ConfigFields, config: ModelConfig, window: int | None, first: int) -> tuple[int | None, ...]:
+def _smollm3(settings: ConfigFields) -> ModelConfig:
+    config = _with_biases(settings, _llama_like(settings, theta=2e6, length=32768, kv_heads=4, tied=True))
+    layers, interval = range(config.n_layers), settings.size("no_rope_layer_interval", 4)
+    has_rope = settings.get("no_rope_layers", list, [(layer + 1) % interval for layer in layers])  # sic
+    if len(has_rope) < config.n_layers:
+        settings.refuse("no_rope_layers", f"it has {len(has_rope)} entries for {config.n_layers} layers")
+    settings.optional("max_window_layers", int)  # left over from Qwen, and not read
+    window = settings.nullable("sliding_window", None)
+    window = window if settings.get("use_sliding_window", bool, False) else None
+    return replace(
+        config,
+        windows=_windows(settings, config, window, lambda layer: not has_rope[layer]),
+        layer_rotaries=tuple(config.rotary if has_rope[layer] else None for layer in layers),
+    )
+
+
+def _phi3(settings: ConfigFields) -> ModelConfig:
+    settings.fixed("full_attn_mod", 1)
+    config = _llama_sizes(settings, length=4096, kv_heads=None, eps=1e-5)
+    rotary = read_rotary(
+        rope_section(settings),
+        settings.get("rope_theta", float, 10000.0),
+        config.context_length,
+        head_dim=config.head_dim,
+        share=settings.get("partial_rotary_factor", float, 1.0),
+        scalings=("default", *LONG_ROPE),
+        original_length=settings.size("original_max_position_embeddings", 4096),
+    )
+    window = settings.nullable("sliding_window", None)
+    return replace(
+        config,
+        context_length=min(config.context_length, rotary.original_length) if rotary.divisors else config.context_length,
+        fused_qkv=True,
+        rotary=rotary,
+        windows=() if window is None else (window,) * config.n_layers,
+    )
+
+
+def _gemma3(settings: ConfigFields) -> ModelConfig:
+    settings.fixed("use_bidirectional_attention", False)
+    config = _llama_sizes(settings, length=131072, kv_heads=4, head_dim=256, tied=True)
+    window, period = settings.nullable("sliding_window", 4096), settings.size("sliding_window_pattern", 6)
+    windows = _windows(settings, config, window, lambda layer: (layer + 1) % period != 0)
+    full, sliding = _gemma3_rotaries(settings, config.context_length)
+    bias = settings.get("attention_bias", bool, False)
+    return replace(
+        config,
+        activation=settings.choice("hidden_activation", _ACTIVATIONS, "gelu_pytorch_tanh"),
+        qkv_bias=bias,
+        projection_bias=bias,
+        qk_norm=True,
+        rotary=full,
+        windows=windows,
+        layer_rotaries=tuple(full if size is None else sliding for size in windows),
+        output_norms=True,
+        embedding_scale=config.d_model**0.5,
+        attention_scale=settings.size("query_pre_attn_scalar", 256) ** -0.5,
+    )
+
+
+def _gemma3_rotaries(settings: ConfigFields, length: int) -> tuple[Rotary, Rotary]:
+    """Read the positions of the full layers, and of the sliding ones."""
+    both = settings.section("rope_parameters") or ConfigFields({}, settings.origin)
+    old, full, sliding = settings.section("rope_scaling"), *map(both.section, ("full_attention", "sliding_attention"))
+    both.refuse_unread()
+    return (
+        read_rotary(old or full, settings.get("rope_theta", float, 1e6), length),
+        read_rotary(sliding, settings.get("rope_local_base_freq", float, 10000.0), length),
+    )
+
+
+def _windows(
+    settings: ConfigFields, config: ModelConfig, window: int | None, slides: Callable[[int], bool]
+) -> tuple[int | None, ...]:
+    """Give each layer's window. `slides` says which layers have one, unless the config lists them."""
     if (kinds := settings.optional("layer_types", list)) is None:
-        return (
-            tuple(window if layer >= first else None for layer in range(config.n_layers)) if window is not None else ()
-        )
+        return () if window is None else tuple(window if slides(layer) else None for layer in range(config.n_layers))
     if len(kinds) != config.n_layers:
         settings.refuse("layer_types", f"it has {len(kinds)} entries for {config.n_layers} layers")
     for kind in kinds:
@@ -228,14 +295,14 @@ def _windows(settings: ConfigFields, config: ModelConfig, window: int | None, fi
     return tuple(window if kind == "sliding_attention" else None for kind in kinds) if window is not None else ()
 
 
-_LLAMA = FamilyMapping("LlamaForCausalLM", _llama, "model.", _LLAMA_MODULES, ("rotary_emb.inv_freq",))
-
 FAMILIES = {
-    "gpt2": FamilyMapping(
-        "GPT2LMHeadModel", _gpt2, "transformer.", _GPT2_MODULES, (".attn.bias", ".attn.masked_bias"), True
-    ),
-    "llama": _LLAMA,
-    "mistral": replace(_LLAMA, architecture="MistralForCausalLM", read=_mistral),
-    "qwen2": replace(_LLAMA, architecture="Qwen2ForCausalLM", read=_qwen2),
-    "qwen3": replace(_LLAMA, architecture="Qwen3ForCausalLM", read=_qwen3),
+    "gemma3_text": FamilyMapping("Gemma3ForCausalLM", _gemma3, GEMMA),
+    "gpt2": FamilyMapping("GPT2LMHeadModel", _gpt2, GPT2),
+    "gpt_neox": FamilyMapping("GPTNeoXForCausalLM", _gpt_neox, NEOX),
+    "llama": FamilyMapping("LlamaForCausalLM", _llama),
+    "mistral": FamilyMapping("MistralForCausalLM", _mistral),
+    "phi3": FamilyMapping("Phi3ForCausalLM", _phi3, PHI),
+    "qwen2": FamilyMapping("Qwen2ForCausalLM", _qwen2),
+    "qwen3": FamilyMapping("Qwen3ForCausalLM", _qwen3),
+    "smollm3": FamilyMapping("SmolLM3ForCausalLM", _smollm3),
 }

@@ -1,19 +1,27 @@
 """A model's files, on the hub or in a folder, with a message of its own for each way that fetching fails."""
 
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from importlib.util import find_spec
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from vpack.errors import InputError
+from vpack.extras import require_hf_extra
 from vpack.io.hashes import is_ignored_file
 from vpack.io.reads import Reads, report, unwatched
 from vpack.types import HUB_PREFIX
 
-CONFIG = "config.json"
+Answer = TypeVar("Answer")
+
+CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 TIMEOUT_SECONDS = 10
+RETRY_SECONDS = (0.5, 2.0)
+_stand_ins: ContextVar[list[str]] = ContextVar("stand_ins")
 _NAME = re.compile(r"(?P<repository>(?:\w[\w.-]*/)?\w[\w.-]*)(?:@(?P<revision>\w[\w./-]*))?", re.ASCII)
 _COMMIT = re.compile("[0-9a-f]{40}")
 _IN_CACHE = re.compile("(?P<root>.*/models--(?P<name>[^/]+))/(snapshots/(?P<commit>[0-9a-f]{40})|refs|blobs)")
@@ -37,6 +45,30 @@ class Checkpoint:
 class _UnreachableError(InputError):
     """The hub could not be reached, so the local cache may be used instead."""
 
+    def __init__(self, origin: str, cause: str, is_busy: bool = False) -> None:
+        super().__init__(
+            f"{origin}: cannot reach Hugging Face ({cause}), and the model is not in the local cache; "
+            "try again online, or give --source a folder that holds the model"
+        )
+        self.cause, self.is_busy = cause, is_busy
+
+
+@contextmanager
+def noting_stand_ins() -> Iterator[list[str]]:
+    """Collect a warning for each branch or tag for which the local cache stood in."""
+    token = _stand_ins.set(notes := list[str]())
+    try:
+        yield notes
+    finally:
+        _stand_ins.reset(token)
+
+
+def lone_adapter(origin: object) -> InputError:
+    return InputError(
+        f"{origin}: holds an adapter without its base model; put the files of both into one folder "
+        f"({ADAPTER_CONFIG} names the base), and vpack merges them"
+    )
+
 
 def open_folder(folder: Path) -> Checkpoint:
     return Checkpoint(str(folder), _names_in(folder), folder.joinpath)
@@ -44,10 +76,10 @@ def open_folder(folder: Path) -> Checkpoint:
 
 def open_hub(hub: str) -> Checkpoint:
     """Open the model `ORG/NAME[@revision]`, pinned to one commit. Nothing but its config is downloaded yet."""
-    require_extra(HUB_PREFIX + hub)
+    require_hf_extra(HUB_PREFIX + hub)
     repository, commit = _split(resolve_revision(hub))
     try:
-        names, offline = _list_remote(repository, commit), None
+        names, offline = _list_remote(repository, commit)[1], None
     except _UnreachableError as error:
         names, offline = _names_in(_cached_folder(repository, commit, error)), error
 
@@ -87,14 +119,22 @@ def _resolve(hub: str) -> str:
     repository, revision = _split(hub)
     if _COMMIT.fullmatch(revision):
         return f"{repository}@{revision}"
-    require_extra(HUB_PREFIX + hub)
+    require_hf_extra(HUB_PREFIX + hub)
     try:
         # Asked first because it fails at once without a network, where a download would keep retrying.
-        _list_remote(repository, revision)
+        commit, _ = _list_remote(repository, revision)
         # Downloading by the revision's name is what records its commit in the cache, for offline use.
-        folder = _download(repository, revision, CONFIG).parent
+        # If the hub fails just then, its client gives an older commit's file without a word.
+        downloaded = _download(repository, revision, CONFIG).parent.name
+        return f"{repository}@{commit or downloaded}"
     except _UnreachableError as error:
         folder = _cached_folder(repository, revision, error)
+        note = (
+            f"Warning: Hugging Face is out of reach ({error.cause}), so the cached commit {folder.name[:8]} stands in "
+            f"for {repository}@{revision}, which may have moved on."
+        )
+        if note not in (notes := _stand_ins.get([])):
+            notes.append(note)
     return f"{repository}@{folder.name}"
 
 
@@ -118,23 +158,38 @@ def _cached_folder(repository: str, revision: str, otherwise: InputError) -> Pat
 
 
 @unwatched()
-def _list_remote(repository: str, revision: str) -> frozenset[str]:
+def _list_remote(repository: str, revision: str) -> tuple[str | None, frozenset[str]]:
+    """Give the revision's commit, and the names of its files."""
     from huggingface_hub import HfApi
 
-    with _translate_errors(repository, revision, CONFIG):
-        listing = HfApi().model_info(repository, revision=revision, timeout=TIMEOUT_SECONDS)
+    ask = partial(HfApi().model_info, repository, revision=revision, timeout=TIMEOUT_SECONDS)
+    listing = _retried(ask, repository, revision, CONFIG)
     names = frozenset(file.rfilename for file in listing.siblings or ())
+    if CONFIG not in names and ADAPTER_CONFIG in names:
+        raise lone_adapter(HUB_PREFIX + repository)
     if CONFIG not in names:
         raise InputError(f"{HUB_PREFIX}{repository}: has no {CONFIG}; name a model in transformers' format")
-    return names
+    return listing.sha, names
 
 
 @unwatched()
 def _download(repository: str, revision: str, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    with _translate_errors(repository, revision, name):
-        return Path(hf_hub_download(repository, name, revision=revision))
+    return Path(_retried(lambda: hf_hub_download(repository, name, revision=revision), repository, revision, name))
+
+
+def _retried(ask: Callable[[], Answer], repository: str, revision: str, name: str) -> Answer:
+    """Ask again while the hub says that it is busy or broken."""
+    waits = iter(RETRY_SECONDS)
+    while True:
+        try:
+            with _translate_errors(repository, revision, name):
+                return ask()
+        except _UnreachableError as error:
+            if not error.is_busy or (seconds := next(waits, None)) is None:
+                raise
+            time.sleep(seconds)
 
 
 @contextmanager
@@ -160,33 +215,18 @@ def _translate_errors(repository: str, revision: str, name: str) -> Iterator[Non
         raise InputError(f"{origin}: not a model's name ({error}); write hf:ORG/NAME") from None
     except errors.HfHubHTTPError as error:
         if (status := error.response.status_code) >= 500 or status == 429:
-            raise _unreachable(origin, f"it answers HTTP {status}") from error
+            raise _UnreachableError(origin, f"it answers HTTP {status}", is_busy=True) from error
         raise InputError(
             f"{origin}: the hub refuses this model (HTTP {status}); check the name and your access to it"
         ) from error
     except errors.OfflineModeIsEnabled as error:
-        raise _unreachable(origin, "HF_HUB_OFFLINE is set") from error
+        raise _UnreachableError(origin, "HF_HUB_OFFLINE is set") from error
     # `HTTPError` is the base class of whichever HTTP library the installed client uses.
     except (errors.LocalEntryNotFoundError, errors.HTTPError) as error:  # type: ignore[attr-defined]
-        raise _unreachable(origin, "no network connection") from error
+        answer = getattr(error.__cause__, "response", None)
+        cause = "no network connection" if answer is None else f"it answers HTTP {answer.status_code}"
+        raise _UnreachableError(origin, cause, is_busy=answer is not None) from error
     except OSError as error:
         raise InputError(
             f"{origin}: {name} could not be saved ({error}); free some space, or move the cache with HF_HOME"
         ) from error
-
-
-def _unreachable(origin: str, cause: str) -> _UnreachableError:
-    return _UnreachableError(
-        f"{origin}: cannot reach Hugging Face ({cause}), and the model is not in the local cache; "
-        "try again online, or give --source a folder that holds the model"
-    )
-
-
-def require_extra(origin: str) -> None:
-    """Raise if a package of the `hf` extra is missing, without importing any."""
-    for package in ("transformers", "huggingface_hub"):
-        if find_spec(package) is None:
-            raise InputError(
-                f"{origin}: a Hugging Face model needs {package}, which is not installed; "
-                'run: pip install "vpack-coreml[hf]"'  # pip takes the extra from the installed copy
-            )

@@ -1,0 +1,61 @@
+"""Narrow a language's fixture texts to those that a model's tokenizer can hold."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache, partial
+
+from vpack.errors import InputError
+from vpack.messages import counted
+from vpack.tokenizer.loss import SPACE_MARK, lost_characters, named
+from vpack.types import FixtureTexts, Pool, Tokenizer
+
+_LEAST_SHARE = 0.05
+"""A tokenizer that holds less of the language's characters is another language's."""
+
+
+def held_texts(texts: FixtureTexts, tokenizer: Tokenizer, origin: str, code: str) -> tuple[FixtureTexts, list[str]]:
+    """Leave out the candidates and prompts that would lose characters, and give a note on them."""
+    lost = cache(partial(lost_characters, tokenizer))
+
+    def holds(text: str) -> bool:
+        return not lost(text).strip(SPACE_MARK)  # that one is the plugin's mistake, and is reported as such
+
+    def stripped(text: str) -> str:
+        return "".join(filter(holds, text))
+
+    def distinct(many: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, map(stripped, many))))
+
+    pools, prompts = _pools(texts.scoring, tokenizer, holds), tuple(filter(holds, texts.prompts))
+    if (pools, prompts) == (tuple(map(_plain, texts.scoring)), tuple(texts.prompts)):
+        return texts, []
+    passages = "".join(texts.quality)
+    candidates = sum(len(pool.candidates) for pool in texts.scoring) - sum(len(pool.candidates) for pool in pools)
+    note = (
+        f"{counted(candidates, 'candidate')} and {counted(len(texts.prompts) - len(prompts), 'prompt')} of the "
+        "language's fixtures are left out, as the tokenizer cannot hold them."
+    )
+    if not pools or not prompts:
+        note += " Since that is all of a kind, those stay without the characters that it lacks."
+        bare = (Pool(stripped(pool.context), distinct(pool.candidates)) for pool in texts.scoring)
+        pools = pools or _pools(bare, tokenizer, holds)
+        prompts = prompts or tuple(filter(holds, distinct(texts.prompts)))
+    if (share := len(stripped(passages)) / len(passages)) < _LEAST_SHARE or not pools or not prompts:
+        raise InputError(
+            f"{origin}: its tokenizer cannot encode the texts of {code!r}: it has tokens for {share:.0%} of their "
+            f"characters, and none for {named(lost(passages), 4) or 'those of the pools'}; check --lang and --source"
+        )
+    return replace(texts, scoring=pools, prompts=prompts), [note]
+
+
+def _plain(pool: Pool) -> Pool:
+    return Pool(pool.context, tuple(pool.candidates))
+
+
+def _pools(pools: Iterable[Pool], tokenizer: Tokenizer, holds: Callable[[str], bool]) -> tuple[Pool, ...]:
+    def is_scored(context: str, text: str) -> bool:
+        # A normalizer may remove a whole candidate. One that is empty as given is the plugin's mistake.
+        return holds(context + text) and (not text or tokenizer.encode(context + text) != tokenizer.encode(context))
+
+    narrowed = (Pool(pool.context, tuple(filter(partial(is_scored, pool.context), pool.candidates))) for pool in pools)
+    return tuple(pool for pool in narrowed if pool.candidates)

@@ -1,0 +1,148 @@
+"""A tokenizer.json, vocab.json or vocab.txt, resolved into a tokenizer.json that needs no further rule."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from vpack.errors import InputError
+from vpack.io.text import json_text, read_json
+from vpack.tokenizer.files import BPE, JSON, kind_of
+from vpack.tokenizer.resolve.staging import GENERIC_CLASSES, AddedTokens, Resolved, StagedTokenizer, chat_text
+from vpack.tokenizer.settings import ADDED, ROLES, SETTINGS, named_token
+from vpack.tokenizer.tokenizer_json import TokenizerJson
+from vpack.types import SourceTokenizer
+
+_STEPS = ("normalizer", "pre_tokenizer")
+_BPE_CLASSES = {"qwen2": "Qwen2Tokenizer", "qwen3": "Qwen2Tokenizer", "gpt_neox": "GPTNeoXTokenizer"}
+
+
+def resolve_json(staged: StagedTokenizer, family: object, rows: int | None, default_eos: int | None) -> Resolved:
+    """A tokenizer.json ships as it was saved, unless the other files change what it does."""
+    saved = None
+    if (kind := kind_of(staged.main)) == JSON:
+        saved = TokenizerJson.read(staged.main, {})  # names a damaged file
+        document = read_json(staged.main)
+        loaded, changes = _load_saved(staged, document)
+    else:
+        usual = _BPE_CLASSES.get(str(family), "GPT2Tokenizer") if kind == BPE else "BertTokenizer"
+        loaded, changes = staged.load(usual if staged.declared in GENERIC_CLASSES else str(staged.declared)), {}
+        if not loaded.is_fast:
+            raise InputError(
+                f"{staged.main}: transformers cannot write a {staged.declared} as a {JSON}, which a release needs; "
+                "give an equal tokenizer.json with --tokenizer"
+            )
+        document = json.loads(loaded.backend_tokenizer.to_str())
+
+    added, notes = staged.added_tokens(loaded, saved.vocab_size if saved else loaded.vocab_size, rows)
+    if _by_text(added) != _by_text({token["id"]: token for token in document.get("added_tokens") or ()}):
+        changes["added_tokens"] = [{"id": token, **options} for token, options in added.items()]
+    settings = _settings(staged, loaded, added)
+    asks_for_bos = staged.settings.get("add_bos_token") is True and (bos := named_token(settings, "bos_token"))
+    if saved and saved.special.bos is None and asks_for_bos:
+        # transformers 4 followed the settings, and models were trained that way. transformers 5 follows the file.
+        changes["post_processor"] = _with_bos(str(bos), loaded.convert_tokens_to_ids(bos))
+        notes.append(
+            f"{SETTINGS} asks for a BOS that {JSON} does not add. {bos} is put first, in the shipped {JSON} too."
+        )
+
+    definition = json_text(document | changes)
+    shipped = saved.files[JSON] if saved and not changes else definition.encode()
+    tokenizer = TokenizerJson(definition, shipped, settings, default_eos)
+    if settings.get("add_bos_token", has_bos := tokenizer.special.bos is not None) != has_bos:
+        tokenizer = TokenizerJson(definition, shipped, settings | {"add_bos_token": has_bos}, default_eos)
+    return Resolved(tokenizer, _source(loaded), tuple(notes))
+
+
+def _load_saved(staged: StagedTokenizer, document: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Load a tokenizer.json, and give the parts of it that its class and settings change.
+
+    A class of transformers replaces the file's steps with its own. That is right where it only sets their options,
+    as for `legacy` or `do_lower_case`. Where it has other steps, the file is what the model was trained with.
+    """
+    with suppress(InputError):
+        if staged.declared not in GENERIC_CLASSES and (loaded := staged.load(str(staged.declared))).is_fast:
+            own = json.loads(loaded.backend_tokenizer.to_str())
+            if _outline(own) == _outline(document):
+                is_same = all(_options(own[key]) == _options(document.get(key)) for key in _STEPS)
+                return loaded, {} if is_same else {key: own[key] for key in (*_STEPS, "decoder")}
+    return staged.load("TokenizersBackend"), {}
+
+
+def _outline(document: Mapping[str, Any]) -> list[object]:
+    """List the steps, but for the several ways of writing a space as U+2581, and then the model's rules."""
+    steps = (step for key in _STEPS for step in _flat(document.get(key)))
+    model = document["model"]
+    rules = ("byte_fallback", "ignore_merges", "end_of_word_suffix", "continuing_subword_prefix", "unk_token")
+    return [
+        *((step["type"], step.get("pattern")) for step in steps if "\u2581" not in step.values()),
+        (
+            isinstance(model["vocab"], list),
+            "merges" in model,
+            model.get("unk_id"),
+            *(model.get(key) or None for key in rules),
+        ),
+    ]
+
+
+def _flat(step: Mapping[str, Any] | None) -> Iterator[Mapping[str, Any]]:
+    if step and step["type"] == "Sequence":
+        for inner in step.get("normalizers") or step.get("pretokenizers") or ():
+            yield from _flat(inner)
+    elif step:
+        yield step
+
+
+def _options(step: Mapping[str, Any] | None) -> list[dict[str, Any]]:
+    return [{"use_regex": True, **each, "trim_offsets": None} for each in _flat(step)]
+
+
+def _by_text(tokens: AddedTokens) -> dict[int, list[object]]:
+    keys = ("special", "lstrip", "rstrip", "single_word")
+    return {token: [each["content"], *(bool(each.get(key)) for key in keys)] for token, each in tokens.items()}
+
+
+def _settings(staged: StagedTokenizer, loaded: Any, added: AddedTokens) -> dict[str, Any]:
+    """Name the special tokens as transformers resolved them, and drop those that the model lacks."""
+    settings, kept = dict(staged.settings), {options["content"] for options in added.values()}
+    for role in ROLES:
+        if (text := loaded.special_tokens_map.get(role)) not in kept:
+            settings.pop(role, None)
+        elif text != named_token(settings, role):
+            settings[role] = text
+    if ADDED in settings:
+        settings[ADDED] = {str(token): options for token, options in added.items()}
+    if "eos_token" not in settings and "sep_token" in settings:  # what ends a text in BERT's vocabulary
+        settings["eos_token"] = settings["sep_token"]
+    if staged.declared not in GENERIC_CLASSES and type(loaded).__name__ == "TokenizersBackend":
+        settings.pop("tokenizer_class", None)
+    return settings
+
+
+def _with_bos(text: str, token: int) -> dict[str, Any]:
+    bos, first, second = (
+        {"SpecialToken": {"id": text, "type_id": 0}},
+        *({"Sequence": {"id": name, "type_id": 0}} for name in "AB"),
+    )
+    return {
+        "type": "TemplateProcessing",
+        "single": [bos, first],
+        "pair": [bos, first, bos, second],
+        "special_tokens": {text: {"id": text, "ids": [token], "tokens": [text]}},
+    }
+
+
+def _source(loaded: Any) -> SourceTokenizer:
+    engine = loaded.backend_tokenizer
+    if getattr(engine.model, "dropout", None):
+        engine.model.dropout = None
+    specials = [token.content for token in loaded.added_tokens_decoder.values() if token.special]
+
+    def ids(text: str) -> list[int]:
+        return list(loaded.encode(text, add_special_tokens=False))
+
+    def encode(text: str) -> list[int] | None:
+        return None if any(special in text for special in specials if len(special) > 1) else ids(text)
+
+    chat = (lambda message: ids(chat_text(loaded, message))) if loaded.chat_template else None
+    return SourceTokenizer("transformers", encode, chat)

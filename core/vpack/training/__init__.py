@@ -1,0 +1,1 @@
+"""`vpack train`: from a text file to a tokenizer and a small model."""
