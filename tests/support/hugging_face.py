@@ -37,6 +37,13 @@ _LLAMA = {
     "num_key_value_heads": 2,
 }
 _LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 16}
+_NEOX = {key: value for key, value in _LLAMA.items() if key != "num_key_value_heads"}
+_GEMMA_ROPE = {
+    "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 1000.0},
+    "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
+}
+_LONG_ROPE = {"rope_type": "longrope", "rope_theta": 100.0, "partial_rotary_factor": 0.75, "factor": 4.0}
+_LONG_ROPE |= {"short_factor": [1.0, 1.1, 1.5, 2.0, 2.5, 3.0], "long_factor": [9.0] * 6}
 
 # Name: (model_type, settings). Between them they set every switch of the decoder.
 MODELS = {
@@ -64,6 +71,26 @@ MODELS = {
         | {"layer_types": ["sliding_attention", "full_attention"]},
     ),
     "qwen3-biases": ("qwen3", _LLAMA | {"head_dim": 8, "attention_bias": True}),
+    "gemma3": (
+        "gemma3_text",
+        _LLAMA
+        | {"head_dim": 32, "num_key_value_heads": 1, "sliding_window": 5, "query_pre_attn_scalar": 20}
+        | {"layer_types": ["sliding_attention", "full_attention"], "rope_parameters": _GEMMA_ROPE},
+    ),
+    "neox": ("gpt_neox", _NEOX),
+    "neox-sequential": (
+        "gpt_neox",
+        _NEOX | {"use_parallel_residual": False, "rotary_pct": 1.0, "attention_bias": False},
+    ),
+    "phi3": ("phi3", _LLAMA | {"sliding_window": 7, "pad_token_id": 0}),
+    "phi3-long": (
+        "phi3",
+        _LLAMA | {"pad_token_id": 0, "original_max_position_embeddings": 48, "rope_parameters": _LONG_ROPE},
+    ),
+    "smollm3": (
+        "smollm3",
+        _LLAMA | {"no_rope_layer_interval": 2, "use_sliding_window": True, "sliding_window": 6, "pad_token_id": 0},
+    ),
 }
 
 

@@ -106,9 +106,8 @@ def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, poo
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(content)
     quality = next((gate for gate in gates if gate.name == "quality"), None)
-    scale = shipped.model.tolerance_scale
     manifest = Manifest(
-        format_version=needed_version(bundle, scale),
+        format_version=needed_version(bundle, shipped.model.allowance),
         language=plan.language,
         model_version=plan.model_version,
         recipe=plan.recipe.name,
@@ -118,7 +117,7 @@ def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, poo
         config=bundle.config,
         text_rules=bundle.rules,
         compared=bundle.compared,
-        tolerance_scale=scale,
+        allowance=shipped.model.allowance,
         tokenizer=tokenizer,
         client_manifest=plan.names.manifest,
         client_fixtures=plan.names.fixtures,

@@ -52,7 +52,7 @@ def make_release(job: BuildJob, staging: Staging) -> Bundle:
         fp32 = packages.save(plan, functions, {}, staging.scratch / "fp32", pool)
         request = packages.compression_job(plan, selection, fp32, timer)
         gates = assemble.require_gates(SavedFp32(plan, fp32, model, oracle, selection.selected), gates, timer)
-        model = replace(model, tolerance_scale=noise_of(gates).scale)
+        model = replace(model, allowance=noise_of(gates).allowance)
         del oracle  # it may hold a second copy of the model
 
         timer.start("Compressing")

@@ -76,9 +76,7 @@ def _check_against_original(bundle: Bundle, language: Language) -> None:
     config = replace(bundle.config, context_length=length) if bundle.config.rotary else bundle.config
     original = bundle.original.load()
     logits = original(ids), Decoder(config, bundle.weights).sequence_logits(ids)
-    if not (agreement := compare(*map(log_softmax, logits))).passed and (
-        noise := measure_noise(bundle, [ids], original)
-    ):
-        agreement = agreement.widened(noise.scale)
+    if not (agreement := compare(*map(log_softmax, logits))).passed:
+        agreement = agreement.widened(measure_noise(bundle, [ids], False, original).allowance.predictions)
     if not agreement.passed:
         raise CheckError(f"vpack's decoder disagrees with {bundle.original.name} on this model: {agreement}")

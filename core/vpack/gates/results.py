@@ -24,7 +24,18 @@ from vpack.messages import Progress
 from vpack.model.weights import name_by_content
 from vpack.parallel import map_threads
 from vpack.release.manifest import GraphEntry, TensorRecord
-from vpack.types import RESOURCES, Array, Bundle, Case, FixtureTexts, ModelConfig, Recipe, ResourceNames
+from vpack.types import (
+    RESOURCES,
+    STRICT,
+    Allowance,
+    Array,
+    Bundle,
+    Case,
+    FixtureTexts,
+    ModelConfig,
+    Recipe,
+    ResourceNames,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,7 +140,7 @@ class UnderTest:
     texts: TrialTexts
     calls: CallPlan
     traced_by_plugin: bool
-    tolerance_scale: float = 1.0
+    allowance: Allowance = STRICT
     """What the `fp32` gate allowed for the source's rounding noise."""
 
 

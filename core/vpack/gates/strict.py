@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from vpack.errors import PackageError, RunError
-from vpack.gates.noise import NOISY, Noise, measure_noise
+from vpack.gates.noise import MULTIPLE, NOISY, Noise, measure_noise
 from vpack.gates.oracles import ForwardOracle, FrozenOracle, logits_only, plain_reader
 from vpack.gates.results import SavedFp32, SavedPackages, SavedToShip, UnderTest
 from vpack.gates.trials import STATELESS, TrialResults, run_trials
+from vpack.graphs import GRAPHS
 from vpack.graphs.tolerance import ATOL, RTOL, compare
+from vpack.io.text import to_plain
 from vpack.model.tokens import log_softmax
 from vpack.parallel import map_threads
 from vpack.release.report import Check, Gate
-from vpack.types import Array, Compared, Encoded, FrozenOutputs
+from vpack.types import STRICT, Allowance, Array, Compared, Encoded, FrozenOutputs
 
 _FROZEN = "the original's frozen outputs"
 # FP32 rounds the quotient that picks a code, and the product that decodes it, each by up to 128 · 2^-24 steps.
@@ -31,23 +33,24 @@ def fp32_gates(fp32: SavedFp32) -> list[Gate]:
     if bundle.frozen:
         _compare_frozen(saved, bundle.frozen, results)
     if results.tolerance_used > NOISY:  # measured only then, as it takes a second copy of the model, in FP64
-        noise = measure_noise(bundle, model.calls.sequences, lambda ids: oracle.read(tuple(ids))[0])
-    scale = noise.scale if noise else 1.0
-    checks, names = results.checks(scale), {_FROZEN, *(other.name for other in frozen)}
+        with_caches = any(GRAPHS[graph].keeps_cache for graph in saved.runners)
+        noise = measure_noise(bundle, model.calls.sequences, with_caches, lambda ids: oracle.read(tuple(ids))[0])
+    allowance = noise.allowance if noise else STRICT
+    checks, names = results.checks(allowance), {_FROZEN, *(other.name for other in frozen)}
     own = [check for check in checks if check.against not in names]
     read_back, _ = _read_back(saved, stored, lambda name: bundle.weights[name], "the source")
     own += [read_back, *_constants_checks(saved, model)]
-    extra = {"oracle": oracle.name} | ({"rounding_noise": noise.share} if noise else {})
-    gates = [_gate("fp32", saved, own, bundle.compared, extra, scale)]
+    extra = {"oracle": oracle.name} | ({"rounding_noise": to_plain(noise)} if noise else {})
+    gates = [_gate("fp32", saved, own, bundle.compared, extra, allowance)]
     if frozen or bundle.frozen:
         against_author = [_with_remedy(check) for check in checks if check.against in names]
-        gates.append(_gate("reference", saved, against_author, bundle.compared, {}, scale))
+        gates.append(_gate("reference", saved, against_author, bundle.compared, {}, allowance))
     return gates
 
 
 def noise_of(gates: Sequence[Gate]) -> Noise:
     """Give the noise that the `fp32` gate measured, which is none for a model well within the strict rule."""
-    return Noise(next((gate.figures.get("rounding_noise", 0.0) for gate in gates if gate.name == "fp32"), 0.0))
+    return Noise(**next((gate.figures.get("rounding_noise", {}) for gate in gates if gate.name == "fp32"), {}))
 
 
 def _compare_frozen(saved: SavedPackages, frozen: FrozenOutputs, results: TrialResults) -> None:
@@ -108,11 +111,11 @@ def compressed_gate(shipped: SavedToShip) -> Gate:
     readers |= {STATELESS: logits_only(stateless)} if len(saved.runners) > 1 else {}
     try:
         plain, *others = map_threads(lambda name: ForwardOracle(name, readers[name], model.texts.long), readers)
-        checks += run_trials(saved, model, plain, others).checks(model.tolerance_scale)
+        checks += run_trials(saved, model, plain, others).checks(model.allowance)
     except (RunError, PackageError) as error:
         checks.append(Check("long", "stateless", error=str(error)))
     figures = {"tensor_errors": {name: relative for name, (relative, _) in errors.items()}}
-    return _gate("compressed", saved, checks, bundle.compared, figures, model.tolerance_scale)
+    return _gate("compressed", saved, checks, bundle.compared, figures, model.allowance)
 
 
 def _rounding_error(source: Array, decoded: Array, grid: Encoded | None) -> tuple[float, float]:
@@ -172,22 +175,24 @@ def _gate(
     checks: Sequence[Check],
     compared: Compared,
     extra: Mapping[str, Any],
-    scale: float = 1,
+    allowance: Allowance = STRICT,
 ) -> Gate:
     def over(key: str) -> list[float]:
         return [check.figures[key] for check in checks if key in check.figures] or [0]
 
     figures = {
         "compared": compared,
-        "atol": ATOL * scale,
-        "rtol": RTOL * scale,
+        "atol": ATOL * allowance.predictions,
+        "rtol": RTOL * allowance.predictions,
         "values": sum(over("values")),
         "outside_tolerance": sum(over("outside_tolerance")),
         "max_abs": max(over("max_abs")),
         "tolerance_used": max(over("tolerance_used")),
     }
     summary = f"{len(checks)} checks, max error {figures['max_abs']:.1e}, {figures['tolerance_used']:.0%} of tolerance"
-    summary += f" ({scale:g} times the strict one, for the source's own rounding noise)" if scale != 1 else ""
+    if allowance != STRICT:
+        figures["allowance"] = to_plain(allowance)
+        summary += f" ({MULTIPLE} times the source's own rounding noise, not the strict rule)"
     return Gate(
         name=name,
         summary=summary,

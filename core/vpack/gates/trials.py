@@ -12,7 +12,7 @@ from vpack.graphs.tolerance import Agreement, compare
 from vpack.model.tokens import log_softmax
 from vpack.parallel import map_threads
 from vpack.release.report import Check
-from vpack.types import Array, Compared
+from vpack.types import Allowance, Array, Compared
 
 _ITSELF = "itself"
 STATELESS = "the stateless graph"
@@ -34,11 +34,11 @@ class TrialResults:
     def tolerance_used(self) -> float:
         return max((each.tolerance_used for results in self.found.values() for _, each in results), default=0.0)
 
-    def checks(self, scale: float) -> list[Check]:
-        """Make one check for each graph, case and oracle, at `scale` times the strict tolerance."""
+    def checks(self, allowance: Allowance) -> list[Check]:
+        """Make one check for each graph, case and oracle."""
         checks = list(self.broken)
         for key, results in self.found.items():
-            widened = [(output, agreement.widened(scale)) for output, agreement in results]
+            widened = [(output, agreement.widened(allowance.of(output))) for output, agreement in results]
             total = sum((agreement for _, agreement in widened), Agreement())
             where = next((f"in {output}, " for output, agreement in widened if output and not agreement.passed), "")
             checks.append(Check(*key, None if total.passed else f"{where}{total}", total.figures()))

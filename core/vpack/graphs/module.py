@@ -1,6 +1,7 @@
 """The base of each graph's torch modules, and tracing."""
 
 import warnings
+from contextlib import ExitStack
 from pkgutil import resolve_name
 
 import torch
@@ -50,7 +51,10 @@ def trace_module(module: nn.Module, signature: Signature) -> TracedGraph:
         )
         for tensor in signature.inputs
     )
-    with warnings.catch_warnings(), torch.no_grad():
+    with warnings.catch_warnings(), torch.no_grad(), ExitStack() as stack:
+        # The fast path of nn.MultiheadAttention is one fused operation, which no converter knows.
+        stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        torch.backends.mha.set_fastpath_enabled(False)
         warnings.simplefilter("ignore")  # the lint and the gates catch any size that tracing bakes in
         traced = torch.jit.trace(module.eval(), example, check_trace=False)
     return TracedGraph(traced, signature, module)

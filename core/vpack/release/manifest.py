@@ -14,11 +14,20 @@ from vpack.io.folders import MANIFEST, RELEASE_FORMAT, REPORTS, format_of
 from vpack.io.hashes import FileRecord, hash_file, list_files, path_inside
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_bytes, read_json
-from vpack.types import Bundle, Compared, ModelConfig, Provenance, TextRules, fits_version_1, stored_form
+from vpack.types import (
+    MAX_ALLOWANCE,
+    STRICT,
+    Allowance,
+    Bundle,
+    Compared,
+    ModelConfig,
+    Provenance,
+    TextRules,
+    fits_version_1,
+    stored_form,
+)
 
 FORMAT, VERSION = RELEASE_FORMAT, 2
-MAX_SCALE = 100
-"""The largest `tolerance_scale`. A wider tolerance would prove too little, so a noisier model fails."""
 NATIVE_GATE = "native"
 COMPILED_CHECK = "compiled models"
 """A key of `not_run`, where Core ML refused the compiled models and ran the packages in their place."""
@@ -67,8 +76,7 @@ class Manifest:
     config: ModelConfig
     text_rules: TextRules
     compared: Compared
-    tolerance_scale: float = 1.0
-    """What the gates and the probes multiply the strict tolerance by, for the source's own rounding noise."""
+    allowance: Allowance = STRICT
     tokenizer: str
     """Its file or folder, relative to the release."""
     client_manifest: str
@@ -102,8 +110,8 @@ class Manifest:
             raise InputError(f"{folder}: a model's bundle, not a release; build it first, with `vpack build --source`")
         require_format(document, FORMAT, VERSION, path)
         manifest = parse_record(cls, document, path)
-        if not 1 <= manifest.tolerance_scale <= MAX_SCALE:
-            raise InputError(f"{path}: tolerance_scale is not from 1 to {MAX_SCALE}; restore the file")
+        if not all(1 <= scale <= MAX_ALLOWANCE for scale in vars(manifest.allowance).values()):
+            raise InputError(f"{path}: allowance is not from 1 to {MAX_ALLOWANCE}; restore the file")
         if not manifest.graphs:
             raise InputError(f"{path}: lists no graph; restore the file")
         for graph, entry in manifest.graphs.items():
@@ -118,8 +126,8 @@ class Manifest:
 
     def write(self, folder: Path) -> None:
         values = vars(self) | {"config": stored_form(self.config), "text_rules": stored_form(self.text_rules)}
-        if self.tolerance_scale == 1:
-            del values["tolerance_scale"]
+        if self.allowance == STRICT:
+            del values["allowance"]
         (folder / MANIFEST).write_bytes(json_bytes(values))
 
     def files_under(self, path: str) -> dict[str, FileRecord]:
@@ -128,12 +136,12 @@ class Manifest:
         return {name.removeprefix(start): record for name, record in self.files.items() if name.startswith(start)}
 
 
-def needed_version(bundle: Bundle, tolerance_scale: float) -> int:
+def needed_version(bundle: Bundle, allowance: Allowance) -> int:
     """Give the oldest format that holds the release, so that an older vpack opens all that it can read right."""
     lower_cases = "tokenizer.model" in bundle.tokenizer.files and getattr(bundle.tokenizer, "settings", {}).get(
         "do_lower_case"
     )
-    is_plain = fits_version_1(bundle.config) and fits_version_1(bundle.rules) and tolerance_scale == 1
+    is_plain = fits_version_1(bundle.config) and fits_version_1(bundle.rules) and allowance == STRICT
     return 1 if is_plain and not lower_cases else 2
 
 

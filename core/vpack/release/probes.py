@@ -4,7 +4,7 @@ They are the only check that Core ML gets, so they include every call with which
 input domain. KV caches are not stored, but recomputed by running the package.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -17,7 +17,7 @@ from vpack.graphs.calls import CallPlan
 from vpack.graphs.checks import checks_for
 from vpack.graphs.engine import EMPTY
 from vpack.graphs.rank.checks import PackedRank
-from vpack.graphs.tolerance import compare
+from vpack.graphs.tolerance import Agreement, compare
 from vpack.io.folders import MANIFEST, PROBES
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_text, read_json
@@ -26,7 +26,7 @@ from vpack.parallel import map_threads, single_threaded
 from vpack.release.folder import Release
 from vpack.release.recorded_calls import CallRecorder, RecordedCall, misfit, varied_calls, with_likely_targets
 from vpack.release.report import Check
-from vpack.types import Array, FixtureTexts, Forward, Pool
+from vpack.types import Allowance, Array, FixtureTexts, Forward, Pool
 
 FORMAT, VERSION = "vpack_probes", 2
 _POOLS, _SAMPLED_TOKENS = 3, 64
@@ -95,17 +95,17 @@ def replay_probes(release: Release) -> list[Check]:
     checks = [Check("tokenization", error=error, figures={"values": len(probes.tokenization)})]
     recorder = CallRecorder(release, probes.call_sequences)
     jobs = [
-        (graph, case, run, probes.expected[graph][case])
+        (graph, case, run, {"": probes.expected[graph][case]})
         for graph, case, run in _cases(release, probes)
         if case in probes.expected.get(graph, ())
     ]
     for index, packed in enumerate(probes.rank):
-        jobs.append(("rank", f"packed {index}", partial(_replay_packed, release, packed), packed.target_logprobs))
+        jobs.append(("rank", f"packed {index}", partial(_replay_packed, release, packed), {"": packed.target_logprobs}))
     for call in probes.calls:
-        expected = tuple(value for output in call.outputs.values() for value in output.values)
+        expected = {name: output.values for name, output in call.outputs.items()}
         jobs.append((call.graph, call.name, partial(recorder.replay, call), expected))
     with single_threaded():
-        checks += map_threads(lambda job: _replayed(*job, release.manifest.tolerance_scale), jobs)
+        checks += map_threads(lambda job: _replayed(*job, release.manifest.allowance), jobs)
     return checks + [
         Check("any", graph, PROBES, "it has no probe; restore the file") for graph in _unprobed(release, probes)
     ]
@@ -134,9 +134,16 @@ def _check_usable(probes: Probes, release: Release, path: Path) -> None:
     raise InputError(f"{path}: does not fit {MANIFEST}, as {cause}; restore both files")
 
 
-def _replayed(graph: str, case: str, run: Callable[[], Array], expected: Sequence[float], scale: float) -> Check:
+def _replayed(
+    graph: str, case: str, run: Callable[[], Array], expected: Mapping[str, Sequence[float]], allowance: Allowance
+) -> Check:
+    """`run` gives the values of all the expected outputs, one after another."""
     try:
-        agreement = compare(np.array(expected), run()).widened(scale)
+        parts = np.split(run(), np.cumsum([len(values) for values in expected.values()])[:-1])
+        found = zip(expected.items(), parts, strict=False)
+        agreement = sum(
+            (compare(np.array(values), part).widened(allowance.of(name)) for (name, values), part in found), Agreement()
+        )
     except InputError as error:
         return Check(case, graph, PROBES, str(error))
     return Check(case, graph, PROBES, None if agreement.passed else str(agreement), agreement.figures())

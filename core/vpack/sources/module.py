@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from vpack.errors import InputError, shortage
 from vpack.io.hashes import hash_file, sha256_bytes, sha256_json
@@ -46,6 +49,19 @@ def call(function: Callable[[Any], Any], ids: Any, who: str) -> Array:
     return logits.reshape(logits.shape[-2:]).float().numpy()
 
 
+class _PlainRmsNorm(TorchFunctionMode):
+    """Trace RMSNorm from primitives, as coremltools' own lowering of it inflates epsilon."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return (_rms_norm if func is functional.rms_norm else func)(*args, **kwargs or {})
+
+
+def _rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None) -> Tensor:
+    mean = (input * input).mean(list(range(-len(normalized_shape), 0)), keepdim=True)
+    normed = input * torch.rsqrt(mean + (torch.finfo(input.dtype).eps if eps is None else eps))
+    return normed if weight is None else normed * weight
+
+
 class _Logits(nn.Module):
     """The stateless graph's signature around any language model."""
 
@@ -54,7 +70,8 @@ class _Logits(nn.Module):
         self.model = model
 
     def forward(self, input_ids: Tensor) -> Any:
-        return logits_in(self.model(input_ids.long()))
+        with _PlainRmsNorm() if torch.jit.is_tracing() else nullcontext():
+            return logits_in(self.model(input_ids.long()))
 
 
 def bundle_from_module(
@@ -72,6 +89,8 @@ def bundle_from_module(
     who = "bundle_from_module"
     if not isinstance(module, nn.Module):
         raise InputError(f"{who}: needs a torch.nn.Module, not a {type(module).__name__}")
+    if any(isinstance(part, nn.GRU) for part in module.modules()):
+        raise InputError(f"{who}: coremltools turns nn.GRU into a loop, which vpack cannot run to check; use nn.LSTM")
     tokenizer, paths = as_tokenizer(tokenizer, who)
     weights = {
         name: finite_fp32(name, parameter, who).reshape(parameter.shape)

@@ -29,4 +29,15 @@ from vpack.types.language import (
 )
 from vpack.types.model import POSITIONS, ModelConfig, Rotary
 from vpack.types.recipe import DEFAULT_RECIPE, FP32, LINEAR, LOOKUP, MIN_ELEMENTS, Encoded, Format, Recipe
-from vpack.types.tensors import Array, Axis, Forward, Signature, TensorSpec, TracedGraph, Weights
+from vpack.types.tensors import (
+    MAX_ALLOWANCE,
+    STRICT,
+    Allowance,
+    Array,
+    Axis,
+    Forward,
+    Signature,
+    TensorSpec,
+    TracedGraph,
+    Weights,
+)

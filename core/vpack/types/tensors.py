@@ -67,3 +67,19 @@ class TracedGraph:
     signature: Signature
     eager: Module | None = None
     """The module before tracing. `trace_module` fills it in."""
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What the strict tolerance is multiplied by. Above 1 only for a source with that much rounding noise itself."""
+
+    predictions: float = 1.0
+    caches: float = 1.0
+
+    def of(self, output: str | None) -> float:
+        return self.caches if output and output.startswith("new_") else self.predictions
+
+
+STRICT = Allowance()
+MAX_ALLOWANCE = 100
+"""A wider tolerance would prove too little, so a noisier model fails."""

@@ -41,6 +41,19 @@ def scattered(mode):
     return case("scatter_nd", expected, data=X[0], indices=ints([1], [0], [1]), updates=updates.numpy(), mode=mode[0])
 
 
+@torch.no_grad()
+def recurrent():
+    torch.manual_seed(0)
+    layer, state, cell = torch.nn.LSTM(4, 5), floats(3, 5), floats(3, 5, seed=1)
+    states, last = layer(torch.from_numpy(X), (torch.tensor(state)[None], torch.tensor(cell)[None]))
+    weights = {"weight_ih": layer.weight_ih_l0, "weight_hh": layer.weight_hh_l0}
+    weights["bias"] = layer.bias_ih_l0 + layer.bias_hh_l0
+    # torch has the cell gate third, and Core ML last.
+    moved = {name: torch.cat([each.chunk(4)[at] for at in (0, 1, 3, 2)]).numpy() for name, each in weights.items()}
+    expected = (states, last[0][0], last[1][0])
+    return case("lstm", expected, x=X, initial_h=state, initial_c=cell, output_sequence=True, **moved)
+
+
 T = torch.from_numpy(X)
 CASES = [
     *[case(kind, x=X) for kind in UNARY],
@@ -59,6 +72,24 @@ CASES = [
     case("reduce_log_sum_exp", x=X * 100, axes=[1]),
     case("silu", torch.nn.functional.silu(T * 100), x=X * 100),
     case("silu", torch.nn.functional.silu(T), x=X),
+    case("leaky_relu", x=X, alpha=0.2),
+    case("softplus", torch.nn.functional.softplus(T * 40), x=X * 40),
+    *[case("pad", x=X, pad=[1, 0, 2, 1], mode=mode) for mode in ("constant", "reflect", "replicate")],
+    case("pad", x=X, pad=[2, 0], constant_val=1.5),
+    case("conv", torch.conv1d(T, torch.tensor(floats(5, 3, 2))), x=X, weight=floats(5, 3, 2)),
+    case(
+        "conv",
+        torch.conv1d(T, torch.tensor(floats(6, 1, 2)), torch.tensor(floats(6)), 2, 3, 2, groups=3),
+        x=X,
+        weight=floats(6, 1, 2),
+        bias=floats(6),
+        strides=[2],
+        dilations=[2],
+        groups=3,
+        pad_type="custom",
+        pad=[3, 3],
+    ),
+    recurrent(),
     case("pow", x=X, y=2.0),
     case("pow", x=POSITIVE, y=Y),
     case("logical_not", x=FLAGS),
@@ -151,7 +182,8 @@ def run(folder, kind, arguments):
 
 @pytest.mark.parametrize(("kind", "arguments", "expected"), CASES)
 def test_an_operation_computes_what_its_definition_says(tmp_path, kind, arguments, expected):
-    wanted = [result.val for result in inferred(kind, arguments)] if expected is None else [expected.numpy()]
+    given = expected if isinstance(expected, tuple) else [expected]
+    wanted = [result.val for result in inferred(kind, arguments)] if expected is None else [at.numpy() for at in given]
     for actual, value in zip(run(tmp_path, kind, arguments), wanted, strict=True):
         np.testing.assert_allclose(actual, np.atleast_1d(value).astype(np.float32), 1e-5, 2e-6, strict=True)
 

@@ -171,7 +171,7 @@ def test_a_result_of_another_type_than_declared_is_an_error(scratch):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda op: setattr(op, "type", "conv"), "no operation 'conv'"),
+        (lambda op: setattr(op, "type", "max_pool"), "no operation 'max_pool'"),
         (lambda op: op.inputs.pop("indices"), "lacks its parameter 'indices'"),
         (lambda op: op.inputs["order"].arguments.add(name="ids"), "unknown parameter 'order'"),
         (lambda op: setattr(op.inputs["axis"].arguments[0], "name", "ids"), "axis of gather .* must be constant"),

@@ -23,6 +23,10 @@ CONTEXT, CANDIDATES = "She sells sea shells by the", [" sea shore, and the shell
         ("mistral", {"tokenizer": "sentencepiece"}, "int8-b32"),
         ("qwen2", {"dtype": "float16", "shard_size": "60KB"}, "fp32"),
         ("llama3", {"tokenizer": "unigram"}, "fp32"),
+        ("gemma3", {}, "fp32"),
+        ("neox", {}, "int8-b32-gptq"),
+        ("phi3-long", {}, "fp32"),
+        ("smollm3", {}, "fp32"),
     ],
 )
 def test_every_graph_scores_and_generates_as_transformers_does(saved, tmp_path, name, options, recipe):

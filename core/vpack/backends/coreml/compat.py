@@ -103,6 +103,32 @@ def import_coremltools() -> Any:
     return coremltools
 
 
+@shared
+@contextmanager
+def casting_single_values() -> Iterator[None]:
+    """Let coremltools 9.0 convert `int(size)`, which a `width // heads` in a traced module becomes.
+
+    It calls `int` on an array of one element, which NumPy 2.4 refuses.
+    """
+    from coremltools.converters.mil import Builder
+    from coremltools.converters.mil.frontend.torch import ops
+
+    usual = ops._cast
+
+    def cast(context: Any, node: Any, dtype: type, dtype_name: str) -> None:
+        given = context[node.inputs[0]]
+        if given.can_be_folded_to_const() and given.shape and given.val.size == 1:
+            context.add(Builder.const(val=dtype(given.val.item()), name=node.name), node.name)
+        else:
+            usual(context, node, dtype, dtype_name)
+
+    ops._cast = cast
+    try:
+        yield
+    finally:
+        ops._cast = usual
+
+
 @contextmanager
 def temporary_files_in(folder: Path) -> Iterator[None]:
     """Redirect temporary files. coremltools deletes its own only at exit, and never if it is killed."""

@@ -21,6 +21,7 @@ from vpack.backends.coreml.compat import (
     Message,
     Model_pb2,
     canonical_code,
+    casting_single_values,
     free_input_names,
     import_coremltools,
     quiet_coremltools,
@@ -86,7 +87,7 @@ def _run_coremltools(traced: TracedGraph, path: Path, short_passes: bool, defaul
         ct.TensorType(tensor.name, [ranges.get(size, size) for size in tensor.shape], np.dtype(tensor.dtype).type)  # type: ignore[arg-type]
         for tensor in signature.inputs
     ]
-    with quiet_coremltools(), temporary_files_in(path.parent):
+    with quiet_coremltools(), casting_single_values(), temporary_files_in(path.parent):
         try:
             ct.convert(
                 traced.module,

@@ -2,17 +2,19 @@
 
 import ctypes
 import gc
+import json
 import weakref
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from vpack.errors import InputError, shortage
 from vpack.extras import quiet_transformers
 from vpack.io.reads import Reads, require_unchanged
+from vpack.sources.hugging_face.hub import CONFIG
 from vpack.sources.hugging_face.lora import Adapter
 from vpack.sources.hugging_face.tensor_names import WeightMapper
 from vpack.sources.hugging_face.tensors import read_tensors
@@ -63,10 +65,12 @@ class SavedCheckpoint:
     def _model(self, fp64: bool) -> Any:
         """transformers gets the tensors without their wrappers' names, and otherwise as they were saved."""
         import torch
-        from transformers import CONFIG_MAPPING, MODEL_FOR_CAUSAL_LM_MAPPING
+        from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig
 
         values = {key: value for key, value in self.settings.items() if not key.endswith(_NOT_PASSED)}
-        config = CONFIG_MAPPING[values["model_type"]].from_dict(deepcopy(values) | {"pad_token_id": None})
+        with TemporaryDirectory(prefix="vpack-config-") as scratch:  # only from a file does it choose the class
+            Path(scratch, CONFIG).write_text(json.dumps(values | {"pad_token_id": None}))
+            config = AutoConfig.from_pretrained(scratch, local_files_only=True, trust_remote_code=False)
         kind: Any = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
         head, prefix = self.mapper.names.of(HEAD), f"{kind.base_model_prefix}."
         named = ((self.mapper.known_name(stored), tensor) for stored, tensor in read_tensors(self.paths))
@@ -81,14 +85,15 @@ class SavedCheckpoint:
         if loading["missing_keys"]:
             raise ValueError(f"it finds no tensor {min(loading['missing_keys'])}")
         # Beside the layers, as in training, so that a wrong merge cannot agree with itself.
-        for name, factors in self.adapter.factors.items() if self.adapter else ():
-            down, up = (torch.tensor(factor, dtype=model.dtype) for factor in factors)
-            layer = model.get_submodule(prefix + name.removesuffix(".weight"))
-            layer.register_forward_hook(partial(_add_adapter, down, up, self.adapter and self.adapter.scale))
+        if adapter := self.adapter:
+            for name, factors in adapter.factors.items():
+                down, up = (torch.tensor(factor, dtype=model.dtype) for factor in factors)
+                layer = model.get_submodule(prefix + name.removesuffix(".weight"))
+                layer.register_forward_hook(partial(_add_adapter, down, up, adapter.scale))
         return model
 
 
-def _add_adapter(down: Any, up: Any, scale: Any, layer: Any, inputs: tuple[Any], output: Any) -> Any:
+def _add_adapter(down: Any, up: Any, scale: float, layer: Any, inputs: tuple[Any], output: Any) -> Any:
     return output + inputs[0] @ down.T @ up.T * scale
 
 

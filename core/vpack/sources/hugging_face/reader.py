@@ -37,19 +37,19 @@ _SHARED_BY_ROWS = 0.5
 def read_hugging_face(source: Source) -> Bundle:
     require_hf_extra(source)
     checkpoint = open_folder(source.path or Path()) if source.hub is None else open_hub(source.hub)
-    configs = {path: read_json(path) for path in map(checkpoint.fetch, _present(checkpoint, CONFIG, GENERATION))}
-    settings = next(iter(configs.values()))
+    settings = read_json(config_path := checkpoint.fetch(CONFIG))
     family, config = read_config(settings, checkpoint.label(CONFIG))
     require_memory(config, checkpoint.origin)
     names, mapper = weight_files(checkpoint), WeightMapper(family.names, config)
     adapter = Adapter.read(checkpoint, mapper)
 
+    configs = {config_path: settings} | {path: read_json(path) for path in _optional(checkpoint, GENERATION)}
     tokenizer_files, end_ids = _tokenizer_files(checkpoint, source), _end_ids(configs)
     # Old checkpoints such as GPT-2 name their end token only in config.json.
     resolved = resolve_tokenizer(tokenizer_files, settings, config.vocab_size, next(iter(end_ids), None))
     require_vocabulary(tokenizer := resolved.tokenizer, config, tokenizer_files[0], padded=True)
     stop_ids, stop_notes = _stop_ids(end_ids, tokenizer)
-    cards = [*map(checkpoint.fetch, _present(checkpoint, CARD))]
+    cards = _optional(checkpoint, CARD)
 
     paths = [checkpoint.fetch(name) for name in names]
     tensors = adapter.merged(read_tensors(paths), mapper) if adapter else read_tensors(paths)
@@ -77,8 +77,8 @@ def read_hugging_face(source: Source) -> Bundle:
     )
 
 
-def _present(checkpoint: Checkpoint, *names: str) -> list[str]:
-    return [name for name in names if name in checkpoint.names]
+def _optional(checkpoint: Checkpoint, name: str) -> list[Path]:
+    return [checkpoint.fetch(name)] if name in checkpoint.names else []
 
 
 def _centre_head(weights: dict[str, Array]) -> list[str]:

@@ -165,3 +165,13 @@ def gelu(x: Array, mode: str = "EXACT") -> Array:
     result *= 0.5
     result *= x
     return np.asarray(result)
+
+
+@operation()
+def leaky_relu(x: Array, alpha: Array) -> Array:
+    return np.where(x < 0, x * alpha, x)
+
+
+@operation()
+def softplus(x: Array) -> Array:
+    return np.asarray(np.logaddexp(x, x.dtype.type(0)))
