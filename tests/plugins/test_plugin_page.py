@@ -22,12 +22,13 @@ def _examples(tmp_path, monkeypatch):
         with (tmp_path / re.match(r"# (\w+\.py)\n", block)[1]).open("a", encoding="utf-8") as file:
             file.write(block)
     (tmp_path / "tokenizer.model").write_bytes(tiny.tokenizer().files["tokenizer.model"])
+    (tmp_path / "model.py").write_text("from support.nano_gpt import NanoGpt\nmodel = NanoGpt()")
     embedding, head = np.random.default_rng(0).normal(0, 0.4, (2, 320, 64))
     np.savez(tmp_path / "mean.npz", embedding=embedding, head=head)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     yield
-    for name in ("vpack_ko", "vpack_mean"):
+    for name in ("vpack_ko", "vpack_mean", "vpack_module", "model"):
         sys.modules.pop(name, None)
 
 
@@ -49,6 +50,15 @@ def test_the_plugin_builds_its_own_bundle():
     assert list(language.load_cases(Path("cases.tsv"))) == [
         vpack.Case(id="0", context="a", candidates=("b", "c"), answers=("c",))
     ]
+
+
+@pytest.mark.slow
+def test_a_torch_model_builds_as_a_bundle_and_as_a_module():
+    runpy.run_path("write_nanogpt.py")
+    built = tiny.build("nanogpt", "out", graphs="stateless")
+    assert "reference" in [gate.name for gate in built.report.gates]
+    result = vpack.testing.check_plugin(vpack.Language("module", importlib.import_module("vpack_module")))
+    assert result.passed, str(result)
 
 
 @pytest.mark.slow

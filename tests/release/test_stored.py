@@ -13,8 +13,23 @@ from vpack.release.report import Report
 from vpack.sources import bundle
 
 STORED = Path(__file__).with_name("stored")
-NEWEST = max(each.VERSION for each in (manifest, probes, bundle, result))
-VERSIONS = [f"v{number}" for number in range(1, NEWEST + 1)]
+VERSIONS = ["v1", "v2", "v2-start-token"]
+"""Named for the newest format version in each."""
+
+
+def test_every_format_version_has_a_stored_sample():
+    files = {manifest: "release/manifest.json", probes: "release/probes.json"}
+    files |= {bundle: "bundle/manifest.json", result: "evaluation/manifest.json"}
+    for module, name in files.items():
+        stored = {vpack.read_json(STORED / version / name)["format_version"] for version in VERSIONS}
+        assert stored == set(range(1, module.VERSION + 1))
+
+
+def test_a_release_of_format_1_keeps_its_rules_of_no_start_token_and_no_lower_case():
+    release = vpack.Release.open(STORED / "v1-no-bos")
+    assert vpack.verify(release.root).passed
+    assert release.encoder.prompt("the cat") == tuple(release.tokenizer.encode("the cat"))
+    assert release.tokenizer.encode("The") != release.tokenizer.encode("the")
 
 
 def assert_scores_as_stored(release, version):

@@ -121,16 +121,33 @@ def test_a_truncated_file_is_named(tmp_path, kind, name, kept):
         load_tokenizer(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("settings", "cause"),
-    [
-        ({"added_tokens_decoder": {"9000": {"content": "<|im_end|>"}}}, "lacks the token 9000"),
-        ({"added_tokens_decoder": {"270": {"special": True}}}, "makes it a special token"),
-        ({"eos_token": "<|im_end|>"}, "its eos_token is '</s>'"),
-        ({"add_prefix_space": False}, "puts a space before each text"),
-    ],
-)
-def test_sentencepiece_with_settings_that_it_cannot_follow_is_refused(tmp_path, settings, cause):
-    (save_tokenizer(tmp_path, "sentencepiece") / "tokenizer_config.json").write_text(json.dumps(settings))
-    with pytest.raises(InputError, match=cause):
-        load_tokenizer(tmp_path)
+def with_settings(folder, **settings):
+    (save_tokenizer(folder, "sentencepiece") / "tokenizer_config.json").write_text(json.dumps(settings))
+    return load_tokenizer(folder), SentencePieceProcessor(str(folder / "tokenizer.model"))
+
+
+def test_sentencepiece_follows_the_tokens_that_its_settings_add(tmp_path):
+    size = with_settings(tmp_path)[1].vocab_size()
+    added = {size: {"content": "<|im_end|>", "special": True}, size + 1: {"content": "jellyfish"}}
+    tokenizer, library = with_settings(tmp_path, added_tokens_decoder=added, eos_token="<|im_end|>", legacy=True)
+    assert (tokenizer.vocab_size, tokenizer.special.eos) == (size + 2, size)
+    assert tokenizer.encode("ajellyfishthe") == [*library.encode("a"), size + 1, *library.encode("the")]
+    assert tokenizer.encode("<|im_end|>") == library.encode("<|im_end|>")
+    assert tokenizer.decode([*library.encode("a"), size + 1, size]) == "ajellyfish"
+
+
+def test_a_piece_that_the_settings_make_special_is_not_read_from_text(tmp_path):
+    library = with_settings(tmp_path)[1]
+    [token] = library.encode("sea")
+    tokenizer, _ = with_settings(tmp_path, added_tokens_decoder={token: {"content": "▁sea", "special": True}})
+    assert token not in (ids := tokenizer.encode("the sea"))
+    assert tokenizer.decode(ids) == "the sea"
+
+
+def test_sentencepiece_lower_cases_and_drops_its_prefix_as_the_settings_say(tmp_path):
+    tokenizer, library = with_settings(tmp_path, do_lower_case=True)
+    assert tokenizer.encode("The SEA ΟΣ") == library.encode("the sea οσ")
+    tokenizer, library = with_settings(tmp_path, add_prefix_space=False)
+    assert not tokenizer.piece(tokenizer.encode("the")[0]).startswith("▁")
+    with pytest.raises(InputError, match=r"has no token '<\|im_end\|>'"):
+        with_settings(tmp_path, eos_token="<|im_end|>")

@@ -56,7 +56,7 @@ def fit(
     for step, batch in zip(
         range(1, steps + 1), training_batches(passages, BATCH_TOKENS, config.context_length, random), strict=False
     ):
-        progress(Step("Training", step - 1, steps, f"held-out loss {losses[max(losses)]:.3f}"))
+        progress(Step("Training", step - 1, steps, _latest(losses)))
         is_sampled = step <= steps * (1 - _FULL_SOFTMAX_SHARE)
         noise = (
             torch.from_numpy(np.flatnonzero(random.random(config.vocab_size) < _NOISE_SHARE)) if is_sampled else None
@@ -70,7 +70,7 @@ def fit(
             losses[step] = held_out_loss(model, held_out)
     model = model.requires_grad_(False).half().float()
     losses[steps] = held_out_loss(model, held_out)
-    progress(Step("Training", steps, steps, f"held-out loss {losses[steps]:.3f}"))
+    progress(Step("Training", steps, steps, _latest(losses)))
     return model, losses
 
 
@@ -83,6 +83,10 @@ def held_out_loss(model: Decoder, passages: Sequence[Sequence[int]]) -> float:
         return functional.cross_entropy(model(row[None, :-1])[0], row[1:], reduction="none")
 
     return float(torch.cat(map_threads(losses, passages)).mean())
+
+
+def _latest(losses: dict[int, float]) -> str:
+    return f"held-out loss {losses[max(losses)]:.3f} at step {max(losses):,}"
 
 
 def _parts(batch: Batch) -> Iterator[Batch]:

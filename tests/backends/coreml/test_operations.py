@@ -166,6 +166,12 @@ def inferred(kind, arguments):
     return list(results) if isinstance(results, list | tuple) else [results]
 
 
+def values_of(results, expected):
+    if expected is None:
+        return [result.val for result in results]
+    return [part.numpy() for part in (expected if isinstance(expected, tuple) else [expected])]
+
+
 def run(folder, kind, arguments):
     """The operation's results from a package. With no passes, coremltools folds none of it away."""
 
@@ -182,8 +188,7 @@ def run(folder, kind, arguments):
 
 @pytest.mark.parametrize(("kind", "arguments", "expected"), CASES)
 def test_an_operation_computes_what_its_definition_says(tmp_path, kind, arguments, expected):
-    given = expected if isinstance(expected, tuple) else [expected]
-    wanted = [result.val for result in inferred(kind, arguments)] if expected is None else [at.numpy() for at in given]
+    wanted = values_of(inferred(kind, arguments), expected)
     for actual, value in zip(run(tmp_path, kind, arguments), wanted, strict=True):
         np.testing.assert_allclose(actual, np.atleast_1d(value).astype(np.float32), 1e-5, 2e-6, strict=True)
 
@@ -219,9 +224,10 @@ def test_defaults_and_result_types_are_those_of_the_definition(kind, arguments, 
             given.append(CONVERSIONS.get(parameter.annotation, np.asarray)(value))
     with np.errstate(all="ignore"):
         actual = kernel.run(*given)
-    for part, result in zip(actual if isinstance(actual, list) else [actual], results, strict=True):
+    parts = actual if isinstance(actual, list) else [actual]
+    for part, result, value in zip(parts, results, values_of(results, expected), strict=True):
         assert part.dtype == types.nptype_from_builtin(result.dtype)
-        np.testing.assert_allclose(part, result.val if expected is None else expected.numpy(), 1e-5, 2e-6)
+        np.testing.assert_allclose(part, value, 1e-5, 2e-6)
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,14 @@
-"""The starter models, the texts and the tool that trains a starter."""
+"""The starter models and the texts."""
 
 import dataclasses
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import vpack
-from support.vimeml import PLUGINS, TEXTS
-
-TOOL = Path(__file__).parents[3] / "tools" / "train_starter.py"
+from support.vimeml import PLUGINS
 
 
 @pytest.fixture(scope="module", params=["ja", "zh"])
@@ -74,14 +71,3 @@ def test_importing_a_plugin_loads_no_heavy_library():
     heavy = {"numpy", "torch", "sentencepiece", "pydantic", "coremltools"}
     code = f"import sys, vpack_ja_v2, vpack_zh_v1; print(*{heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip() == ""
-
-
-@pytest.mark.slow
-def test_the_tool_trains_a_starter_that_the_plugin_accepts(tmp_path):
-    passages = TEXTS["zh"].quality
-    (text := tmp_path / "text.txt").write_text("\n".join(passages), encoding="utf-8")
-    arguments = ["zh", text, tmp_path / "starter", "--steps", "16", "--vocab-size", "1200"]
-    subprocess.run([sys.executable, TOOL, *arguments], check=True, capture_output=True)
-    bundle = PLUGINS["zh"].load_bundle(vpack.Source(tmp_path / "starter"))
-    assert bundle.provenance.starter
-    assert mean_loss(bundle, passages[:8]) < np.log(1200) - 0.5

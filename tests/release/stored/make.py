@@ -6,15 +6,23 @@ Run it once for each new format version, into a new folder. A folder that is com
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import vpack
 from support import tiny
 from vpack.io.text import json_bytes, json_text
+from vpack.tokenizer.sentence_piece import SentencePiece
 
 folder = Path(sys.argv[1])
 folder.mkdir()
-bundle = tiny.write_model(folder / "bundle", n_layers=1, d_model=32, n_heads=1, n_kv_heads=1, d_ff=32)
+config = replace(tiny.CONFIG, n_layers=1, d_model=32, n_heads=1, n_kv_heads=1, d_ff=32)
+# With no BOS and in lower case, which version 1 of the release read otherwise.
+settings = {"add_bos_token": False, "do_lower_case": True}
+tokenizer = SentencePiece(tiny.tokenizer().files["tokenizer.model"], settings)
+weights = vpack.random_weights(config)
+original = vpack.Decoder(config, weights)
+bundle = vpack.write_bundle(folder / "bundle", weights, config, tokenizer, rules=tiny.RULES, original=original)
 release = tiny.build(bundle, folder / "release", graphs="kv,rank", merge=True, no_cache=True, no_compile=True).output
 pool = tiny.TEXTS.scoring[0]
 sums = vpack.score(release, pool.context, pool.candidates).sums

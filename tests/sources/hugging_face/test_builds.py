@@ -57,10 +57,10 @@ def test_every_graph_scores_and_generates_as_transformers_does(saved, tmp_path, 
 
 def test_generation_ends_at_any_of_the_models_end_tokens(copy_of, tmp_path):
     folder = copy_of("llama")
-    ids = vpack.load_tokenizer(folder).encode("the sea")
+    ids = [1, *vpack.load_tokenizer(folder).encode("the sea")]
     third = greedy_by_transformers(load_with_transformers(folder), ids, 3)[-1]
     edit_json(folder / "generation_config.json", eos_token_id=[2, third])
-    built = build_model(folder, tmp_path / "out", graphs="stateless")
+    built = build_model(folder, tmp_path / "out", graphs="stateless", start_token=1)
     made = vpack.generate(built.output, "the sea", vpack.Sampling(temperature=0, max_new_tokens=16))
     assert made.new_token_ids == greedy_by_transformers(load_with_transformers(folder), ids, 16)
     assert (made.stop_reason, made.new_token_ids[-1]) == ("eos", third)

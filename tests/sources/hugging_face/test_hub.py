@@ -13,7 +13,7 @@ from huggingface_hub import constants, hf_hub_download
 
 import vpack
 from support import tiny
-from support.hugging_face import edit_json
+from support.hugging_face import Plugin, edit_json
 from vpack import InputError, Source
 from vpack.building.cache import Cache
 from vpack.building.release_cache import ReleaseCache
@@ -38,8 +38,10 @@ class Handler(BaseHTTPRequestHandler):
         hub.requested.append(parts[-1])
         if hub.state == "silent":
             self.close_connection = True
-        elif hub.state in (403, 503):
+        elif hub.state in (403, 429, 503):
             self.answer(hub.state)
+        elif is_listing and hub.stumbles:
+            self.answer(hub.stumbles.pop())
         elif name != "tiny":
             self.answer(404, code="RepoNotFound")
         elif revision not in ("main", COMMIT, hub.commit):
@@ -72,6 +74,8 @@ def hub(copy_of, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.folder = copy_of("qwen2", dtype="float16", shard_size="60KB")
         server.state, server.requested, server.commit = "open", [], COMMIT
+        server.stumbles = []
+        monkeypatch.setattr("vpack.sources.hugging_face.hub.RETRY_SECONDS", (0, 0))
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(
@@ -166,6 +170,23 @@ def test_each_failure_names_its_cause(hub, state, name, words):
     hub.state = state
     with pytest.raises(InputError, match=words):
         load(name)
+
+
+def test_a_busy_hub_is_asked_again(hub):
+    load()
+    hub.commit, hub.stumbles = "f" * 40, [429, 503]
+    assert load().provenance.details["revision"] == "f" * 40
+
+
+def test_a_cached_commit_that_stands_in_is_always_said(hub, tmp_path):
+    options = {"source": "hf:org/tiny", "recipe": "fp32", "graphs": "stateless", "output": tmp_path / "out"}
+    language = vpack.Language("xx", Plugin())
+    online = vpack.build(language, **options)
+    hub.state = 429
+    for built in (vpack.build(language, **options), vpack.build(language, force=True, **options)):
+        assert "(it answers HTTP 429), so the cached commit 01234567 stands in" in built.report.notes[-1]
+        assert built.manifest == online.manifest
+    assert "stands in" in vpack.export("zh", "hf:org/tiny", tmp_path / "bundle").notes[-1]
 
 
 def test_offline_mode_is_named(hub, monkeypatch):

@@ -102,7 +102,8 @@ def test_a_tied_matrix_may_be_stored_as_the_head(copy_of):
     [
         (lambda path: path.write_bytes(path.read_bytes()[:-100]), "truncated"),
         (lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\n"), "git lfs pull"),
-        (lambda path: path.rename(path.with_name("pytorch_model.bin")), r"only as a pickle \(pytorch_model.bin\)"),
+        (lambda path: path.rename(path.with_name("pytorch_model.bin")), "not a PyTorch checkpoint"),
+        (lambda path: path.rename(path.with_name("last.ckpt")), "last.ckpt holds the weights, rename it to pytorch_m"),
         (lambda path: path.rename(path.with_name("model-00001-of-00002.safetensors")), "but no model.safetensors.ind"),
         (lambda path: path.unlink(), "has no model.safetensors"),
     ],

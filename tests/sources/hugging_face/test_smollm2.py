@@ -30,7 +30,14 @@ def plugin(monkeypatch):
 
 def test_smollm2_passes_every_gate_in_int8(plugin, tmp_path):
     built = vpack.build(vpack.Language("en", plugin), graphs="kv", context_length=128, output=tmp_path / "out")
-    assert [gate.name for gate in built.report.gates] == ["source", "fp32", "lint", "compressed", "quality"]
+    assert [gate.name for gate in built.report.gates] == [
+        "source",
+        "tokenizer",
+        "fp32",
+        "lint",
+        "compressed",
+        "quality",
+    ]
     assert sum(tensor.format == "int8-b32" for tensor in built.manifest.tensors) == 30 * 7 + 1
     made = vpack.generate(built.output, "The capital of France is", vpack.Sampling(temperature=0, max_new_tokens=4))
     assert "Paris" in made.text
@@ -54,7 +61,8 @@ def test_smollm2_generates_and_chooses_as_transformers_does(plugin, tmp_path):
         assert release.tokenizer.encode(text) == theirs.encode(text, split_special_tokens=True)
     prompt = "The capital of France is"
     made = release.generator().generate(prompt, vpack.Sampling(temperature=0, max_new_tokens=16))
-    assert made.new_token_ids == greedy_by_transformers(load_with_transformers(folder), theirs.encode(prompt), 16)
+    ids = theirs.encode("\n" + prompt)  # the start token that the build chose
+    assert made.new_token_ids == greedy_by_transformers(load_with_transformers(folder), ids, 16)
 
     rows = [row.fields for row in read_rows(EXAMPLE / "rows.jsonl")]
     choices = list(vpack.choose(built.output, rows))
