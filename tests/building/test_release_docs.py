@@ -79,7 +79,8 @@ def test_every_key_is_documented(tiny_release):
     for path in tiny_release.glob("**/*.json"):
         if path.parent.suffix != ".mlpackage":
             document = json.loads(path.read_text())
-            assert f"| `{document.pop('format')}` | {document.pop('format_version')} |" in page("formats.md")
+            newest = re.search(rf"\| `{document.pop('format')}` \| (\d+) \|", page("formats.md"))[1]
+            assert document.pop("format_version") <= int(newest)
             assert set(document) <= keys_in_tables("formats.md"), path.name
 
 

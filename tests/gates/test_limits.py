@@ -235,7 +235,7 @@ def test_quality_figures_match_torch_and_a_later_success_clears_the_failure(buil
 def test_what_did_not_run_is_never_passed(build):
     built = build(recipe="fp32")
     report = json.loads((built.output / "report.json").read_text())
-    assert [gate["name"] for gate in report["gates"]] == ["source", "lint", "fp32"]
+    assert [gate["name"] for gate in report["gates"]] == ["source", "tokenizer", "lint", "fp32"]
     assert report["not_run"].keys() >= {"reference", "compressed", "quality"}
     assert built.manifest.graphs["stateless"].path == "Resources/TinyFP32.mlpackage"
 

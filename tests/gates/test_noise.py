@@ -65,7 +65,7 @@ def test_a_planted_fault_still_fails(noisy, tmp_path, change):
 
 def test_a_fault_does_not_earn_an_ordinary_model_an_allowance(saved, tmp_path):
     with pytest.raises(vpack.CheckError, match="the fp32 gate failed"):
-        changed(lambda config: replace(config, activation="gelu_tanh"))(source=saved("neox"), output=tmp_path / "out")
+        changed(lambda config: replace(config, norm_eps=5e-5))(source=saved("neox"), output=tmp_path / "out")
     gate = vpack.Report.read(tmp_path / "out.failed").gates[-1]
     assert Noise(**gate.figures["rounding_noise"]).allowance == STRICT
     assert 1 < gate.figures["tolerance_used"] < 20

@@ -27,7 +27,7 @@ CHATTING = SentencePiece(tiny.tokenizer().files["tokenizer.model"], {"chat_templ
     ("changes", "words"),
     [
         ({"tokenizer": Wrapped(lambda text: text.replace("  ", " "))}, "the language's texts.*' two  spaces' gets"),
-        ({"tokenizer": Wrapped(str.lower)}, "hard Unicode.*'Hello, World"),
+        ({"tokenizer": Wrapped(str.lower)}, "hard Unicode.*Hello, World"),
         ({"tokenizer": Wrapped(special=vpack.SpecialIds(bos=1, eos=3))}, r"special ids.*\(2, 3\), not \(1, 3\)"),
         ({"tokenizer": Wrapped(files={"tokenizer.model": b"cut"})}, "read back.*truncated"),
         (

@@ -175,7 +175,7 @@ def test_any_causal_module_builds_as_the_stateless_graph(tmp_path, make, unmatch
     logits = module.eval()(torch.tensor([ids[:-1]]))
     values = (logits[0] if isinstance(logits, tuple) else logits)[0].log_softmax(-1).detach()
     expected = sum(values[at, token] for at, token in enumerate(ids[1:]))
-    assert vpack.score(built.output, "", ["the cat sat"]).sums == pytest.approx([expected], abs=0.1)
+    assert vpack.score(built.output, "", ["the cat sat"]).sums == pytest.approx([float(expected)], abs=0.1)
 
 
 def test_the_bundle_and_its_modules_share_the_authors_memory():

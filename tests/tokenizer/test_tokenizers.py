@@ -138,8 +138,10 @@ def test_sentencepiece_follows_the_tokens_that_its_settings_add(tmp_path):
 
 def test_a_piece_that_the_settings_make_special_is_not_read_from_text(tmp_path):
     library = with_settings(tmp_path)[1]
-    [token] = library.encode("sea")
-    tokenizer, _ = with_settings(tmp_path, added_tokens_decoder={token: {"content": "▁sea", "special": True}})
+    token = max(library.encode("the sea"), key=lambda token: len(library.id_to_piece(token)))
+    tokenizer, _ = with_settings(
+        tmp_path, added_tokens_decoder={token: {"content": library.id_to_piece(token), "special": True}}
+    )
     assert token not in (ids := tokenizer.encode("the sea"))
     assert tokenizer.decode(ids) == "the sea"
 

@@ -65,7 +65,7 @@ class GateRecord:
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
     format: str = FORMAT
-    format_version: int = VERSION
+    format_version: int = 1
     language: str
     model_version: str
     recipe: str
@@ -142,7 +142,7 @@ def needed_version(bundle: Bundle, allowance: Allowance) -> int:
         "do_lower_case"
     )
     is_plain = fits_version_1(bundle.config) and fits_version_1(bundle.rules) and allowance == STRICT
-    return 1 if is_plain and not lower_cases else 2
+    return 1 if is_plain and not lower_cases else VERSION
 
 
 def backend_of(manifest: Manifest) -> Backend:

@@ -62,7 +62,7 @@ def _rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None
     return normed if weight is None else normed * weight
 
 
-class _Logits(nn.Module):
+class _StatelessModule(nn.Module):
     """The stateless graph's signature around any language model."""
 
     def __init__(self, model: nn.Module) -> None:
@@ -132,7 +132,7 @@ def _on_weights(module: nn.Module, weights: Weights) -> nn.Module:
         id(parameter): nn.Parameter(shared_tensor(weights[name]), requires_grad=False)
         for name, parameter in module.named_parameters()
     }
-    return _Logits(copy.deepcopy(module, shared)).to("cpu", torch.float32).eval()
+    return _StatelessModule(copy.deepcopy(module, shared)).to("cpu", torch.float32).eval()
 
 
 def _forward(module: nn.Module) -> Forward:

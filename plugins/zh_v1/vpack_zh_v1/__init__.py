@@ -10,4 +10,4 @@ _PLUGIN = VimePlugin(
 )
 
 load_bundle, fixture_texts, resource_names = _PLUGIN.load_bundle, _PLUGIN.fixture_texts, _PLUGIN.resource_names
-client_documents, load_cases = _PLUGIN.client_documents, _PLUGIN.load_cases
+client_documents, load_cases, training_setup = _PLUGIN.client_documents, _PLUGIN.load_cases, _PLUGIN.training_setup

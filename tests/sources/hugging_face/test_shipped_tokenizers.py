@@ -79,6 +79,15 @@ def test_spiece_model_with_lower_case(folder, read):
     assert vpack.load_tokenizer(folder / "spiece.model").encode("SEA") == library.encode("sea")
 
 
+def test_a_tokenizer_json_that_lacks_the_lower_case_of_its_settings(folder, read):
+    shipped.pieces(
+        folder, "spiece.model", {"tokenizer_class": "T5Tokenizer", "extra_ids": 0}, [*map(str.lower, CORPUS)]
+    )
+    (theirs := AutoTokenizer.from_pretrained(folder)).save_pretrained(folder)
+    edit_json(folder / "tokenizer_config.json", do_lower_case=True)
+    assert read(folder)[1].encode("The SEA") == theirs.encode("the sea", add_special_tokens=False)
+
+
 def test_added_tokens_json_beside_sentencepiece(folder, read):
     library = shipped.pieces(folder, settings={"chat_template": CHAT_TEMPLATE, "legacy": True})
     start, end, word = range(len(library), len(library) + 3)

@@ -1,9 +1,12 @@
 """A tokenizer.json, vocab.json or vocab.txt, resolved into a tokenizer.json that needs no further rule."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
+
+from tokenizers import Tokenizer, normalizers
 
 from vpack.errors import InputError
 from vpack.io.text import json_text, read_json
@@ -34,6 +37,8 @@ def resolve_json(staged: StagedTokenizer, family: object, rows: int | None, defa
             )
         document = json.loads(loaded.backend_tokenizer.to_str())
 
+    if staged.settings.get("do_lower_case") is True:
+        changes |= _lower_case(loaded)
     added, notes = staged.added_tokens(loaded, saved.vocab_size if saved else loaded.vocab_size, rows)
     if _by_text(added) != _by_text({token["id"]: token for token in document.get("added_tokens") or ()}):
         changes["added_tokens"] = [{"id": token, **options} for token, options in added.items()]
@@ -51,7 +56,7 @@ def resolve_json(staged: StagedTokenizer, family: object, rows: int | None, defa
     tokenizer = TokenizerJson(definition, shipped, settings, default_eos)
     if settings.get("add_bos_token", has_bos := tokenizer.special.bos is not None) != has_bos:
         tokenizer = TokenizerJson(definition, shipped, settings | {"add_bos_token": has_bos}, default_eos)
-    return Resolved(tokenizer, _source(loaded), tuple(notes))
+    return Resolved(tokenizer, _source(loaded, added), tuple(notes))
 
 
 def _load_saved(staged: StagedTokenizer, document: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -64,25 +69,30 @@ def _load_saved(staged: StagedTokenizer, document: Mapping[str, Any]) -> tuple[A
         if staged.declared not in GENERIC_CLASSES and (loaded := staged.load(str(staged.declared))).is_fast:
             own = json.loads(loaded.backend_tokenizer.to_str())
             if _outline(own) == _outline(document):
+                loaded.backend_tokenizer.model = Tokenizer.from_str(json.dumps(document)).model  # with its own options
                 is_same = all(_options(own[key]) == _options(document.get(key)) for key in _STEPS)
                 return loaded, {} if is_same else {key: own[key] for key in (*_STEPS, "decoder")}
     return staged.load("TokenizersBackend"), {}
 
 
+def _lower_case(loaded: Any) -> dict[str, Any]:
+    """Add the step to a vocabulary that has no capitals. Its class lower-cased in Python, which the file does not say."""
+    engine, added = loaded.backend_tokenizer, loaded.added_tokens_encoder
+    capitals = (text for text in engine.get_vocab() if text not in added and re.search("[A-Z]", text))
+    if (engine.normalizer and engine.normalizer.normalize_str("A") == engine.normalizer.normalize_str("a")) or any(
+        not text.startswith(("<", "[")) for text in capitals
+    ):
+        return {}
+    engine.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [engine.normalizer])])
+    return {"normalizer": json.loads(engine.to_str())["normalizer"]}
+
+
 def _outline(document: Mapping[str, Any]) -> list[object]:
-    """List the steps, but for the several ways of writing a space as U+2581, and then the model's rules."""
+    """List the steps, but for the several ways of writing a space as U+2581, and then the kind of model."""
     steps = (step for key in _STEPS for step in _flat(document.get(key)))
     model = document["model"]
-    rules = ("byte_fallback", "ignore_merges", "end_of_word_suffix", "continuing_subword_prefix", "unk_token")
-    return [
-        *((step["type"], step.get("pattern")) for step in steps if "\u2581" not in step.values()),
-        (
-            isinstance(model["vocab"], list),
-            "merges" in model,
-            model.get("unk_id"),
-            *(model.get(key) or None for key in rules),
-        ),
-    ]
+    kind = (isinstance(model["vocab"], list), "merges" in model)
+    return [*((step["type"], step.get("pattern")) for step in steps if "\u2581" not in step.values()), kind]
 
 
 def _flat(step: Mapping[str, Any] | None) -> Iterator[Mapping[str, Any]]:
@@ -132,17 +142,19 @@ def _with_bos(text: str, token: int) -> dict[str, Any]:
     }
 
 
-def _source(loaded: Any) -> SourceTokenizer:
+def _source(loaded: Any, added: AddedTokens) -> SourceTokenizer:
     engine = loaded.backend_tokenizer
     if getattr(engine.model, "dropout", None):
         engine.model.dropout = None
-    specials = [token.content for token in loaded.added_tokens_decoder.values() if token.special]
+    specials = [
+        token.content for at, token in loaded.added_tokens_decoder.items() if at not in added or added[at]["special"]
+    ]
 
     def ids(text: str) -> list[int]:
         return list(loaded.encode(text, add_special_tokens=False))
 
     def encode(text: str) -> list[int] | None:
-        return None if any(special in text for special in specials if len(special) > 1) else ids(text)
+        return None if any(special in text for special in specials) else ids(text)
 
     chat = (lambda message: ids(chat_text(loaded, message))) if loaded.chat_template else None
     return SourceTokenizer("transformers", encode, chat)

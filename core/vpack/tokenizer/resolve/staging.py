@@ -12,7 +12,7 @@ from vpack.io.text import json_bytes, read_bytes, read_json, read_text
 from vpack.messages import listed
 from vpack.tokenizer.files import PIECES, kind_of
 from vpack.tokenizer.sentence_piece import SentencePiece
-from vpack.tokenizer.settings import SETTINGS, read_settings
+from vpack.tokenizer.settings import SETTINGS, named_token, read_settings
 from vpack.tokenizer.tokenizer_json import TokenizerJson
 from vpack.types import SourceTokenizer
 
@@ -77,12 +77,15 @@ class StagedTokenizer:
     def added_tokens(self, loaded: Any, size: int, rows: int | None) -> tuple[AddedTokens, list[str]]:
         """Give the added tokens that the model has a row for, and a note on the others. `size` is the main file's."""
         kept, dropped = {}, []
+        # transformers 5 overlooks this list in special_tokens_map.json.
+        further = self.settings.get("additional_special_tokens")
+        special = [named_token({"": each}, "") for each in further] if isinstance(further, list) else []
         for token, added in sorted(loaded.added_tokens_decoder.items()):
             options = {key: getattr(added, key) for key in _OPTIONS}
             if token >= size and repr(added.content) not in self.mentions:
                 continue  # a default of the class, which this model never had
             # Such as "!" for padding. It must still be read from text.
-            options["special"] &= len(added.content.strip()) > 1
+            options["special"] = (added.special or added.content in special) and len(added.content.strip()) > 1
             if rows is None or token < rows:
                 kept[token] = options
             elif options["special"]:
