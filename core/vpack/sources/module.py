@@ -70,7 +70,7 @@ class _StatelessModule(nn.Module):
         self.model = model
 
     def forward(self, input_ids: Tensor) -> Any:
-        with _PlainRmsNorm() if torch.jit.is_tracing() else nullcontext():
+        with _PlainRmsNorm() if torch.jit.is_tracing() else nullcontext():  # type: ignore[attr-defined, no-untyped-call]
             return logits_in(self.model(input_ids.long()))
 
 

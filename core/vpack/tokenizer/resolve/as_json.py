@@ -76,7 +76,7 @@ def _load_saved(staged: StagedTokenizer, document: Mapping[str, Any]) -> tuple[A
 
 
 def _lower_case(loaded: Any) -> dict[str, Any]:
-    """Add the step to a vocabulary that has no capitals. Its class lower-cased in Python, which the file does not say."""
+    """Add the step to a vocabulary that has no capitals. Its class lower-cased in Python, outside the file."""
     engine, added = loaded.backend_tokenizer, loaded.added_tokens_encoder
     capitals = (text for text in engine.get_vocab() if text not in added and re.search("[A-Z]", text))
     if (engine.normalizer and engine.normalizer.normalize_str("A") == engine.normalizer.normalize_str("a")) or any(

@@ -19,7 +19,7 @@ def pad(x: Array, pad: Array, mode: str = "constant", constant_val: Array | floa
     if mode != "constant" and mode not in _PAD_MODES:
         raise ValueError(f"unknown mode {mode!r}")
     options = {"constant_values": constant_val} if mode == "constant" else {"mode": _PAD_MODES[mode]}
-    padded: Array = np.pad(x, widths, **options)  # type: ignore[call-overload]
+    padded: Array = np.pad(x, widths, **options)
     return padded
 
 
