@@ -17,6 +17,18 @@ from support.nano_gpt import NanoGpt
 pytestmark = pytest.mark.slow
 
 IDS = list(range(5, 30))
+READING_PLUGIN = """
+import torch, vpack
+from safetensors.torch import load_model
+from support import nano_gpt, tiny
+
+fixture_texts, resource_names = tiny.Plugin().fixture_texts, tiny.Plugin().resource_names
+
+@vpack.hookimpl
+def load_bundle(source):
+    load_model(model := nano_gpt.NanoGpt(), source.path / "model.safetensors")
+    return vpack.bundle_from_module(torch.compile(model), source.path / "tokenizer.model", context_length=48)
+"""
 
 
 def write(folder, model, config=None, **options):
@@ -176,6 +188,24 @@ def test_any_causal_module_builds_as_the_stateless_graph(tmp_path, make, unmatch
     values = (logits[0] if isinstance(logits, tuple) else logits)[0].log_softmax(-1).detach()
     expected = sum(values[at, token] for at, token in enumerate(ids[1:]))
     assert vpack.score(built.output, "", ["the cat sat"]).sums == pytest.approx([float(expected)], abs=0.1)
+
+
+def test_new_weights_that_native_code_reads_are_never_served_from_the_cache(tmp_path, monkeypatch):
+    from safetensors.torch import save_model
+
+    (source := tmp_path / "model").mkdir()
+    (source / "tokenizer.model").write_bytes(tiny.tokenizer().files["tokenizer.model"])
+    (info := tmp_path / "site/vpack_own-1.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: vpack-own\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[vpack.languages]\nown = vpack_own\n")
+    (info.parent / "vpack_own.py").write_text(READING_PLUGIN)
+    monkeypatch.syspath_prepend(info.parent)
+    model, hashes = NanoGpt(), set()
+    for _ in range(2):
+        model.transformer.ln_f.weight.data += 1
+        save_model(model, source / "model.safetensors")
+        hashes.add(vpack.build("own", source=source, output=tmp_path / "out", force=True).manifest.model_sha256)
+    assert len(hashes) == 2
 
 
 def test_the_bundle_and_its_modules_share_the_authors_memory():

@@ -61,7 +61,8 @@ def converting(
                 results.append(backend.convert(job.traced, names, scratch, job.is_own, sizes))
             except PackageError as error:
                 message = f"the function {graph}/{role}: {error}"
-                raise (PackageError(message) if job.is_own else language.blame("trace_graph", message)) from error
+                hook = "the bundle's module" if bundle.module else "trace_graph"
+                raise (PackageError(message) if job.is_own else language.blame(hook, message)) from error
             if job is not share[-1]:
                 gc.collect()  # a MIL program has reference cycles, and keeps a copy of the weights alive
         return results

@@ -94,7 +94,11 @@ def _make_and_store(job: BuildJob, make: Make, staging: Staging) -> None:
         if gc.isenabled():  # importing and converting make millions of objects; scanning them takes a fifth of the time
             stack.callback(gc.enable)
             gc.disable()
-        read, cases = make(job, staging).files, job.settings.cases
+        bundle, cases = make(job, staging), job.settings.cases
+        read, is_module = bundle.files, bundle.module is not None
+        del bundle
+    if is_module:
+        return  # its weights may come from anywhere, such as a file that native code read unseen
     # A plugin reads cases lazily, outside `watching`. Given one file, it may read others that are not in the cache key.
     if job.releases and not (cases and cases.is_file() and job.language.answered_by["load_cases"] != DEFAULT):
         job.releases.store(staging.folder, read, _mark_as_cached, reads_of(job.language))

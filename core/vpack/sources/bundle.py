@@ -160,7 +160,7 @@ def write_bundle(
     the hash of the model's files.
     """
     _require_decoder(config, "write_bundle")
-    tokenizer, keep = as_tokenizer(tokenizer, "write_bundle")
+    tokenizer, keep = as_tokenizer(tokenizer, "write_bundle", config.vocab_size)
     if tokenizer.vocab_size < config.vocab_size and not padded_vocabulary:
         raise InputError(
             f"write_bundle: the tokenizer has {tokenizer.vocab_size} tokens, but the model has {config.vocab_size}; "

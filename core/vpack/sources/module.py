@@ -91,13 +91,13 @@ def bundle_from_module(
         raise InputError(f"{who}: needs a torch.nn.Module, not a {type(module).__name__}")
     if any(isinstance(part, nn.GRU) for part in module.modules()):
         raise InputError(f"{who}: coremltools turns nn.GRU into a loop, which vpack cannot run to check; use nn.LSTM")
-    tokenizer, paths = as_tokenizer(tokenizer, who)
+    module = getattr(module, "_orig_mod", module)  # what torch.compile wrapped
     weights = {
         name: finite_fp32(name, parameter, who).reshape(parameter.shape)
         for name, parameter in module.named_parameters()
     }
     make = partial(_on_weights, module)
-    config = ModelConfig(vocab_size=tokenizer.vocab_size, context_length=context_length)
+    config = ModelConfig(vocab_size=1, context_length=context_length)  # checks the length before it is run
     logits = call(
         make(weights), torch.zeros(1, context_length, dtype=torch.int32), f"{who}, on {context_length} tokens"
     )
@@ -107,6 +107,7 @@ def bundle_from_module(
             "targets; wrap it in a module that gives them for every position"
         )
     config = replace(config, vocab_size=logits.shape[1])
+    tokenizer, paths = as_tokenizer(tokenizer, who, config.vocab_size)
     require_vocabulary(tokenizer, config, who, padded=True)
     tensors = weights | {name: buffer.detach().cpu().float().numpy() for name, buffer in module.named_buffers()}
     tokens = [sha256_bytes(content) for content in tokenizer.files.values()]

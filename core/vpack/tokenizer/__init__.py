@@ -1,5 +1,6 @@
 """Tokenizers: SentencePiece and tokenizer.json, behind `vpack.Tokenizer`. resolve/ turns all others into these."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 from vpack.errors import InputError
@@ -25,10 +26,16 @@ def load_tokenizer(path: Path, *, default_eos: int | None = None) -> SentencePie
     return resolve_tokenizer(paths, default_eos=default_eos).tokenizer
 
 
-def as_tokenizer(given: Tokenizer | Path | str, who: str) -> tuple[Tokenizer, list[Path]]:
-    """Load a tokenizer unless it is one already, and list the files that were read."""
+def as_tokenizer(given: Tokenizer | Path | str, who: str, rows: int) -> tuple[Tokenizer, list[Path]]:
+    """Load a model's tokenizer unless it is one already, and list the files that were read.
+
+    Where transformers is installed, it resolves one that has Hugging Face's settings, as it does in a build.
+    """
     if isinstance(given, Path | str):
-        return load_tokenizer(Path(given)), tokenizer_paths(Path(given))
+        paths = tokenizer_paths(Path(given))
+        if len(paths) > 1 and find_spec("transformers"):
+            return resolve_tokenizer(paths, rows=rows).tokenizer, paths
+        return load_tokenizer(Path(given)), paths
     if not isinstance(given, Tokenizer):
         raise InputError(
             f"{who}: cannot ship a {type(given).__name__}; save the tokenizer, and give its file or folder"

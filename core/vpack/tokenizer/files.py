@@ -9,7 +9,8 @@ from vpack.tokenizer.settings import SETTINGS_FILES
 
 JSON, PIECES, BPE, WORD_PIECES = "tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt"
 MERGES, ADDED_TOKENS = "merges.txt", "added_tokens.json"
-TOKENIZER_FILES = (JSON, PIECES, "spiece.model", BPE, WORD_PIECES)
+PIECE_FILES = (PIECES, "spiece.model")
+TOKENIZER_FILES = (JSON, *PIECE_FILES, BPE, WORD_PIECES)
 """The files that can define a folder's tokens, in order of preference."""
 
 

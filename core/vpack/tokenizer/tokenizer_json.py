@@ -92,10 +92,14 @@ class TokenizerJson:
 
     def unknown(self, text: str) -> str:
         """Give the characters of the text that have no token, even after normalization."""
+        # WordPiece loses a whole word for one character. If each has a token alone, the word is all there is to name.
+        return "".join("".join(filter(self._unknown_runs, run)) or run for run in self._unknown_runs(text))
+
+    def _unknown_runs(self, text: str) -> list[str]:
         engine, unknown = self._with_unknown
         found = engine.encode(text, add_special_tokens=False)
         spans = (span for token, span in zip(found.ids, found.offsets, strict=True) if token == unknown)
-        return "".join(text[start:end] for start, end in dict.fromkeys(spans))
+        return [text[start:end] for start, end in dict.fromkeys(spans)]
 
     @cached_property
     def _unaliased(self) -> tokenizers.Tokenizer:

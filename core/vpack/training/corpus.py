@@ -70,6 +70,7 @@ def train_tokenizer(passages: Sequence[str], setup: TrainingSetup) -> SentencePi
     """Train a unigram model that holds any text. Its size follows the text's, so that every piece is seen often."""
     # A line that is there many times slows the trainer down a lot, and tells it nothing more.
     sample = first_bytes(list(dict.fromkeys(passages)), _TOKENIZER_BYTES)
+    sample = [text.replace("\u2585", " ") for text in sample]  # the trainer skips a line with its own sign for unknown
     fixed = _FIXED_PIECES + len(setup.control_symbols) + len(setup.user_symbols)
     characters = len(set("".join(sample)))
     size = min(

@@ -64,7 +64,7 @@ def test_the_spelling_of_transformers_4(saved, copy_of, name, key):
             ("partial_rotary_factor",),
             {"rope_scaling": {"type": "su", "short_factor": [1.3] * 8, "long_factor": [7.0] * 8}}
             | {"max_position_embeddings": 4096, "attention_bias": False, "rope_theta": 80.0}
-            | {"auto_map": {"AutoConfig": "configuration_phi3.Phi3Config"}},
+            | {"auto_map": {"AutoConfig": "configuration_phi3.Phi3Config", "AutoTokenizer": "org/tokenizer"}},
         ),
     ],
 )

@@ -85,7 +85,11 @@ def test_a_tokenizer_json_that_lacks_the_lower_case_of_its_settings(folder, read
     )
     (theirs := AutoTokenizer.from_pretrained(folder)).save_pretrained(folder)
     edit_json(folder / "tokenizer_config.json", do_lower_case=True)
-    assert read(folder)[1].encode("The SEA") == theirs.encode("the sea", add_special_tokens=False)
+    bundle, tokenizer = read(folder)
+    assert tokenizer.encode("The SEA") == theirs.encode("the sea", add_special_tokens=False)
+    assert "gives other ids than spiece.model" in bundle.notes[0]  # the conversion lost its byte fallback
+    written = vpack.write_bundle(folder / "bundle", bundle.weights, bundle.config, folder, padded_vocabulary=True)
+    assert vpack.read_bundle(written).tokenizer.encode("The SEA") == tokenizer.encode("The SEA")
 
 
 def test_added_tokens_json_beside_sentencepiece(folder, read):
@@ -114,6 +118,7 @@ def test_vocab_txt_as_windows_saves_it(folder, read, settings):
     assert [tokenizer.encode(text) for text in TEXTS] == theirs(TEXTS, add_special_tokens=False)["input_ids"]
     assert tokenizer.special == vpack.SpecialIds(pad=0, unk=1, bos=2, eos=3)
     assert tokenizer.decode(tokenizer.encode("今天天气，sea sea")) == "今天天气，sea sea"
+    assert tokenizer.unknown("sea seañ猫") == ("ñ猫" if settings else "猫")
     assert "config.json gives eos_token_id 50256" in bundle.notes[0]
 
 
@@ -136,6 +141,13 @@ def test_an_older_llama_tokenizer_gives_the_ids_of_transformers(folder, read, se
     assert_as_transformers(read(folder)[1], folder, chat=True)
     prompts = {ChatTemplate(vpack.load_tokenizer(folder)).prompt("a<|im_end|>").ids for _ in range(2)}
     assert [ids.count(2) for ids in prompts] == [1]
+
+
+def test_a_class_does_not_add_a_prefix_that_the_file_lacks(folder, read):
+    shipped.older_llama(folder, tokenizer_class="LlamaTokenizer")
+    edit_json(folder / "tokenizer.json", normalizer={"type": "Replace", "pattern": {"String": " "}, "content": "▁"})
+    _, tokenizer = read(folder)
+    assert [*map(tokenizer.piece, tokenizer.encode("a t"))] == ["a", "▁t"]
 
 
 def test_the_older_file_of_special_tokens_decides_and_a_named_token_is_special(folder, read):

@@ -66,9 +66,13 @@ def read_config(values: Mapping[str, Any], origin: str) -> tuple[FamilyMapping, 
         if classes and {family.architecture.lower(), bare.lower()}.isdisjoint(classes):
             settings.refuse("architectures", f"vpack packages the language model, {family.architecture}")
         # Phi-3 came with a copy of the code that transformers now has.
-        own_code = settings.get("auto_map", dict, {})
-        if any(not re.search(r"\b(configuration|modeling)_phi3\.", str(name)) for name in own_code.values()):
-            settings.refuse("auto_map", "it names code of the model's own, which vpack never runs")
+        own_code = (name for key, name in settings.get("auto_map", dict, {}).items() if key != "AutoTokenizer")
+        if any(not re.search(r"\b(configuration|modeling)_phi3\.", str(name)) for name in own_code):
+            settings.refuse(
+                "auto_map",
+                "it names code of the model's own, which vpack never runs; if that computes what transformers' own "
+                "does, remove the setting from a local copy",
+            )
         for key in ("add_cross_attention", "is_encoder_decoder", "tie_encoder_decoder"):
             settings.fixed(key, False)
         settings.fixed("is_causal", True)

@@ -68,7 +68,8 @@ def _load_saved(staged: StagedTokenizer, document: Mapping[str, Any]) -> tuple[A
     with suppress(InputError):
         if staged.declared not in GENERIC_CLASSES and (loaded := staged.load(str(staged.declared))).is_fast:
             own = json.loads(loaded.backend_tokenizer.to_str())
-            if _outline(own) == _outline(document):
+            is_stated = isinstance(staged.settings.get("add_prefix_space"), bool)
+            if _outline(own) == _outline(document) and (is_stated or _adds_prefix(own) == _adds_prefix(document)):
                 loaded.backend_tokenizer.model = Tokenizer.from_str(json.dumps(document)).model  # with its own options
                 is_same = all(_options(own[key]) == _options(document.get(key)) for key in _STEPS)
                 return loaded, {} if is_same else {key: own[key] for key in (*_STEPS, "decoder")}
@@ -93,6 +94,14 @@ def _outline(document: Mapping[str, Any]) -> list[object]:
     model = document["model"]
     kind = (isinstance(model["vocab"], list), "merges" in model)
     return [*((step["type"], step.get("pattern")) for step in steps if "\u2581" not in step.values()), kind]
+
+
+def _adds_prefix(document: Mapping[str, Any]) -> bool:
+    return any(
+        step["type"] == "Prepend" or step.get("add_prefix_space") or step.get("prepend_scheme") in ("first", "always")
+        for key in _STEPS
+        for step in _flat(document.get(key))
+    )
 
 
 def _flat(step: Mapping[str, Any] | None) -> Iterator[Mapping[str, Any]]:
