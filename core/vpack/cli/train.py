@@ -17,7 +17,7 @@ def train(
     text: Annotated[Path, typer.Option(metavar="FILE", help="Plain text, a sentence or a paragraph on each line.")],
     output: Annotated[Path, typer.Option(metavar="DIR", help="The bundle's folder.")],
     steps: Annotated[
-        int | None, typer.Option(metavar="N", help="Of 2,048 tokens each. Default: 2,000, or fewer for a short text.")
+        int | None, typer.Option(metavar="N", help="Of 2,048 tokens each. Default: 1,500, or fewer for a short text.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same model.")] = 0,
     licence: Annotated[str | None, typer.Option(metavar="TEXT", help="Of the weights, for their provenance.")] = None,

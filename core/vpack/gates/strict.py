@@ -14,6 +14,7 @@ from vpack.gates.trials import STATELESS, TrialResults, run_trials
 from vpack.graphs import GRAPHS
 from vpack.graphs.tolerance import ATOL, RTOL, compare
 from vpack.io.text import to_plain
+from vpack.messages import counted
 from vpack.model.tokens import log_softmax
 from vpack.parallel import map_threads
 from vpack.release.report import Check, Gate
@@ -189,7 +190,8 @@ def _gate(
         "max_abs": max(over("max_abs")),
         "tolerance_used": max(over("tolerance_used")),
     }
-    summary = f"{len(checks)} checks, max error {figures['max_abs']:.1e}, {figures['tolerance_used']:.0%} of tolerance"
+    summary = f"{counted(len(checks), 'check')}, max error {figures['max_abs']:.1e}, "
+    summary += f"{figures['tolerance_used']:.0%} of tolerance"
     if allowance != STRICT:
         figures["allowance"] = to_plain(allowance)
         summary += f" ({MULTIPLE} times the source's own rounding noise, not the strict rule)"

@@ -15,7 +15,7 @@ from vpack.sources.bundle import FORMAT, write_bundle
 from vpack.training.corpus import first_bytes, read_corpus, train_tokenizer
 from vpack.types import ModelConfig, Provenance
 
-DEFAULT_STEPS, MIN_DEFAULT_STEPS, MAX_STEPS = 2000, 40, 1_000_000
+DEFAULT_STEPS, MIN_DEFAULT_STEPS, MAX_STEPS = 1500, 40, 1_000_000
 _PASSES = 5
 """By default the text is read at most this often, as the model then starts to learn it by heart."""
 _SIZES = {"d_model": 128, "n_layers": 3, "n_heads": 4, "n_kv_heads": 4, "head_dim": 32, "d_ff": 288}
