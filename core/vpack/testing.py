@@ -19,7 +19,7 @@ from vpack.plugins.language import Language, load_language
 from vpack.release.folder import Release
 from vpack.release.probes import read_probes
 from vpack.sources.bundle import write_bundle
-from vpack.tokenizer.sentence_piece import SentencePiece, train_pieces
+from vpack.tokenizer.sentence_piece import FIXED_PIECES, SentencePiece, train_pieces
 from vpack.types import DEFAULT_RECIPE, Bundle, ModelConfig, Provenance, Recipe, Source
 
 __all__ = ["Conformance", "HookCheck", "check_plugin", "write_tiny_model"]
@@ -28,7 +28,7 @@ Answer = TypeVar("Answer")
 
 _RECIPES = (DEFAULT_RECIPE, "fp32", "int4-b32")
 _MIN_CONTEXT = 64
-_FIXED_PIECES, _MERGES = 4 + 256, 128
+_MERGES = 128
 
 
 @dataclass(frozen=True)
@@ -223,5 +223,5 @@ def _bundle(tokenizer: SentencePiece, context_length: int) -> Bundle:
 
 def _train(texts: Sequence[str]) -> SentencePiece:
     sentences = ["a", *(text[:1000] for text in texts if text)]  # the trainer skips longer ones
-    size = _FIXED_PIECES + len(set("a".join(texts))) + _MERGES
+    size = FIXED_PIECES + len(set("a".join(texts))) + _MERGES
     return SentencePiece(train_pieces(sentences, model_type="bpe", vocab_size=size, hard_vocab_limit=False))

@@ -35,9 +35,10 @@ def tokenizer_gate(loaded: Loaded) -> Gate:
         shipped = _read_back(own)
     except InputError as error:
         return Gate(name="tokenizer", summary="cannot be read back", checks=(Check("read back", error=str(error)),))
+    ids = {text: shipped.encode(text) for text in (*texts, *HARD_TEXTS)}
     checks = [
-        _compare("the language's texts", texts, shipped.encode, source.encode, source.name),
-        _compare("hard Unicode", HARD_TEXTS, shipped.encode, source.encode, source.name),
+        _compare("the language's texts", texts, ids.get, source.encode, source.name),
+        _compare("hard Unicode", HARD_TEXTS, ids.get, source.encode, source.name),
         _special_ids(shipped, own),
         _controls_stay_out(shipped),
     ]
@@ -45,10 +46,10 @@ def tokenizer_gate(loaded: Loaded) -> Gate:
     if source.encode_chat:
         checks += (chat := list(_chat_prompts(shipped, source.encode_chat, source.name)))
         summary += ", and chat prompts" if chat else "; the chat template fails there too"
-    lost = "".join(dict.fromkeys("".join(lost_characters(shipped, text) for text in (*texts, *HARD_TEXTS))))
+    lost = "".join(dict.fromkeys("".join(lost_characters(shipped, text, ids[text]) for text in ids)))
     if missing := lost.replace(SPACE_MARK, ""):
         summary += f"; cannot hold {counted(len(missing), 'character')} of those"
-    changed = sum(shipped.decode(shipped.encode(text)) != text for text in texts)
+    changed = sum(shipped.decode(ids[text]) != text for text in texts)
     figures = {"lost_characters": lost, "texts_that_decode_differently": changed}
     return Gate(name="tokenizer", summary=summary, checks=tuple(checks), figures=figures)
 

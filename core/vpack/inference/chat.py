@@ -14,7 +14,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from vpack.errors import InputError
 from vpack.tokenizer.sentence_piece import SentencePiece
-from vpack.tokenizer.settings import ROLES, named_token
+from vpack.tokenizer.settings import ROLES, named_token, token_pattern
 from vpack.tokenizer.tokenizer_json import TokenizerJson
 from vpack.types import Tokenizer
 
@@ -36,9 +36,7 @@ class ChatTemplate:
             )
         self._tokenizer = tokenizer
         self._variables = {key: text for key in ROLES if (text := named_token(tokenizer.settings, key))}
-        # Longest first, as the tokenizer matches them; `(?!)` stops an empty pattern from matching everywhere.
-        spellings = sorted(tokenizer.controls, key=len, reverse=True)
-        self._control = re.compile(f"({'|'.join(map(re.escape, spellings)) or '(?!)'})")
+        self._control = token_pattern(tokenizer.controls)
         self._secret = secrets.token_hex(16)
         self._mask = re.compile(rf"<{self._secret}:(\d+)>")
         # The date is fixed here, so that a run which passes midnight keeps its cached prefix.

@@ -61,9 +61,9 @@ class TextEncoder:
             message = f"{len(candidates):,} candidates is over the limit of {MAX_CANDIDATES:,}; split the list"
             raise UnscorableError(message, "too_many_candidates")
         strict = self.rules.context_must_round_trip
-        context_ids = self.start + self._encode(context, "the context")
+        context_ids = self.start + (alone := self._encode(context, "the context"))
         if strict:
-            self._require_held(context, "the context", "context")
+            self._require_held(context, alone, "the context", "context")
             self._require_fit(len(context_ids), self.context_length, "the context")
         sequences: dict[str, Ids] = {}
         for candidate in candidates:
@@ -73,9 +73,9 @@ class TextEncoder:
                 raise UnscorableError(f"the candidate {_quoted(candidate)} is given twice", "duplicate_candidate")
             what = f"the context with the candidate {_quoted(candidate)}"
             ids = self._encode(context + candidate, what)
-            if lost_characters(self.tokenizer, context + candidate):
-                self._require_held(context, "the context", "candidate")
-                self._require_held(context + candidate, f"the candidate {_quoted(candidate)}", "candidate")
+            if lost_characters(self.tokenizer, context + candidate, list(ids)):
+                self._require_held(context, alone, "the context", "candidate")
+                self._require_held(context + candidate, ids, f"the candidate {_quoted(candidate)}", "candidate")
             # The last token is scored but never read, so it needs no position.
             self._require_fit(len(ids), self.context_length + 1 - len(self.start), what)
             sequences[candidate] = self.start + ids
@@ -88,8 +88,8 @@ class TextEncoder:
         return TokenizedPool(context_ids, tuple(sequences.values()), shared)
 
     def prompt(self, text: str) -> Ids:
-        ids = self.start + self._encode(text, "the prompt") or self.opening
-        self._require_held(text, "the prompt", "context")
+        self._require_held(text, alone := self._encode(text, "the prompt"), "the prompt", "context")
+        ids = self.start + alone or self.opening
         self._require_fit(len(ids), self.context_length, "the prompt")
         return ids
 
@@ -126,8 +126,8 @@ class TextEncoder:
             raise UnscorableError(f"{what} is not valid Unicode; pass it as UTF-8", "invalid_text") from None
         return tuple(self.tokenizer.encode(text))
 
-    def _require_held(self, text: str, what: str, part: str) -> None:
-        if lost := lost_characters(self.tokenizer, text):
+    def _require_held(self, text: str, ids: Ids, what: str, part: str) -> None:
+        if lost := lost_characters(self.tokenizer, text, list(ids)):
             raise UnscorableError(
                 f"{what} would lose {named(lost)}, for which this model's tokenizer has no token; "
                 "leave that out, or use a model whose tokenizer holds it",

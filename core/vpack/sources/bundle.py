@@ -161,12 +161,8 @@ def write_bundle(
     """
     _require_decoder(config, "write_bundle")
     tokenizer, keep = as_tokenizer(tokenizer, "write_bundle", config.vocab_size)
-    if tokenizer.vocab_size < config.vocab_size and not padded_vocabulary:
-        raise InputError(
-            f"write_bundle: the tokenizer has {tokenizer.vocab_size} tokens, but the model has {config.vocab_size}; "
-            "use the tokenizer that the model was trained with, or set padded_vocabulary=True if the rest are unused"
-        )
-    require_vocabulary(tokenizer, config, "write_bundle", padded=True)
+    for_padding = ", or set padded_vocabulary=True if the rest are unused"
+    require_vocabulary(tokenizer, config, "write_bundle", padded_vocabulary, for_padding)
     weights = _weights(state_dict, config, names)
     origin, rules = (
         provenance or Provenance(architecture="vpack_decoder", version="model", sha256=""),

@@ -99,12 +99,18 @@ def finite_fp32(name: str, tensor: Any, origin: Path | str) -> Array:
     return array
 
 
-def require_vocabulary(tokenizer: Tokenizer, config: ModelConfig, origin: Path | str, padded: bool = False) -> None:
-    """Refuse a tokenizer of another size. With `padded`, the model may have unused rows after its tokens."""
-    if tokenizer.vocab_size > config.vocab_size or (tokenizer.vocab_size < config.vocab_size and not padded):
+def require_vocabulary(
+    tokenizer: Tokenizer, config: ModelConfig, origin: Path | str, padded: bool = False, if_smaller: str = ""
+) -> None:
+    """Refuse a tokenizer of another size. With `padded`, the model may have unused rows after its tokens.
+
+    `if_smaller` ends the remedy for a tokenizer that has too few.
+    """
+    is_smaller = tokenizer.vocab_size < config.vocab_size
+    if tokenizer.vocab_size > config.vocab_size or (is_smaller and not padded):
         raise InputError(
             f"{origin}: the tokenizer has {tokenizer.vocab_size} tokens, but the model has {config.vocab_size}; "
-            "use the tokenizer that the model was trained with"
+            f"use the tokenizer that the model was trained with{if_smaller if is_smaller else ''}"
         )
 
 

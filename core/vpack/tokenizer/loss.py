@@ -1,7 +1,7 @@
 """What a tokenizer loses of a text. Its own normalization, such as NFKC or lower-casing, is no loss."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 from vpack.messages import listed
@@ -13,9 +13,9 @@ SPACE_MARK = "\u2581"
 """SentencePiece's own sign for a space, which it cannot tell from one."""
 
 
-def lost_characters(tokenizer: Tokenizer, text: str) -> str:
-    """Give the characters of the text that its ids do not hold, in order; empty if there is none."""
-    if (decoded := tokenizer.decode(tokenizer.encode(text))) == text:
+def lost_characters(tokenizer: Tokenizer, text: str, ids: Sequence[int] | None = None) -> str:
+    """Give the characters of the text that its ids do not hold, in order. `ids` saves encoding it again."""
+    if (decoded := tokenizer.decode(tokenizer.encode(text) if ids is None else ids)) == text:
         return ""
     if isinstance(tokenizer, SentencePiece | TokenizerJson):
         return tokenizer.unknown(text) or SPACE_MARK * (text.count(SPACE_MARK) > decoded.count(SPACE_MARK))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -15,10 +14,13 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from vpack.errors import InputError
 from vpack.io.text import read_bytes
-from vpack.tokenizer.settings import ADDED, SETTINGS, named_token, settings_bytes
+from vpack.tokenizer.settings import ADDED, SETTINGS, named_token, settings_bytes, token_pattern
 from vpack.types import SpecialIds
 
-_USUAL_IDS = SpecialIds(pad=0, unk=1, bos=2, eos=3)
+BOS, EOS = 2, 3
+_USUAL_IDS = SpecialIds(pad=0, unk=1, bos=BOS, eos=EOS)
+FIXED_PIECES = 4 + 256
+"""The special tokens and the bytes, which every model from `train_pieces` has."""
 
 
 class SentencePiece:
@@ -38,7 +40,7 @@ class SentencePiece:
             for token, added in self._added.items()
             if token >= self._size and token not in self._specials
         }
-        self._word = re.compile(f"({'|'.join(map(re.escape, sorted(self._words, key=len, reverse=True))) or '(?!)'})")
+        self._word = token_pattern(self._words)
         if self._specials or self.settings.get("add_prefix_space") is False:
             self._processor = self._edited(prefix=self.settings.get("add_prefix_space") is not False)
         self.vocab_size: int = max(self._size, max(self._added, default=0) + 1)

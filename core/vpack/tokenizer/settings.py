@@ -1,6 +1,7 @@
 """Hugging Face's tokenizer settings, merged from their several files into one tokenizer_config.json."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,17 @@ def settings_bytes(settings: Mapping[str, Any]) -> bytes:
 
 
 def named_token(settings: Mapping[str, Any], key: str) -> str | None:
-    """Return the text of a token such as `eos_token`, which is saved either bare or with its options."""
-    token = settings.get(key)
+    """Return the text of a token such as `eos_token`."""
+    return token_text(settings.get(key))
+
+
+def token_text(token: object) -> str | None:
+    """Return the text of a token, which is saved either bare or with its options."""
     token = token.get("content") if isinstance(token, dict) else token
     return token if isinstance(token, str) else None
+
+
+def token_pattern(texts: Iterable[str]) -> re.Pattern[str]:
+    """Match any of the tokens' texts, as one group."""
+    # Longest first, as a tokenizer matches them; `(?!)` stops an empty pattern from matching everywhere.
+    return re.compile(f"({'|'.join(map(re.escape, sorted(texts, key=len, reverse=True))) or '(?!)'})")

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-BOS, EOS = 2, 3
+from vpack.tokenizer.sentence_piece import BOS, EOS
+
 ROW_TOKENS = 64
 RUN_ON_EVERY = 16
 """One step in this many has passages run together to the full context, which trains the late positions."""

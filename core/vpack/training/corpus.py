@@ -11,7 +11,7 @@ from pathlib import Path
 from vpack.errors import InputError
 from vpack.io.text import read_lines, require_file, text_problem
 from vpack.messages import counted, size_text
-from vpack.tokenizer.sentence_piece import SentencePiece, train_pieces
+from vpack.tokenizer.sentence_piece import FIXED_PIECES, SentencePiece, train_pieces
 from vpack.types import TrainingSetup
 
 MIN_BYTES, MIN_PASSAGES = 10_000, 10
@@ -23,7 +23,6 @@ _BYTES_PER_PIECE = 100
 _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.05, 400
 # A long line is cut after a sentence's end, or else before a space, or else anywhere.
 _PASSAGE = re.compile(r".{1,400}\Z|.{100,399}(?:[。！？]|[.!?](?= ))|.{100,400}(?= )|.{400}", re.DOTALL)
-_FIXED_PIECES = 4 + 256
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def train_tokenizer(passages: Sequence[str], setup: TrainingSetup) -> SentencePi
     # A line that is there many times slows the trainer down a lot, and tells it nothing more.
     sample = first_bytes(list(dict.fromkeys(passages)), _TOKENIZER_BYTES)
     sample = [text.replace("\u2585", " ") for text in sample]  # the trainer skips a line with its own sign for unknown
-    fixed = _FIXED_PIECES + len(setup.control_symbols) + len(setup.user_symbols)
+    fixed = FIXED_PIECES + len(setup.control_symbols) + len(setup.user_symbols)
     characters = len(set("".join(sample)))
     size = min(
         setup.vocab_size, fixed + characters + sum(len(text.encode()) for text in sample) // _BYTES_PER_PIECE + 64

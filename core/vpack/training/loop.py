@@ -17,7 +17,8 @@ from vpack.compression.calibration import passage_view
 from vpack.messages import Progress, Step
 from vpack.model.decoder import Decoder
 from vpack.parallel import map_threads
-from vpack.training.batches import BOS, EOS, Batch, training_batches
+from vpack.tokenizer.sentence_piece import BOS, EOS
+from vpack.training.batches import Batch, training_batches
 from vpack.training.muon import Muon
 from vpack.types import Array, ModelConfig
 

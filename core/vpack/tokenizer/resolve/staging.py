@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from vpack.errors import InputError, shortage
-from vpack.io.text import json_bytes, read_bytes, read_json, read_text
+from vpack.io.text import read_bytes, read_json, read_text
 from vpack.messages import listed
 from vpack.tokenizer.files import PIECES, kind_of
 from vpack.tokenizer.sentence_piece import SentencePiece
-from vpack.tokenizer.settings import SETTINGS, named_token, read_settings
+from vpack.tokenizer.settings import SETTINGS, read_settings, settings_bytes, token_text
 from vpack.tokenizer.tokenizer_json import TokenizerJson
 from vpack.types import SourceTokenizer
 
@@ -44,13 +44,13 @@ class StagedTokenizer:
     @classmethod
     def copy(cls, paths: Sequence[Path], folder: Path, declared: object) -> StagedTokenizer:
         main, *others = paths
-        kind, texts = kind_of(main), {path.name: read_text(path) for path in others}
+        kind = kind_of(main)
         (folder / kind).write_bytes(read_bytes(main) if kind == PIECES else read_text(main).encode())
         for path in others:
-            (folder / path.name).write_bytes(texts[path.name].encode())
+            (folder / path.name).write_bytes(read_text(path).encode())
         values = {path.name: read_json(path) for path in others if path.suffix == ".json"}
         own = {key: value for key, value in values.get(SETTINGS, {}).items() if not key.endswith(("_file", "auto_map"))}
-        (folder / SETTINGS).write_bytes(json_bytes({key: own[key] for key in own if own[key] != float("inf")}))
+        (folder / SETTINGS).write_bytes(settings_bytes(own))
         settings = read_settings(main.parent)
         name = settings.get("tokenizer_class") or declared
         return cls(main, folder, settings, name if isinstance(name, str) else None, str(values))
@@ -79,7 +79,7 @@ class StagedTokenizer:
         kept, dropped = {}, []
         # transformers 5 overlooks this list in special_tokens_map.json.
         further = self.settings.get("additional_special_tokens")
-        special = [named_token({"": each}, "") for each in further] if isinstance(further, list) else []
+        special = [token_text(each) for each in further] if isinstance(further, list) else []
         for token, added in sorted(loaded.added_tokens_decoder.items()):
             options = {key: getattr(added, key) for key in _OPTIONS}
             if token >= size and repr(added.content) not in self.mentions:
