@@ -46,6 +46,7 @@ from .inference.generator import Generation as Generation
 from .inference.generator import Generator as Generator
 from .inference.generator import Phrase as Phrase
 from .inference.generator import Sampling as Sampling
+from .inference.reading import ReadingScores as ReadingScores
 from .inference.scorer import Scorer as Scorer
 from .inference.scorer import Scores as Scores
 from .io.fields import Fields as Fields
@@ -95,6 +96,7 @@ from .types.language import Case as Case
 from .types.language import Document as Document
 from .types.language import FixtureTexts as FixtureTexts
 from .types.language import Pool as Pool
+from .types.language import ReadingPrompt as ReadingPrompt
 from .types.language import ResourceNames as ResourceNames
 from .types.language import SpecialIds as SpecialIds
 from .types.language import TextRules as TextRules

@@ -12,9 +12,9 @@ import torch
 import vpack
 from support import tiny
 from vpack.compression import compress
-from vpack.compression.calibration import sample_passages
 from vpack.compression.gptq import HessianFactor, gptq_round
 from vpack.compression.grid import fit_grid
+from vpack.compression.sampling import sample_passages
 from vpack.types import Format
 
 

@@ -10,8 +10,9 @@ import torch
 
 import vpack
 from support import tiny
-from vpack.compression.calibration import calibration_for, pack, passage_view, sample_passages
+from vpack.compression.calibration import calibration_for, pack, passage_view
 from vpack.compression.calibration_text import HeldOut
+from vpack.compression.sampling import sample_passages
 from vpack.errors import InputError
 
 LINES = tiny.sentences(400, seed=11)

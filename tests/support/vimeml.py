@@ -4,7 +4,8 @@ import functools
 import hashlib
 import io
 import json
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,8 @@ ARCHITECTURES = {"ja": "tiny_gpt_v2", "zh": "tiny_gpt_zh13"}
 GENERATIONS = {"ja": "v2", "zh": "zh_v1"}
 SPECIAL_IDS = {"pad": 0, "unk": 1, "bos": 2, "eos": 3}
 RESERVED_IDS = {"<CTX>": 4, "<READ>": 5, "<OUT>": 6, "\n": 7}
+# The lines that Vime ships have the Chinese formats, whatever their language.
+CURRENT = {"zh-v2": "vimeml-zh-v2-20m", "ja-v6": "vimeml-ja-v6-20m"}
 VOCAB_SIZE, STEP = 1248, 1234
 TRAINING_SHA256 = hashlib.sha256(b"the training checkpoint").hexdigest()
 
@@ -154,6 +157,32 @@ def write_model(root, language, seed=0, tokenizer=None, **sizes):
     _write_bundle(model, identity)
     _write_reference(model)
     return model
+
+
+def write_current_model(root, line, **options):
+    """Write zh-v2 or ja-v6 like `write_model`. ja-v6 also gets kana-index.json, of its pieces in kana."""
+    reserved = {"control_symbols": ("<CTX>", "<READ>", "<OUT>"), "user_defined_symbols": ("\n",)}
+    model = write_model(root, "zh", tokenizer=tokenizer_bytes(line[:2], **reserved), **options)
+
+    def rename(record):
+        del record["tokenizer_identity"]["reserved_ids"]
+        record.update(release_name=CURRENT[line], **({"reserved_ids": {}} if "files" in record else {"epoch": None}))
+
+    edit(model.checkpoint, rename)
+    edit(model.bundle / "manifest.json", rename)
+    if line == "ja-v6":
+        pieces, by_reading = sentencepiece.SentencePieceProcessor(model_proto=model.tokenizer), {}
+        for token in range(264, VOCAB_SIZE):
+            if re.fullmatch("[ぁ-ゖー]+", reading := hiragana(pieces.id_to_piece(token))):
+                by_reading.setdefault(reading, []).append(token)
+        metadata = {"tokenizer_sha256": sha256(model.bundle / "tokenizer.model"), "vocab_size": VOCAB_SIZE}
+        index = {"format": "vimeml_ja_kana_index_v1", "max_len": max(map(len, by_reading)), "by_reading": by_reading}
+        write(root / "kana-index.json", index | {"metadata": metadata})
+    return replace(model, language=line[:2])
+
+
+def hiragana(text):
+    return "".join(chr(ord(letter) - 0x60) if "\u30a1" <= letter <= "\u30f6" else letter for letter in text)
 
 
 def _weights(config, seed):

@@ -97,7 +97,7 @@ def make_report(result: BuildResult, gates: Sequence[Gate], timer: StageTimer) -
 
 
 def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, pool: WeightPool) -> Release:
-    """Move the packages into the release, add the tokenizer, and open the result on the gates' runtime."""
+    """Move the packages into the release, add the other resources, and open the result on the gates' runtime."""
     plan, bundle = shipped.plan, shipped.plan.bundle
     (shipped.packages.root / RESOURCES).rename(root / RESOURCES)
     tokenizer = f"{RESOURCES}/{plan.names.tokenizer}"
@@ -105,6 +105,8 @@ def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, poo
         path = root / tokenizer / name if len(bundle.tokenizer.files) > 1 else root / tokenizer
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(content)
+    for name, content in bundle.resources.items():
+        (root / RESOURCES / name).write_bytes(content)
     quality = next((gate for gate in gates if gate.name == "quality"), None)
     manifest = Manifest(
         format_version=needed_version(bundle, shipped.model.allowance),

@@ -62,7 +62,8 @@ def export(
         force=force,
     )
     files = inventory(folder)
-    return Exported(folder, files[MANIFEST].sha256, files, (*bundle.notes, *warnings))
+    left = [f"A bundle does not hold {name}: a build needs its file again, with --asset." for name in bundle.resources]
+    return Exported(folder, files[MANIFEST].sha256, files, (*bundle.notes, *left, *warnings))
 
 
 def _check_against_original(bundle: Bundle, language: Language) -> None:

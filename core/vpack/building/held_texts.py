@@ -1,13 +1,16 @@
-"""Narrow a language's fixture texts to those that a model's tokenizer can hold."""
+"""Narrow a language's fixture texts to those that a model's tokenizer can hold, and its prompt can use."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
-from vpack.errors import InputError
+from vpack.errors import InputError, UnscorableError
+from vpack.inference.encoder import TextEncoder
+from vpack.inference.reading import Prompter
 from vpack.messages import counted
 from vpack.tokenizer.loss import SPACE_MARK, lost_characters, named
-from vpack.types import FixtureTexts, Pool, Tokenizer
+from vpack.types import Bundle, FixtureTexts, Pool, Tokenizer
 
 _LEAST_SHARE = 0.05
 """A tokenizer that holds less of the language's characters is another language's."""
@@ -48,8 +51,34 @@ def held_texts(texts: FixtureTexts, tokenizer: Tokenizer, origin: str, code: str
     return replace(texts, scoring=pools, prompts=prompts), [note]
 
 
+def with_usable_readings(texts: FixtureTexts, bundle: Bundle) -> tuple[FixtureTexts, list[str]]:
+    """Keep the readings after which the model can score a whole pool, with a note on those that it cannot."""
+    encoder = TextEncoder(bundle.tokenizer, bundle.rules, bundle.config.context_length)
+    has_prompt = bundle.rules.reading_prompt is not None
+
+    def is_usable(context: str, reading: str, candidates: Sequence[str]) -> bool:
+        with suppress(UnscorableError):
+            return has_prompt and not Prompter(encoder, context, reading).conversions(candidates)[1]
+        return False
+
+    pools = tuple(
+        pool if pool.reading and is_usable(pool.context, pool.reading, pool.candidates) else replace(pool, reading=None)
+        for pool in texts.scoring
+    )
+    given, kept = (sum(bool(pool.reading) for pool in each) for each in (texts.scoring, pools))
+    notes = []
+    if has_prompt and not kept:
+        notes.append("Warning: no gate ran the reading prompt, as no pool of the language has a reading that fits it.")
+    elif has_prompt and kept < given:
+        notes.append(
+            f"The gates leave out {given - kept} of the language's {given} readings, which do not fit the model."
+        )
+    readings = tuple(reading for reading in texts.calibration_readings if is_usable("", reading, ()))
+    return replace(texts, scoring=pools, calibration_readings=readings), notes
+
+
 def _plain(pool: Pool) -> Pool:
-    return Pool(pool.context, tuple(pool.candidates))
+    return replace(pool, candidates=tuple(pool.candidates))
 
 
 def _pools(pools: Iterable[Pool], tokenizer: Tokenizer, holds: Callable[[str], bool]) -> tuple[Pool, ...]:
@@ -57,5 +86,7 @@ def _pools(pools: Iterable[Pool], tokenizer: Tokenizer, holds: Callable[[str], b
         # A normalizer may remove a whole candidate. One that is empty as given is the plugin's mistake.
         return holds(context + text) and (not text or tokenizer.encode(context + text) != tokenizer.encode(context))
 
-    narrowed = (Pool(pool.context, tuple(filter(partial(is_scored, pool.context), pool.candidates))) for pool in pools)
+    narrowed = (
+        replace(pool, candidates=tuple(filter(partial(is_scored, pool.context), pool.candidates))) for pool in pools
+    )
     return tuple(pool for pool in narrowed if pool.candidates)

@@ -84,6 +84,7 @@ def compression_job(plan: BuildPlan, selection: Selection, fp32: SavedPackages, 
         overhead=overhead,
         calibration=plan.settings.calibration,
         held_out=(*texts.quality, *(pool.context + text for pool in texts.scoring for text in pool.candidates)),
+        readings=texts.calibration_readings or tuple(pool.reading for pool in texts.scoring if pool.reading),
         progress=progress,
     )
     allowed_formats(job)

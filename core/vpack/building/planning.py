@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from vpack.backends import MODEL_SUFFIXES
-from vpack.building.held_texts import held_texts
+from vpack.building.held_texts import held_texts, with_usable_readings
 from vpack.building.job import BuildJob
 from vpack.building.packages import Selection, uncompressed_warning
 from vpack.building.start_token import with_start_token
@@ -25,6 +25,10 @@ from vpack.sources.weights import require_memory
 from vpack.types import FP32, POSITIONS, Bundle, Recipe, ResourceNames
 
 _NOTHING_NOTE = "No weight was selected for compression, so this is an fp32 build and is named as one."
+_SHARED_READINGS_NOTE = (
+    "The language gives no calibration_readings, so calibration uses the quality gate's. Its figure after readings "
+    "may then be too good."
+)
 
 
 def plan_build(job: BuildJob) -> BuildPlan:
@@ -43,12 +47,16 @@ def plan_build(job: BuildJob) -> BuildPlan:
     bundle = _with_context_length(whole, settings)
     require_memory(bundle.config, str(source), bundle.config.context_length)
     check_overrides(recipe, [name for name, weight in bundle.weights.items() if weight.ndim == 2])
-    if bundle.module and "graphs" not in settings.model_fields_set:
-        settings = settings.model_copy(update={"graphs": ("stateless",)})
+    graphs = settings.graphs or tuple(graph for graph in GRAPHS if graph in bundle.default_graphs)
+    settings = settings.model_copy(update={"graphs": graphs})
     texts, notes = held_texts(language.fixture_texts(bundle), bundle.tokenizer, str(source), language.code)
     if not any(len(bundle.tokenizer.encode(passage)) > 1 for passage in texts.quality):
         raise language.blame("fixture_texts", "quality has no passage of two or more tokens; give about 2,000 tokens")
     bundle = with_start_token(replace(bundle, notes=(*bundle.notes, *notes)), texts, settings.start_token)
+    texts, notes = with_usable_readings(texts, bundle)
+    if recipe.calibrated and any(pool.reading for pool in texts.scoring) and not texts.calibration_readings:
+        notes.append(_SHARED_READINGS_NOTE)
+    bundle = replace(bundle, notes=(*bundle.notes, *notes))
     names, version = _names_and_version(language, settings, bundle, recipe)
     plan = BuildPlan(
         language=language.code,
@@ -137,7 +145,7 @@ def _renamed(names: ResourceNames, bundle: Bundle, settings: Settings) -> Resour
     )
     names = replace(names, packages={**names.packages, **packages}, notes=notes, **chosen)  # type: ignore[arg-type]
     try:
-        check_names(names, bundle.config, settings.graphs, settings.merge)
+        check_names(names, bundle, settings.graphs, settings.merge)
     except BadAnswerError as error:
         raise InputError(f"resource_names: {error}") from None
     return names

@@ -55,7 +55,7 @@ class ReleaseCache:
         with watching() as self._key_reads:
             self._key = sha256_json(
                 {
-                    "settings": settings.model_dump(mode="json", exclude={*INPUT_KEYS, *_NOT_IN_KEY}),
+                    "settings": settings.model_dump(mode="json", exclude={*INPUT_KEYS, "asset", *_NOT_IN_KEY}),
                     "source": self._source_key(settings),
                     "inputs": {
                         key: linked_inventory(path) if path.is_dir() else (path.suffix, hash_file(path))

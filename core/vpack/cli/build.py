@@ -22,7 +22,7 @@ def _option(metavar: str, text: str) -> Any:
 
 
 _LANG = _option("CODE", "The language, as `vpack plugins list` shows it.")
-_GRAPHS = f"Of {', '.join(GRAPHS)}. Default: stateless,kv."
+_GRAPHS = f"Of {', '.join(GRAPHS)}. Default: the model's, usually stateless,kv."
 _RECIPES = (
     "fp32; int8- or int4- with b32 or channel; pal6 or pal4, alone or with a block such as -r8. Add -gptq to "
     "calibrate. auto spends --max-size. Default: int8-b32."
@@ -40,6 +40,7 @@ def build(
     source: Source = None,
     tokenizer: Tokenizer = None,
     reference: Annotated[Path | None, _option("DIR", "Frozen logits that the FP32 packages must match.")] = None,
+    asset: Annotated[list[str] | None, _option("NAME=FILE", "A file for the plugin. May be repeated.")] = None,
     recipe: Annotated[str | None, _option("NAME", _RECIPES)] = None,
     graphs: Annotated[list[str] | None, _option("A,B", _GRAPHS)] = None,
     merge: Annotated[bool | None, typer.Option("--merge/--no-merge", help="Put all graphs in one package.")] = None,
@@ -64,6 +65,7 @@ def build(
         "source": source,
         "tokenizer": tokenizer,
         "reference": reference,
+        "asset": asset or None,
         "recipe": recipe,
         "graphs": ",".join(graphs) if graphs else None,
         "merge": merge,

@@ -7,7 +7,7 @@ import typer
 
 import vpack
 from vpack.cli.command import Graph, Json, ReleaseFolder, Runtime, command
-from vpack.cli.output import print_error
+from vpack.cli.output import Output, print_error
 from vpack.errors import InputError
 from vpack.messages import counted
 
@@ -18,23 +18,37 @@ def score(
     folder: ReleaseFolder,
     candidates: Annotated[list[str], typer.Argument(metavar="CANDIDATE...", help="Texts that could come next.")],
     context: Annotated[str, typer.Option(metavar="TEXT", help="The text before the candidates.")] = "",
+    reading: Annotated[str | None, typer.Option(metavar="TEXT", help="What was typed, such as kana or pinyin.")] = None,
     graph: Graph = None,
     runtime: Runtime = None,
     as_json: Json = False,
 ) -> None:
-    """Rank candidates by their log-probability after a context."""
+    """Rank candidates by their log-probability after a context, and a reading."""
     with command(as_json) as out:
-        scores = vpack.score(folder, context, candidates, graph=graph, runtime=runtime)
+        scores = vpack.score(folder, context, candidates, reading=reading, graph=graph, runtime=runtime)
         if as_json:
             out.json(scores)
             return
-        ranked = enumerate(scores.ranked(), start=1)
-        rows = [(place, f"{item.log_probability_sum:.3f}", item.text) for place, item in ranked]
-        out.table([("rank", "log p", "candidate"), *rows], right=[0, 1], indent="")
+        if isinstance(scores, vpack.ReadingScores):
+            _print_by_reading(out, scores)
+        else:
+            ranked = enumerate(scores.ranked(), start=1)
+            rows = [(place, f"{item.log_probability_sum:.3f}", item.text) for place, item in ranked]
+            out.table([("rank", "log p", "candidate"), *rows], right=[0, 1], indent="")
         work = "" if scores.multiply_adds is None else f", {scores.multiply_adds / 1e6:,.1f} M multiply-adds"
         out.line(f"{scores.graph} graph, {scores.runtime} runtime: {counted(scores.calls, 'call')}{work}", dim=True)
         if not context:
             out.line("Scored as the start of a text; give the text before the candidates with --context.", dim=True)
+
+
+def _print_by_reading(out: Output, scores: "vpack.ReadingScores") -> None:
+    rows = []
+    for place, item in enumerate(scores.ranked(), start=1):
+        three = (item.final_score, item.gen_score, item.lm_score)
+        rows.append((place, *("-" if value is None else f"{value:.3f}" for value in three), item.text))
+    out.table([("rank", "final", "gen", "lm", "candidate"), *rows], right=[0, 1, 2, 3], indent="")
+    if problems := [item.problem for item in scores.candidates if item.problem]:
+        out.line(f"Note: no final score for {counted(len(problems), 'candidate')}, as {problems[0]}", fg="yellow")
 
 
 def generate(

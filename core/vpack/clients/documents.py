@@ -6,6 +6,7 @@ from typing import Any
 
 from vpack.graphs import GRAPHS, graph_signature
 from vpack.inference.generator import Sampling
+from vpack.inference.reading import ReadingScore
 from vpack.inference.scorer import Scorer, Scores
 from vpack.model.tokens import Ids
 from vpack.parallel import map_threads
@@ -168,6 +169,11 @@ def _fixtures(parts: ClientParts, texts: FixtureTexts) -> dict[str, Any]:
         for pool in parts.score(None, texts.scoring)
     ]
     greedy = release.generator().generate_many(texts.prompts[:_MAX_PROMPTS], _GREEDY) if release.can_generate else []
+    readings = [
+        {"context": pool.context, "reading": pool.reading, "candidates": _by_reading(release, pool, pool.reading)}
+        for pool in texts.scoring
+        if pool.reading and release.manifest.text_rules.reading_prompt
+    ]
     return {
         "format": "vpack_client_fixtures",
         "format_version": 1,
@@ -176,4 +182,9 @@ def _fixtures(parts: ClientParts, texts: FixtureTexts) -> dict[str, Any]:
         "tokenization": parts.tokenization(texts.tokenization),
         "scoring": scoring,
         "greedy": [{"prompt": item.prompt, "new_token_ids": item.new_token_ids, "text": item.text} for item in greedy],
+        **({"readings": readings} if readings else {}),
     }
+
+
+def _by_reading(release: Release, pool: Pool, reading: str) -> tuple[ReadingScore, ...]:
+    return release.scorer().score(pool.context, pool.candidates, reading=reading).candidates

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -11,13 +10,14 @@ from torch import Tensor
 
 from vpack.compression.calibration_text import HeldOut, read_excerpts
 from vpack.compression.job import CalibrationRecord, CompressionJob
+from vpack.compression.reading_prompts import prompt_rows
+from vpack.compression.sampling import sample_passages
 from vpack.errors import InputError
 from vpack.io.hashes import sha256_bytes
 from vpack.messages import Step, counted
-from vpack.model.attention import HIDDEN, Causal, Segment, View
-from vpack.model.decoder import Decoder
+from vpack.model.attention import HIDDEN, Causal, View
 from vpack.parallel import map_threads
-from vpack.types import Array, Bundle, ModelConfig
+from vpack.types import Array
 
 WINDOW = 128
 MIN_TOKENS, MAX_TOKENS = 2048, 24_576
@@ -62,6 +62,9 @@ def calibration_for(job: CompressionJob) -> Calibration:
         windows = pack(read, bos, length, wanted // length)
     if not windows.ids.size:
         raise InputError("the model's own samples are empty or repeat the quality gate's texts; give --calibration")
+    plain = windows.ids.size
+    if job.readings:
+        windows = _with_prompts(job, windows)
     notes += [
         f"{counted(count, f'calibration {kind}')} overlapped the quality gate's texts, and "
         f"{'were' if count > 1 else 'was'} left out."
@@ -69,8 +72,18 @@ def calibration_for(job: CompressionJob) -> Calibration:
         if count
     ]
     digest = sha256_bytes(np.stack(windows).astype("<i4"))
-    record = CalibrationRecord("samples" if job.calibration is None else "file", windows.ids.size, digest)
+    source: Literal["file", "samples"] = "samples" if job.calibration is None else "file"
+    record = CalibrationRecord(source, windows.ids.size, digest, windows.ids.size - plain)
     return Calibration(windows, record, tuple(notes))
+
+
+def _with_prompts(job: CompressionJob, text: Windows) -> Windows:
+    """Add a third as many rows again, of reading prompts whose contexts are cut from the text."""
+    rows, length = text.ids.shape
+    job.progress(Step("Sampling conversions"))
+    passages = np.split(text.ids.ravel(), np.flatnonzero(text.positions.ravel() == 0)[1:])
+    added = prompt_rows(job.bundle, job.readings, [part.tolist() for part in passages], -(-rows // 3), length)
+    return Windows(*map(np.concatenate, zip(text, added, strict=True)))
 
 
 def pack(passages: Iterable[Sequence[int]], bos: int | None, length: int, rows: int) -> Windows:
@@ -135,64 +148,3 @@ class _Passages:
         overlaps = self._held_out.overlaps(text)
         self.dropped[kind] += overlaps
         return not overlaps
-
-
-class _SamplingCache:
-    """A KV cache for sampling: each row grows by one token a step, and may start a new passage at any step."""
-
-    def __init__(self, config: ModelConfig, rows: int, length: int) -> None:
-        self._cache = Segment(*(torch.empty(config.cache_shape(length, rows)) for _ in range(2)))
-        self._positions = torch.empty(rows, 1, length, dtype=torch.int64)
-        self._filled = 0
-        self.key_positions: Sequence[Tensor] = []
-
-    def advance(self, positions: Tensor) -> None:
-        self._positions[positions == 0] = HIDDEN
-        self._positions[:, 0, self._filled] = positions
-        self._filled += 1
-        self.key_positions = [self._positions[:, :, : self._filled]]
-
-    def segments(self, layer: int, new: Segment) -> Sequence[Segment]:
-        for cache, part in zip(self._cache, new, strict=True):
-            cache[layer, :, :, self._filled - 1] = part[:, :, 0]
-        return [Segment(*(cache[layer, :, :, : self._filled] for cache in self._cache))]
-
-
-@torch.inference_mode()
-def sample_passages(bundle: Bundle, rows: int, length: int, seed: int) -> list[list[int]]:
-    """Sample about rows × length tokens at temperature 1. The passages contain no BOS or EOS."""
-    torch.set_flush_denormal(True)
-    decoder, view = Decoder(bundle.config, bundle.weights), _SamplingCache(bundle.config, rows, length)
-    special, size = bundle.tokenizer.special, bundle.tokenizer.vocab_size
-    generator = torch.Generator().manual_seed(seed)
-    barred = {*bundle.rules.forbidden_ids, special.pad, special.unk, special.bos, special.eos}
-    ends = special.eos if special.bos is not None else None  # without a BOS there is no way to begin again
-    allowed = torch.zeros(bundle.config.vocab_size, dtype=torch.bool)
-    allowed[:size] = True
-    allowed[[token for token in barred if token is not None]] = False
-    if special.bos is None:
-        # Vocabularies put common tokens first.
-        common = allowed.nonzero()[: max(256, size // 8), 0]
-        tokens = common[torch.randint(len(common), (rows,), generator=generator)]
-    else:
-        tokens = torch.full((rows,), special.bos)
-    if ends is not None:
-        allowed[ends] = True
-
-    positions, drawn = torch.zeros(rows, dtype=torch.int64), [tokens]
-    for _ in range(length - 1):
-        view.advance(positions)
-        logits = decoder.logits(decoder.states(tokens[:, None], positions[:, None], view, rows))[:, 0]
-        cumulative = logits.masked_fill_(~allowed, -torch.inf).softmax(-1).cumsum(-1)
-        draws = (1 - torch.rand(rows, 1, generator=generator)) * cumulative[:, -1:]
-        tokens, positions = torch.searchsorted(cumulative, draws)[:, 0].clamp(max=size - 1), positions + 1
-        if ends is not None and special.bos is not None:
-            positions[tokens == ends] = 0
-            tokens[tokens == ends] = special.bos
-        drawn.append(tokens)
-    return [passage for row in torch.stack(drawn, dim=1).tolist() for passage in _split(row, special.bos)]
-
-
-def _split(row: list[int], bos: int | None) -> list[list[int]]:
-    cuts = [-1, *(index for index, token in enumerate(row) if token == bos), len(row)]
-    return [row[start + 1 : end] for start, end in pairwise(cuts) if end > start + 1]

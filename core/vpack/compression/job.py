@@ -43,6 +43,8 @@ class CompressionJob:
     """A text file. None is seeded samples of the model itself."""
     held_out: tuple[str, ...] = ()
     """The quality gate's texts, which calibration must not overlap."""
+    readings: tuple[str, ...] = ()
+    """For a model with a reading prompt: what a part of the calibration converts."""
     progress: Progress = silent
 
 
@@ -60,6 +62,8 @@ class CalibrationRecord:
     tokens: int
     sha256: str
     """The hash of the token ids that were used."""
+    reading_tokens: int = 0
+    """How many of the tokens are prompts with a reading, and the model's answers."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import tomli
 
-from vpack.config.settings import INPUT_KEYS, KeyPath, Settings, as_flag, expand_home, make_settings
+from vpack.config.settings import INPUT_KEYS, KeyPath, Settings, as_flag, asset_table, expand_home, make_settings
 from vpack.errors import InputError, suggest
 from vpack.io.hashes import is_safe_name
 from vpack.io.text import read_text
@@ -122,6 +122,7 @@ def _check_table(table: Mapping[str, Any], path: Path, place: KeyPath) -> None:
 def _target(
     path: Path, name: str, defaults: Mapping[str, Any], table: Mapping[str, Any], flags: Mapping[str, Any]
 ) -> ConfigTarget:
+    defaults, table = (_with_asset_paths(side, path) for side in (defaults, table))
     values = {**defaults, **table}
     for key in defaults.keys() & table.keys():
         if isinstance(defaults[key], dict) and isinstance(table[key], dict):
@@ -141,4 +142,12 @@ def _target(
 
     settings = make_settings(values | dict(flags), locate)
     output = (settings.output or Path("dist")) / name
-    return ConfigTarget(name, settings.model_copy(update={"output": output}), f"{path}: targets.{name}")
+    settled = {"output": output, "asset": {**values.get("asset", {}), **settings.asset}}
+    return ConfigTarget(name, settings.model_copy(update=settled), f"{path}: targets.{name}")
+
+
+def _with_asset_paths(table: Mapping[str, Any], config: Path) -> Mapping[str, Any]:
+    if "asset" not in table:
+        return table
+    files = asset_table(table["asset"]).items()
+    return {**table, "asset": {name: config.parent / expand_home(str(file).strip()) for name, file in files}}

@@ -27,7 +27,6 @@ from vpack.graphs import GRAPH_ROLES
 from vpack.io.hashes import is_safe_name
 from vpack.types import DEFAULT_RECIPE, Format, Recipe, Source
 
-DEFAULT_GRAPHS = ("stateless", "kv")
 DEFAULT_MAX_CONTEXT = 512
 MIN_CONTEXT, MAX_CONTEXT = 16, 8192
 INPUT_KEYS = ("source", "tokenizer", "reference", "calibration", "cases")
@@ -87,6 +86,27 @@ def _graphs(value: Any) -> tuple[str, ...]:
 
 def _source(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else _path(value)
+
+
+def asset_table(value: Any) -> Any:
+    """Turn a list of `NAME=FILE`, as the flags give it, into the table that a config has."""
+    if not isinstance(value, str | list | tuple):
+        return value
+    table = {}
+    for item in [value] if isinstance(value, str) else value:
+        name, equals, path = (part.strip() for part in str(item).partition("="))
+        if not equals:
+            raise ValueError(f"{item!r} has no name; write NAME=FILE, such as kana_index=kana-index.json")
+        if name in table:
+            raise ValueError(f"{name} is given twice; leave one out")
+        table[name] = path and expand_home(path)  # a shell leaves a ~ after the = alone
+    return table
+
+
+def _asset_name(value: str) -> str:
+    if not re.fullmatch(r"[\w-]+", value, re.ASCII):
+        raise ValueError(f"{value!r} is not an asset's name; use letters, digits, '-' and '_'")
+    return value
 
 
 def _text(value: str) -> str:
@@ -156,6 +176,7 @@ class Options(TypedDict, total=False):
     source: str | Path | None
     tokenizer: str | Path | None
     reference: str | Path | None
+    asset: Mapping[str, str | Path] | list[str]
     source_sha256: str | None
     recipe: str
     overrides: Mapping[str, str]
@@ -183,12 +204,14 @@ class Settings(BaseModel):
     source: Annotated[str | None, BeforeValidator(_source)] = None
     tokenizer: _Path | None = None
     reference: _Path | None = None
+    asset: Annotated[dict[Annotated[str, AfterValidator(_asset_name)], _Path], BeforeValidator(asset_table)] = {}
     source_sha256: Annotated[str, AfterValidator(_sha256)] | None = None
     recipe: Annotated[str, _canonical(lambda text: Recipe.parse(text).name)] = DEFAULT_RECIPE
     overrides: dict[str, Annotated[str, _canonical(lambda text: str(Format.parse(text)))]] = {}
     calibration: _Path | None = None
     max_size: Annotated[int, BeforeValidator(parse_size)] | None = None
-    graphs: Annotated[tuple[str, ...], BeforeValidator(_graphs)] = DEFAULT_GRAPHS
+    graphs: Annotated[tuple[str, ...], BeforeValidator(_graphs)] = ()
+    """Empty until the model is loaded, if it is left to choose."""
     merge: StrictBool = False
     context_length: Annotated[StrictInt, Field(ge=MIN_CONTEXT, le=MAX_CONTEXT)] | None = None
     start_token: Annotated[str | int | None, BeforeValidator(_token)] = None
@@ -216,7 +239,7 @@ class Settings(BaseModel):
 
     @property
     def parsed_source(self) -> Source:
-        return Source.parse(self.source, self.tokenizer, self.reference)
+        return replace(Source.parse(self.source, self.tokenizer, self.reference), assets=self.asset)
 
     @property
     def parsed_recipe(self) -> Recipe:
@@ -236,6 +259,7 @@ class Settings(BaseModel):
     @property
     def inputs(self) -> dict[str, Path]:
         paths = {key: getattr(self, key) for key in INPUT_KEYS} | {"source": self.parsed_source.path}
+        paths |= {f"asset {name}": path for name, path in self.asset.items()}
         return {key: path for key, path in paths.items() if path is not None}
 
 
@@ -247,6 +271,8 @@ _KNOWN_KEYS: dict[KeyPath, Any] = {
 
 
 def as_flag(key: KeyPath) -> str:
+    if key[:1] == ("asset",):
+        return " ".join(("--asset", *key[1:]))
     return "--" + ".".join(key).replace("_", "-") if key else ""
 
 
@@ -258,7 +284,7 @@ def make_settings(values: Mapping[str, Any], locate: Callable[[KeyPath], str] = 
         # A misspelt key also leaves the right one missing; the misspelling is the cause.
         error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
     key = tuple(str(part) for part in error["loc"] if part != "[key]")
-    if error["type"] == "extra_forbidden" or "[key]" in error["loc"]:
+    if error["type"] == "extra_forbidden" or ("[key]" in error["loc"] and key[:-1] in _KNOWN_KEYS):
         cause = f"unknown key {key[-1]!r}; {suggest(key[-1], _KNOWN_KEYS[key[:-1]])}"
     elif error["type"] == "missing":
         cause = "is missing; name the language, as `vpack plugins list` shows it"

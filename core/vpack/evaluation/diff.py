@@ -89,6 +89,7 @@ def _settings(release: Release) -> dict[str, Any]:
         "gates": ",".join(gate.name for gate in manifest.gates),
         **(to_plain if manifest.config.is_decoder else stored_form)(manifest.config),
         **to_plain(manifest.text_rules),
+        "reading_prompt": stored_form(manifest.text_rules.reading_prompt),
         **{f"version of {name}": version for name, version in manifest.versions.items()},
     }
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from vpack.building.build import build
 from vpack.errors import CheckError, InputError
-from vpack.evaluation.result import CHANGES, FORMAT, METRICS, SCORES, Evaluation, Subject, take_samples
+from vpack.evaluation.result import CHANGES, FORMAT, METRICS, SCORES, VERSION, Evaluation, Subject, take_samples
 from vpack.evaluation.saved import SavedScores, finish_folder, score_row
 from vpack.graphs.engine import GraphRunner
 from vpack.io.folders import MANIFEST, RELEASE_FORMAT, format_of, staged_folder
@@ -20,7 +20,7 @@ from vpack.parallel import exclusive, single_threaded
 from vpack.plugins.discovery import installed_languages, unknown_language
 from vpack.plugins.language import Language, load_language
 from vpack.ranking.metrics import Comparer, Tally
-from vpack.ranking.scoring import Outcome, count_cases, distinct, score_cases
+from vpack.ranking.scoring import Outcome, as_ranked, count_cases, score_cases
 from vpack.release.folder import Release
 from vpack.types import Case, Source
 
@@ -62,7 +62,9 @@ def evaluate(
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="vpack-baseline-")))
             other = open_baseline(baseline, release, runner.graph, language, scratch, progress)
             if isinstance(other, SavedScores):
-                other.require_cases(map(distinct, read()), count)
+                other.require_cases((as_ranked(case, release.manifest.text_rules) for case in read()), count)
+            elif other.manifest.text_rules.reading_prompt != release.manifest.text_rules.reading_prompt:
+                raise InputError(f"{baseline}: has another reading prompt than {folder}; evaluate each by itself")
 
         def writer(name: str) -> Callable[[object], object]:
             if staging is None:
@@ -84,6 +86,7 @@ def evaluate(
             progress(Step("Ranking the cases", done, count))
         require_unchanged(counted)  # the cases are read once for each model
         evaluation = Evaluation(
+            format_version=VERSION if tally.by_reading else 1,
             release=subject,
             cases=count,
             metrics=tally.metrics(),
@@ -91,6 +94,7 @@ def evaluate(
             baseline=old_subject,
             comparison=comparer.result() if other else None,
             notes=tally.notes(),
+            by_reading=tally.by_reading,
         )
         if staging:
             finish_folder(staging.folder, evaluation)

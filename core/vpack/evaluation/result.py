@@ -10,7 +10,7 @@ from vpack.release.folder import Release
 from vpack.release.probes import read_probes
 
 _PROMPTS, _PIECES, _GREEDY = 4, 5, Sampling(temperature=0, max_new_tokens=12)
-FORMAT, VERSION = "vpack_evaluation", 1
+FORMAT, VERSION = "vpack_evaluation", 2
 SCORES, CHANGES, METRICS, SUMMARY = "scores.jsonl", "changes.jsonl", "metrics.json", "summary.txt"
 
 
@@ -36,7 +36,7 @@ class Subject:
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
     format: str = FORMAT
-    format_version: int = VERSION
+    format_version: int = 1
     release: Subject
     cases: int
     metrics: Mapping[str, Metrics]
@@ -47,6 +47,8 @@ class Evaluation:
     comparison: Comparison | None = None
     notes: tuple[str, ...] = ()
     """The first few near misses in the spelling of answers and groups, and how each was counted."""
+    by_reading: int = 0
+    """How many cases were ranked by their reading. It takes a model with a reading prompt."""
 
 
 def take_samples(release: Release) -> tuple[Sample, ...]:

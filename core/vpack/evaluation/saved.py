@@ -15,21 +15,28 @@ from vpack.io.folders import MANIFEST
 from vpack.io.hashes import FileRecord, check_file, inventory
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_bytes, read_json, to_plain
-from vpack.ranking.scoring import Fallback, Outcome, answer_rank
+from vpack.ranking.scoring import ByReading, Fallback, Outcome, answer_rank
 from vpack.types import Case
+
+_Scores = tuple[float | None, ...]
 
 
 def score_row(outcome: Outcome) -> dict[str, Any]:
     case = outcome.case
     ranks = {"rank": outcome.rank, "pool_rank": answer_rank(case.candidates, case.answers)}
-    given = {key: value for key, value in to_plain(case).items() if key != "line"}  # `line` varies by file format
+    given = to_plain(case)
+    del given["line"]  # it varies by file format
+    if case.reading is None:
+        del given["reading"]
+    if parts := outcome.by_reading:
+        given |= {"gen_score": parts.gen_scores, "lm_score": parts.lm_scores, "final_score": outcome.scores}
     return {**given, "scores": outcome.scores, "order": outcome.order, **ranks, "fallback": outcome.fallback}
 
 
 def finish_folder(folder: Path, evaluation: Evaluation) -> None:
     (folder / METRICS).write_bytes(json_bytes(evaluation))
     (folder / SUMMARY).write_text("\n".join(summary_lines(evaluation)) + "\n", encoding="utf-8")
-    head = {"format": FORMAT, "format_version": VERSION, "release": evaluation.release, "cases": evaluation.cases}
+    head = {key: getattr(evaluation, key) for key in ("format", "format_version", "release", "cases")}
     (folder / MANIFEST).write_bytes(json_bytes(head | {"files": inventory(folder)}))
 
 
@@ -55,11 +62,13 @@ class SavedScores:
                 context=row.get("context", str),
                 candidates=tuple(row.list_of("candidates", str)),
                 answers=tuple(row.list_of("answers", str)),
+                reading=row.optional("reading", str),
             )
             if row.optional("fallback", dict):
                 yield Outcome(case, None, Fallback(row.get("fallback.reason", str), row.get("fallback.message", str)))
-            elif len(scores := row.list_of("scores", float)) == len(case.candidates):
-                yield Outcome(case, tuple(scores))
+            elif len(scores := parse_record(_Scores, row.get("scores", list), row.origin)) == len(case.candidates):
+                by_reading = None if case.reading is None else ByReading(tuple(row.list_of("order", str)))
+                yield Outcome(case, scores, by_reading=by_reading)
             else:
                 raise row.error(f"has {len(scores)} scores for {len(case.candidates)} candidates")
 
@@ -68,7 +77,7 @@ class SavedScores:
         number = 0
         for number, saved in enumerate(self.outcomes(), 1):
             case = next(cases, saved.case)
-            for key in ("id", "context", "candidates", "answers"):
+            for key in ("id", "context", "reading", "candidates", "answers"):
                 if getattr(case, key) != getattr(saved.case, key):
                     raise InputError(
                         f"{self.path}: holds scores for other cases: case {number:,} ({case.id!r}) differs in its "

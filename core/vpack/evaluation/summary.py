@@ -21,6 +21,8 @@ def _lines(evaluation: Evaluation) -> Iterator[str]:
         f"{counted(whole.cases, 'case')}; the pool holds an answer in {whole.pool_covered:,} "
         f"(recall {whole.pool_recall:.2%})"
     )
+    if evaluation.by_reading:
+        yield f"{evaluation.by_reading:,} have a reading, and are ranked by their final score."
     yield ""
     orders = {"model": whole.model, **({"baseline": comparison.baseline} if comparison else {}), "pool": whole.pool}
     heading = ("order", "top-1", "top-5", "MRR", "covered top-1", "CER")

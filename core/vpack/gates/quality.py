@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from vpack.graphs.engine import engine_for
 from vpack.graphs.tolerance import Agreement, compare
 from vpack.inference.encoder import TextEncoder
 from vpack.inference.generator import Generator, Sampling
-from vpack.inference.scorer import Scorer, Scores
+from vpack.inference.scorer import Scorer
 from vpack.model.tokens import Ids, log_softmax
 from vpack.parallel import map_threads
 from vpack.release.report import Check, Gate
@@ -25,6 +25,7 @@ MEAN_KL_FOR_8_BITS, MEAN_KL_FOR_FEWER = 0.01, 0.25
 _SAMPLED_PROMPTS, _GREEDY = 4, Sampling(temperature=0, max_new_tokens=8)
 _TOKENS_AT_ONCE = 192  # short windows run side by side, so that each weight is read once for them all
 _ROWS = 8  # of logits at a time, to stay in the CPU cache
+_AFTER_READINGS = "mean_kl after readings"
 _HISTOGRAM_EDGES = 10 ** (np.arange(-16, 5) / 2)
 
 
@@ -46,15 +47,18 @@ def quality_gate(shipped: SavedToShip) -> Gate:
     # Passages are short, so they are also run joined: otherwise late position embeddings would go untested.
     if len(joined := encoder.windows(" ".join(texts.quality))[0]) > max(map(len, windows)):
         windows.append(joined)
-    groups = _grouped(windows)
-    tasks: list[Any] = [partial(_score, saved, encoder, texts.scoring) for saved in both]
+    conversions = shipped.plan.conversions
+    groups = _grouped(windows) + (_grouped([prompt + output for prompt, output in conversions]) if conversions else [])
+    pools = [replace(pool, reading=None) for pool in texts.scoring] + [pool for pool in texts.scoring if pool.reading]
+    tasks: list[Any] = [partial(_orders, saved, encoder, pools) for saved in both]
     tasks += [partial(_sample, saved, encoder, texts.prompts[:_SAMPLED_PROMPTS]) for saved in both]
     tasks += [partial(_measure, fp32, compressed, group) for group in groups]
-    old_scores, new_scores, old_texts, new_texts, *parts = map_threads(lambda task: task(), tasks)
-    measured: list[_WindowFigures] = [window for part in parts for window in part]
+    old_orders, new_orders, old_texts, new_texts, *parts = map_threads(lambda task: task(), tasks)
+    every: list[_WindowFigures] = [window for part in parts for window in part]
+    measured, prompted = every[: len(windows)], every[len(windows) :]
 
     kl = np.concatenate([window.kl for window in measured])
-    changes = _ranking_changes(texts.scoring, old_scores, new_scores)
+    changes = _ranking_changes(pools, old_orders, new_orders)
     strict = sum((window.strict for window in measured), Agreement())
     figures: dict[str, Any] = {
         "tokens": len(kl),
@@ -63,7 +67,7 @@ def quality_gate(shipped: SavedToShip) -> Gate:
         "p99_kl": float(np.percentile(kl, 99)),
         "top1_agreement": float(np.concatenate([window.same_top1 for window in measured]).mean()),
         "perplexity_ratio": math.exp(min(np.concatenate([window.extra_loss for window in measured]).mean(), 700)),
-        "pools": len(texts.scoring),
+        "pools": len(pools),
         "changed_rankings": len(changes),
         "strict_fp32": {"passed": strict.passed, **strict.figures()},
         "kl_histogram": {
@@ -79,14 +83,21 @@ def quality_gate(shipped: SavedToShip) -> Gate:
     fewest_bits = min((each.bits for each in shipped.compression.encoded.values()), default=32)
     default = MEAN_KL_FOR_8_BITS if fewest_bits >= 8 else MEAN_KL_FOR_FEWER
     bounds = {"mean_kl": default} | shipped.plan.settings.limits.model_dump(exclude_none=True)
-    checks = tuple(_limit_check(name, figures[name], bound) for name, bound in bounds.items() if name in figures)
+    checks = [_limit_check(name, figures[name], bound) for name, bound in bounds.items() if name in figures]
+    summary = f"mean KL {figures['mean_kl']:.2g}"
+    if conversions:
+        # On the outputs alone, and apart from the passages, whose many tokens would hide a loss here.
+        after = np.concatenate([w.kl[-len(each.output) :] for w, each in zip(prompted, conversions, strict=True)])
+        figures["readings"] = {"tokens": len(after), "mean_kl": float(after.mean())}
+        checks.append(replace(_limit_check("mean_kl", float(after.mean()), bounds["mean_kl"]), case=_AFTER_READINGS))
+        summary += f", {after.mean():.2g} after readings"
     return Gate(
         name="quality",
-        summary=f"mean KL {figures['mean_kl']:.2g} (limit {bounds['mean_kl']:g}), "
-        f"top-1 agreement {figures['top1_agreement']:.1%}, {len(changes)} of {len(texts.scoring)} rankings changed",
+        summary=f"{summary} (limit {bounds['mean_kl']:g}), "
+        f"top-1 agreement {figures['top1_agreement']:.1%}, {len(changes)} of {len(pools)} rankings changed",
         runtime=compressed.runtime,
         packages=compressed.hashes,
-        checks=checks,
+        checks=tuple(checks),
         figures=figures,
     )
 
@@ -155,11 +166,12 @@ def _bootstrap_interval(windows: Sequence[Array]) -> list[float] | None:
     return [float(bound) for bound in np.percentile(sums[picks].sum(1) / counts[picks].sum(1), [2.5, 97.5])]
 
 
-def _score(saved: SavedPackages, encoder: TextEncoder, pools: Sequence[Pool]) -> list[Scores]:
+def _orders(saved: SavedPackages, encoder: TextEncoder, pools: Sequence[Pool]) -> list[list[str]]:
     # Avoid the graphs made for generating: copying their KV cache costs more than recomputing a few tokens.
     graph = next((graph for graph in saved.runners if not GRAPHS[graph].gives_logits), "stateless")
     scorer = Scorer(engine_for(saved.runners[graph]), encoder)
-    return [scorer.score(pool.context, pool.candidates) for pool in pools]
+    scores = (scorer.score(pool.context, pool.candidates, reading=pool.reading) for pool in pools)
+    return [[candidate.text for candidate in each.ranked()] for each in scores]
 
 
 def _sample(saved: SavedPackages, encoder: TextEncoder, prompts: Sequence[str]) -> list[str]:
@@ -167,10 +179,12 @@ def _sample(saved: SavedPackages, encoder: TextEncoder, prompts: Sequence[str]) 
     return [generation.text for generation in generator.generate_many(prompts, _GREEDY)]
 
 
-def _ranking_changes(pools: Sequence[Pool], before: Sequence[Scores], after: Sequence[Scores]) -> list[dict[str, Any]]:
-    changes = []
-    for pool, *both in zip(pools, before, after, strict=True):
-        old, new = ([candidate.text for candidate in scores.ranked()] for scores in both)
-        if old != new:
-            changes.append({"context": pool.context, "fp32": old, "compressed": new, "top1_changed": old[0] != new[0]})
-    return changes
+def _ranking_changes(
+    pools: Sequence[Pool], before: Sequence[list[str]], after: Sequence[list[str]]
+) -> list[dict[str, Any]]:
+    return [
+        {"context": pool.context, "fp32": old, "compressed": new, "top1_changed": old[0] != new[0]}
+        | ({"reading": pool.reading} if pool.reading else {})
+        for pool, old, new in zip(pools, before, after, strict=True)
+        if old != new
+    ]

@@ -34,6 +34,9 @@ def ranking_gate(result: SavedToShip) -> Gate:
     figures: dict[str, Any] = {"graph": graph, **to_plain(whole), "fallbacks": dict(tally.fallbacks)}
     figures["notes"] = notes = list(tally.notes())
     summary = f"top-1 {whole.model.top1_accuracy:.2%} on {counted(whole.cases, 'case')}"
+    if tally.by_reading:
+        figures["by_reading"] = tally.by_reading
+        summary += f" ({tally.by_reading:,} by reading)"
     if before is not None:
         found, limit = comparer.result(), DEFAULT_TOP1_LOSS if limit is None else limit
         error = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
@@ -16,9 +16,10 @@ from vpack.config.settings import Settings
 from vpack.gates.oracles import ForwardOracle
 from vpack.graphs import GRAPH_ROLES
 from vpack.graphs.calls import CallPlan
-from vpack.graphs.checks import TrialTexts
+from vpack.graphs.checks import NamedIds, TrialTexts
 from vpack.graphs.engine import GraphRunner
 from vpack.inference.encoder import TextEncoder
+from vpack.inference.reading import Conversion, Prompter
 from vpack.io.hashes import list_files, sha256_folder
 from vpack.messages import Progress
 from vpack.model.weights import name_by_content
@@ -88,9 +89,19 @@ class BuildPlan:
         return name_by_content(self.bundle.weights)
 
     @cached_property
+    def conversions(self) -> list[Conversion]:
+        """The tokens of each candidate of the pools that have a reading."""
+        prompters = ((Prompter(self.encoder, p.context, p.reading), p) for p in self.texts.scoring if p.reading)
+        return [each for prompter, pool in prompters for each in prompter.conversions(pool.candidates)[0].values()]
+
+    @cached_property
     def trial_texts(self) -> TrialTexts:
         encoder, reference = self.encoder, self.bundle.reference
-        return TrialTexts.make(encoder.tokenizer, encoder.start, encoder.context_length, self.texts.quality, reference)
+        texts = TrialTexts.make(encoder.tokenizer, encoder.start, encoder.context_length, self.texts.quality, reference)
+        if not self.conversions:
+            return texts
+        ids = max((prompt + output[:-1] for prompt, output in self.conversions), key=len)
+        return replace(texts, named={**texts.named, "a reading's prompt": NamedIds(ids, len(ids))})
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,8 @@ def loss_note(gate: Gate, tokenizer: Tokenizer) -> str | None:
 
 def _language_texts(texts: FixtureTexts) -> list[str]:
     pools = (pool.context + text for pool in texts.scoring for text in ("", *pool.candidates))
-    return list(dict.fromkeys((*pools, *texts.prompts, *texts.quality, *texts.tokenization)))
+    converted = (text for pool in texts.scoring if pool.reading for text in (pool.reading, *pool.candidates))
+    return list(dict.fromkeys((*pools, *converted, *texts.prompts, *texts.quality, *texts.tokenization)))
 
 
 def _read_back(tokenizer: Tokenizer) -> Tokenizer:

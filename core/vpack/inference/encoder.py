@@ -1,7 +1,7 @@
 """Encode text as the token sequences that are scored or continued. Text is never truncated to fit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from vpack.errors import InputError, UnscorableError
@@ -53,44 +53,36 @@ class TextEncoder:
         return self.rules.stop_ids if eos is None else (eos, *self.rules.stop_ids)
 
     def pool(self, context: str, candidates: Sequence[str]) -> TokenizedPool:
-        if isinstance(candidates, str):
-            raise InputError("the candidates are one string; give a list of them")
-        if not candidates:
-            raise UnscorableError("there are no candidates; give one or more", "empty_candidates")
-        if len(candidates) > MAX_CANDIDATES:
-            message = f"{len(candidates):,} candidates is over the limit of {MAX_CANDIDATES:,}; split the list"
-            raise UnscorableError(message, "too_many_candidates")
+        require_candidates(candidates)
         strict = self.rules.context_must_round_trip
-        context_ids = self.start + (alone := self._encode(context, "the context"))
+        context_ids = self.start + (alone := self.encode(context, "the context"))
         if strict:
-            self._require_held(context, alone, "the context", "context")
-            self._require_fit(len(context_ids), self.context_length, "the context")
+            self.require_held(context, alone, "the context", "context")
+            self.require_fit(len(context_ids), self.context_length, "the context")
         sequences: dict[str, Ids] = {}
         for candidate in candidates:
-            if not candidate:
-                raise UnscorableError("a candidate is empty; leave it out", "empty_candidate")
-            if candidate in sequences:
-                raise UnscorableError(f"the candidate {_quoted(candidate)} is given twice", "duplicate_candidate")
-            what = f"the context with the candidate {_quoted(candidate)}"
-            ids = self._encode(context + candidate, what)
+            require_text(candidate)
+            require_new(candidate, sequences)
+            what = f"the context with the candidate {quoted(candidate)}"
+            ids = self.encode(context + candidate, what)
             if lost_characters(self.tokenizer, context + candidate, list(ids)):
-                self._require_held(context, alone, "the context", "candidate")
-                self._require_held(context + candidate, ids, f"the candidate {_quoted(candidate)}", "candidate")
+                self.require_held(context, alone, "the context", "candidate")
+                self.require_held(context + candidate, ids, f"the candidate {quoted(candidate)}", "candidate")
             # The last token is scored but never read, so it needs no position.
-            self._require_fit(len(ids), self.context_length + 1 - len(self.start), what)
+            self.require_fit(len(ids), self.context_length + 1 - len(self.start), what)
             sequences[candidate] = self.start + ids
         if not (shared := common_length(context_ids, *sequences.values())):
-            self._require_fit(max(map(len, sequences.values())), self.context_length, "the text")
+            self.require_fit(max(map(len, sequences.values())), self.context_length, "the text")
             return TokenizedPool(self.opening + context_ids, tuple(self.opening + ids for ids in sequences.values()), 1)
         for candidate, ids in sequences.items():
             if len(ids) == shared:
-                raise UnscorableError(f"the candidate {_quoted(candidate)} adds no token to score", "nothing_to_score")
+                raise UnscorableError(f"the candidate {quoted(candidate)} adds no token to score", "nothing_to_score")
         return TokenizedPool(context_ids, tuple(sequences.values()), shared)
 
     def prompt(self, text: str) -> Ids:
-        self._require_held(text, alone := self._encode(text, "the prompt"), "the prompt", "context")
+        self.require_held(text, alone := self.encode(text, "the prompt"), "the prompt", "context")
         ids = self.start + alone or self.opening
-        self._require_fit(len(ids), self.context_length, "the prompt")
+        self.require_fit(len(ids), self.context_length, "the prompt")
         return ids
 
     def windows(self, text: str) -> list[Ids]:
@@ -114,7 +106,7 @@ class TextEncoder:
         allowed[list(self.rules.forbidden_ids)] = allowed[self.tokenizer.vocab_size :] = -math.inf
         return allowed
 
-    def _encode(self, text: str, what: str) -> Ids:
+    def encode(self, text: str, what: str) -> Ids:
         if len(text) > self.context_length * _MAX_CHARACTERS_PER_TOKEN:
             raise UnscorableError(
                 f"{what} has {len(text):,} characters, far more than {self.context_length} tokens hold; shorten it",
@@ -126,7 +118,7 @@ class TextEncoder:
             raise UnscorableError(f"{what} is not valid Unicode; pass it as UTF-8", "invalid_text") from None
         return tuple(self.tokenizer.encode(text))
 
-    def _require_held(self, text: str, ids: Ids, what: str, part: str) -> None:
+    def require_held(self, text: str, ids: Ids, what: str, part: str) -> None:
         if lost := lost_characters(self.tokenizer, text, list(ids)):
             raise UnscorableError(
                 f"{what} would lose {named(lost)}, for which this model's tokenizer has no token; "
@@ -134,7 +126,7 @@ class TextEncoder:
                 f"{part}_roundtrip_mismatch",
             )
 
-    def _require_fit(self, tokens: int, room: int, what: str) -> None:
+    def require_fit(self, tokens: int, room: int, what: str) -> None:
         if tokens > room:
             raise UnscorableError(
                 f"{what} takes {tokens:,} tokens, but only {room:,} fit; shorten it (vpack never cuts text), or build "
@@ -143,5 +135,25 @@ class TextEncoder:
             )
 
 
-def _quoted(text: str) -> str:
+def require_candidates(candidates: Sequence[str]) -> None:
+    if isinstance(candidates, str):
+        raise InputError("the candidates are one string; give a list of them")
+    if not candidates:
+        raise UnscorableError("there are no candidates; give one or more", "empty_candidates")
+    if len(candidates) > MAX_CANDIDATES:
+        message = f"{len(candidates):,} candidates is over the limit of {MAX_CANDIDATES:,}; split the list"
+        raise UnscorableError(message, "too_many_candidates")
+
+
+def require_text(candidate: str) -> None:
+    if not candidate:
+        raise UnscorableError("a candidate is empty; leave it out", "empty_candidate")
+
+
+def require_new(candidate: str, earlier: Container[str]) -> None:
+    if candidate in earlier:
+        raise UnscorableError(f"the candidate {quoted(candidate)} is given twice", "duplicate_candidate")
+
+
+def quoted(text: str) -> str:
     return repr(text if len(text) <= 30 else text[:30] + "…")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -59,6 +59,23 @@ def reads_of(language: Language) -> tuple[Reads, Reads]:
     return language._source_reads, own
 
 
+class _Assets(Mapping[str, Path]):
+    """A source's assets, which note the names that a plugin asks for, so that an unused one can be refused."""
+
+    def __init__(self, paths: Mapping[str, Path]) -> None:
+        self._paths, self.asked = paths, set[str]()
+
+    def __getitem__(self, name: str) -> Path:
+        self.asked.add(name)
+        return self._paths[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+
 class Language:
     """A plugin's hooks, with every answer validated. `plugin` is a module or object with `@hookimpl` functions."""
 
@@ -92,8 +109,11 @@ class Language:
         return cls(code, _NO_PLUGIN, DEFAULT)
 
     def load_bundle(self, source: Source) -> Bundle:
-        with unchanged(filter(None, (source.path, source.tokenizer, source.reference))) as reads:
-            bundle: Bundle = self._ask("load_bundle", validation.check_bundle, source=source)
+        assets = _Assets(source.assets)
+        with unchanged(
+            filter(None, (source.path, source.tokenizer, source.reference, *source.assets.values()))
+        ) as reads:
+            bundle: Bundle = self._ask("load_bundle", validation.check_bundle, source=replace(source, assets=assets))
             for path in reads.written.difference(listed := [Path(path).absolute() for path in bundle.files]):
                 reads.files.pop(path, None)  # a temporary file of the plugin's
             for path in listed:
@@ -105,6 +125,9 @@ class Language:
             )
         if source.reference and bundle.reference is None:
             raise InputError(f"{source.reference}: {self._name} did not read this reference; leave out --reference")
+        for name in sorted(source.assets.keys() - assets.asked):
+            advice = suggest(name, sorted(assets.asked)) if assets.asked else "leave out --asset"
+            raise InputError(f"{self._name} takes no asset {name!r} for {source}; {advice}")
         if bundle.forward is None:
             return bundle
         return replace(bundle, forward=self._checked_forward(bundle.forward, bundle.config.vocab_size))
@@ -140,7 +163,7 @@ class Language:
         return texts
 
     def resource_names(self, bundle: Bundle, graphs: tuple[str, ...], recipe: Recipe, merge: bool) -> ResourceNames:
-        check = partial(validation.check_names, config=bundle.config, graphs=graphs, merge=merge)
+        check = partial(validation.check_names, bundle=bundle, graphs=graphs, merge=merge)
         names: ResourceNames = self._ask(
             "resource_names", check, bundle=bundle, graphs=graphs, recipe=recipe, merge=merge
         )
@@ -148,9 +171,10 @@ class Language:
 
     def client_documents(self, release: Release, texts: FixtureTexts) -> list[Document]:
         def check(documents: Sequence[Document]) -> None:
-            graphs = release.manifest.graphs.values()
-            models = {path for entry in graphs for path in (entry.path, entry.compiled) if path}
-            validation.check_documents(documents, [release.manifest.tokenizer, *models])
+            manifest = release.manifest
+            models = {path for entry in manifest.graphs.values() for path in (entry.path, entry.compiled) if path}
+            others = manifest.files.keys() - manifest.documents
+            validation.check_documents(documents, [manifest.tokenizer, *models, *others])
 
         return list(self._ask("client_documents", check, release=release, texts=texts))
 

@@ -10,7 +10,7 @@ from vpack.errors import InputError
 from vpack.graphs import GRAPH_ROLES, graph_signature
 from vpack.io.folders import MANIFEST, PROBES, REPORTS
 from vpack.io.hashes import is_safe_name
-from vpack.io.text import json_text, to_plain
+from vpack.io.text import json_text
 from vpack.types import (
     PACKAGES,
     RESOURCES,
@@ -22,6 +22,7 @@ from vpack.types import (
     ResourceNames,
     TracedGraph,
     TrainingSetup,
+    stored_form,
 )
 
 _CORE_FILES = (MANIFEST, *REPORTS, PROBES, PACKAGES)
@@ -66,12 +67,19 @@ def check_bundle(bundle: Bundle) -> None:
         raise BadAnswerError(f"the provenance must hold JSON values only ({error})") from None
     for name in ("config", "provenance", "rules"):  # the release's manifest stores them, and must be readable
         try:
-            parse_record(_hints(Bundle)[name], to_plain(getattr(bundle, name)), f"the bundle's {name}")
+            parse_record(_hints(Bundle)[name], stored_form(getattr(bundle, name)), f"the bundle's {name}")
         except InputError as error:
             raise BadAnswerError(str(error).removesuffix(", or restore the file")) from None
     require_type(bundle.tokenizer.files, Mapping[str, bytes], "the tokenizer's files")
     for name in bundle.tokenizer.files:
         _require_safe(name, [name])
+    for name in bundle.resources:
+        _require_safe(name, [name])
+        _require_no_model(name)
+    if not bundle.default_graphs or not GRAPH_ROLES.keys() >= set(bundle.default_graphs):
+        raise BadAnswerError(f"default_graphs is {bundle.default_graphs}; choose from {', '.join(GRAPH_ROLES)}")
+    if (prompt := bundle.rules.reading_prompt) and (token := max(prompt.ids, default=0)) >= bundle.config.vocab_size:
+        raise BadAnswerError(f"the reading prompt has the id {token}, which the model lacks; use its tokenizer's ids")
     for name, weight in bundle.weights.items():
         if not isinstance(weight, np.ndarray) or weight.dtype != np.float32:
             raise BadAnswerError(f"the weight {name} must be a NumPy array of float32")
@@ -117,7 +125,7 @@ def check_selection(selected: Sequence[str], eligible: Sequence[str]) -> None:
 
 def check_texts(texts: FixtureTexts) -> None:
     require_record(texts, FixtureTexts)
-    for name in _hints(FixtureTexts):
+    for name in ("tokenization", "scoring", "prompts", "quality"):
         if not any(getattr(texts, name)):
             raise BadAnswerError(f"{name} is empty; give one or more")
     for pool in texts.scoring:
@@ -135,7 +143,7 @@ def check_training_setup(setup: TrainingSetup) -> None:
         raise BadAnswerError("a symbol is empty or given twice; leave it out")
 
 
-def check_names(names: ResourceNames, config: ModelConfig, graphs: Sequence[str], merge: bool) -> None:
+def check_names(names: ResourceNames, bundle: Bundle, graphs: Sequence[str], merge: bool) -> None:
     require_record(names, ResourceNames, unchecked=("packages", "merged"))  # a name that is not used may be None
     require_type(names.packages, Mapping[str, Any], "packages of its answer")
     if missing := [graph for graph in graphs if graph not in names.packages]:
@@ -148,10 +156,10 @@ def check_names(names: ResourceNames, config: ModelConfig, graphs: Sequence[str]
     for name in (*stems, names.tokenizer, names.manifest, names.fixtures):
         _require_safe(name, [name])
     packages = (stem + suffix for stem in stems for suffix in MODEL_SUFFIXES)
-    resources = (f"{RESOURCES}/{name}" for name in (*packages, names.tokenizer, names.manifest))
+    resources = (f"{RESOURCES}/{name}" for name in (*packages, names.tokenizer, names.manifest, *bundle.resources))
     _require_distinct([*resources, names.fixtures], _CORE_FILES)
     for graph, renamed in names.renamed_inputs.items():
-        _check_renamed(config, graph, renamed)
+        _check_renamed(bundle.config, graph, renamed)
 
 
 def _check_renamed(config: ModelConfig, graph: str, renamed: Mapping[str, str]) -> None:
@@ -169,14 +177,18 @@ def _check_renamed(config: ModelConfig, graph: str, renamed: Mapping[str, str]) 
 
 
 def check_documents(documents: Sequence[Document], taken: Iterable[str]) -> None:
-    """Check the documents and their paths. `taken` lists the paths of the release's packages and tokenizer."""
+    """Check the documents and their paths. `taken` lists those of the release's other files."""
     require_type(documents, tuple[Document, ...])
     for document in documents:
         require_record(document, Document, "a document")
         _require_safe(document.path, document.path.split("/"))
-        if any(part.endswith(MODEL_SUFFIXES) for part in document.path.split("/")):
-            raise BadAnswerError(f"{document.path!r} would pass for a model or a part of one; rename it")
+        _require_no_model(document.path)
     _require_distinct([document.path for document in documents], [*_CORE_FILES, *taken])
+
+
+def _require_no_model(path: str) -> None:
+    if any(part.endswith(MODEL_SUFFIXES) for part in path.split("/")):
+        raise BadAnswerError(f"{path!r} would pass for a model or a part of one; rename it")
 
 
 def _require_safe(path: str, parts: Sequence[str]) -> None:

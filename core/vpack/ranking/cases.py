@@ -17,14 +17,14 @@ from vpack.types import Case
 
 MAX_ANSWER_CHARACTERS = 2_000
 MAX_COLUMNS = 16_384  # as in Excel
-_KEYS = ("id", "context", "candidates", "answer", "answers", "groups")
+_KEYS = ("id", "context", "reading", "candidates", "answer", "answers", "groups")
 _JSON_START = re.compile(r"[\s\ufeff]*+(?:\{|\[\s*+[{\]]|$)")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 _REMEDY = 'write each row as {"context": "...", "candidates": ["...", "..."], "answer": "..."}'
 LAYOUT = "name the columns context, candidates and answer in the first row, and put | between the candidates"
 _OR_COLUMNS = "or give each candidate a column: candidate 1, candidate 2"
 _HEADER_LINES = 20  # a title may stand above the header
-_COLUMN = re.compile(r"(id|context)|(candidate|answer|group)s?[ _.#-]*\d*")
+_COLUMN = re.compile(r"(id|context|reading)|(candidate|answer|group)s?[ _.#-]*\d*")
 _OTHER_SEPARATOR = r"""[\s,;/、，；｜\[\]'"]"""
 
 
@@ -51,6 +51,7 @@ def read_cases(path: Path) -> Iterator[Case]:
             candidates=_candidates(row),
             answers=_answers(row),
             groups=_texts(row, "groups"),
+            reading="".join(_texts(row, "reading")).strip() or None,
             line=read.line,
         )
 
@@ -145,7 +146,7 @@ def _header_problem(keys: Sequence[str | None]) -> str | None:
     for key in ("context", "candidates", "answers"):
         if key not in keys:
             return f"has no column for the {key}; {LAYOUT}"
-    for key in ("id", "context"):
+    for key in ("id", "context", "reading"):
         if keys.count(key) > 1:
             return f"has two columns named {key}; remove one"
     return None
@@ -178,7 +179,7 @@ def _csv_records(path: Path, header: Header) -> Iterator[tuple[int, list[str]]]:
 
 
 def _row(line: int, keys: Sequence[str | None], cells: Sequence[str]) -> Row:
-    columns: dict[str | None, list[str]] = {"id": [], "groups": []}
+    columns: dict[str | None, list[str]] = {"id": [], "groups": [], "reading": []}
     for key, cell in zip(keys, cells, strict=True):
         columns.setdefault(key, []).append(cell)
     first, *others = columns["candidates"]
@@ -188,7 +189,7 @@ def _row(line: int, keys: Sequence[str | None], cells: Sequence[str]) -> Row:
         return Row(line, {}, problem)
     name, groups = "".join(columns["id"]).strip() or None, [item for cell in columns["groups"] for item in _items(cell)]
     fields = {"id": name, "context": columns["context"][0], "candidates": pool, "answers": answers, "groups": groups}
-    return Row(line, fields)
+    return Row(line, fields | {"reading": columns["reading"]})
 
 
 def _items(cell: str) -> list[str]:

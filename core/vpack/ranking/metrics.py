@@ -89,6 +89,7 @@ class Tally:
     def __init__(self) -> None:
         self._sums: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self.fallbacks: Counter[str] = Counter()
+        self.by_reading = 0
         self._notes, self._names = Notes(), dict[str, str]()
 
     def add(self, outcome: Outcome) -> None:
@@ -104,6 +105,7 @@ class Tally:
             **{f"pool {key}": value for key, value in pool.items()},
         }
         self._notes.add(case)
+        self.by_reading += case.reading is not None
         groups = {ALL, "with_context" if case.context else "without_context", *self._own_groups(case.groups)}
         if outcome.fallback:
             self.fallbacks[outcome.fallback.reason] += 1
@@ -193,7 +195,8 @@ class Comparer:
 
     def add(self, old: Outcome, new: Outcome) -> Change | None:
         self._baseline.add(old)
-        gaps = [abs(a - b) for a, b in zip(old.scores, new.scores, strict=True)] if old.scores and new.scores else []
+        pairs = zip(old.scores, new.scores, strict=True) if old.scores and new.scores else ()
+        gaps = [abs(a - b) for a, b in pairs if a is not None and b is not None]
         self._largest, self._total = max([self._largest, *gaps]), self._total + sum(gaps)
         self._counts["scores"] += len(gaps)
         before, after = old.order, new.order

@@ -12,7 +12,7 @@ from vpack.inference.encoder import TextEncoder
 from vpack.inference.scorer import Scorer
 from vpack.parallel import map_threads, worker_count
 from vpack.ranking.spelling import meant, place
-from vpack.types import Case
+from vpack.types import Case, TextRules
 
 MAX_GROUPS = 10_000
 # The limit for one candidate, and for a case's answers together: edit distance costs the product of the two.
@@ -31,19 +31,30 @@ class Fallback:
 
 
 @dataclass(frozen=True)
+class ByReading:
+    order: tuple[str, ...]
+    gen_scores: tuple[float | None, ...] = ()
+    lm_scores: tuple[float | None, ...] = ()
+
+
+@dataclass(frozen=True)
 class Outcome:
     """A case, with a score for each of its candidates or the reason that it has none."""
 
     case: Case
-    scores: tuple[float, ...] | None
+    scores: tuple[float | None, ...] | None
+    """By reading, these are the final scores, which a candidate may lack."""
     fallback: Fallback | None = None
+    by_reading: ByReading | None = None
 
     @property
     def order(self) -> tuple[str, ...]:
         """Sort the candidates, best first. Ties keep the pool's order, and so does a case with no scores."""
+        if self.by_reading:
+            return self.by_reading.order
         if self.scores is None:
             return self.case.candidates
-        pairs = sorted(zip(self.scores, self.case.candidates, strict=True), key=lambda pair: -pair[0])
+        pairs = sorted(zip(self.scores, self.case.candidates, strict=True), key=lambda pair: -(pair[0] or 0))
         return tuple(text for _, text in pairs)
 
     @property
@@ -57,9 +68,10 @@ def answer_rank(order: Sequence[str], answers: Sequence[str]) -> int | None:
     return next((rank for rank, text in enumerate(order, 1) if text in right), None)
 
 
-def distinct(case: Case) -> Case:
-    """Drop repeated candidates, keeping the first of each."""
-    return replace(case, candidates=tuple(dict.fromkeys(case.candidates)))
+def as_ranked(case: Case, rules: TextRules) -> Case:
+    """Drop repeated candidates, keeping the first of each, and a reading that the model has no prompt for."""
+    reading = (case.reading or None) if rules.reading_prompt else None
+    return replace(case, candidates=tuple(dict.fromkeys(case.candidates)), reading=reading)
 
 
 def count_cases(cases: Iterable[Case], path: Path) -> int:
@@ -84,7 +96,7 @@ def count_cases(cases: Iterable[Case], path: Path) -> int:
 
 def score_cases(runner: GraphRunner, encoder: TextEncoder, cases: Iterable[Case]) -> Iterator[Outcome]:
     """Yield an outcome for each case, in order. Iterate inside `single_threaded`."""
-    waiting = map(distinct, cases)
+    waiting = (as_ranked(case, encoder.rules) for case in cases)
     runs = iter(lambda: list(islice(waiting, RUN_LENGTH)), [])
     while batch := list(islice(runs, _RUNS_FOR_EACH_WORKER * worker_count())):
         for outcomes in map_threads(partial(_score_run, runner, encoder), batch):
@@ -95,7 +107,17 @@ def _score_run(runner: GraphRunner, encoder: TextEncoder, cases: Sequence[Case])
     scorer, outcomes = Scorer(engine_for(runner), encoder), []
     for case in cases:
         try:
-            outcomes.append(Outcome(case, tuple(scorer.score(case.context, case.candidates).sums)))
+            outcomes.append(_outcome(scorer, case))
         except UnscorableError as error:
             outcomes.append(Outcome(case, None, Fallback(error.reason, str(error))))
     return outcomes
+
+
+def _outcome(scorer: Scorer, case: Case) -> Outcome:
+    if case.reading is None:
+        return Outcome(case, tuple(scorer.score(case.context, case.candidates).sums))
+    scores = scorer.score(case.context, case.candidates, reading=case.reading)
+    gen, lm, final = zip(
+        *((each.gen_score, each.lm_score, each.final_score) for each in scores.candidates), strict=True
+    )
+    return Outcome(case, final, by_reading=ByReading(tuple(each.text for each in scores.ranked()), gen, lm))

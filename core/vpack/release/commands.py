@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 from vpack.backends import backend_for
 from vpack.backends.protocol import PackageInfo
 from vpack.errors import InputError, PackageError, RunError
 from vpack.inference.choose import Choice, Chooser, Question
 from vpack.inference.generator import Generation, Sampling
+from vpack.inference.reading import ReadingScores
 from vpack.inference.scorer import Scores
 from vpack.io.fields import Row, read_rows
 from vpack.io.folders import MANIFEST
@@ -27,11 +28,41 @@ class BadRow:
     error: str
 
 
+@overload
 def score(
-    folder: Path | str, context: str, candidates: Sequence[str], *, graph: str | None = None, runtime: str | None = None
-) -> Scores:
-    """Score candidates that continue a context."""
-    return Release.open(folder, runtime).scorer(graph).score(context, candidates)
+    folder: Path | str,
+    context: str,
+    candidates: Sequence[str],
+    *,
+    reading: None = None,
+    graph: str | None = None,
+    runtime: str | None = None,
+) -> Scores: ...
+
+
+@overload
+def score(
+    folder: Path | str,
+    context: str,
+    candidates: Sequence[str],
+    *,
+    reading: str,
+    graph: str | None = None,
+    runtime: str | None = None,
+) -> ReadingScores: ...
+
+
+def score(
+    folder: Path | str,
+    context: str,
+    candidates: Sequence[str],
+    *,
+    reading: str | None = None,
+    graph: str | None = None,
+    runtime: str | None = None,
+) -> Scores | ReadingScores:
+    """Score candidates that continue a context, and also as conversions of `reading` if it is given."""
+    return Release.open(folder, runtime).scorer(graph).score(context, candidates, reading=reading)
 
 
 def generate(

@@ -26,7 +26,7 @@ from vpack.parallel import map_threads, single_threaded
 from vpack.release.folder import Release
 from vpack.release.recorded_calls import CallRecorder, RecordedCall, misfit, varied_calls, with_likely_targets
 from vpack.release.report import Check
-from vpack.types import Allowance, Array, FixtureTexts, Forward, Pool
+from vpack.types import Allowance, Array, FixtureTexts, Forward, Pool, stored_form
 
 FORMAT, VERSION = "vpack_probes", 2
 _POOLS, _SAMPLED_TOKENS = 3, 64
@@ -77,7 +77,8 @@ def write_probes(release: Release, texts: FixtureTexts, plan: CallPlan, forward:
     recorder = CallRecorder(release, plan.sequences)
     recorded = tuple(map_threads(lambda call: recorder.record(with_likely_targets(call, sequence, forward)), calls))
     probes = replace(probes, call_sequences=plan.sequences, calls=recorded)
-    (release.root / PROBES).write_text(json_text(probes, indent=None) + "\n", encoding="utf-8")
+    document = vars(probes) | {"pools": stored_form(probes.pools), "texts": stored_form(texts)}
+    (release.root / PROBES).write_text(json_text(document, indent=None) + "\n", encoding="utf-8")
 
 
 def read_probes(folder: Path) -> Probes:
@@ -155,6 +156,8 @@ def _cases(release: Release, probes: Probes) -> Iterator[tuple[str, str, Callabl
         own = checks_for(release.runner(graph)).probes(probes.sequence, probes.sampled_tokens)
         yield graph, "whole context", partial(_whole, release, graph, probes.sequence)
         yield graph, "pools", partial(_pools, release, graph, probes.pools)
+        if typed := [pool for pool in probes.texts.scoring if pool.reading][:_POOLS]:
+            yield graph, "readings", partial(_readings, release, graph, typed)
         yield from ((graph, name, run) for name, run in own.items())
 
 
@@ -166,6 +169,12 @@ def _pools(release: Release, graph: str, pools: Sequence[Pool]) -> Array:
     scorer = release.scorer(graph)
     candidates = (candidate for pool in pools for candidate in scorer.score(pool.context, pool.candidates).candidates)
     return np.concatenate([candidate.token_log_probabilities for candidate in candidates])
+
+
+def _readings(release: Release, graph: str, pools: Sequence[Pool]) -> Array:
+    scorer = release.scorer(graph)
+    scores = (scorer.score(pool.context, pool.candidates, reading=pool.reading or "") for pool in pools)
+    return np.array([candidate.gen_score for each in scores for candidate in each.candidates], np.float64)
 
 
 def _packed_ranks(release: Release, pools: Sequence[Pool]) -> Iterator[PackedRank | None]:

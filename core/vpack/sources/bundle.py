@@ -3,7 +3,7 @@
 A bundle is a folder with the weights, the config, the tokenizer and a hashed manifest.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -97,13 +97,13 @@ def _read_own(source: Source) -> Bundle:
     return read_bundle(path)
 
 
-def check_folder(folder: Path, listed: Any) -> dict[Path, FileRecord]:
+def check_folder(folder: Path, listed: Any, unlisted: Sequence[str] = ()) -> dict[Path, FileRecord]:
     """Check a folder against the `files` of its manifest.json; return the record of each file and the manifest.
 
-    `listed` maps each path to its `bytes` and `sha256`. OS metadata files are ignored.
+    `listed` maps each path to its `bytes` and `sha256`. OS metadata and the files in `unlisted` are ignored.
     """
     records = parse_record(dict[str, FileRecord], listed, f"{folder / MANIFEST}, under 'files'")
-    if problems := folder_problems(folder, records, unlisted=(MANIFEST,)):
+    if problems := folder_problems(folder, records, unlisted=(MANIFEST, *unlisted)):
         raise InputError(problems[0])
     return {folder / MANIFEST: hash_file(folder / MANIFEST)} | {folder / name: records[name] for name in records}
 

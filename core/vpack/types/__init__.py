@@ -1,6 +1,7 @@
 """The types that hooks and parts exchange. None of them loads NumPy or torch."""
 
 from vpack.types.bundle import (
+    DEFAULT_GRAPHS,
     HUB_PREFIX,
     Bundle,
     Compared,
@@ -21,6 +22,7 @@ from vpack.types.language import (
     Document,
     FixtureTexts,
     Pool,
+    ReadingPrompt,
     ResourceNames,
     SpecialIds,
     TextRules,

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from vpack.io.hashes import FileRecord
-from vpack.types.language import TextRules, Tokenizer
+from vpack.types.language import FixtureTexts, Pool, TextRules, Tokenizer
 from vpack.types.model import ModelConfig, Rotary
 from vpack.types.tensors import Array, Forward, Module, Weights
 
 HUB_PREFIX = "hf:"
+DEFAULT_GRAPHS = ("stateless", "kv")
 
 Compared: TypeAlias = Literal["logits", "log_probabilities"]
 
@@ -26,6 +27,8 @@ class Source:
     """`ORG/NAME` or `ORG/NAME@revision` on Hugging Face."""
     tokenizer: Path | None = None
     reference: Path | None = None
+    assets: Mapping[str, Path] = field(default_factory=dict, hash=False)
+    """Further files for the plugin, by the names that `--asset` gave them."""
 
     @classmethod
     def parse(cls, location: str | Path | None, tokenizer: Path | None = None, reference: Path | None = None) -> Source:
@@ -136,6 +139,10 @@ class Bundle:
     source_tokenizer: SourceTokenizer | None = None
     notes: tuple[str, ...] = ()
     """What the user should know about how the source was read. The build shows them."""
+    default_graphs: tuple[str, ...] = DEFAULT_GRAPHS
+    """The graphs of a build that names none."""
+    resources: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """Further files that the app bundles, by name."""
 
 
 # The fields in the hashes that users keep, such as `model_sha256` and a pinned `source_sha256`.
@@ -148,6 +155,8 @@ _VERSION_1_FIELDS = {
     Rotary: "theta scaling factor low_freq_factor high_freq_factor original_length",
     Provenance: "architecture version sha256 language starter licence details",
     TextRules: "sentence_ends separators forbidden_ids stop_ids context_must_round_trip sum_dtype",
+    Pool: "context candidates",
+    FixtureTexts: "tokenization scoring prompts quality",
 }
 
 
@@ -156,7 +165,7 @@ def stored_form(record: Any) -> Any:
 
     A later field is left out while it has its default, so adding one changes no stored hash.
     """
-    if isinstance(record, tuple):
+    if isinstance(record, tuple | list):
         return tuple(map(stored_form, record))
     if not is_dataclass(record):
         return record

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
 
+from vpack.errors import InputError
 from vpack.io.text import json_bytes
 
 RESOURCES = "Resources"
@@ -45,6 +46,45 @@ class Tokenizer(Protocol):
     def piece(self, token: int) -> str: ...
 
 
+Template: TypeAlias = tuple[int | Literal["context", "reading"], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingPrompt:
+    """The prompt after which a model converts a reading, such as kana or pinyin, to text."""
+
+    template: Template
+    """The whole prompt: token ids, and the places of the context and the reading, each of which is encoded alone."""
+    without_context: Template | None = None
+    """The prompt for an empty context, where that differs."""
+    end_ids: tuple[int, ...] = ()
+    """What follows a candidate, and is scored with it."""
+    lm_weight: float = 0.0
+    """How much the plain score counts in the final one. At 0 it is not computed."""
+    context_characters: int | None = None
+    """The prompt has at most this many, from the context's end."""
+    context_after: str = ""
+    """If given, the context starts after the last of these characters, and after any white space."""
+    context_map: tuple[str, str] = ("", "")
+    reading_map: tuple[str, str] = ("", "")
+    """Each character of the first text becomes the one at its place in the second, or is dropped if there is none."""
+
+    @property
+    def ids(self) -> tuple[int, ...]:
+        parts = (*self.template, *(self.without_context or ()), *self.end_ids)
+        return tuple(part for part in parts if not isinstance(part, str))
+
+    def __post_init__(self) -> None:
+        for name, template, contexts in (("template", self.template, 1), ("without_context", self.without_context, 0)):
+            words = sorted(part for part in template or () if isinstance(part, str))
+            if template is not None and words != (wanted := [*["context"] * contexts, "reading"]):
+                raise InputError(f"the reading prompt's {name} must have token ids and, once, {' and '.join(wanted)}")
+        if min(self.ids, default=0) < 0 or min(self.lm_weight, self.context_characters or 0) < 0:
+            raise InputError("the reading prompt has a negative id, lm_weight or context_characters")
+        if any(len(new) > len(old) for old, new in (self.context_map, self.reading_map)):
+            raise InputError("a map of the reading prompt has more characters in its second text than in its first")
+
+
 @dataclass(frozen=True, kw_only=True)
 class TextRules:
     """How a language is scored and generated. A release stores them, so it runs without its plugin."""
@@ -61,6 +101,8 @@ class TextRules:
     """The precision in which a candidate's log-probabilities are added up."""
     start_ids: tuple[int, ...] = ()
     """What goes before every text, in place of the tokenizer's BOS. A build sets it for a model that has no BOS."""
+    reading_prompt: ReadingPrompt | None = None
+    """For a model that was trained to convert readings."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +126,8 @@ class Pool:
 
     context: str
     candidates: tuple[str, ...]
+    reading: str | None = None
+    """What was typed for them. It is used only with a model that has a `ReadingPrompt`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +140,8 @@ class FixtureTexts:
     """Beginnings of sentences, for generation."""
     quality: tuple[str, ...]
     """Passages on which the loss of compression is measured. Never used for calibration."""
+    calibration_readings: tuple[str, ...] = ()
+    """Readings that no pool has, from which calibration makes its prompts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +154,8 @@ class Case:
     answers: tuple[str, ...]
     groups: tuple[str, ...] = ()
     """Labels of the subsets that the case is also counted in, such as `source:kdconv`."""
+    reading: str | None = field(default=None, compare=False)
+    """As in `Pool`. It is not compared, so a benchmark's cases equal those that were read before it existed."""
     line: int | None = field(default=None, compare=False)
     """Where it starts in its file, for messages. Without it they name the id."""
 

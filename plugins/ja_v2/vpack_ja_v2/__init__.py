@@ -4,7 +4,7 @@ from vpack.contrib.vime import VimePlugin
 
 _PLUGIN = VimePlugin(
     stem="Japanese",
-    lines=("vpack_ja_v2.v2:LINE",),
+    lines=("vpack_ja_v2.v2:LINE", "vpack_ja_v2.v6:LINE"),
     read_texts="vpack_ja_v2.texts:read_texts",
     read_cases="vpack_ja_v2.benchmark:read_cases",
 )

@@ -88,4 +88,5 @@ def _case(item: _Item, result: vpack.Fields) -> vpack.Case:
         # A converter can reach one text by two paths; it counts once, at its best place.
         candidates=tuple(dict.fromkeys(output.get("text", str) for output in result.tables("outputs"))),
         answers=tuple(item.answers),
+        reading=item.query,
     )

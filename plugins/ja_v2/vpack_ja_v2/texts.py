@@ -8,22 +8,22 @@ import vpack
 # The client's tests look for the first pool. Most others are what one reading could mean. They include an empty
 # context, a pool of one, a candidate that starts another, and rare characters that fall back to bytes.
 _POOLS = {
-    "コーヒーを": "飲む 買う 飲みたい",
-    "川に新しい": "橋 箸 端",
-    "今日は朝からとても": "暑い 熱い 厚い 篤い",
-    "駅前で友達に": "会う 合う 遭う 会うつもり",
-    "毎朝体温を": "測る 計る 図る 量る 諮る",
-    "また次の": "機会に 機械に 器械に 奇怪に",
-    "工場の": "機械が 機会が 器械が",
-    "風邪を早く": "治したい 直したい なおしたい",
-    "旅先で写真を": "撮った 取った 採った 捕った 執った",
-    "ホテルの予約を": "確認します 確認しました 各任します",
-    "会議は午後三時": "以降 移行 意向 以降です",
-    "夕飯は焼いた": "𩸽 鮭 酒 さけ",
-    "新しいiPhone 16に": "替えた 変えた 帰った 蛙",
-    "どうもありがとう": "ございます",
-    "お誕生日おめでとう🎂また": "明日 芦田 あした",
-    "": "今日は 京は 教派 きょうは",
+    ("コーヒーを", "のむ"): "飲む 買う 飲みたい",
+    ("川に新しい", "はし"): "橋 箸 端",
+    ("今日は朝からとても", "あつい"): "暑い 熱い 厚い 篤い",
+    ("駅前で友達に", "あう"): "会う 合う 遭う 会うつもり",
+    ("毎朝体温を", "はかる"): "測る 計る 図る 量る 諮る",
+    ("また次の", "きかいに"): "機会に 機械に 器械に 奇怪に",
+    ("工場の", "きかいが"): "機械が 機会が 器械が",
+    ("風邪を早く", "なおしたい"): "治したい 直したい なおしたい",
+    ("旅先で写真を", "とった"): "撮った 取った 採った 捕った 執った",
+    ("ホテルの予約を", "かくにんします"): "確認します 確認しました 各任します",
+    ("会議は午後三時", "いこう"): "以降 移行 意向 以降です",
+    ("夕飯は焼いた", "さけ"): "𩸽 鮭 酒 さけ",
+    ("新しいiPhone 16に", "かえた"): "替えた 変えた 帰った 蛙",
+    ("どうもありがとう", "ございます"): "ございます",
+    ("お誕生日おめでとう🎂また", "あした"): "明日 芦田 あした",
+    ("", "きょうは"): "今日は 京は 教派 きょうは",
 }
 
 # The client's tests expect exactly twenty.
@@ -58,7 +58,8 @@ _PARTS = (
 
 def read_texts() -> vpack.FixtureTexts:
     passages = tuple(vpack.read_text(Path(__file__).with_name("passages.txt")).splitlines())
-    pools = tuple(vpack.Pool(context, tuple(candidates.split())) for context, candidates in _POOLS.items())
+    readings = tuple(vpack.read_text(Path(__file__).with_name("readings.txt")).split())
+    pools = tuple(vpack.Pool(context, tuple(texts.split()), reading) for (context, reading), texts in _POOLS.items())
     rows = [
         *(template.format(text) for text, template in product(_EDGE_CASES, _TEMPLATES)),
         *map("".join, product(*_PARTS)),
@@ -66,5 +67,9 @@ def read_texts() -> vpack.FixtureTexts:
         *passages,
     ]
     return vpack.FixtureTexts(
-        tokenization=tuple(dict.fromkeys(rows)), scoring=pools, prompts=_PROMPTS, quality=passages
+        tokenization=tuple(dict.fromkeys(rows)),
+        scoring=pools,
+        prompts=_PROMPTS,
+        quality=passages,
+        calibration_readings=readings,
     )

@@ -163,5 +163,6 @@ LINE = ModelLine(
     manifests=MANIFESTS,
     fixtures="VimeLMFixturesV21.json",
     renamed_inputs={"kv": {"position": "cache_length"}},
+    replaced_by="ja-v6",
     documents=_documents,
 )

@@ -4,7 +4,7 @@ from vpack.contrib.vime import VimePlugin
 
 _PLUGIN = VimePlugin(
     stem="Chinese",
-    lines=("vpack_zh_v1.v1:LINE",),
+    lines=("vpack_zh_v1.v1:LINE", "vpack_zh_v1.v2:LINE"),
     read_texts="vpack_zh_v1.texts:read_texts",
     read_cases="vpack_zh_v1.benchmark:read_cases",
 )

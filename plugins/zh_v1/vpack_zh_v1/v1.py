@@ -2,62 +2,21 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
 import vpack
-from vpack.contrib.vime import ModelLine, device_fixtures
-from vpack_zh_v1 import kv_batch
+from vpack.contrib.vime import ModelLine, device_fixtures, kv_batch, zh13
+from vpack_zh_v1.v1_batch_fixtures import batch_fixtures
 
-LANGUAGE = "zh"
-ARCHITECTURE = "tiny_gpt_zh13"
-SPECIAL_IDS = vpack.SpecialIds(pad=0, unk=1, bos=2, eos=3)
-CONTROL_SYMBOLS = ("<CTX>", "<READ>", "<OUT>")
-USER_SYMBOLS = ("\n",)
-RESERVED_IDS = {symbol: token for token, symbol in enumerate(CONTROL_SYMBOLS + USER_SYMBOLS, start=4)}
-
-# The sizes of the released model, which the Vime client is written for.
-SIZES = {"vocab_size": 12288, "context_length": 128, "d_model": 384, "n_heads": 6, "n_layers": 9, "d_ff": 960}
-NORM_EPS = 1e-5
-
-RULES = vpack.TextRules(
-    sentence_ends="。！？!?",
-    separators="、，,",
-    forbidden_ids=(0, 1, 2, *(RESERVED_IDS[symbol] for symbol in CONTROL_SYMBOLS)),
-    context_must_round_trip=False,
-    sum_dtype="float32",
-)
-
-PIECES = vpack.PieceContract(SPECIAL_IDS, CONTROL_SYMBOLS, USER_SYMBOLS)
-
-
-def _examine(saved: vpack.SavedModel) -> vpack.Findings:
-    record, config = saved.record, saved.config
-    if not saved.is_folder:
-        if not record.optional("deployment_only", bool):
-            raise vpack.InputError(
-                f"{saved.path}: a training checkpoint; export its deployment checkpoint with VimeML, and give that"
-            )
-        record.get("source_checkpoint_sha256", str)
-    identity = record.get("tokenizer_identity.tokenizer_model_sha256", str)
-    vpack.check_file(saved.tokenizer, identity, f"the tokenizer_identity of {saved.path.name}")
-    record.expect("tokenizer_identity.vocab_size", config.vocab_size, "the tokenizer has")
-    record.expect("tokenizer_identity.special_ids", PIECES.special_ids, "the tokenizer has")
-    record.expect("tokenizer_identity.reserved_ids", PIECES.reserved_ids, "the tokenizer has")
-    if saved.is_folder:
-        record.expect("reserved_ids", PIECES.reserved_ids, "the tokenizer has")
-        record.expect("vocab_size", config.vocab_size, "config.json gives")
-        record.expect("n_layers", config.n_layers, "config.json gives")
-        record.expect("cache_shape", list(config.cache_shape(config.context_length)), "config.json gives")
-    return vpack.Findings(
-        version=f"zh-v1-step{saved.details['checkpoint_step']}",
-        details={
-            "release_name": record.get("release_name", str),
-            "checkpoint_epoch_index": record.optional("checkpoint_epoch_index" if saved.is_folder else "epoch", float),
-        },
-    )
+# VimeML's own scorer for this line, which is laxer than the client.
+_SHARED = zh13.family("zh", "zh-v1", "", None)
+RULES = replace(_SHARED.rules, context_must_round_trip=False, sum_dtype="float32")
+FAMILY = replace(_SHARED, rules=RULES, starter=Path(__file__).with_name("starter"))
+BATCH_MANIFEST = "VimeLMManifestZhKVBatchV4-fp32kv.json"
 
 
 def _documents(parts: vpack.DocumentParts, texts: vpack.FixtureTexts) -> list[vpack.Document]:
@@ -67,13 +26,13 @@ def _documents(parts: vpack.DocumentParts, texts: vpack.FixtureTexts) -> list[vp
     pools = parts.score(graph, texts.scoring)
     steps = list(_chunk_steps(release.engine("kv"), pools)) if has_v1 and "kv" in manifest.graphs else []
     documents = list(_fixtures(parts, graph, texts, pools, steps))
-    header = parts.header() | {"release_name": _release_name(release), "reserved_ids": RESERVED_IDS}
+    header = parts.header() | {"release_name": _release_name(release), "reserved_ids": zh13.PIECES.reserved_ids}
     if has_v1:
         documents.append(vpack.Document.json(f"Resources/{manifest.client_manifest}", _manifest(parts, header, steps)))
     if "batch" in manifest.graphs:
-        name = kv_batch.MANIFEST if has_v1 else manifest.client_manifest
+        name = BATCH_MANIFEST if has_v1 else manifest.client_manifest
         documents += [vpack.Document.json(f"Resources/{name}", kv_batch.manifest(parts, header))]
-        documents += kv_batch.fixtures(parts, texts)
+        documents += [*batch_fixtures(parts, texts), *kv_batch.fixtures(parts, texts)]
     return documents
 
 
@@ -177,25 +136,9 @@ def _chunk_steps(engine: vpack.Engine, pools: Sequence[vpack.ScoredPool]) -> Ite
             }
 
 
-FAMILY = vpack.Family(
-    language=LANGUAGE,
-    architecture=ARCHITECTURE,
-    pieces=PIECES,
-    rules=RULES,
-    starter=Path(__file__).with_name("starter"),
-    format_prefix="vimeml_",
-    checkpoint_format="vimeml_tiny_gpt_zh13",
-    folder_format="vimeml_inference_bundle_zh_v1",
-    examine=_examine,
-    reference_format="vimeml_zh_v1_mac_preparation_reference_v1",
-    reference_keys=("checkpoint_step", "checkpoint_sha256", "tokenizer_sha256"),
-    reference_steps=("long",),
-)
-
-
 LINE = ModelLine(
     family=FAMILY,
-    released={**SIZES, "norm_eps": NORM_EPS},
+    released=zh13.RELEASED,
     packages={
         "stateless": "TinyChineseV1",
         "kv": "TinyChineseV1KVChunk",
@@ -204,8 +147,8 @@ LINE = ModelLine(
         "merged": "TinyChineseV1Merged",
     },
     tokenizer="VimeChineseTokenizerV1.model",
-    manifests={"stateless": "VimeLMManifestZhV1.json", "batch": kv_batch.MANIFEST},
+    manifests={"stateless": "VimeLMManifestZhV1.json", "batch": BATCH_MANIFEST},
     fixtures="VimeLMFixturesZhV1.json",
-    missing_graphs={"batch": "The latest Vime loads Chinese only as the batch graph: build with --graphs batch."},
+    replaced_by="zh-v2",
     documents=_documents,
 )

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from support.vimeml import write_model
+from support.vimeml import CURRENT, write_current_model, write_model
 
 
 @pytest.fixture(scope="session")
@@ -12,11 +12,17 @@ def originals(tmp_path_factory):
     return {language: write_model(tmp_path_factory.mktemp(language), language) for language in ("ja", "zh")}
 
 
+@pytest.fixture(scope="session")
+def current(tmp_path_factory):
+    """A small model of each line that Vime ships: zh-v2 and ja-v6."""
+    return {line: write_current_model(tmp_path_factory.mktemp(line) / "model", line) for line in CURRENT}
+
+
 @pytest.fixture
-def copy_of(originals, tmp_path):
-    def copy(language):
-        root = shutil.copytree(originals[language].root, tmp_path / f"模型 {language}")
-        return dataclasses.replace(originals[language], root=root)
+def copy_of(originals, current, tmp_path):
+    def copy(name):
+        model = (originals | current)[name]
+        return dataclasses.replace(model, root=shutil.copytree(model.root, tmp_path / f"模型 {name}"))
 
     return copy
 

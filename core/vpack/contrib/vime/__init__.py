@@ -12,7 +12,18 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from vpack.plugins.hookspecs import hookimpl
-from vpack.types import Bundle, Case, Document, FixtureTexts, ModelConfig, Recipe, ResourceNames, Source, TrainingSetup
+from vpack.types import (
+    DEFAULT_GRAPHS,
+    Bundle,
+    Case,
+    Document,
+    FixtureTexts,
+    Provenance,
+    Recipe,
+    ResourceNames,
+    Source,
+    TrainingSetup,
+)
 
 if TYPE_CHECKING:
     from vpack.clients.documents import ScoredPool
@@ -37,8 +48,13 @@ class ModelLine:
     """The manifest's name for each graph that the client runs. The first in a build is its main manifest."""
     fixtures: str
     renamed_inputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    missing_graphs: Mapping[str, str] = field(default_factory=dict)
-    """For each graph that the client needs, the note for a build that lacks it."""
+    default_graphs: tuple[str, ...] = DEFAULT_GRAPHS
+    replaced_by: str | None = None
+    """For a line that Vime no longer ships, the one that it does."""
+    read_resources: Callable[[Source, Bundle], Bundle] = lambda source, bundle: bundle
+    """Adds the further files that the app bundles."""
+    needed_resources: Mapping[str, str] = field(default_factory=dict)
+    """For each of those, what the app lacks without it, and the remedy."""
     documents: Callable[[DocumentParts, FixtureTexts], list[Document]]
     """Called only for a release with one of the graphs in `manifests`."""
 
@@ -58,7 +74,10 @@ class VimePlugin:
     def load_bundle(self, source: Source) -> Bundle:
         from vpack.contrib.vime.family import load_from
 
-        return load_from([line.family for line in self._lines().values()], source)
+        bundle = load_from([line.family for line in self._lines()], source)
+        if (line := self._line_of(bundle.provenance)) is None:
+            return bundle
+        return line.read_resources(source, replace(bundle, default_graphs=line.default_graphs))
 
     @hookimpl
     def fixture_texts(self, bundle: Bundle) -> FixtureTexts:
@@ -70,16 +89,12 @@ class VimePlugin:
     def resource_names(self, bundle: Bundle, graphs: tuple[str, ...], recipe: Recipe, merge: bool) -> ResourceNames:
         from vpack.clients.documents import standard_names
 
-        generic, architecture = standard_names(self.stem, bundle, recipe), bundle.provenance.architecture
-        if (line := self._lines().get(architecture)) is None:
-            known = " and ".join(self._lines())
-            note = f"Vime runs only {known}, so this {architecture} model has generic names and documents."
-            return replace(generic, notes=(note,))
+        generic = standard_names(self.stem, bundle, recipe)
+        if (line := self._line_of(bundle.provenance)) is None:
+            return generic
         packages = {**generic.packages, **{key: stem + recipe.label for key, stem in line.packages.items()}}
         merged = packages.pop("merged", generic.merged)
         manifest = next((name for graph, name in line.manifests.items() if graph in graphs), None)
-        # Vime cannot load a merged package at all, so the other notes would not help.
-        for_another_app = f"The Vime client loads one package for each graph, so the merged {merged} needs another app."
         return ResourceNames(
             packages=packages,
             merged=merged,
@@ -87,14 +102,14 @@ class VimePlugin:
             manifest=manifest or generic.manifest,
             fixtures=line.fixtures if manifest else generic.fixtures,
             renamed_inputs=line.renamed_inputs,
-            notes=(for_another_app,) if merge else tuple(_notes(line, bundle.config, graphs, recipe)),
+            notes=tuple(_notes(line, bundle, recipe, manifest, merged if merge else None)) if manifest else (),
         )
 
     @hookimpl
     def client_documents(self, release: Release, texts: FixtureTexts) -> list[Document] | None:
         from vpack.contrib.vime.documents import DocumentParts
 
-        line = self._lines().get(release.manifest.provenance.architecture)
+        line = self._line_of(release.manifest.provenance)
         if line is None or line.manifests.keys().isdisjoint(release.manifest.graphs):
             return None
         return line.documents(DocumentParts(release), texts)
@@ -106,7 +121,7 @@ class VimePlugin:
 
     @hookimpl
     def training_setup(self) -> TrainingSetup:
-        line = next(iter(self._lines().values()))
+        line = self._lines()[0]
         return TrainingSetup(
             architecture=line.family.architecture,
             vocab_size=int(line.released["vocab_size"]),
@@ -116,26 +131,39 @@ class VimePlugin:
             user_symbols=line.family.pieces.user_defined,
         )
 
-    def _lines(self) -> dict[str, ModelLine]:
-        """Import the lines, keyed by architecture, which a bundle and a release both record."""
-        lines: dict[str, ModelLine] = {}
-        for line in map(resolve_name, self.lines):
-            if lines.setdefault(architecture := line.family.architecture, line) is not line:
-                raise ValueError(f"two model lines have the architecture {architecture!r}")
+    def _lines(self) -> list[ModelLine]:
+        lines: list[ModelLine] = list(map(resolve_name, self.lines))
+        keys = [(line.family.architecture, line.family.release_name) for line in lines]
+        if twice := next((key for key in keys if keys.count(key) > 1), None):
+            raise ValueError(f"two model lines have the architecture {twice[0]!r} and the same release_name")
         return lines
 
+    def _line_of(self, provenance: Provenance) -> ModelLine | None:
+        from vpack.contrib.vime.family import line_of
 
-def _notes(line: ModelLine, config: ModelConfig, graphs: tuple[str, ...], recipe: Recipe) -> Iterator[str]:
-    differences = [
-        f"{key} {value} (here {own})" for key, value in line.released.items() if (own := getattr(config, key)) != value
-    ]
-    if differences:
-        yield f"The names and formats are Vime's, but its client expects another model: {', '.join(differences)}."
-    if recipe.label != "INT8":
-        yield f"The Vime client looks for packages named INT8; these are {recipe.label}."
-    if line.manifests.keys().isdisjoint(graphs):
-        yield f"No Vime format fits without the {' or the '.join(line.manifests)} graph, so the documents are generic."
-    yield from (note for graph, note in line.missing_graphs.items() if graph not in graphs)
+        family = line_of([line.family for line in self._lines()], provenance)
+        return next((line for line in self._lines() if line.family is family), None)
+
+
+def _notes(line: ModelLine, bundle: Bundle, recipe: Recipe, manifest: str, merged: str | None) -> Iterator[str]:
+    """Say what Vime will not accept. Each note has a name of Vime's, so a config that replaces that name drops it."""
+    if merged:
+        yield f"Vime loads one package for each graph, so the merged {merged} and {manifest} need another app."
+        return
+    sizes = line.released.items()
+    unlike = [f"{key} {value} (here {own})" for key, value in sizes if (own := getattr(bundle.config, key)) != value]
+    unlike += [f"packages named INT8 (here {recipe.label})"] if recipe.label != "INT8" else []
+    if line.replaced_by:
+        but = f", which expect {', '.join(unlike)}" if unlike else ""
+        yield (
+            f"Vime now ships {line.replaced_by}, and its Release build refuses this earlier model line. "
+            f"{manifest} is for earlier revisions of it{but}."
+        )
+    elif unlike:
+        yield f"{manifest} has Vime's format, but its client expects {', '.join(unlike)}."
+    for name, consequence in line.needed_resources.items():
+        if name not in bundle.resources:
+            yield f"Warning: the app will lack {name}, which Vime needs beside {manifest}. {consequence}"
 
 
 def device_fixtures(release: Release, model: Mapping[str, Any], pools: Sequence[ScoredPool]) -> Document:

@@ -4,6 +4,7 @@ The layout is read here. A plugin gives the names of its formats, and checks wha
 """
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from vpack.contrib.vime.tokenizer_contract import PieceContract
 from vpack.errors import InputError, suggest
 from vpack.io.fields import Fields
 from vpack.io.folders import MANIFEST
-from vpack.io.hashes import FileRecord, hash_file, is_ignored_file, sha256_bytes
+from vpack.io.hashes import FileRecord, hash_file, is_ignored_file, list_files, sha256_bytes
 from vpack.io.reads import unchanged
 from vpack.io.text import read_json
 from vpack.sources.bundle import check_folder, load_source
@@ -24,6 +25,9 @@ from vpack.types import Bundle, ModelConfig, Provenance, Source, TextRules
 
 CHECKPOINT, WEIGHTS, CONFIG, TOKENIZER = "deployment.pt", "weights.pt", "config.json", "tokenizer.model"
 REFERENCE_CASES = ("bos", "short", "long", "right_pad", "changed_future")
+_PHONE_MODEL = "20m"
+"""The folder of the model for phones, in a release that has several sizes."""
+_NAMED_LANGUAGE = re.compile(r"vimeml-(?:tiny-)?([a-z]{2})-v\d")
 _SIZES = ("vocab_size", "context_length", "d_model", "n_heads", "n_layers", "d_ff")
 _FIXED = {
     "norm": "rmsnorm",
@@ -68,14 +72,18 @@ class Family:
     architecture: str
     pieces: PieceContract
     rules: TextRules
-    starter: Path
+    starter: Path | None = None
     """A folder that `write_bundle` wrote."""
+    release_name: str = ""
+    """Where lines share their formats: how this one's `release_name` starts. The longest that fits decides."""
     format_prefix: str
     """How the formats of this training code start, in every language."""
     checkpoint_format: str
     folder_format: str
     folder_extras: tuple[str, ...] = ()
     """The files of a hashed folder besides the weights, the config and the tokenizer."""
+    companions: tuple[str, ...] = ()
+    """Files that travel with the model, and so may lie in its folder unlisted."""
     examine: Callable[[SavedModel], Findings]
     """The family's own checks."""
     reference_format: str
@@ -89,7 +97,7 @@ class Family:
         return load_from([self], source)
 
     def describes(self, bundle: Bundle) -> bool:
-        return bundle.provenance.architecture == self.architecture
+        return line_of([self], bundle.provenance) is self
 
     def _locate(self, path: Path) -> Path | None:
         """Find the checkpoint or hashed folder that a path means. None leaves it to the default readers."""
@@ -105,6 +113,8 @@ class Family:
             return path / CHECKPOINT
         if (path / CONFIG).is_file() and "model_type" in read_json(path / CONFIG):
             return None
+        if (path / _PHONE_MODEL).is_dir() and (found := self._locate(path / _PHONE_MODEL)):
+            return found
         if (path / WEIGHTS).exists() and (path / CONFIG).exists():
             raise InputError(
                 f"{path / MANIFEST}: missing, so the bundle cannot be checked; copy the whole folder again"
@@ -160,7 +170,8 @@ class Family:
         listed, names = record.get("files", dict), sorted((WEIGHTS, CONFIG, TOKENIZER, *self.folder_extras))
         if sorted(listed) != names:
             raise record.error(f"files lists {sorted(listed)}, but a bundle has exactly {names}")
-        files = check_folder(folder, listed)
+        beside = [name for name in list_files(folder) if name.lower() in map(str.lower, self.companions)]
+        files = check_folder(folder, listed, beside)
         config = _read_config(Fields(read_json(folder / CONFIG), folder / CONFIG, _REMEDY))
         if HEAD in (state := read_torch(folder / WEIGHTS)):
             raise InputError(
@@ -229,6 +240,17 @@ class Family:
         return replace(bundle, reference=reference, files={**bundle.files, **files})
 
 
+def line_of(families: Sequence[Family], provenance: Provenance) -> Family | None:
+    """Find the family of a bundle or a release."""
+    same = [family for family in families if family.architecture == provenance.architecture]
+    return _named(same, provenance.details.get("release_name"))
+
+
+def _named(families: Sequence[Family], release_name: object) -> Family | None:
+    fitting = (family for family in families if str(release_name or "").startswith(family.release_name))
+    return max(fitting, key=lambda family: len(family.release_name), default=None)
+
+
 @unchanged()
 def load_from(families: Sequence[Family], source: Source) -> Bundle:
     """Load a source with the family whose format it has. The first has the starter, and reports unknown formats."""
@@ -238,18 +260,35 @@ def load_from(families: Sequence[Family], source: Source) -> Bundle:
     if source.path and (path := family._locate(source.path)):
         origin = path / MANIFEST if path.is_dir() else path
         record = Fields(read_json(origin) if path.is_dir() else read_torch(origin), origin, _REMEDY)
-        found = record.optional("format", str)
-        family = next((each for each in families if found in (each.checkpoint_format, each.folder_format)), family)
+        family = _reader_of(families, record)
         bundle = (family._read_folder if path.is_dir() else family._read_checkpoint)(path, record, source)
     else:
         bundle = load_source(replace(source, reference=None))
-        family = next((each for each in families if each.describes(bundle)), family)
+        family = line_of(families, bundle.provenance) or family
         if family.describes(bundle):
             family.pieces.check(bundle.tokenizer, Path(str(source)) / next(iter(bundle.tokenizer.files)))
             bundle = replace(bundle, rules=family.rules)
     if is_starter:
         bundle = replace(bundle, provenance=replace(bundle.provenance, starter=True))
     return bundle if source.reference is None else family._with_reference(bundle, source.reference)
+
+
+def _reader_of(families: Sequence[Family], record: Fields) -> Family:
+    """Choose by the format, and then by the release's name, which alone tells the language of some models."""
+    found, name, code = record.optional("format", str), record.optional("release_name", str), families[0].language
+    readers = [family for family in families if found in (family.checkpoint_format, family.folder_format)]
+    prefixes = [f"{family.release_name}…" for family in readers if family.release_name]
+    if prefixes and (named := _NAMED_LANGUAGE.match(name or "")) and named[1] != code:
+        raise InputError(
+            f"{record.origin}: {name} is a model for {named[1]!r}, not {code!r}; build it with --lang {named[1]}"
+        )
+    if (family := _named(readers, name)) or not readers:
+        return family or families[0]
+    what = f"the release {name!r}" if name else "a model with no release_name"
+    raise InputError(
+        f"{record.origin}: {what} is another language's, or another version's, or a training checkpoint: "
+        f"--lang {code} reads the format {found!r} only for {' or '.join(prefixes)}; check --lang and --source"
+    )
 
 
 def _read_config(fields: Fields) -> ModelConfig:
