@@ -28,7 +28,7 @@ def _examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     yield
-    for name in ("vpack_ko", "vpack_mean", "vpack_module", "model"):
+    for name in ("vpack_ko", "vpack_mean", "vpack_module", "vpack_words", "vpack_zenz", "model"):
         sys.modules.pop(name, None)
 
 
@@ -50,6 +50,35 @@ def test_the_plugin_builds_its_own_bundle():
     assert list(language.load_cases(Path("cases.tsv"))) == [
         vpack.Case(id="0", context="a", candidates=("b", "c"), answers=("c",))
     ]
+
+
+@pytest.mark.slow
+def test_a_plugin_sets_the_default_graphs_and_ships_an_asset():
+    runpy.run_path("write_model.py")
+    language = vpack.Language("ko", importlib.import_module("vpack_words"))
+    Path("words.txt").write_text("커피\n")
+    built = vpack.build(language, source="model", asset={"words": "words.txt"})
+    assert list(built.manifest.graphs) == ["rank"]
+    assert (built.output / "Resources/KoreanWords.txt").read_text() == "커피\n"
+    assert vpack.verify(built.output).passed
+    with pytest.raises(vpack.InputError, match=r"takes no asset 'word' .*did you mean 'words'"):
+        vpack.build(language, source="model", asset=["word=words.txt"], output="other")
+
+
+@pytest.mark.slow
+def test_a_prompt_like_zenzs_is_stored_in_the_release():
+    runpy.run_path("write_model.py")
+    plugin = importlib.import_module("vpack_zenz")
+    built = vpack.build(vpack.Language("ko", plugin), source="model", graphs="stateless", recipe="fp32")
+    encode, bundle = tiny.tokenizer().encode, vpack.read_bundle("model")
+    for context, prompt in (("a b\n", "\uee02a\u3000b\uee00ハシ\uee01"), ("", "\uee00ハシ\uee01")):
+        [scored] = vpack.score(built.output, context, ["橋"], reading="はし").candidates
+        assert (scored.prompt_ids, scored.output_ids) == (tuple(encode(prompt)), (*encode("橋"), 3))
+        logits = vpack.Decoder(bundle.config, bundle.weights).sequence_logits(scored.prompt_ids + scored.output_ids)
+        expected = vpack.log_softmax(logits[-5:-1])[range(4), scored.output_ids].sum()
+        assert (scored.final_score, scored.lm_score) == (pytest.approx(expected, abs=3e-4), None)
+    [row] = vpack.read_json(built.output / "KoreanFixtures.json")["readings"]
+    assert (row["reading"], len(row["candidates"])) == ("はし", 2)
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from vpack.release.report import Report
 from vpack.sources import bundle
 
 STORED = Path(__file__).with_name("stored")
-VERSIONS = ["v1", "v2", "v2-start-token"]
+VERSIONS = ["v1", "v2", "v2-start-token", "v2-reading"]
 """Named for the newest format version in each."""
 
 
@@ -66,3 +66,11 @@ def test_a_stored_bundle_builds_the_same_model(version, tmp_path):
 
 def test_a_bundle_opens_by_a_path_given_as_text():
     assert vpack.read_bundle(str(STORED / "v1/bundle")).config.n_layers == 1
+
+
+def test_a_stored_reading_prompt_gives_the_stored_scores():
+    folder = STORED / "v2-reading"
+    row = next(iter(vpack.read_tables(folder / "evaluation/scores.jsonl"))).values
+    scores = vpack.score(folder / "release", row["context"], row["candidates"], reading=row["reading"])
+    for key in ("gen_score", "lm_score", "final_score"):
+        assert [getattr(each, key) for each in scores.candidates] == pytest.approx(row[key], abs=3e-4)

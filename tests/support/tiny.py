@@ -25,12 +25,13 @@ CONFIG = vpack.ModelConfig(
     vocab_size=320, context_length=48, d_model=64, n_layers=2, n_heads=2, n_kv_heads=2, head_dim=32, d_ff=96
 )
 RULES = vpack.TextRules(forbidden_ids=(0, 1, 2), context_must_round_trip=True)
+PROMPT = vpack.ReadingPrompt(template=(2, "context", 0, "reading", 0), end_ids=(3,), lm_weight=0.5)
 TEXTS = vpack.FixtureTexts(
     tokenization=("the cat", "猫", " two  spaces"),
     scoring=(
-        vpack.Pool("the cat", (" sat", " sits on", "s ran")),
+        vpack.Pool("the cat", (" sat", " sits on", "s ran"), "st"),
         vpack.Pool("", ("a dog", "a dog ran", "rain")),
-        vpack.Pool("a red", (" hat", " 帽")),
+        vpack.Pool("a red", (" hat", " 帽"), "ht"),
     ),
     prompts=("the cat", "a small"),
     quality=tuple(" ".join(sentences(4, seed)) for seed in range(1, 7)),

@@ -177,7 +177,13 @@ def test_the_kv_batch_files(built, originals):
     batch = read(built["zh"] / "Resources" / "VimeLMManifestZhKVBatchV4-fp32kv.json")["kv_batch_v4"]
     ranges = {name: function["batch_range"] for name, function in batch["functions"].items()}
     assert ranges == {"scored": [1, 16], "logits": [1, 16], "score": [1, 16], "prefix": [1, 1]}
-    assert batch["variant"] == {"name": "fp32kv", "kv": "fp32", "compute": "fp32"}
+    assert batch["variant"] == {
+        "name": "fp32kv",
+        "kv": "fp32",
+        "compute": "fp32",
+        "tolerance": 3e-4,
+        "sum_tolerance": 1e-3,
+    }
     assert batch["alignment_tolerance"] == {"atol": 3e-4, "rtol": 3e-4, "per_sum": 1e-3}
 
 

@@ -14,12 +14,13 @@ RELEASED = {
 
 
 @pytest.fixture
-def names(originals):
-    def ask(language, graphs="stateless,kv", recipe="int8-b32", merge=False, architecture=None, **sizes):
-        bundle = PLUGINS[language].load_bundle(vpack.Source(originals[language].bundle))
+def names(originals, current):
+    def ask(line, graphs="stateless,kv", recipe="int8-b32", merge=False, architecture=None, **sizes):
+        language = (model := (originals | current)[line]).language
+        bundle = PLUGINS[language].load_bundle(vpack.Source(model.bundle))
         bundle = dataclasses.replace(
             bundle,
-            config=dataclasses.replace(bundle.config, head_dim=64, **RELEASED[language] | sizes),
+            config=dataclasses.replace(bundle.config, head_dim=64, **RELEASED["ja" if line == "ja" else "zh"] | sizes),
             provenance=dataclasses.replace(
                 bundle.provenance, architecture=architecture or bundle.provenance.architecture
             ),
@@ -29,12 +30,11 @@ def names(originals):
     return ask
 
 
-def test_the_released_models_get_the_clients_names_and_no_note(names):
+def test_the_earlier_lines_keep_their_names(names):
     ja, zh = names("ja"), names("zh", "batch")
     assert (ja.packages["stateless"], ja.packages["kv"]) == ("TinyJapaneseV21INT8", "TinyJapaneseV21KVINT8")
     assert (zh.packages["stateless"], zh.packages["kv"]) == ("TinyChineseV1INT8", "TinyChineseV1KVChunkINT8")
     assert zh.packages["batch"] == "TinyChineseKVBatchV4FP32KVINT8"
-    assert ja.notes == zh.notes == ()
 
 
 @pytest.mark.parametrize(
@@ -46,13 +46,15 @@ def test_the_released_models_get_the_clients_names_and_no_note(names):
         ("zh", "batch,stateless", "VimeLMManifestZhV1.json"),
         ("zh", "kv,batch", "VimeLMManifestZhKVBatchV4-fp32kv.json"),
         ("zh", "kv,rank", "ChineseManifest.json"),
+        ("zh-v2", "stateless,batch", "VimeLMManifestZhV2KVBatchV4-fp32kv.json"),
+        ("ja-v6", "stateless,kv", "JapaneseManifest.json"),
     ],
 )
 def test_the_manifests_name_follows_the_graphs(names, language, graphs, manifest):
     assert names(language, graphs).manifest == manifest
 
 
-@pytest.mark.parametrize("language", ["ja", "zh"])
+@pytest.mark.parametrize("language", ["ja", "zh", "ja-v6", "zh-v2"])
 @pytest.mark.parametrize(
     ("change", "word"),
     [
@@ -60,7 +62,6 @@ def test_the_manifests_name_follows_the_graphs(names, language, graphs, manifest
         ({"norm_eps": 1e-6}, "norm_eps"),
         ({"recipe": "fp32"}, "FP32"),
         ({"merge": True}, "merged"),
-        ({"architecture": "llama"}, "generic"),
     ],
 )
 def test_what_the_client_will_not_accept_is_noted(names, language, change, word):
@@ -68,9 +69,17 @@ def test_what_the_client_will_not_accept_is_noted(names, language, change, word)
     assert word in note
 
 
-def test_a_chinese_build_without_batch_is_noted(names):
-    [note] = names("zh").notes
-    assert "--graphs batch" in note
+@pytest.mark.parametrize(("language", "successor"), [("ja", "ja-v6"), ("zh", "zh-v2")])
+def test_only_an_earlier_line_is_noted_as_one(names, language, successor):
+    for graphs in ("stateless,kv", "stateless,kv,rank,batch"):
+        [note] = names(language, graphs).notes
+        assert f"Vime now ships {successor}" in note
+    assert names(successor, "batch").notes == ()
+
+
+@pytest.mark.parametrize("line", ["ja", "zh", "ja-v6", "zh-v2"])
+def test_a_release_that_is_not_for_vime_gets_no_note(names, line):
+    assert names(line, "rank", recipe="fp32").notes == names(line, "stateless,batch", architecture="llama").notes == ()
 
 
 @pytest.mark.parametrize("language", ["ja", "zh"])

@@ -221,7 +221,7 @@ def test_bad_checkpoints(copy_of, change, words):
         ("zh", "n_layers", 9),
         ("zh", "cache_shape", [9, 1, 6, 128, 64]),
         ("zh", "reserved_ids", {}),
-        ("zh", "release_name", None),
+        ("zh", "release_name", 1),
     ],
 )
 def test_a_manifest_that_disagrees(copy_of, language, key, value):

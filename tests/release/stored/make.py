@@ -22,11 +22,15 @@ settings = {"add_bos_token": False, "do_lower_case": True}
 tokenizer = SentencePiece(tiny.tokenizer().files["tokenizer.model"], settings)
 weights = vpack.random_weights(config)
 original = vpack.Decoder(config, weights)
-bundle = vpack.write_bundle(folder / "bundle", weights, config, tokenizer, rules=tiny.RULES, original=original)
+rules = replace(tiny.RULES, reading_prompt=tiny.PROMPT)
+bundle = vpack.write_bundle(folder / "bundle", weights, config, tokenizer, rules=rules, original=original)
 release = tiny.build(bundle, folder / "release", graphs="kv,rank", merge=True, no_cache=True, no_compile=True).output
 pool = tiny.TEXTS.scoring[0]
 sums = vpack.score(release, pool.context, pool.candidates).sums
 (folder / "scores.json").write_bytes(json_bytes({"context": pool.context, "candidates": pool.candidates, "sums": sums}))
-cases = ({"context": p.context, "candidates": p.candidates, "answer": p.candidates[0]} for p in tiny.TEXTS.scoring)
+cases = (
+    {"context": p.context, "candidates": p.candidates, "answer": p.candidates[0], "reading": p.reading}
+    for p in tiny.TEXTS.scoring
+)
 (folder / "cases.jsonl").write_text("".join(json_text(case, indent=None) + "\n" for case in cases), encoding="utf-8")
 vpack.evaluate(release, folder / "cases.jsonl", output=folder / "evaluation")

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ SCORE_FIXTURE = f"{_STEM}-score.jsonl"
 TOLERANCE = {"atol": 3e-4, "rtol": 3e-4}
 """The client expects a graph with a KV cache to agree with the stateless one within this."""
 _SUM_TOLERANCE = 1e-3
-_VARIANT = {"name": "fp32kv", "kv": "fp32", "compute": "fp32"}
+_VARIANT = {"name": "fp32kv", "kv": "fp32", "compute": "fp32", "tolerance": 3e-4, "sum_tolerance": _SUM_TOLERANCE}
 _SCORE_ROWS, _PREFIX_ROWS, _ALLOWED, _TOP, _DECIMALS = 8, 4, 20, 5, 5
 _ROW_TOKENS = 256
 """The most that the client puts in one call of `score`: its rows times the longest one."""
@@ -80,7 +80,7 @@ def fixtures(parts: DocumentParts, texts: FixtureTexts, score_name: str = SCORE_
     """Write the fixtures of `score` and `prefix`, and their description. Every number is the saved package's."""
     release = parts.release
     whole = "stateless" if "stateless" in release.manifest.graphs else "batch"
-    pools = list(islice(_client_pools(release.encoder, texts.scoring), _SCORE_ROWS))
+    pools = list(islice(_client_pools(release.encoder, texts), _SCORE_ROWS))
     scores = [_score_row(release, whole, pool) for pool in pools]
     steps = [_prefix_row(release, whole, pool) for pool in pools[:_PREFIX_ROWS]]
     if (gap := max((gap for _, gap in scores), default=0.0)) > _SUM_TOLERANCE:
@@ -118,12 +118,18 @@ class _ClientPool(NamedTuple):
     """For each candidate, its tokens after the prefix."""
 
 
-def _client_pools(encoder: TextEncoder, pools: Sequence[Pool]) -> Iterator[_ClientPool]:
+def _client_pools(encoder: TextEncoder, texts: FixtureTexts) -> Iterator[_ClientPool]:
     """Yield the pools that suit the client's test: those with a choice first, from the end, where the odd ones are.
 
     The client keeps its last prefix. No cached part here starts another, so in any order each costs one `prefix` call.
     """
-    narrowed = filter(None, (_parting_together(encoder, pool) for pool in reversed(pools)))
+    # The client wants an exact number of rows, and a tokenizer may spoil many pools. Passages make up the rest.
+    spare = (
+        Pool(text[:12], tuple(dict.fromkeys(text[12:end] for end in (14, 16, 20))))
+        for text in texts.quality
+        if text[12:]
+    )
+    narrowed = filter(None, (_parting_together(encoder, pool) for pool in (*reversed(texts.scoring), *spare)))
     earlier: list[Ids] = []
     for pool in sorted(narrowed, key=lambda pool: len(pool.tails) == 1):
         cached = pool.prefix[:-1]

@@ -1,0 +1,173 @@
+"""zh-v2 and ja-v6: their sources, the kana index, and what a build with no flags writes."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import vpack
+from support.cli import invoke
+from support.vimeml import CURRENT, TEXTS, edit, read, write
+from vpack_ja_v2.kana_index import RESOURCE
+
+CONFIG = Path(__file__).parents[3] / "configs/vime.toml"
+
+
+def load(language, path, **assets):
+    return vpack.load_language(language).load_bundle(replace(vpack.Source(path), assets=assets))
+
+
+@pytest.mark.parametrize("line", CURRENT)
+def test_every_kind_of_source_gives_the_line(copy_of, line, tmp_path):
+    model = copy_of(line)
+    flat = shutil.copytree(model.bundle, tmp_path / "flat/20m")
+    nested = shutil.copytree(model.bundle, tmp_path / "nested/20m/inference").parent
+    exported = vpack.export(model.language, model.bundle, tmp_path / "exported").output
+    for path in (model.checkpoint, model.bundle, flat, flat.parent, nested, nested.parent, exported):
+        source = vpack.Source(path, reference=model.reference)
+        bundle = vpack.load_language(model.language).load_bundle(source)
+        assert (bundle.provenance.version, bundle.default_graphs) == (f"{line}-step1234", ("batch",))
+        assert bundle.rules.reading_prompt.lm_weight == 1.6
+        assert bundle.reference
+
+
+@pytest.mark.parametrize(("line", "wrong"), [("ja-v6", "zh"), ("zh-v2", "ja")])
+def test_the_other_language_refuses_it_with_the_right_one(current, line, wrong, tmp_path):
+    model = current[line]
+    for path in (model.checkpoint, model.bundle, vpack.export(model.language, model.bundle, tmp_path / "own").output):
+        with pytest.raises(vpack.InputError, match=f"build it with --lang {model.language}$"):
+            load(wrong, path)
+
+
+@pytest.mark.parametrize(("line", "name"), [("ja-v6", "vimeml-ja-v7-20m"), ("zh-v2", "vimeml-zh-v3-20m")])
+def test_a_line_that_is_not_known_is_named(copy_of, line, name):
+    model = copy_of(line)
+    edit(model.checkpoint, lambda saved: saved.update(release_name=name))
+    with pytest.raises(vpack.InputError, match=name):
+        load(model.language, model.checkpoint)
+
+
+def test_a_bundle_with_no_release_name_is_zh_v1(copy_of):
+    model = copy_of("zh")
+    edit(model.bundle / "manifest.json", lambda manifest: manifest.pop("release_name"))
+    bundle = load("zh", model.bundle)
+    assert bundle.provenance.details["release_name"] == "vimeml-tiny-zh-v1"
+    assert (bundle.default_graphs, bundle.rules.reading_prompt) == (("stateless", "kv"), None)
+
+
+@pytest.mark.parametrize("place", ["kana-index.json", "bundle/Kana-Index.json", RESOURCE])
+def test_the_index_is_found_beside_the_model_however_it_was_saved(copy_of, place, monkeypatch):
+    model = copy_of("ja-v6")
+    clean = (index := model.root / "kana-index.json").read_bytes()
+    index.unlink()
+    (model.root / place).write_bytes(b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n"))
+    monkeypatch.chdir(model.bundle)
+    assert load("ja", model.bundle).resources == load("ja", Path()).resources == {RESOURCE: clean}
+
+
+def test_two_indexes_that_differ_need_a_choice(copy_of):
+    model = copy_of("ja-v6")
+    write(model.root / RESOURCE, read(model.root / "kana-index.json") | {"readings": 1})
+    with pytest.raises(vpack.InputError, match="differs from"):
+        load("ja", model.bundle)
+    assert b'"readings"' in load("ja", model.bundle, kana_index=model.root / RESOURCE).resources[RESOURCE]
+
+
+def shifted(index):
+    """As if made for another tokenizer, without saying so."""
+    del index["metadata"]
+    index["by_reading"] = dict(zip(index["by_reading"], reversed(index["by_reading"].values()), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda index: index.update(format="other"), "format"),
+        (lambda index: index.update(by_reading={}), "by_reading is empty"),
+        (lambda index: index.update(max_len=1), "max_len is 1"),
+        (lambda index: index["metadata"].update(tokenizer_sha256="0" * 64), "tokenizer_sha256"),
+        (lambda index: index["metadata"].update(vocab_size=12288), "vocab_size"),
+        *(
+            (lambda index, ids=ids: index["by_reading"].update(あ=ids), "'あ'")
+            for ids in ([7], [263], [1248], ["1"], 9)
+        ),
+        (shifted, "but is listed under"),
+    ],
+)
+def test_an_index_that_does_not_suit_the_tokenizer_is_refused(copy_of, change, message):
+    model = copy_of("ja-v6")
+    edit(model.root / "kana-index.json", change)
+    with pytest.raises(vpack.InputError, match=rf"kana-index\.json: .*{message}.*--asset kana_index=FILE"):
+        load("ja", model.bundle)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (["index.json"], "write NAME=FILE"),
+        (["kana_index="], "--asset kana_index: is empty"),
+        (["kana_index=nowhere"], "nowhere: no such file"),
+        (["kana_index=a", "kana_index=b"], "given twice"),
+        (["kana index=a"], "not an asset's name"),
+        ([f"kana-index={__file__}"], "did you mean 'kana_index'"),
+    ],
+)
+def test_a_wrong_asset_flag(current, tmp_path, given, message):
+    flags = [word for item in given for word in ("--asset", item)]
+    result = invoke("build", "--lang", "ja", "--source", current["ja-v6"].bundle, "--output", tmp_path / "out", *flags)
+    assert result.exit_code == 2
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize("language", ["ja", "zh"])
+def test_calibration_has_none_of_the_gates_readings(language):
+    readings = [pool.reading for pool in TEXTS[language].scoring]
+    assert all(readings)
+    assert TEXTS[language].calibration_readings
+    assert set(readings).isdisjoint(TEXTS[language].calibration_readings)
+
+
+@pytest.mark.slow
+def test_the_cache_follows_an_index_that_appears_changes_or_is_left_behind(copy_of, tmp_path):
+    model = copy_of("ja-v6")
+    index, original = model.root / "kana-index.json", read(model.root / "kana-index.json")
+
+    def build(source=model.bundle, **options):
+        built = vpack.build("ja", source=source, recipe="fp32", output=tmp_path / "out", force=True, **options)
+        shipped = built.output / "Resources" / RESOURCE
+        assert shipped.exists() != any(f"will lack {RESOURCE}" in note for note in built.report.notes)
+        return (read(shipped) if shipped.exists() else None), built.report.from_cache
+
+    index.unlink()
+    assert build() == (None, False)
+    write(index, original)
+    assert [build(), build()] == [(original, False), (original, True)]
+    assert build(shutil.copytree(model.bundle, tmp_path / "elsewhere/bundle")) == (None, True)
+    write(given := tmp_path / "given.json", changed := original | {"readings": 1})
+    assert [build(asset={"kana_index": given}) for _ in range(2)] == [(changed, False), (changed, True)]
+    write(given, original)
+    assert build(asset={"kana_index": given}) == (original, False)
+    write(index, changed)
+    assert build() == (changed, False)
+
+
+@pytest.mark.slow
+def test_the_shipped_config_builds_what_vime_bundles(current, tmp_path):
+    for line, model in current.items():
+        shutil.copytree(model.bundle, tmp_path / f"models/vimeml-{line}/20m/inference")
+    shutil.copy(current["ja-v6"].root / "kana-index.json", tmp_path / "models")
+    result = invoke("build", "--config", shutil.copy(CONFIG, tmp_path), "--json")
+    assert result.exit_code == 0, result.stderr
+    assert json.loads(result.stdout)["shared"] == []
+    assert sorted(path.name for path in tmp_path.glob("dist/*/Resources/*")) == [
+        "TinyChineseV2KVBatchV4FP32KVINT8.mlpackage",
+        "TinyJapaneseV6KVBatchV4FP32KVINT8.mlpackage",
+        "VimeChineseTokenizerV1.model",
+        "VimeJapaneseKanaIndexV6.json",
+        "VimeJapaneseTokenizerV6.model",
+        "VimeLMManifestJaKVBatchV4-fp32kv.json",
+        "VimeLMManifestZhV2KVBatchV4-fp32kv.json",
+    ]
+    assert all(each.passed for each in vpack.verify_targets(tmp_path / "dist").values())
