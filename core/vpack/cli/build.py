@@ -157,7 +157,7 @@ def print_built(out: Output, built: vpack.Built) -> None:
 
 def _print_notes(out: Output, notes: Iterable[str]) -> None:
     for note in notes:
-        out.line(f"Note: {note}", fg="yellow")
+        out.line(note if note.startswith("Warning:") else f"Note: {note}", fg="yellow")
 
 
 def _print_next_steps(out: Output, built: vpack.Built) -> None:

@@ -22,7 +22,7 @@ def _lines(evaluation: Evaluation) -> Iterator[str]:
         f"(recall {whole.pool_recall:.2%})"
     )
     if evaluation.by_reading:
-        yield f"{evaluation.by_reading:,} have a reading, and are ranked by their final score."
+        yield f"{counted(evaluation.by_reading, 'case')} with a reading, which the model's prompt uses"
     yield ""
     orders = {"model": whole.model, **({"baseline": comparison.baseline} if comparison else {}), "pool": whole.pool}
     heading = ("order", "top-1", "top-5", "MRR", "covered top-1", "CER")

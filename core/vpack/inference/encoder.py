@@ -129,7 +129,7 @@ class TextEncoder:
     def require_fit(self, tokens: int, room: int, what: str) -> None:
         if tokens > room:
             raise UnscorableError(
-                f"{what} takes {tokens:,} tokens, but only {room:,} fit; shorten it (vpack never cuts text), or build "
+                f"{what} takes {tokens:,} tokens, but only {room:,} fit; shorten it or, if the model allows, build "
                 f"with a --context-length above {self.context_length}",
                 "context_length",
             )

@@ -51,7 +51,7 @@ def read_cases(path: Path) -> Iterator[Case]:
             candidates=_candidates(row),
             answers=_answers(row),
             groups=_texts(row, "groups"),
-            reading="".join(_texts(row, "reading")).strip() or None,
+            reading=_reading(row.values.get("reading")),
             line=read.line,
         )
 
@@ -100,6 +100,12 @@ def _answers(row: Fields) -> tuple[str, ...]:
     if (longest := max(map(len, answers))) > MAX_ANSWER_CHARACTERS:
         raise row.error(f"an answer has {longest:,} characters, over the limit of {MAX_ANSWER_CHARACTERS:,}")
     return tuple(dict.fromkeys(answers))
+
+
+def _reading(value: object) -> str | None:
+    """Join a list of syllables. Any other kind of value is the user's own, like an unknown key."""
+    parts = value if isinstance(value, list) else [value]
+    return ("".join(map(str, parts)).strip() or None) if all(isinstance(part, str) for part in parts) else None
 
 
 def _texts(row: Fields, key: str) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from typing import Literal
 
 import numpy as np
 
+from vpack.messages import counted
 from vpack.ranking.scoring import Outcome, answer_rank
 from vpack.ranking.spelling import Notes, as_seen, meant, trimmed
 
@@ -89,7 +90,7 @@ class Tally:
     def __init__(self) -> None:
         self._sums: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self.fallbacks: Counter[str] = Counter()
-        self.by_reading = 0
+        self.by_reading = self._partly_scored = 0
         self._notes, self._names = Notes(), dict[str, str]()
 
     def add(self, outcome: Outcome) -> None:
@@ -106,6 +107,7 @@ class Tally:
         }
         self._notes.add(case)
         self.by_reading += case.reading is not None
+        self._partly_scored += None in (outcome.scores or ())
         groups = {ALL, "with_context" if case.context else "without_context", *self._own_groups(case.groups)}
         if outcome.fallback:
             self.fallbacks[outcome.fallback.reason] += 1
@@ -121,7 +123,11 @@ class Tally:
         return {self._names.get(name, name): _metrics(self._sums[name]) for name in names if name in self._sums}
 
     def notes(self) -> tuple[str, ...]:
-        return self._notes.lines()
+        partly = (
+            f"in {counted(self._partly_scored, 'case')} a candidate has no final score, and is ranked after those that "
+            "have one; `vpack score --reading` says why"
+        )
+        return (*self._notes.lines(), *[partly] * bool(self._partly_scored))
 
     def _own_groups(self, names: Sequence[str]) -> Iterator[str]:
         """Merge group names that look the same, and keep the shortest spelling."""

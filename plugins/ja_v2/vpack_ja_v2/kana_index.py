@@ -22,17 +22,18 @@ _TO_HIRAGANA = str.maketrans(KATAKANA, HIRAGANA)
 
 def with_kana_index(source: vpack.Source, bundle: vpack.Bundle) -> vpack.Bundle:
     """Add the index that was given, or else the one nearest to the model, if there is one."""
-    if (path := source.assets.get(ASSET) or next(_beside(bundle), None)) is None:
+    if (path := source.assets.get(ASSET) or next(_beside(source, bundle), None)) is None:
         return bundle
     _check(vpack.Fields(vpack.read_json(path, _MAX_BYTES), path, _REMEDY), bundle.tokenizer)
     content = vpack.read_text(path).encode()  # UTF-8 with no byte order mark, however it was saved
     return replace(bundle, resources={RESOURCE: content}, files={**bundle.files, path: vpack.hash_file(path)})
 
 
-def _beside(bundle: vpack.Bundle) -> Iterator[Path]:
-    """Look in the folder of the checkpoint or the manifest, and in the one above."""
+def _beside(source: vpack.Source, bundle: vpack.Bundle) -> Iterator[Path]:
+    """Look in the folder of the checkpoint or the manifest, then in the one given, and each time in the one above."""
     folder = next(path for path, record in bundle.files.items() if record.sha256 == bundle.sha256).parent
-    for place in (folder, folder / os.pardir):
+    given = source.path if source.path and source.path.is_dir() else folder
+    for place in dict.fromkeys((folder, folder / os.pardir, given, given / os.pardir)):
         found = []
         with suppress(PermissionError):
             found = sorted(path for path in place.iterdir() if path.name.lower() in map(str.lower, NAMES))

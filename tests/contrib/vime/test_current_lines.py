@@ -67,6 +67,28 @@ def test_the_index_is_found_beside_the_model_however_it_was_saved(copy_of, place
     assert load("ja", model.bundle).resources == load("ja", Path()).resources == {RESOURCE: clean}
 
 
+@pytest.mark.parametrize("place", ["download/20m", "download", "."])
+def test_the_index_is_found_beside_a_downloaded_release(current, place, tmp_path):
+    shutil.copytree(current["ja-v6"].bundle, tmp_path / "download/20m/inference")
+    shutil.copy(current["ja-v6"].root / "kana-index.json", tmp_path / place)
+    assert list(load("ja", tmp_path / "download").resources) == [RESOURCE]
+
+
+@pytest.mark.parametrize("line", CURRENT)
+def test_a_training_checkpoint_is_named(copy_of, line):
+    model = copy_of(line)
+    edit(model.checkpoint, lambda saved: [saved.pop(key) for key in ("release_name", "deployment_only")])
+    with pytest.raises(vpack.InputError, match="a training checkpoint; export its deployment checkpoint"):
+        load(model.language, model.checkpoint)
+
+
+@pytest.mark.slow
+def test_a_context_too_short_for_a_passage_still_builds(current, tmp_path):
+    built = vpack.build("zh", source=current["zh-v2"].bundle, context_length=16, output=tmp_path / "out")
+    rows = [row.values for row in vpack.read_tables(built.output / "KVBatchV4Fixture-fp32kv-score.jsonl")]
+    assert 0 < max(len(row["prefix_ids"] + tail) for row in rows for tail in row["continuation_ids"]) <= 16
+
+
 def test_two_indexes_that_differ_need_a_choice(copy_of):
     model = copy_of("ja-v6")
     write(model.root / RESOURCE, read(model.root / "kana-index.json") | {"readings": 1})

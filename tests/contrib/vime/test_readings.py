@@ -136,7 +136,9 @@ def test_cases_with_a_reading(current, releases, tmp_path):
     model, release = current["ja-v6"], releases["ja-v6"]
     text = "context,Reading,candidates,answer\n川に,はし,橋|箸|\u2581,橋\n川に,,橋|箸,橋\n"
     (cases := tmp_path / "cases.csv").write_text(text, encoding="utf-8")
-    assert vpack.evaluate(release, cases, output=tmp_path / "saved").by_reading == 1
+    evaluation = vpack.evaluate(release, cases, output=tmp_path / "saved")
+    assert evaluation.by_reading == 1
+    assert evaluation.notes[0].startswith("in 1 case a candidate has no final score")
     typed, plain = (row.values for row in vpack.read_tables(tmp_path / "saved/scores.jsonl"))
     assert typed["gen_score"][:2] == pytest.approx(
         [gen_score(model, "川に", "はし", text) for text in "橋箸"], **STRICT
@@ -153,8 +155,9 @@ def test_cases_with_a_reading(current, releases, tmp_path):
         vpack.evaluate(release, cases, baseline=tmp_path / "saved")
 
 
-def test_a_model_with_no_prompt_ignores_the_readings_of_cases(tiny_release, write_cases, tmp_path):
+@pytest.mark.parametrize("reading", [["c", "t"], {"pinyin": "qu"}, 7])
+def test_a_model_with_no_prompt_ignores_the_readings_of_cases(tiny_release, write_cases, tmp_path, reading):
     row = {"context": "the", "candidates": [" cat", " dog"], "answer": " cat"}
     vpack.evaluate(tiny_release, write_cases([row]), output=tmp_path / "saved")
-    again = vpack.evaluate(tiny_release, write_cases([row | {"reading": ["c", "t"]}]), baseline=tmp_path / "saved")
+    again = vpack.evaluate(tiny_release, write_cases([row | {"reading": reading}]), baseline=tmp_path / "saved")
     assert (again.by_reading, again.format_version, again.comparison.max_score_change) == (0, 1, 0)

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 def build_full_size(language, folder, **options):
     starter = vpack.load_language(language).load_bundle(vpack.Source())
-    sizes = {"ja": v2, "zh": v1}[language].SIZES
+    sizes = {"ja": v2, "zh": v1}[language].LINE.released
     config = vpack.ModelConfig(**sizes, n_kv_heads=sizes["n_heads"], head_dim=64)
     provenance = replace(starter.provenance, starter=False)
     source = vpack.write_bundle(

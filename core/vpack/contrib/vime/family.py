@@ -284,10 +284,15 @@ def _reader_of(families: Sequence[Family], record: Fields) -> Family:
         )
     if (family := _named(readers, name)) or not readers:
         return family or families[0]
-    what = f"the release {name!r}" if name else "a model with no release_name"
+    if name:
+        what = f"the release {name!r} is another language's, or another version's"
+    elif found == readers[0].checkpoint_format and not record.optional("deployment_only", bool):
+        return readers[0]  # a training checkpoint has no name, and its reader says what to do with one
+    else:
+        what = "a model with no release_name is another language's"
     raise InputError(
-        f"{record.origin}: {what} is another language's, or another version's, or a training checkpoint: "
-        f"--lang {code} reads the format {found!r} only for {' or '.join(prefixes)}; check --lang and --source"
+        f"{record.origin}: {what}: --lang {code} reads the format {found!r} only for {' or '.join(prefixes)}; "
+        "check --lang and --source"
     )
 
 

@@ -3,13 +3,14 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vpack.contrib.vime.documents import DocumentParts
-from vpack.errors import CheckError
+from vpack.errors import CheckError, UnscorableError
 from vpack.graphs.batch.engine import BatchEngine
 from vpack.graphs.engine import EMPTY, Branch
 from vpack.graphs.spec import MAX_ROWS
@@ -142,9 +143,10 @@ def _parting_together(encoder: TextEncoder, pool: Pool) -> _ClientPool | None:
     """Keep the most candidates that part from the context at one token: the client scores each from its own."""
     groups: dict[Ids, dict[str, Ids]] = defaultdict(dict)
     for text in pool.candidates:
-        alone = encoder.pool(pool.context, [text])
-        if len(alone.sequences[0]) <= encoder.context_length:  # the client's limit counts BOS
-            groups[alone.context[: alone.shared]][text] = alone.tails[0]
+        with suppress(UnscorableError):
+            alone = encoder.pool(pool.context, [text])
+            if len(alone.sequences[0]) <= encoder.context_length:  # the client's limit counts BOS
+                groups[alone.context[: alone.shared]][text] = alone.tails[0]
     best = max(groups, key=lambda prefix: (len(groups[prefix]), len(prefix)), default=None)
     return None if best is None else _ClientPool(pool.context, best, groups[best])
 

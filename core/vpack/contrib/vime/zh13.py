@@ -68,8 +68,8 @@ def _examine(version: str, saved: SavedModel, is_first: bool) -> Findings:
             record.expect(key, PIECES.reserved_ids, "the tokenizer has")
         elif is_first:
             raise InputError(
-                f"{saved.path}: {key} is missing, so it is not of the first line, but no later one has the "
-                f"release_name {name!r}; export the model under its line's name"
+                f"{saved.path}: {key} is missing, so it is not zh-v1, but its release_name is {name!r}; "
+                "export it under the name of a later line, such as vimeml-zh-v2-20m"
             )
     if saved.is_folder:
         record.expect("vocab_size", config.vocab_size, "config.json gives")
