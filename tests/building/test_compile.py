@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -112,12 +113,13 @@ def test_the_plugin_that_wrote_the_documents_is_asked_for(release, xcrun):
     with pytest.raises(vpack.InputError, match=r"vpack-xx 1.0 \(language 'xx'\), which is not installed"):
         vpack.compile(release)
 
+    # The hook gets the texts as the build kept them, and this model has no prompt that could use a reading.
+    kept = replace(tiny.TEXTS, scoring=tuple(replace(pool, reading=None) for pool in tiny.TEXTS.scoring))
+
     class Renaming(tiny.Plugin):
         @vpack.hookimpl
         def client_documents(self, release, texts):
-            return [
-                vpack.Document("Resources/App.txt", f"{release.resource_name('kv')} {texts == tiny.TEXTS}".encode())
-            ]
+            return [vpack.Document("Resources/App.txt", f"{release.resource_name('kv')} {texts == kept}".encode())]
 
     vpack.compile(release, language=vpack.Language("xx", Renaming()))
     assert (release / "Resources/App.txt").read_text() == "TinyKVINT8.mlmodelc True"
