@@ -32,6 +32,7 @@ from .evaluation.diff import Difference as Difference
 from .evaluation.diff import diff as diff
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.result import Evaluation as Evaluation
+from .evaluation.text_result import TextEvaluation as TextEvaluation
 from .gates.verify import Verification as Verification
 from .gates.verify import verify as verify
 from .gates.verify import verify_targets as verify_targets
@@ -42,6 +43,8 @@ from .graphs.engine import Engine as Engine
 from .graphs.engine import Snapshot as Snapshot
 from .graphs.module import trace_module as trace_module
 from .inference.choose import Choice as Choice
+from .inference.completer import Completer as Completer
+from .inference.completer import Completions as Completions
 from .inference.generator import Generation as Generation
 from .inference.generator import Generator as Generator
 from .inference.generator import Phrase as Phrase
@@ -69,6 +72,7 @@ from .plugins.listing import list_plugins as list_plugins
 from .plugins.scaffold import new_plugin as new_plugin
 from .release.commands import BadRow as BadRow
 from .release.commands import choose as choose
+from .release.commands import complete as complete
 from .release.commands import generate as generate
 from .release.commands import inspect as inspect
 from .release.commands import score as score
@@ -102,6 +106,7 @@ from .types.language import SpecialIds as SpecialIds
 from .types.language import TextRules as TextRules
 from .types.language import Tokenizer as Tokenizer
 from .types.language import TrainingSetup as TrainingSetup
+from .types.language import WordRules as WordRules
 from .types.model import ModelConfig as ModelConfig
 from .types.model import Rotary as Rotary
 from .types.recipe import Recipe as Recipe

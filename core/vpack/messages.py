@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 RUNTIMES = {"portable": "vpack's portable runtime, not Core ML", "native": "Core ML on a Mac"}
+DECODING_NOTE = (
+    "Figures from phones suggest that int8-b32 is not decoded whole on the CPU, so it counts as stored. "
+    "That is unknown for other formats, so they count as decoded."
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,20 @@ def listed(items: Sequence[str], most: int = 8) -> str:
 
 def size_text(size: float) -> str:
     return f"{size / 1e6:,.2f} MB" if size >= 100_000 else f"{size / 1e3:,.1f} kB"
+
+
+def work_text(multiply_adds: int | None) -> str:
+    if multiply_adds is None:
+        return "unknown"
+    return f"{multiply_adds / 1e6:,.1f} M" if multiply_adds >= 100_000 else f"{multiply_adds:,}"
+
+
+def call_text(shapes: Mapping[str, Sequence[int]]) -> str:
+    """State a call by the shapes of its inputs, with each shape written once."""
+    names: dict[tuple[int, ...], list[str]] = {}
+    for name, shape in shapes.items():
+        names.setdefault(tuple(shape), []).append(name)
+    return "; ".join(f"{', '.join(group)} {'×'.join(map(str, shape))}" for shape, group in names.items())
 
 
 def printable(text: str) -> str:

@@ -134,6 +134,7 @@ class TestWhatMisses:
             {"merge": True},
             {"context_length": 32},
             {"max_size": "1MB"},
+            {"max_memory": "1MB"},
             {"limits": {"mean_kl": 0.5}},
             {"model_version": "2"},
             {"resource_names": {"kv": "A"}},

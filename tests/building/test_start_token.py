@@ -75,4 +75,4 @@ def test_on_distilgpt2_there_beats_their_whatever_else_is_in_the_pool(tmp_path):
     for others in ([], ["p"], ["ghway", "!"]):
         there, their, *_ = release.scorer().score("Hi", [" there", " their", *others]).sums
         assert there > their + 2
-    assert release.generator().next_pieces("Thank", 1)[0].piece == "Ġyou"
+    assert release.generator().next_pieces("Thank", 1)[0].piece == " you"

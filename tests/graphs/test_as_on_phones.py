@@ -22,9 +22,9 @@ def test_no_mask_is_selected(packages):
 @pytest.mark.parametrize("role", ["logits", "scored", "score", "prefix"])
 def test_no_layer_of_batch_copies_a_cache(packages, role):
     operations = packages["batch"].functions[role].operations
-    assert not [
-        each.name for each in operations if each.type == "concat" and each.outputs[each.name].element.name == "float32"
-    ]
+    joined = [each.outputs[each.name] for each in operations if each.type == "concat"]
+    # Scores are joined from two halves of the rows, and have at most two axes.
+    assert not [kind for kind in joined if kind.element.name == "float32" and len(kind.shape) > 2]
 
 
 def test_the_default_shapes_are_those_of_a_usual_call(packages):

@@ -25,7 +25,7 @@ def report(tiny_release):
 def test_the_verdict_comes_first_and_the_page_needs_nothing_else(report, tiny_release):
     page = render_report(report)
     assert page == (tiny_release / "report.html").read_text()
-    assert re.findall("<h[12]>(.*)</h", page)[:4] == ["Passed", "Gates", "Where the bytes go", "Error by layer"]
+    assert re.findall("<h[12]>(.*)</h", page)[:4] == ["Passed", "Gates", "Where the bytes go", "Estimated memory"]
     assert "portable runtime, not Core ML</b>: fp32, compressed, quality" in page
     assert page.count('"state">not run') == len(report.not_run) > 0
     assert not re.search(r"<script|src=|href=|url\(", page)

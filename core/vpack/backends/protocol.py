@@ -131,6 +131,44 @@ class TensorInfo:
     used_by: tuple[str, ...]
 
 
+@dataclass(frozen=True, kw_only=True)
+class CallEstimate:
+    """One call's memory in bytes, without the weights. It is worked out from the program, and never measured."""
+
+    shapes: dict[str, tuple[int, ...]]
+    """Those of the flexible inputs."""
+    peak: int
+    """The most that is live at once. The inputs are live throughout."""
+    inputs: int
+    outputs: int
+    caches: int
+    """The part of `inputs` and `outputs` that is keys and values, or a state."""
+    largest_tensor: tuple[int, ...]
+    """The shape of the largest tensor that the call makes."""
+    multiply_adds: int | None
+    """None if the function has an operation whose work is unknown."""
+
+
+@dataclass(frozen=True)
+class FunctionMemory:
+    """A function at its default shapes, and with every axis at its bound. `reason` says why either is None."""
+
+    typical: CallEstimate | None
+    largest: CallEstimate | None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackageMemory:
+    """A package's estimated memory. `stored`, `decoded` and `counted` are the bytes of its weights."""
+
+    stored: int
+    decoded: int
+    counted: int
+    """Those in one of the back end's `undecoded_formats` as stored, and all others as decoded."""
+    functions: dict[str, FunctionMemory]
+
+
 @dataclass(frozen=True)
 class PackageInfo:
     """A whole package. `bytes` is the size of all its files; `tensors` has the largest first."""
@@ -143,6 +181,7 @@ class PackageInfo:
     tensors: tuple[TensorInfo, ...]
     metadata: dict[str, str]
     findings: tuple[Finding, ...]
+    memory: PackageMemory | None = None
 
 
 @dataclass(frozen=True)
@@ -189,6 +228,8 @@ class Backend(Protocol):
     """The distributions whose versions decide what converting gives."""
     program_bytes: int
     """An upper bound on one function's program size for each layer, and for the part outside the layers."""
+    undecoded_formats: tuple[str, ...]
+    """The compressed formats that devices have been seen to run without decoding a whole weight."""
 
     def require_platform(self) -> None:
         """Refuse a machine on which the converter cannot work."""
@@ -226,6 +267,9 @@ class Backend(Protocol):
 
     def lint(self, program: Program) -> tuple[Finding, ...]:
         """Find known faults: errors first, then warnings, then notes."""
+
+    def estimate_memory(self, program: Program) -> PackageMemory:
+        """Estimate the memory of the weights and of each function's calls, without running or decoding anything."""
 
     def inspect(self, path: Path) -> PackageInfo:
         """Describe and lint any package of this format, even one that cannot be run."""

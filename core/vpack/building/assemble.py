@@ -12,6 +12,7 @@ from vpack.backends.protocol import WeightPool
 from vpack.building.cache import building_libraries, versions
 from vpack.building.job import GateFailedError
 from vpack.gates import not_run, run_gates
+from vpack.gates.memory import largest_call_warning
 from vpack.gates.oracles import plain_reader
 from vpack.gates.quality import unusual_loss
 from vpack.gates.results import BuildPlan, BuildResult, SavedToShip
@@ -67,6 +68,8 @@ def release_notes(result: BuildResult, gates: Sequence[Gate]) -> tuple[str, ...]
     notes.append(noise_of(gates).note)
     if isinstance(result, SavedToShip):
         notes += result.compression.notes
+        if any(gate.name == "memory" and gate.passed for gate in gates):
+            notes.append(largest_call_warning(plan, result.packages.memory))
         quality = next((gate for gate in gates if gate.name == "quality" and gate.passed), None)
         if quality and result.compression.encoded and plan.settings.limits.mean_kl is None:
             notes.append(unusual_loss(quality.figures["mean_kl"], result.compression.encoded.values()))
@@ -90,6 +93,7 @@ def make_report(result: BuildResult, gates: Sequence[Gate], timer: StageTimer) -
         sizes=shipped.packages.sizes if shipped else {},
         tensors=shipped.tensors if shipped else (),
         compression=compression,
+        memory=shipped.packages.memory if shipped else {},
         timings=timer.seconds(),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         host={"system": platform.system(), "machine": platform.machine(), "python": platform.python_version()},

@@ -27,6 +27,7 @@ for command in (
     build.compile,
     verify.inspect,
     inference.score,
+    inference.complete,
     inference.generate,
     inference.choose,
     evaluate.evaluate,

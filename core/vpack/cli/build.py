@@ -11,6 +11,7 @@ import typer
 
 import vpack
 from vpack.cli.command import Force, Json, ReleaseFolder, Verbose, be_verbose, command
+from vpack.cli.memory import print_memory_summary
 from vpack.cli.output import Output, error_json, print_error, print_gates, showing_progress
 from vpack.errors import InputError
 from vpack.graphs import GRAPHS
@@ -27,6 +28,7 @@ _RECIPES = (
     "fp32; int8- or int4- with b32 or channel; pal6 or pal4, alone or with a block such as -r8. Add -gptq to "
     "calibrate. auto spends --max-size. Default: int8-b32."
 )
+_MAX_MEMORY = "The most that a package's weights and a typical call are estimated to take, such as 40MB."
 Source = Annotated[str | None, _option("PATH|hf:ORG/NAME", "The model. Default: the language's starter.")]
 Tokenizer = Annotated[Path | None, _option("FILE", "A checkpoint's tokenizer, if it is not beside it.")]
 RequireCompiled = Annotated[
@@ -48,6 +50,7 @@ def build(
     start_token: Annotated[str | None, _option("TEXT|ID", "Goes before every text. Default: the model's BOS.")] = None,
     calibration: Annotated[Path | None, _option("FILE", "Text for calibrated rounding; turns it on.")] = None,
     max_size: Annotated[str | None, _option("SIZE", "The most that a package may weigh, such as 15MB.")] = None,
+    max_memory: Annotated[str | None, _option("SIZE", _MAX_MEMORY)] = None,
     model_version: Annotated[str | None, _option("TEXT", "The version that the app sees.")] = None,
     config: Annotated[Path | None, _option("FILE", "Build the targets of a TOML file; flags override it.")] = None,
     target: Annotated[list[str] | None, _option("NAME", "Build only this target. May be repeated.")] = None,
@@ -73,6 +76,7 @@ def build(
         "start_token": int(start_token) if start_token and start_token.isdecimal() else start_token,
         "calibration": calibration,
         "max_size": max_size,
+        "max_memory": max_memory,
         "model_version": model_version,
         "output": output,
         "force": force or None,
@@ -151,6 +155,7 @@ def print_built(out: Output, built: vpack.Built) -> None:
     when = f"from the cache, checked {report.created}" if report.from_cache else f"{sum(report.timings.values()):.1f} s"
     out.line(f"Built {built.output}: {report.model_version} ({when})", bold=True)
     out.table([(name, size_text(size)) for name, size in report.sizes.items()], right=[1])
+    print_memory_summary(out, report.memory, built.manifest.graphs)
     print_gates(out, report.gates, report.not_run, report.runtime)
     _print_notes(out, report.notes)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,27 +14,31 @@ from vpack.messages import counted, size_text
 
 _SHOWN_ROWS = 12
 _CASES = "JSON Lines, CSV or TSV of context, candidates and answer, or a benchmark's folder."
+_CHARACTERS = "With --text: score about this many characters, and type a tenth of that."
 _BASELINE = "The model's FP32 source (a path, hf:ORG/NAME or `starter`), another release of it, or saved scores."
 
 
 def evaluate(
     folder: ReleaseFolder,
-    cases: Annotated[Path, typer.Option(metavar="FILE", help=_CASES)],
+    cases: Annotated[Path | None, typer.Option(metavar="FILE", help=_CASES)] = None,
+    text: Annotated[Path | None, typer.Option(metavar="FILE", help="Plain text to predict and type instead.")] = None,
+    characters: Annotated[int, typer.Option(metavar="N", help=_CHARACTERS)] = 40_000,
     baseline: Annotated[str | None, typer.Option(metavar="PATH", help=_BASELINE)] = None,
-    output: Annotated[Path | None, typer.Option(metavar="DIR", help="Write per-case scores and a summary.")] = None,
+    output: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the scores and a summary.")] = None,
     force: Force = False,
     graph: Graph = None,
     runtime: Runtime = None,
     as_json: Json = False,
 ) -> None:
-    """Measure how well a release ranks candidates. Compares with the pools' own order, or a baseline."""
+    """Measure how a release ranks candidates, or predicts and completes plain text. Can compare with a baseline."""
     with command(as_json) as out:
-        from vpack.evaluation.summary import summary_lines
+        from vpack.evaluation import summary, text_result
 
+        given: dict[str, Any] = {"cases": cases, "text": text, "characters": characters}
         with showing_progress() as progress:
-            evaluation = vpack.evaluate(
+            evaluation: vpack.Evaluation | vpack.TextEvaluation = vpack.evaluate(
                 folder,
-                cases,
+                **given,
                 baseline=baseline,
                 output=output,
                 force=force,
@@ -45,10 +49,13 @@ def evaluate(
         if as_json:
             out.json(evaluation)
             return
-        for line in summary_lines(evaluation):
+        if isinstance(evaluation, vpack.Evaluation):
+            lines, kept = summary.summary_lines(evaluation), "per-case scores"
+        else:
+            lines, kept = text_result.summary_lines(evaluation), "the figures"
+        for line in (*lines, ""):
             out.line(line)
-        out.line()
-        out.line(f"Per-case scores are in {output}" if output else "Keep per-case scores with --output.", dim=True)
+        out.line(f"{kept.capitalize()} are in {output}" if output else f"Keep {kept} with --output.", dim=True)
 
 
 def diff(

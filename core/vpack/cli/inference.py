@@ -1,4 +1,4 @@
-"""`vpack score`, `generate` and `choose`."""
+"""`vpack score`, `complete`, `generate` and `choose`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -19,13 +19,24 @@ def score(
     candidates: Annotated[list[str], typer.Argument(metavar="CANDIDATE...", help="Texts that could come next.")],
     context: Annotated[str, typer.Option(metavar="TEXT", help="The text before the candidates.")] = "",
     reading: Annotated[str | None, typer.Option(metavar="TEXT", help="What was typed, such as kana or pinyin.")] = None,
+    whole_words: Annotated[bool, typer.Option("--whole-words", help="Also score that the word ends there.")] = False,
+    keep_end: Annotated[bool, typer.Option("--keep-end", help="Cut the start off a context that is too long.")] = False,
     graph: Graph = None,
     runtime: Runtime = None,
     as_json: Json = False,
 ) -> None:
     """Rank candidates by their log-probability after a context, and a reading."""
     with command(as_json) as out:
-        scores = vpack.score(folder, context, candidates, reading=reading, graph=graph, runtime=runtime)
+        scores = vpack.score(
+            folder,
+            context,
+            candidates,
+            reading=reading,
+            whole_words=whole_words,
+            keep_end=keep_end,
+            graph=graph,
+            runtime=runtime,
+        )
         if as_json:
             out.json(scores)
             return
@@ -49,6 +60,27 @@ def _print_by_reading(out: Output, scores: "vpack.ReadingScores") -> None:
     out.table([("rank", "final", "gen", "lm", "candidate"), *rows], right=[0, 1, 2, 3], indent="")
     if problems := [item.problem for item in scores.candidates if item.problem]:
         out.line(f"Note: no final score for {counted(len(problems), 'candidate')}, as {problems[0]}", fg="yellow")
+
+
+def complete(
+    folder: ReleaseFolder,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What was typed, up to the cursor.")],
+    count: Annotated[int, typer.Option(metavar="N", help="How many words to suggest.")] = 3,
+    graph: Graph = None,
+    runtime: Runtime = None,
+    as_json: Json = False,
+) -> None:
+    """Suggest whole words that finish the last one, or follow it."""
+    with command(as_json) as out:
+        found = vpack.complete(folder, text, count, graph=graph, runtime=runtime)
+        if as_json:
+            out.json(found)
+            return
+        if rows := [(place, f"{item.log_probability:.3f}", item.text) for place, item in enumerate(found, start=1)]:
+            out.table([("rank", "log p", "word"), *rows], right=[0, 1], indent="")
+        else:
+            out.line("No suggestions: the last word is too long, or this model's tokens cannot spell it.")
+        out.line(f"{found.graph} graph, {found.runtime} runtime: {counted(found.calls, 'call')}", dim=True)
 
 
 def generate(
@@ -82,7 +114,7 @@ def generate(
             rows = [(f"{place}.", phrase.text) for place, phrase in enumerate(found, start=1)]
         elif next_pieces:
             result = heading | {"next_pieces": (pieces := generator.next_pieces(prompt))}
-            rows = [(f"{piece.probability:.2%}", piece.piece) for piece in pieces]
+            rows = [(f"{piece.probability:.2%}", repr(piece.piece)) for piece in pieces]
         else:
             result = generation = generator.generate(prompt, sampling)
         if as_json:

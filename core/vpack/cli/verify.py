@@ -9,6 +9,7 @@ import typer
 
 import vpack
 from vpack.cli.command import Json, Runtime, command
+from vpack.cli.memory import print_package_memory
 from vpack.cli.output import Output, error_json, print_error, print_gates
 from vpack.errors import VpackError
 from vpack.messages import size_text
@@ -79,7 +80,7 @@ def inspect(
     path: Annotated[Path, typer.Argument(metavar="PACKAGE|DIR", help="Any ML Program package, or a release.")],
     as_json: Json = False,
 ) -> None:
-    """Show a package's functions, operations and tensors, and lint it. A lint error exits with 1."""
+    """Show a package's functions, tensors and estimated memory, and lint it. A lint error exits with 1."""
     with command(as_json) as out:
         packages = vpack.inspect(path)
         passed = not any(finding.severity == "error" for package in packages for finding in package.findings)
@@ -105,6 +106,8 @@ def _print_package(out: Output, package: PackageInfo) -> None:
         for tensor in package.tensors
     ]
     out.table([("name", "shape", "stored as", "bytes", "bits"), *rows], right=[3, 4])
+    if package.memory:
+        print_package_memory(out, package.memory)
     out.line("Lint" if package.findings else "Lint: nothing found", bold=True)
     out.table(_finding_rows(package))
     out.line()

@@ -8,6 +8,7 @@ from vpack.graphs import GRAPHS, graph_signature
 from vpack.inference.generator import Sampling
 from vpack.inference.reading import ReadingScore
 from vpack.inference.scorer import Scorer, Scores
+from vpack.io.text import to_plain
 from vpack.model.tokens import Ids
 from vpack.parallel import map_threads
 from vpack.release.folder import Release
@@ -153,7 +154,7 @@ def _client_manifest(parts: ClientParts) -> dict[str, Any]:
         "licence": manifest.provenance.licence,
         "recipe": manifest.recipe,
         **parts.cache(),
-        "text_rules": stored_form(manifest.text_rules),
+        "text_rules": stored_form(manifest.text_rules) | {"words": to_plain(manifest.text_rules.words)},
         "graphs": graphs,
     }
 

@@ -182,6 +182,7 @@ class Options(TypedDict, total=False):
     overrides: Mapping[str, str]
     calibration: str | Path | None
     max_size: str | int | None
+    max_memory: str | int | None
     graphs: str | tuple[str, ...] | list[str]
     merge: bool
     context_length: int | None
@@ -210,6 +211,7 @@ class Settings(BaseModel):
     overrides: dict[str, Annotated[str, _canonical(lambda text: str(Format.parse(text)))]] = {}
     calibration: _Path | None = None
     max_size: Annotated[int, BeforeValidator(parse_size)] | None = None
+    max_memory: Annotated[int, BeforeValidator(parse_size)] | None = None
     graphs: Annotated[tuple[str, ...], BeforeValidator(_graphs)] = ()
     """Empty until the model is loaded, if it is left to choose."""
     merge: StrictBool = False

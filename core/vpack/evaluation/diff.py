@@ -88,7 +88,8 @@ def _settings(release: Release) -> dict[str, Any]:
         "graphs": ",".join(manifest.graphs),
         "gates": ",".join(gate.name for gate in manifest.gates),
         **(to_plain if manifest.config.is_decoder else stored_form)(manifest.config),
-        **to_plain(manifest.text_rules),
+        **{key: value for key, value in to_plain(manifest.text_rules).items() if key != "words"},
+        **{f"words.{key}": value for key, value in to_plain(manifest.text_rules.words).items()},
         "reading_prompt": stored_form(manifest.text_rules.reading_prompt),
         **{f"version of {name}": version for name, version in manifest.versions.items()},
     }

@@ -51,6 +51,18 @@ class Evaluation:
     """How many cases were ranked by their reading. It takes a model with a reading prompt."""
 
 
+def subject_of(release: Release, graph: str) -> Subject:
+    return Subject(
+        model_version=release.manifest.model_version,
+        model_sha256=release.manifest.model_sha256,
+        recipe=release.manifest.recipe,
+        graph=graph,
+        package_sha256=release.package_sha256(graph),
+        runtime=release.runtime,
+        samples=take_samples(release),
+    )
+
+
 def take_samples(release: Release) -> tuple[Sample, ...]:
     if not release.can_generate:
         return ()

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from vpack.errors import InputError
-from vpack.evaluation.result import FORMAT, METRICS, SCORES, SUMMARY, VERSION, Evaluation, Subject
-from vpack.evaluation.summary import summary_lines
+from vpack.evaluation.result import FORMAT, METRICS, SCORES, SUMMARY, VERSION, Subject
 from vpack.io.fields import read_tables
 from vpack.io.folders import MANIFEST
 from vpack.io.hashes import FileRecord, check_file, inventory
@@ -33,11 +32,26 @@ def score_row(outcome: Outcome) -> dict[str, Any]:
     return {**given, "scores": outcome.scores, "order": outcome.order, **ranks, "fallback": outcome.fallback}
 
 
-def finish_folder(folder: Path, evaluation: Evaluation) -> None:
+def finish_folder(folder: Path, evaluation: object, summary: Iterable[str], *keys: str) -> None:
+    """Write the figures, their summary, and the manifest, which repeats the evaluation's `keys`."""
     (folder / METRICS).write_bytes(json_bytes(evaluation))
-    (folder / SUMMARY).write_text("\n".join(summary_lines(evaluation)) + "\n", encoding="utf-8")
-    head = {key: getattr(evaluation, key) for key in ("format", "format_version", "release", "cases")}
+    (folder / SUMMARY).write_text("\n".join(summary) + "\n", encoding="utf-8")
+    head = {key: getattr(evaluation, key) for key in ("format", "format_version", "release", *keys)}
     (folder / MANIFEST).write_bytes(json_bytes(head | {"files": inventory(folder)}))
+
+
+def saved_subject(folder: Path, kind: str, version: int) -> Subject:
+    document = read_json(origin := folder / MANIFEST)
+    require_format(document, kind, version, origin)
+    return parse_record(Subject, document.get("release"), origin)
+
+
+def checked_file(folder: Path, name: str) -> Path:
+    listed = parse_record(dict[str, FileRecord], read_json(origin := folder / MANIFEST).get("files"), origin)
+    if name not in listed:
+        raise InputError(f"{origin}: does not list {name}; restore the file")
+    check_file(folder / name, listed[name].sha256, MANIFEST)
+    return folder / name
 
 
 @dataclass(frozen=True)
@@ -47,13 +61,8 @@ class SavedScores:
 
     @classmethod
     def open(cls, folder: Path) -> SavedScores:
-        document = read_json(origin := folder / MANIFEST)
-        require_format(document, FORMAT, VERSION, origin)
-        listed = parse_record(dict[str, FileRecord], document.get("files"), origin)
-        if SCORES not in listed:
-            raise InputError(f"{origin}: does not list {SCORES}; restore the file")
-        check_file(folder / SCORES, listed[SCORES].sha256, MANIFEST)
-        return cls(folder / SCORES, parse_record(Subject, document.get("release"), origin))
+        subject = saved_subject(folder, FORMAT, VERSION)
+        return cls(checked_file(folder, SCORES), subject)
 
     def outcomes(self) -> Iterator[Outcome]:
         for row in read_tables(self.path):

@@ -16,7 +16,7 @@ def summary_lines(evaluation: Evaluation) -> Iterator[str]:
 
 def _lines(evaluation: Evaluation) -> Iterator[str]:
     whole, baseline, comparison = evaluation.metrics[ALL], evaluation.baseline, evaluation.comparison
-    yield _described(evaluation.release)
+    yield described(evaluation.release)
     yield (
         f"{counted(whole.cases, 'case')}; the pool holds an answer in {whole.pool_covered:,} "
         f"(recall {whole.pool_recall:.2%})"
@@ -26,7 +26,7 @@ def _lines(evaluation: Evaluation) -> Iterator[str]:
     yield ""
     orders = {"model": whole.model, **({"baseline": comparison.baseline} if comparison else {}), "pool": whole.pool}
     heading = ("order", "top-1", "top-5", "MRR", "covered top-1", "CER")
-    yield from _table([heading, *((name, *_accuracy(accuracy)) for name, accuracy in orders.items())])
+    yield from table([heading, *((name, *_accuracy(accuracy)) for name, accuracy in orders.items())])
     yield ""
     rows = [("group", "cases", "top-1", "pool top-1", "top-5", "MRR", "recall", "corrected", "regressed")]
     for name, group in evaluation.metrics.items():
@@ -35,14 +35,14 @@ def _lines(evaluation: Evaluation) -> Iterator[str]:
             shares = (top1, f"{group.pool.top1_accuracy:.2%}", top5, mrr, f"{group.pool_recall:.2%}")
             changes = (f"{group.corrected:,}", f"{group.regressed:,}")
             rows.append((shortened(name), f"{group.cases:,}", *shares, *changes))
-    yield from _table(rows)
+    yield from table(rows)
     if evaluation.fallbacks:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in evaluation.fallbacks.items())
         yield from ("", f"Not scored, and counted in the pool's order: {reasons}")
     if evaluation.notes:
         yield from ("", "Notes on the cases", *(f"  {note}" for note in evaluation.notes))
     if baseline and comparison:
-        yield from ("", f"Baseline: {_described(baseline)}")
+        yield from ("", f"Baseline: {described(baseline)}")
         yield from _changes(comparison)
         yield ""
         yield from sample_lines(baseline.samples, evaluation.release.samples, ("baseline", "model"))
@@ -66,7 +66,7 @@ def sample_lines(old: Sequence[Sample], new: Sequence[Sample], labels: tuple[str
             yield f"    {label:<{width}}  {pieces}"
 
 
-def _described(subject: Subject) -> str:
+def described(subject: Subject) -> str:
     return f"{subject.model_version}, {subject.graph} graph, on {RUNTIMES.get(subject.runtime, subject.runtime)}"
 
 
@@ -90,5 +90,5 @@ def _changes(found: Comparison) -> Iterator[str]:
         yield f"  {change.effect:<9}  {name}: after {context!r}, {old!r} → {new!r}"
 
 
-def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     return (f"  {line}" for line in table_lines(rows, right=range(1, len(rows[0]))))

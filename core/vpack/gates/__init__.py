@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from vpack.gates import lint, quality, ranking, release, size, source, strict, tokenizer
+from vpack.gates import lint, memory, quality, ranking, release, size, source, strict, tokenizer
 from vpack.gates.results import BuildPlan, BuildResult, Loaded, SavedFp32, SavedToShip
 from vpack.messages import Progress, Step, silent
 from vpack.release.folder import Release
@@ -36,6 +36,10 @@ def _has_budget(plan: BuildPlan) -> bool:
     return plan.settings.max_size is not None
 
 
+def _limits_memory(plan: BuildPlan) -> bool:
+    return plan.settings.max_memory is not None
+
+
 def _lossless(plan: BuildPlan) -> str:
     return "the recipe fp32 compresses nothing"
 
@@ -55,13 +59,16 @@ GATES = (
     GateSpec("source", Loaded, source.source_gate),
     GateSpec("tokenizer", Loaded, tokenizer.tokenizer_gate),
     GateSpec("size", Loaded, size.early_size_of_weights, _has_budget),
+    GateSpec("memory", Loaded, memory.early_memory_of_weights, _limits_memory),
     GateSpec("size", SavedFp32, size.early_size_of_packages, _has_budget),
     GateSpec("lint", SavedFp32, lint.early_lint),
+    GateSpec("memory", SavedFp32, memory.early_memory_of_packages, _limits_memory),
     GateSpec("fp32", SavedFp32, strict.fp32_gates),
     # The row above gives this gate too, from the same calls.
     GateSpec("reference", SavedFp32, strict.fp32_gates, _has_reference, _no_reference),
     GateSpec("lint", SavedToShip, lint.lint_gate),
     GateSpec("size", SavedToShip, size.size_gate, _has_budget),
+    GateSpec("memory", SavedToShip, memory.memory_gate, _limits_memory),
     GateSpec("compressed", SavedToShip, strict.compressed_gate, _compresses, _lossless),
     GateSpec("quality", SavedToShip, quality.quality_gate, _compresses, _lossless, "Measuring quality"),
     GateSpec("ranking", SavedToShip, ranking.ranking_gate, lambda plan: plan.case_count, stage="Ranking the cases"),

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from vpack.backends import backend_for
-from vpack.backends.protocol import Backend, Program, WeightPool
+from vpack.backends.protocol import Backend, PackageMemory, Program, WeightPool
 from vpack.compression.job import Compression
 from vpack.config.settings import Settings
 from vpack.gates.oracles import ForwardOracle
@@ -134,6 +134,11 @@ class SavedPackages:
     @property
     def runtime(self) -> str:
         return self.backend.runtimes()[0]
+
+    @cached_property
+    def memory(self) -> dict[str, PackageMemory]:
+        """The estimates for those that ship."""
+        return {name: self.backend.estimate_memory(self.programs[name]) for name in self.sizes}
 
     def read_back(self, weight: str) -> dict[str, Array]:
         """Decode a weight from each package that stores it."""

@@ -99,8 +99,17 @@ class Snapshot:
 
     def extended(self, ids: Sequence[int], keys: Array, values: Array) -> Snapshot:
         """Return a snapshot with more tokens, whose keys and values are [L, H, len(ids), E]."""
-        added = np.stack([keys, values])
-        return Snapshot((*self.ids, *ids), added if self.cache is None else np.concatenate([self.cache, added], -2))
+        return self.joined(Snapshot(tuple(ids), np.stack([keys, values])))
+
+    def after(self, length: int) -> Snapshot:
+        """Copy what follows the first `length` tokens. It is of use only when joined to them again."""
+        return Snapshot(self.ids[length:], None if self.cache is None else self.cache[..., length:, :].copy())
+
+    def joined(self, rest: Snapshot) -> Snapshot:
+        """Return a snapshot with tokens that were read after this one's."""
+        if self.cache is None or rest.cache is None:
+            return Snapshot(self.ids + rest.ids, rest.cache if self.cache is None else self.cache)
+        return Snapshot(self.ids + rest.ids, np.concatenate([self.cache, rest.cache], -2))
 
 
 EMPTY = Snapshot()
@@ -149,6 +158,9 @@ def in_groups(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
 class Engine(ABC):
     """Runs a graph on token ids. Its only state is the counters `usage` and `tokens_computed`."""
 
+    rows = 1
+    """How many branches share a call."""
+
     def __init__(self, runner: GraphRunner) -> None:
         self.runner, self.config = runner, runner.config
         self.usage = Usage()
@@ -161,6 +173,11 @@ class Engine(ABC):
     @abstractmethod
     def score(self, snapshot: Snapshot, shared: Ids, tails: Sequence[Ids]) -> TailScores:
         """Score tails that continue the snapshot and `shared`. Neither `shared` nor a tail may be empty."""
+
+    def grow(self, trunk: Snapshot, branches: Sequence[Branch]) -> list[Advanced]:
+        """Advance branches of one trunk. Their snapshots, given and returned, hold only what follows the trunk."""
+        advanced = self.advance([Branch(trunk.joined(own), ids) for own, ids in branches])
+        return [Advanced(logits, snapshot.after(len(trunk.ids))) for logits, snapshot in advanced]
 
     def prefill(self, snapshot: Snapshot, ids: Ids) -> Snapshot:
         """Add tokens to a snapshot's KV cache, without scoring them."""

@@ -1,6 +1,7 @@
 """The base of each graph's torch modules, and tracing."""
 
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
 from pkgutil import resolve_name
 
@@ -18,6 +19,10 @@ def token_positions(ids: Tensor) -> Tensor:
     return torch.arange(ids.shape[1], dtype=torch.int32)[None]
 
 
+def _numbers(start: int | Tensor, end: int, step: int = 1) -> Tensor:
+    return torch.arange(start, end, step, dtype=torch.int32)  # type: ignore[arg-type]
+
+
 def stable_logsumexp(logits: Tensor) -> Tensor:
     # Subtract the maximum here, so that nothing depends on how a back end guards against overflow.
     peak = logits.amax(-1, keepdim=True)
@@ -31,9 +36,20 @@ class GraphModule(nn.Module):
         super().__init__()
         self.decoder = decoder
 
-    def _normed_and_logsumexp(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        normed = self.decoder.final_norm(states)
-        return normed, stable_logsumexp(nn.functional.linear(normed, self.decoder.head.weight))
+    def _reduce_logits(self, normed: Tensor, *reductions: Callable[[Tensor], Tensor]) -> Outputs:
+        """Apply each reduction to the logits [N, V] of normed states [N, D].
+
+        Half of the rows go at a time, so that their logits and `stable_logsumexp`'s shifted ones add up to one copy.
+        """
+        count = normed.shape[0]
+        half = _numbers(0, count, 2).shape[0]  # rounded up; no keyboard is known to run floor_div
+        # A single row is in both halves, as no keyboard is known to run an empty tensor either.
+        rest = torch.maximum(torch.as_tensor(count - half), torch.tensor(1))
+        halves = []
+        for rows in (_numbers(0, half), _numbers(count - rest, count)):
+            logits = nn.functional.linear(normed.index_select(0, rows), self.decoder.head.weight)
+            halves.append([reduce(logits) for reduce in reductions])
+        return tuple(torch.cat(parts).index_select(0, _numbers(0, count)) for parts in zip(*halves, strict=True))
 
     def _target_logits(self, normed: Tensor, targets: Tensor) -> Tensor:
         """Compute one logit for each state from the target's row of the head. A flat index could overflow."""

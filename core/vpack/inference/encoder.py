@@ -1,17 +1,22 @@
-"""Encode text as the token sequences that are scored or continued. Text is never truncated to fit."""
+"""Encode text as the token sequences that are scored or continued. Text is cut to fit only on request."""
 
 import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from vpack.errors import InputError, UnscorableError
+from vpack.inference.vocabulary import Vocabulary
 from vpack.model.tokens import Ids, common_length
 from vpack.tokenizer.loss import lost_characters, named
+from vpack.tokenizer.spelling import Spelling
 from vpack.types import Array, TextRules, Tokenizer
 
 MAX_CANDIDATES = 10_000
 # No token is this long, so longer text cannot fit, and is refused without being tokenized.
 _MAX_CHARACTERS_PER_TOKEN = 512
+# Of a long text, at least this many characters for each position are tokenized, and at most twice as many.
+_KEPT_CHARACTERS_PER_TOKEN = 8
 
 
 @dataclass(frozen=True)
@@ -52,13 +57,40 @@ class TextEncoder:
         eos = self.tokenizer.special.eos
         return self.rules.stop_ids if eos is None else (eos, *self.rules.stop_ids)
 
-    def pool(self, context: str, candidates: Sequence[str]) -> TokenizedPool:
+    @cached_property
+    def spelling(self) -> Spelling:
+        return Spelling(self.tokenizer)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.tokenizer, self.rules)
+
+    @property
+    def cut_step(self) -> int:
+        """Long text loses its start this many tokens at a time, as each cut moves all positions and costs the cache."""
+        return max(1, self.context_length // 4)
+
+    def dropped(self, over: int) -> int:
+        """Count the tokens to drop from the start of a text that is `over` tokens too long."""
+        return _whole_steps(over, self.cut_step)
+
+    def last_characters(self, text: str) -> str:
+        """Cut a long text before it is tokenized, again in steps, so that the work does not grow with it."""
+        step = _KEPT_CHARACTERS_PER_TOKEN * self.context_length
+        return text[_whole_steps(len(text) - 2 * step, step) :]
+
+    def pool(
+        self, context: str, candidates: Sequence[str], *, keep_end: bool = False, reads_last: bool = False
+    ) -> TokenizedPool:
+        """`keep_end` cuts a context that does not fit. `reads_last` leaves a position for each last token too."""
         require_candidates(candidates)
-        strict = self.rules.context_must_round_trip
+        context = self.last_characters(context) if keep_end else context
         context_ids = self.start + (alone := self.encode(context, "the context"))
-        if strict:
+        if self.rules.context_must_round_trip:
             self.require_held(context, alone, "the context", "context")
-            self.require_fit(len(context_ids), self.context_length, "the context")
+            self.require_fit(0 if keep_end else len(context_ids), self.context_length, "the context")
+        # The last token is scored but not read, so it needs no position.
+        room = self.context_length + (not reads_last)
         sequences: dict[str, Ids] = {}
         for candidate in candidates:
             require_text(candidate)
@@ -68,16 +100,28 @@ class TextEncoder:
             if lost_characters(self.tokenizer, context + candidate, list(ids)):
                 self.require_held(context, alone, "the context", "candidate")
                 self.require_held(context + candidate, ids, f"the candidate {quoted(candidate)}", "candidate")
-            # The last token is scored but never read, so it needs no position.
-            self.require_fit(len(ids), self.context_length + 1 - len(self.start), what)
+            self.require_fit(0 if keep_end else len(ids), room - len(self.start), what)
             sequences[candidate] = self.start + ids
-        if not (shared := common_length(context_ids, *sequences.values())):
-            self.require_fit(max(map(len, sequences.values())), self.context_length, "the text")
-            return TokenizedPool(self.opening + context_ids, tuple(self.opening + ids for ids in sequences.values()), 1)
+        shared = common_length(context_ids, *sequences.values())
+        pool = TokenizedPool(context_ids, tuple(sequences.values()), shared)
+        if not shared:
+            self.require_fit(max(map(len, pool.sequences)), room - 1, "the text")
+            return TokenizedPool(self.opening + context_ids, tuple(self.opening + ids for ids in pool.sequences), 1)
         for candidate, ids in sequences.items():
             if len(ids) == shared:
                 raise UnscorableError(f"the candidate {quoted(candidate)} adds no token to score", "nothing_to_score")
-        return TokenizedPool(context_ids, tuple(sequences.values()), shared)
+        return self._cut(pool, room) if keep_end else pool
+
+    def _cut(self, pool: TokenizedPool, room: int) -> TokenizedPool:
+        longest, start = max(map(len, pool.tails)), len(self.start)
+        if pool.shared + longest <= room:
+            return pool
+        self.require_fit(longest, room - max(start, 1), "a candidate")
+        # The same room for all short candidates, so that the cut stays where it is from one pool to the next.
+        over = pool.shared + max(longest, self.cut_step) - room
+        dropped = min(self.dropped(over), pool.shared - max(start, 1))
+        context, *sequences = (ids[:start] + ids[start + dropped :] for ids in (pool.context, *pool.sequences))
+        return TokenizedPool(context, tuple(sequences), pool.shared - dropped)
 
     def prompt(self, text: str) -> Ids:
         self.require_held(text, alone := self.encode(text, "the prompt"), "the prompt", "context")
@@ -133,6 +177,10 @@ class TextEncoder:
                 f"with a --context-length above {self.context_length}",
                 "context_length",
             )
+
+
+def _whole_steps(length: int, step: int) -> int:
+    return max(0, math.ceil(length / step) * step)
 
 
 def require_candidates(candidates: Sequence[str]) -> None:

@@ -101,7 +101,7 @@ class Generator:
             raise InputError(f"the number of pieces is {count}; it must be 1 or more")
         [(logits, _)] = self.engine.advance([Branch(EMPTY, self.encoder.prompt(prompt))])
         values = log_softmax(self.encoder.without_forbidden(logits))
-        piece = self.encoder.tokenizer.piece
+        piece = self.encoder.spelling.shown
         return [Piece(token, piece(token), math.exp(values[token])) for token in best_tokens(values, count)]
 
     def generate(self, prompt: str, sampling: Sampling | None = None) -> Generation:

@@ -1,4 +1,4 @@
-"""`score`, `generate`, `inspect` and `choose`: one-off uses of a release. For repeated ones, keep a `Release` open."""
+"""One-off uses of a release, such as `score` and `complete`. For repeated ones, keep a `Release` open."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from vpack.backends import backend_for
 from vpack.backends.protocol import PackageInfo
 from vpack.errors import InputError, PackageError, RunError
 from vpack.inference.choose import Choice, Chooser, Question
+from vpack.inference.completer import Completions
 from vpack.inference.generator import Generation, Sampling
 from vpack.inference.reading import ReadingScores
 from vpack.inference.scorer import Scores
@@ -35,6 +36,8 @@ def score(
     candidates: Sequence[str],
     *,
     reading: None = None,
+    whole_words: bool = False,
+    keep_end: bool = False,
     graph: str | None = None,
     runtime: str | None = None,
 ) -> Scores: ...
@@ -47,6 +50,8 @@ def score(
     candidates: Sequence[str],
     *,
     reading: str,
+    whole_words: bool = False,
+    keep_end: bool = False,
     graph: str | None = None,
     runtime: str | None = None,
 ) -> ReadingScores: ...
@@ -58,11 +63,21 @@ def score(
     candidates: Sequence[str],
     *,
     reading: str | None = None,
+    whole_words: bool = False,
+    keep_end: bool = False,
     graph: str | None = None,
     runtime: str | None = None,
 ) -> Scores | ReadingScores:
     """Score candidates that continue a context, and also as conversions of `reading` if it is given."""
-    return Release.open(folder, runtime).scorer(graph).score(context, candidates, reading=reading)
+    scorer = Release.open(folder, runtime).scorer(graph)
+    return scorer.score(context, candidates, reading=reading, whole_words=whole_words, keep_end=keep_end)
+
+
+def complete(
+    folder: Path | str, text: str, count: int = 3, *, graph: str | None = None, runtime: str | None = None
+) -> Completions:
+    """Suggest whole words that finish or follow what was typed."""
+    return Release.open(folder, runtime).completer(graph).complete(text, count)
 
 
 def generate(

@@ -1,4 +1,4 @@
-"""A release folder, open for scoring and generation. It needs no plugin."""
+"""A release folder, open for scoring, completion and generation. It needs no plugin."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from vpack.backends.protocol import Program, WeightPool
 from vpack.errors import InputError
 from vpack.graphs import FOR_GENERATING, FOR_SCORING
 from vpack.graphs.engine import Engine, GraphRunner, engine_for
+from vpack.inference.completer import Completer
 from vpack.inference.encoder import TextEncoder
 from vpack.inference.generator import Generator
 from vpack.inference.scorer import Scorer
@@ -50,7 +51,7 @@ class Release:
             return SentencePiece(tokenizer.files["tokenizer.model"], {**tokenizer.settings, "do_lower_case": False})
         return tokenizer
 
-    @property
+    @cached_property
     def encoder(self) -> TextEncoder:
         return TextEncoder(self.tokenizer, self.manifest.text_rules, self.manifest.config.context_length)
 
@@ -60,7 +61,13 @@ class Release:
 
     def scorer(self, graph: str | None = None) -> Scorer:
         """Make a new scorer on the graph, or on the cheapest one here."""
-        return Scorer(self.engine(graph or self._cheapest(FOR_SCORING)), self.encoder)
+        engine = self.engine(graph or self._cheapest(FOR_SCORING))
+        has_logits = engine.runner.graph in FOR_GENERATING
+        return Scorer(engine, self.encoder, None if has_logits else lambda: self.generator().engine)
+
+    def completer(self, graph: str | None = None) -> Completer:
+        """Make a new completer on the graph, or on the cheapest one here that gives logits."""
+        return Completer(self.engine(graph or self._cheapest(FOR_GENERATING)), self.encoder)
 
     def generator(self, graph: str | None = None) -> Generator:
         """Make a generator on the graph, or on the cheapest one here that gives logits."""

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from vpack.backends import MODEL_SUFFIXES
 from vpack.io.text import json_text
-from vpack.messages import RUNTIMES, number_text, printable, shortened, size_text
+from vpack.messages import DECODING_NOTE, RUNTIMES, call_text, number_text, printable, shortened, size_text, work_text
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -118,7 +118,7 @@ def render_report(report: Json) -> str:
     # Round-trip through JSON, so that a new report and one that was read back give the same page.
     document = json.loads(json_text(report, indent=None))
     gates = {gate["name"]: gate for gate in document["gates"]}
-    page = _template().render(report=document, gates=gates, runtimes=RUNTIMES)
+    page = _template().render(report=document, gates=gates, runtimes=RUNTIMES, decoding_note=DECODING_NOTE)
     return "\n".join(map(printable, page.split("\n")))  # the escapes are plain text in HTML too
 
 
@@ -136,6 +136,7 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     environment.filters.update(size=size_text, number=number_text, percent=percent, shortened=shortened)
+    environment.filters.update(work=work_text, call=call_text)
     tables = (check_groups, error_grid, largest_package, margin, parts, histogram, curve)
     environment.globals.update({table.__name__: table for table in tables})
     return environment.get_template("report.html.jinja")
@@ -151,7 +152,7 @@ def largest_package(sizes: Mapping[str, int]) -> int:
 
 def margin(gate: Json) -> Margin | None:
     """Find the limit that a gate came closest to, or None for a gate with no numeric limit."""
-    margins = [Margin(gate["bytes"] / gate["max_size"], "the budget")] if "max_size" in gate else []
+    margins = [Margin(gate["bytes"] / gate[key], "the budget") for key in ("max_size", "max_memory") if key in gate]
     for check in gate["checks"]:
         found = check["figures"]
         if "tolerance_used" in found:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
+from vpack.backends.protocol import PackageMemory
 from vpack.errors import InputError
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_bytes, read_json, to_plain
@@ -89,6 +90,8 @@ class Report:
     host: Mapping[str, str]
     from_cache: bool = False
     """Whether this copy came from the cache: the gates ran at `created`, on these same bytes."""
+    memory: Mapping[str, PackageMemory] = field(default_factory=dict)
+    """The estimates for each package, by file name. Empty if the build stopped before it had compressed them."""
 
     @property
     def passed(self) -> bool:

@@ -1,15 +1,14 @@
 """The text to train on: its passages, the part that is held out, and a tokenizer for it."""
 
 import random
-import re
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
 from vpack.errors import InputError
-from vpack.io.text import read_lines, require_file, text_problem
+from vpack.io.passages import read_passages
+from vpack.io.text import require_file
 from vpack.messages import counted, size_text
 from vpack.tokenizer.sentence_piece import FIXED_PIECES, SentencePiece, train_pieces
 from vpack.types import TrainingSetup
@@ -21,8 +20,6 @@ _KEPT_BYTES = 64_000_000
 _TOKENIZER_BYTES = 4_000_000
 _BYTES_PER_PIECE = 100
 _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.05, 400
-# A long line is cut after a sentence's end, or else before a space, or else anywhere.
-_PASSAGE = re.compile(r".{1,400}\Z|.{100,399}(?:[。！？]|[.!?](?= ))|.{100,400}(?= )|.{400}", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ def read_corpus(path: Path, seed: int) -> Corpus:
     if (size := path.stat().st_size) > MAX_BYTES:
         raise InputError(f"{path}: {size_text(size)} is over the limit of {size_text(MAX_BYTES)}; give a part of it")
     chance = random.Random(seed)
-    passages = [text for text in _passages(path) if size <= _KEPT_BYTES or chance.random() * size < _KEPT_BYTES]
+    passages = [text for text in read_passages(path) if size <= _KEPT_BYTES or chance.random() * size < _KEPT_BYTES]
     distinct, found = list(dict.fromkeys(passages)), sum(len(text.encode()) for text in passages)
     if found < MIN_BYTES or len(distinct) < MIN_PASSAGES:
         raise InputError(
@@ -49,14 +46,6 @@ def read_corpus(path: Path, seed: int) -> Corpus:
     unseen = set(held_out)
     chance.shuffle(training := [text for text in passages if text not in unseen])
     return Corpus(training, held_out)
-
-
-def _passages(path: Path) -> Iterator[str]:
-    for number, line in enumerate(read_lines(path), 1):
-        if problem := text_problem(line):
-            raise InputError(f"{path}, line {number}: {problem}")
-        # Keyboards type composed characters, and macOS may have decomposed them.
-        yield from filter(None, map(str.strip, _PASSAGE.findall(unicodedata.normalize("NFC", line))))
 
 
 def first_bytes(passages: Sequence[str], size: int) -> Sequence[str]:

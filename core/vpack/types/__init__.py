@@ -28,6 +28,7 @@ from vpack.types.language import (
     TextRules,
     Tokenizer,
     TrainingSetup,
+    WordRules,
 )
 from vpack.types.model import POSITIONS, ModelConfig, Rotary
 from vpack.types.recipe import DEFAULT_RECIPE, FP32, LINEAR, LOOKUP, MIN_ELEMENTS, Encoded, Format, Recipe

@@ -85,6 +85,40 @@ class ReadingPrompt:
             raise InputError("a map of the reading prompt has more characters in its second text than in its first")
 
 
+# Stored releases leave these rules out while they have their defaults, so never change one.
+@dataclass(frozen=True, kw_only=True)
+class WordRules:
+    """What a word is, and how typed text is matched to one. Letters, digits and marks are always word characters."""
+
+    characters: str = ""
+    """Further characters that count as letters."""
+    inner: str = "'’\u200c\u200d"
+    """Characters that continue a word, but start none."""
+    ignore_case: bool = True
+    """Whether a typed small letter also matches its capital."""
+    decompose: bool = True
+    """Whether a part of a character matches, as `e` does `é`, and a half-composed Hangul syllable its word."""
+    unspaced: tuple[tuple[int, int], ...] = (
+        (0x0E00, 0x109F),  # Thai, Lao, Tibetan, Myanmar
+        (0x1780, 0x17FF),  # Khmer
+        (0x2E80, 0x312F),  # radicals, iteration marks, kana, Bopomofo
+        (0x31A0, 0x31FF),  # more Bopomofo and kana
+        (0x3400, 0x9FFF),  # Han
+        (0xF900, 0xFAFF),
+        (0xFF66, 0xFF9F),  # half-width kana
+        (0x20000, 0x3FFFF),
+    )
+    """The first and last code points of scripts that have no spaces. They get phrases in place of words."""
+    phrase_length: int = 2
+    """A phrase stops with the token that brings it to this many characters."""
+
+    def __post_init__(self) -> None:
+        if any(map(str.isspace, self.characters + self.inner)):
+            raise InputError("the word rules have white space among their characters; a word cannot hold it")
+        if self.phrase_length < 1 or not all(0 <= first <= last <= 0x10FFFF for first, last in self.unspaced):
+            raise InputError("the word rules need a phrase_length of 1 or more, and each range as (first, last)")
+
+
 @dataclass(frozen=True, kw_only=True)
 class TextRules:
     """How a language is scored and generated. A release stores them, so it runs without its plugin."""
@@ -103,6 +137,7 @@ class TextRules:
     """What goes before every text, in place of the tokenizer's BOS. A build sets it for a model that has no BOS."""
     reading_prompt: ReadingPrompt | None = None
     """For a model that was trained to convert readings."""
+    words: WordRules = WordRules()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,7 @@ from support.programs import floats, ints, save
 from vpack.backends.coreml.interpreter.kernels import CONVERSIONS
 from vpack.backends.coreml.interpreter.ops import blas
 from vpack.backends.coreml.lint.device import DEVICE_OPERATIONS
+from vpack.backends.coreml.memory.shapes import RULES, SIZE_PARAMETERS, placeholder
 from vpack.errors import RunError
 from vpack.runtime import open_portable
 from vpack.runtime.ops import KERNELS
@@ -208,12 +209,9 @@ def test_parameters_are_those_of_the_definition(kind):
         assert (parameter.default is not inspect.Parameter.empty) == declared[name].optional, name
 
 
-@pytest.mark.parametrize(("kind", "arguments", "expected"), CASES)
-def test_defaults_and_result_types_are_those_of_the_definition(kind, arguments, expected):
-    """coremltools writes its defaults into a package, so here the functions are called without them."""
-    results = inferred(kind, arguments)
-    kernel, given = KERNELS[kind], []
-    for name, parameter in kernel.parameters.items():
+def kernel_arguments(kind, arguments, results, stand_in=lambda name, value: value):
+    given = []
+    for name, parameter in KERNELS[kind].parameters.items():
         if name not in arguments:
             given.append(parameter.default)
             continue
@@ -221,9 +219,43 @@ def test_defaults_and_result_types_are_those_of_the_definition(kind, arguments, 
         for variable in variables if isinstance(variables, list | tuple) else [variables]:
             value = np.array(variable.val)
             value.flags.writeable = False
-            given.append(CONVERSIONS.get(parameter.annotation, np.asarray)(value))
+            convert = CONVERSIONS.get(parameter.annotation)
+            given.append(convert(value) if convert else stand_in(name, value))
+    return given
+
+
+@pytest.mark.parametrize(("kind", "arguments", "expected"), CASES)
+def test_a_shape_rule_needs_no_data_to_give_the_shapes_of_the_definition(kind, arguments, expected):
+    def without_data(name, value):
+        return value if name in SIZE_PARAMETERS else placeholder(value.shape)
+
+    results = inferred(kind, arguments)
+    shapes = RULES[kind](*kernel_arguments(kind, arguments, results, without_data))
+    wanted = [np.shape(value) for value in values_of(results, expected)]
+    assert (shapes if isinstance(shapes, list) else [shapes]) == wanted
+
+
+@pytest.mark.parametrize("pad_type", ["valid", "same", "same_lower", "custom"])
+def test_the_shape_of_a_convolution_that_the_runtime_cannot_run(pad_type):
+    arguments = {"x": floats(1, 2, 9, 8), "weight": floats(4, 2, 3, 2), "strides": [2, 3], "dilations": [1, 2]}
+    arguments |= {"pad_type": pad_type} | ({"pad": [1, 0, 2, 3]} if pad_type == "custom" else {})
+    [result] = inferred("conv", arguments)
+    assert RULES["conv"](*kernel_arguments("conv", arguments, [result])) == result.shape
+
+
+@pytest.mark.parametrize("keep_dims", [False, True])
+def test_log_sum_exp_in_chunks_of_rows(keep_dims):
+    x = floats(3, 5, 9000) * 20 - 200
+    expected = torch.from_numpy(x).logsumexp(-1, keep_dims)
+    np.testing.assert_allclose(KERNELS["reduce_log_sum_exp"].run(x, (-1,), keep_dims), expected, 1e-6, strict=True)
+
+
+@pytest.mark.parametrize(("kind", "arguments", "expected"), CASES)
+def test_defaults_and_result_types_are_those_of_the_definition(kind, arguments, expected):
+    """coremltools writes its defaults into a package, so here the functions are called without them."""
+    results = inferred(kind, arguments)
     with np.errstate(all="ignore"):
-        actual = kernel.run(*given)
+        actual = KERNELS[kind].run(*kernel_arguments(kind, arguments, results))
     parts = actual if isinstance(actual, list) else [actual]
     for part, result, value in zip(parts, results, values_of(results, expected), strict=True):
         assert part.dtype == types.nptype_from_builtin(result.dtype)
@@ -266,7 +298,7 @@ def test_erf_is_as_close_as_fp32_allows():
 
 
 @pytest.mark.parametrize("rows", [1, 2, 7, 48, 49, 150, 151])
-@pytest.mark.parametrize("shape", [(203, 96), (70, 3000), (5, 4000)])
+@pytest.mark.parametrize("shape", [(203, 96), (70, 3000), (5, 4000), (4500, 8)])
 def test_every_way_of_multiplying_by_a_weight_gives_the_product(monkeypatch, rows, shape):
     x, weight = floats(rows, shape[1]), floats(*shape, seed=1)
     results = [blas.project(x, weight), blas.project_in_tiles(x, weight, 8)]

@@ -13,6 +13,7 @@ from vpack.backends.protocol import (
     Finding,
     PackageFunction,
     PackageInfo,
+    PackageMemory,
     Program,
     Scalar,
     Stored,
@@ -32,6 +33,7 @@ class CoreML:
     package_suffix, compiled_suffix = apple_tools.PACKAGE_SUFFIX, apple_tools.COMPILED_SUFFIX
     libraries: tuple[str, ...] = ("coremltools", "numpy", "protobuf", "torch")
     program_bytes = 45_000
+    undecoded_formats: tuple[str, ...] = ("int8-b32",)
 
     require_platform = staticmethod(apple_tools.require_supported_platform)
     find_compiler = staticmethod(apple_tools.find_compiler)
@@ -95,6 +97,12 @@ class CoreML:
         from vpack.backends.coreml.lint import lint
 
         return lint(cast("Package", program.package))
+
+    def estimate_memory(self, program: Program) -> PackageMemory:
+        from vpack.backends.coreml.index import index_package
+        from vpack.backends.coreml.memory import estimate_memory
+
+        return estimate_memory(index_package(cast("Package", program.package)))
 
     def inspect(self, path: Path) -> PackageInfo:
         from vpack.backends.coreml.inspection import inspect_package

@@ -28,12 +28,14 @@ class Interface:
     """A function's signature, with what a `Signature` cannot say.
 
     `enumerated` has the only shapes allowed for the inputs that list theirs; `ranged` names those that give ranges.
+    `defaults` has the shape for which Core ML prepares each array input as it loads.
     """
 
     signature: Signature
     states: tuple[TensorSpec, ...]
     enumerated: Mapping[str, tuple[tuple[int, ...], ...]]
     ranged: tuple[str, ...]
+    defaults: Mapping[str, tuple[int, ...]]
 
     def check(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Validate a call's inputs, and return them in the signature's order as contiguous read-only views."""
@@ -91,7 +93,8 @@ def read_interface(message: Message, body: Block) -> Interface:
         for features in (message.input, message.output, message.state)
     )
     ranged = tuple(feature.name for feature in message.input if feature.type.multiArrayType.shapeRange.sizeRanges)
-    return Interface(Signature(inputs, outputs), states, enumerated, ranged)
+    defaults = {feature.name: tuple(shape) for feature in message.input if (shape := feature.type.multiArrayType.shape)}
+    return Interface(Signature(inputs, outputs), states, enumerated, ranged, defaults)
 
 
 def _feature(feature: Message, body: Block) -> TensorSpec:

@@ -6,6 +6,7 @@ from pathlib import Path
 from vpack.backends.coreml.description import Interface
 from vpack.backends.coreml.index import FunctionGraph, StoredTensor, index_package
 from vpack.backends.coreml.lint import lint_index
+from vpack.backends.coreml.memory import estimate_memory
 from vpack.backends.coreml.mil import opset_target
 from vpack.backends.coreml.package import Package
 from vpack.backends.coreml.values import BlobAddress
@@ -38,6 +39,7 @@ def inspect_package(path: Path) -> PackageInfo:
         tensors=tuple(sorted(tensors, key=lambda tensor: -tensor.bytes)),
         metadata=dict(package.metadata),
         findings=findings,
+        memory=estimate_memory(index),
     )
 
 

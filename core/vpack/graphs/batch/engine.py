@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from vpack.graphs.engine import Advanced, Branch, Engine, Snapshot, TailScores, in_groups, padded_caches, prefix_inputs
@@ -10,6 +10,8 @@ from vpack.types import Array
 class BatchEngine(Engine):
     """Up to sixteen rows a call, over the prefix that they share."""
 
+    rows = MAX_ROWS
+
     def prefill(self, snapshot: Snapshot, ids: Ids) -> Snapshot:
         if not ids:
             return snapshot
@@ -17,27 +19,39 @@ class BatchEngine(Engine):
         return snapshot.extended(ids, output["new_key"][:, 0], output["new_value"][:, 0])
 
     def advance(self, branches: Sequence[Branch]) -> list[Advanced]:
+        return self._step(branches, self.step_inputs)
+
+    def grow(self, trunk: Snapshot, branches: Sequence[Branch]) -> list[Advanced]:
+        return self._step(branches, lambda group: self._inputs(trunk, group, 0))
+
+    def step_inputs(self, branches: Sequence[Branch]) -> dict[str, object]:
+        """Make the inputs of `logits` and `scored`, except `allowed`. The snapshots' common start is the prefix."""
+        shared = common_length(*(snapshot.ids for snapshot, _ in branches))
+        return self._inputs(branches[0].snapshot.rewound(shared), branches, shared)
+
+    def _inputs(self, prefix: Snapshot, branches: Sequence[Branch], start: int) -> dict[str, object]:
+        """`start` is where each branch's snapshot leaves the prefix."""
+        snapshots = [snapshot for snapshot, _ in branches]
+        keys, values = padded_caches(self.config, snapshots, start=start)
+        return {
+            "input_ids": [ids for _, ids in branches],
+            **prefix_inputs(self.config, prefix),
+            "position": [len(snapshot.ids) - start for snapshot in snapshots],
+            "key_cache": keys,
+            "value_cache": values,
+        }
+
+    def _step(
+        self, branches: Sequence[Branch], inputs: Callable[[Sequence[Branch]], dict[str, object]]
+    ) -> list[Advanced]:
         advanced = []
         for _, same_length in groupby(branches, key=lambda branch: len(branch.ids)):
             for group in in_groups(list(same_length), MAX_ROWS):
-                [output] = self._run("logits", self.step_inputs(group))
+                [output] = self._run("logits", inputs(group))
                 for row, (snapshot, ids) in enumerate(group):
                     extended = snapshot.extended(ids, output["new_key"][:, row], output["new_value"][:, row])
                     advanced.append(Advanced(output["logits"][row], extended))
         return advanced
-
-    def step_inputs(self, branches: Sequence[Branch]) -> dict[str, object]:
-        """Make the inputs of `logits` and `scored`, except `allowed`. The snapshots' common start is the prefix."""
-        snapshots = [snapshot for snapshot, _ in branches]
-        shared = common_length(*(snapshot.ids for snapshot in snapshots))
-        keys, values = padded_caches(self.config, snapshots, start=shared)
-        return {
-            "input_ids": [ids for _, ids in branches],
-            **prefix_inputs(self.config, snapshots[0].rewound(shared)),
-            "position": [len(snapshot.ids) - shared for snapshot in snapshots],
-            "key_cache": keys,
-            "value_cache": values,
-        }
 
     def score(self, snapshot: Snapshot, shared: Ids, tails: Sequence[Ids]) -> TailScores:
         snapshot = self.prefill(snapshot, shared[:-1])

@@ -37,23 +37,32 @@ class Score(GraphModule):
     def forward(self, ids: Tensor, prefix_length: Tensor, keys: Tensor, values: Tensor, targets: Tensor) -> Tensor:
         positions = token_positions(ids) + prefix_length
         view = Branches(Segment(keys, values), prefix_length, positions)
-        normed, logsumexp = self._normed_and_logsumexp(self.decoder.states(ids, positions, view, ids.shape[0]))
-        return self._target_logits(normed, targets) - logsumexp
+        normed = self.decoder.final_norm(self.decoder.states(ids, positions, view, ids.shape[0]))
+        [logsumexp] = self._reduce_logits(normed.reshape(-1, self.decoder.config.d_model), stable_logsumexp)
+        return self._target_logits(normed, targets) - logsumexp.reshape(ids.shape[0], -1)
 
 
 class Logits(GraphModule):
-    def forward(
+    def forward(self, *inputs: Tensor) -> Outputs:
+        last, view = self._step(*inputs)
+        return self.decoder.logits(last), *view.added()
+
+    def _step(
         self, ids: Tensor, prefix_length: Tensor, keys: Tensor, values: Tensor, position: Tensor, *cache: Tensor
-    ) -> Outputs:
+    ) -> tuple[Tensor, GrowingCache]:
+        """Give each row's last state [B, D], and the view, which has the new keys and values."""
         lengths = position[:, None]
         positions = token_positions(ids) + lengths + prefix_length
         view = GrowingCache(Segment(keys, values), prefix_length, Segment(*cache), lengths, positions)
-        states = self.decoder.states(ids, positions, view, ids.shape[0])
-        return self.decoder.logits(states[:, -1]), *view.added()
+        return self.decoder.states(ids, positions, view, ids.shape[0])[:, -1], view
 
 
 class Scored(Logits):
     def forward(self, *inputs: Tensor) -> Outputs:
         *step, allowed = inputs
-        logits, *added = super().forward(*step)
-        return stable_logsumexp(logits), logits.index_select(1, allowed), *added
+        last, view = self._step(*step)
+        normed = self.decoder.final_norm(last)
+        chosen, logsumexp = self._reduce_logits(
+            normed, lambda logits: logits.index_select(1, allowed), stable_logsumexp
+        )
+        return logsumexp, chosen, *view.added()

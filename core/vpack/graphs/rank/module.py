@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from vpack.graphs.module import GraphModule, Outputs
+from vpack.graphs.module import GraphModule, Outputs, stable_logsumexp
 from vpack.model.attention import AfterPrefix, Segment, hide_keys
 
 
@@ -29,6 +29,7 @@ class Rank(GraphModule):
     ) -> Outputs:
         view = Trie(Segment(*prefix), prefix_length, positions, subtree_end)
         states = self.decoder.states(ids, positions, view)
-        normed, logsumexp = self._normed_and_logsumexp(states[0].index_select(0, rows))
+        normed = self.decoder.final_norm(states[0].index_select(0, rows))
+        [logsumexp] = self._reduce_logits(normed, stable_logsumexp)
         logits = self._target_logits(normed.index_select(0, target_rows), targets)
         return logits - logsumexp.index_select(0, target_rows), *view.added()

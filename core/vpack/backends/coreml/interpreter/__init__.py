@@ -123,6 +123,7 @@ def _execute(steps: Sequence[Instruction], frames: list[list[Any]]) -> int:
                     for slot, part in zip(results, value, strict=True):
                         frame[slot] = part
                     value = value[0]
+                    del part  # a view, which would keep its whole source alive
                 else:
                     (slot,) = results
                     frame[slot] = value

@@ -25,6 +25,7 @@ _MAX_TILE = 64
 _SMALL_WEIGHT = 1 << 14  # under this many elements, preparing costs more than it saves
 _TILED_ROWS = 150  # past this, on one thread, repacking pays for itself
 _FEW_ROWS = 48
+_BLOCK = 2048  # rows of the weight
 
 
 def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
@@ -53,8 +54,16 @@ def project(rows: Array, weight: Array) -> Array:
     if tile and blas and count * blas.num_threads**2 <= _TILED_ROWS:
         return project_in_tiles(rows, weight, tile)
     if count <= _FEW_ROWS:
-        return np.ascontiguousarray((weight @ rows.T).T)  # the weight repacks faster as the left operand
+        return _project_transposed(rows, weight)
     return rows @ weight.T
+
+
+def _project_transposed(rows: Array, weight: Array) -> Array:
+    """Put the weight on the left, where it repacks faster. Transposing back in blocks avoids a second whole result."""
+    result = np.empty((len(rows), len(weight)), rows.dtype)
+    for start in range(0, len(weight), _BLOCK):
+        result[:, start : start + _BLOCK] = (weight[start : start + _BLOCK] @ rows.T).T
+    return result
 
 
 def project_in_tiles(rows: Array, weight: Array, tile: int) -> Array:

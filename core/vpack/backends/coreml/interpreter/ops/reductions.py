@@ -10,6 +10,7 @@ from vpack.types import Array
 _sum: Callable[..., Array] = np.add.reduce
 _max: Callable[..., Array] = np.maximum.reduce
 _min: Callable[..., Array] = np.minimum.reduce
+_CHUNK = 1 << 15  # elements
 
 
 @operation()
@@ -38,6 +39,15 @@ def reduce_mean(x: Array, axes: Ints | None = None, keep_dims: bool = False) -> 
 
 @operation()
 def reduce_log_sum_exp(x: Array, axes: Ints | None = None, keep_dims: bool = False) -> Array:
+    if x.ndim < 2 or x.size <= _CHUNK or axes not in ((-1,), (x.ndim - 1,)):
+        return _log_sum_exp(x, axes, keep_dims)
+    # A few rows at a time, or the shifted values would be a second copy of the logits.
+    rows, step = x.reshape(-1, x.shape[-1]), max(1, _CHUNK // x.shape[-1])
+    totals = [_log_sum_exp(rows[start : start + step], (1,), False) for start in range(0, len(rows), step)]
+    return np.concatenate(totals).reshape(x.shape[:-1] + (1,) * keep_dims)
+
+
+def _log_sum_exp(x: Array, axes: Ints | None, keep_dims: bool) -> Array:
     top = reduce_max(x, axes, True)
     shifted = np.asarray(x - top)
     total = reduce_sum(np.exp(shifted, out=shifted), axes, keep_dims)

@@ -1,0 +1,170 @@
+"""Whole words that finish or follow what was typed, by a best-first search. docs/completion.md states its rules."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple, overload
+
+import numpy as np
+
+from vpack.errors import InputError
+from vpack.graphs.engine import Engine
+from vpack.inference.cursor import Cursor, Draft, back_up
+from vpack.inference.encoder import TextEncoder
+from vpack.inference.token_tree import TokenTree
+from vpack.model.tokens import Ids
+from vpack.types import Array
+
+MAX_COUNT = 100
+MAX_TOKENS = 32
+"""The most tokens in one suggestion."""
+WIDTH = 32
+"""The most paths of one length that a search reads, unless twice its count is more."""
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    """The whole word, with no space before it."""
+    log_probability: float
+    """Of its tokens and its end."""
+    needs_space: bool
+    """Whether it comes after a space that is not typed yet, as after a comma."""
+
+
+@dataclass(frozen=True)
+class Completions(Sequence[Completion]):
+    """A sequence of suggestions, best first, and what they cost."""
+
+    completions: tuple[Completion, ...]
+    typed: str
+    """The end of the text that a suggestion replaces."""
+    graph: str
+    runtime: str
+    calls: int
+
+    def __len__(self) -> int:
+        return len(self.completions)
+
+    @overload
+    def __getitem__(self, index: int) -> Completion: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Completion]: ...
+
+    def __getitem__(self, index: int | slice) -> Completion | Sequence[Completion]:
+        return self.completions[index]
+
+
+@dataclass(frozen=True)
+class CompleterStats:
+    """Totals since the completer was made."""
+
+    texts: int
+    calls: int
+    tokens_computed: int
+    multiply_adds: int | None
+
+
+class Completer:
+    """Completes words on one graph. Use one completer for each thread: it remembers what the model predicted."""
+
+    def __init__(self, engine: Engine, encoder: TextEncoder) -> None:
+        self.engine, self.encoder = engine, encoder
+        self._tree, self._texts = TokenTree(engine), 0
+
+    @property
+    def stats(self) -> CompleterStats:
+        usage = self.engine.usage
+        return CompleterStats(self._texts, usage.calls, self.engine.tokens_computed, usage.multiply_adds)
+
+    def forget(self) -> None:
+        """Drop the cache. The suggestions do not depend on it."""
+        self._tree = TokenTree(self.engine)
+
+    def complete(self, text: str, count: int = 3) -> Completions:
+        """Suggest up to `count` words that finish the text's last word, or that follow it if it ends in none."""
+        if not 1 <= count <= MAX_COUNT:
+            raise InputError(f"the number of suggestions is {count}; it must be 1 to {MAX_COUNT}")
+        before, found = self.engine.usage.calls, list[Completion]()
+        if cursor := back_up(text, self.encoder, min(MAX_TOKENS, self.encoder.cut_step)):
+            self._tree.move_to(cursor.ids)
+            depth = min(MAX_TOKENS, self.encoder.context_length - len(cursor.ids))
+            is_joined = bool(text) and not text[-1].isspace()
+            for cost, _, _, draft in _Search(self._tree, cursor, count, depth).run():
+                needs_space = is_joined and not cursor.typed and (draft.is_spaced or cursor.lead == " ")
+                found.append(Completion(cursor.suggestion(draft.word), -cost, needs_space))
+        self._texts += 1
+        runner, calls = self.engine.runner, self.engine.usage.calls - before
+        return Completions(tuple(found), cursor.typed if cursor else "", runner.graph, runner.program.runtime, calls)
+
+
+class _Path(NamedTuple):
+    cost: float
+    """Minus the log-probability. It only grows along a path, so the first words to finish are the likeliest."""
+    is_open: bool
+    ids: Ids
+    draft: Draft
+
+
+class _Search:
+    """Paths are taken one at a time, in an order that neither the cache nor the size of a call can change."""
+
+    def __init__(self, tree: TokenTree, cursor: Cursor, count: int, depth: int) -> None:
+        self._tree, self._cursor, self._count, self._depth = tree, cursor, count, depth
+        self._width = max(WIDTH, 2 * count)
+        self._heap = [_Path(0.0, True, (), cursor.start)]
+        self._read = Counter[int]()
+        self._found: dict[str, _Path] = {}
+
+    def run(self) -> list[_Path]:
+        while self._heap and len(self._found) < self._count:
+            path = heapq.heappop(self._heap)
+            if not path.is_open:
+                self._found.setdefault(self._key(path), path)
+            elif self._may_read(path):
+                self._read[len(path.ids)] += 1
+                for longer in self._after(path, self._tree.log_probabilities(path.ids, self._soon())):
+                    heapq.heappush(self._heap, longer)
+        return list(self._found.values())
+
+    def _key(self, path: _Path) -> str:
+        """Give what makes two suggestions one word."""
+        return self._cursor.vocabulary.words.folded(self._cursor.suggestion(path.draft.word))
+
+    def _may_read(self, path: _Path) -> bool:
+        return len(path.ids) <= self._depth and self._read[len(path.ids)] < self._width
+
+    def _after(self, path: _Path, values: Array) -> Iterator[_Path]:
+        """End the path's word here, and continue it with the likeliest tokens that fit."""
+        cursor, draft = self._cursor, path.draft
+        if draft.word and not draft.owed:
+            end = cursor.vocabulary.end_log_probability(values, draft.word, draft.partial)
+            if math.isfinite(end):
+                yield path._replace(cost=path.cost - min(end, 0), is_open=False)
+        ranked = _likeliest_first(cursor.next_tokens(draft), values, 8 * self._width)
+        fitting = ((token, longer) for token in ranked if (longer := cursor.extended(draft, token)))
+        for token, longer in islice(fitting, self._width):
+            yield _Path(path.cost - float(values[token]), not longer.is_over, (*path.ids, token), longer)
+
+    def _soon(self) -> Iterator[Ids]:
+        """List the open paths that could still beat the finished words, likeliest first."""
+        words = set(self._found)
+        for path in sorted(self._heap):
+            if len(words) == self._count:
+                return
+            if not path.is_open:
+                words.add(self._key(path))
+            elif self._may_read(path):
+                yield path.ids
+
+
+def _likeliest_first(tokens: Array, values: Array, usual: int) -> Iterator[int]:
+    """Sort tokens, with ties in the order given. Few are ever read past the first `usual`, so those sort first."""
+    costs = -values[tokens]
+    is_near = costs <= (np.partition(costs, usual)[usual] if len(costs) > usual else np.inf)
+    for part in (is_near, ~is_near):
+        yield from tokens[part][np.argsort(costs[part], kind="stable")].tolist()

@@ -1,0 +1,152 @@
+"""A model's tokens as parts of words: which of them could come next, and which end a word."""
+
+import codecs
+import re
+from bisect import bisect_left
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from vpack.inference.words import Kind, Words
+from vpack.tokenizer.spelling import Spelling
+from vpack.types import Array, TextRules, Tokenizer
+
+# All of a token that decides whether it ends a word: the rest of a character, or else its first after any space.
+_OPENING = re.compile(rb"[\x80-\xbf]+| ?.?[\x80-\xbf]*", re.DOTALL)
+_LAST = chr(0x10FFFF)
+
+
+class Decoded(NamedTuple):
+    text: str
+    partial: bytes
+    """The first bytes of one more character."""
+
+
+def decoded(spelled: bytes) -> Decoded | None:
+    """Decode bytes that may stop within a character. None if no further bytes could make them UTF-8."""
+    try:
+        text, used = codecs.utf_8_decode(spelled, "strict", False)
+    except UnicodeDecodeError:
+        return None
+    return Decoded(text, spelled[used:])
+
+
+def _characters(partial: bytes) -> Iterable[str]:
+    """List the characters whose bytes start so."""
+    length = 2 + (partial[0] >= 0xE0) + (partial[0] >= 0xF0)
+    value = partial[0] & 0x7F >> length
+    for byte in partial[1:]:
+        value = value << 6 | byte & 0x3F
+    open_bits = 6 * (length - len(partial))
+    least = (0x80, 0x800, 0x10000)[length - 2]
+    return map(chr, range(max(value << open_bits, least), min(value + 1 << open_bits, 0x110000)))
+
+
+class Vocabulary:
+    """Each table is made when it is first needed."""
+
+    def __init__(self, tokenizer: Tokenizer, rules: TextRules) -> None:
+        self._tokenizer, self.words = tokenizer, Words(rules.words)
+        spelling, special = Spelling(tokenizer), tokenizer.special
+        ends, barred = {special.eos, *rules.stop_ids}, {special.unk, *rules.forbidden_ids}
+        tokens = range(tokenizer.vocab_size)
+        self.spellings = [b"" if token in ends or token in barred else spelling.of(token) for token in tokens]
+        """Empty for a token that is never part of a word."""
+        self._controls = [
+            token
+            for token in tokens
+            if token in ends or not (self.spellings[token] or token in barred or not tokenizer.piece(token))
+        ]
+        self._ends, self._completed = lru_cache(256)(self._find_ends), lru_cache(1024)(self._find_completed)
+        self._fits = lru_cache(8192)(self._find_fit)
+
+    def text_of(self, ids: Iterable[int]) -> str:
+        """Spell tokens as the model reads them, with U+FFFD for what is not text."""
+        return self.joined(b"".join(self.spellings[token] or b"\xff" for token in ids).decode(errors="replace"))
+
+    def joined(self, text: str) -> str:
+        """Undo the spaces that this tokenizer puts inside a word, if it does."""
+        return self.words.joined(text) if self._splits_words else text
+
+    def starting(self, folded: str) -> Array:
+        """List the tokens that may start this folded text, or start with it. A few of them will not fit."""
+        keys, tokens = self._index
+        found = np.zeros(len(self.spellings), bool)
+        for text in (folded, f" {folded}") if self._splits_words else (folded,):
+            spans = [(text[:end], text[:end] + "\0") for end in range(len(text))] + [(text, text + _LAST)]
+            for low, high in spans:
+                found[tokens[bisect_left(keys, low) : bisect_left(keys, high)]] = True
+        return np.flatnonzero(found)
+
+    @cached_property
+    def continuing(self) -> Array:
+        """List the tokens that start within a character."""
+        return np.flatnonzero([b"\x80" <= spelled[:1] <= b"\xbf" for spelled in self.spellings])
+
+    def may_continue(self, word: str, partial: bytes, owed: str = "") -> bool:
+        """Say whether a character that starts with these bytes could be the word's next, and agree with `owed`."""
+        if len(partial) == 1 and partial[0] >= 0xF0:  # a quarter of a million characters, of every kind
+            return True
+        return self._fits(self._stub(word)[:1], partial, owed)
+
+    def ends(self, word: str, partial: bytes = b"") -> Array:
+        """Mark the tokens after which the word is surely over, and no longer than it is."""
+        return self._ends(self._stub(word), partial)
+
+    def end_log_probability(self, values: Array, word: str, partial: bytes = b"") -> float:
+        """Add up the probabilities of `ends`, given the log-probabilities of all tokens."""
+        ending = values[: len(self.spellings)][self.ends(word, partial)]
+        if not len(ending):
+            return -np.inf
+        return float((peak := ending.max()) + np.log(np.exp(ending - peak).sum(dtype=np.float64)))
+
+    def _stub(self, word: str) -> str:
+        """Give a short word after which the same characters may come, so that a few tables serve all words."""
+        if not word:
+            return ""
+        first = self._firsts.setdefault(self.words.kind(word[0]), word[0])
+        return first + word[-1] * (self._splits_words and self.words.kind(word[-1]) is Kind.INNER)
+
+    @cached_property
+    def _firsts(self) -> dict[Kind, str]:
+        return {}
+
+    def _find_ends(self, word: str, partial: bytes) -> Array:
+        def is_end(opening: bytes) -> bool:
+            if not opening or (found := decoded(partial + opening)) is None:
+                return False
+            if not found.text or (found.text == " " and found.partial and self._splits_words):
+                return not self.may_continue(word, found.partial)
+            return self.words.leading(self.joined(word + found.text)) == word
+
+        openings, opening_of = self._openings
+        mask: Array = np.array([is_end(opening) for opening in openings])[opening_of]
+        mask[self._controls] = not partial
+        return mask
+
+    def _find_fit(self, word: str, partial: bytes, owed: str) -> bool:
+        return any(each.startswith(owed) or owed.startswith(each) for each in self._completed(word, partial))
+
+    def _find_completed(self, word: str, partial: bytes) -> frozenset[str]:
+        return frozenset(self.words.folded(each) for each in _characters(partial) if self.words.continues(word, each))
+
+    @cached_property
+    def _openings(self) -> tuple[list[bytes], Array]:
+        numbers: dict[bytes, int] = {}
+        found = (_OPENING.findall(spelled)[0] for spelled in self.spellings)
+        opening_of = np.array([numbers.setdefault(opening, len(numbers)) for opening in found])
+        return list(numbers), opening_of
+
+    @cached_property
+    def _index(self) -> tuple[list[str], Array]:
+        """Sort the tokens by their whole characters, folded."""
+        whole = ((decoded(spelled), token) for token, spelled in enumerate(self.spellings) if spelled)
+        pairs = sorted((self.words.folded(found.text), token) for found, token in whole if found)
+        return [key for key, _ in pairs], np.array([token for _, token in pairs], np.intp)
+
+    @cached_property
+    def _splits_words(self) -> bool:
+        ids = self._tokenizer.encode(f"a{self.words.rules.inner[:1]}a")
+        return b" " in b"".join(self.spellings[token] for token in ids).strip()

@@ -1,0 +1,110 @@
+"""`max_memory`: what it is held against, how early it refuses, and that the remedies work."""
+
+import re
+
+import pytest
+
+import vpack
+from support import tiny
+from support.cli import invoke
+from support.memory import write_wide_model
+from vpack.backends.coreml.memory import shapes
+from vpack.release.report import Report
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def build(tiny_release, tiny_source, tmp_path):
+    def build(source=tiny_source, **options):
+        stages.clear()
+        options = {"force": True, "graphs": "stateless", "progress": lambda step: stages.append(step.stage)} | options
+        return tiny.build(source, tmp_path / "out", **options)
+
+    build.stages = stages = []
+    return build
+
+
+def refusal(build, **options):
+    with pytest.raises(vpack.CheckError, match="the memory gate failed") as caught:
+        build(**options)
+    return str(caught.value)
+
+
+def test_the_budget_is_for_the_weights_and_the_heaviest_typical_call_to_the_byte(build, tiny_release, tmp_path):
+    [memory] = [each.memory for each in vpack.inspect(tiny_release) if "score" in each.memory.functions]
+    total = memory.counted + max(function.typical.peak for function in memory.functions.values())
+    assert f"an estimated {total:,} bytes" in refusal(build, graphs="batch", max_memory=total - 1)
+    assert build.stages[-1] == "Checking the FP32 packages"
+    assert not (tmp_path / "out").exists()
+    assert "The largest part is" in (tmp_path / "out.failed/report.html").read_text()
+
+    built = build(graphs="batch", max_memory=total)
+    [gate] = [gate for gate in built.report.gates if gate.name == "memory"]
+    assert gate.figures == {"bytes": total, "max_memory": total}
+    assert list(Report.read(built.output).memory.values()) == [memory]
+    assert any(re.match(r"Warning: .*largest do not.*batch score", note) for note in built.report.notes)
+    assert "100% of the budget" in (built.output / "report.html").read_text()
+    assert vpack.verify(built.output).passed
+
+
+def test_weights_that_cannot_fit_are_refused_before_converting(build):
+    assert re.search("weights alone.*choose a smaller model", refusal(build, max_memory="20kB"))
+    assert build.stages[-1] == "Loading the model"
+
+
+@pytest.mark.parametrize("recipe", ["fp32", "int4-b32", "int8-channel"])
+def test_other_formats_count_as_decoded_and_int8_b32_is_the_remedy(build, recipe):
+    assert "choose --recipe int8-b32" in refusal(build, recipe=recipe, max_memory="200kB")
+    assert build(max_memory="200kB").report.passed
+
+
+def test_auto_is_judged_on_the_formats_that_it_chose(build):
+    error = refusal(build, recipe="auto", max_size="125kB", max_memory="200kB")
+    assert re.search("The largest part is the weights.*--recipe int8-b32", error)
+    assert build.stages[-1] == "Checking the compressed packages"
+
+
+def test_a_format_counts_by_its_blocks_and_not_by_its_name(build, tmp_path):
+    narrow = tiny.write_model(tmp_path / "narrow", d_model=32, n_heads=1, n_kv_heads=1, d_ff=32)
+    built = build(narrow, recipe="int8-channel", max_memory="85kB")
+    [memory] = built.report.memory.values()
+    assert memory.counted == memory.stored < 85_000 < memory.decoded
+
+
+def test_whole_caches_are_named_with_a_remedy_that_works(build, tmp_path):
+    long = tiny.write_model(tmp_path / "long", context_length=256)
+    error = refusal(build, source=long, graphs="kv", max_memory="400kB")
+    assert re.search("largest part is the caches of kv.*a shorter --context-length", error)
+    assert build(long, graphs="kv", max_memory="400kB", context_length=48).report.passed
+
+
+def test_logits_are_named_and_the_budget_that_is_offered_works(build, tmp_path):
+    wide = write_wide_model(tmp_path / "wide", 4096)
+    error = refusal(build, source=wide, graphs="batch", max_memory="1MB")
+    assert re.search("largest part is the logits and working tensors of batch score.*--graphs without batch", error)
+    enough = re.search(r"raise --max-memory to ([\d.]+MB)", error)[1]
+    assert build(wide, graphs="batch", max_memory=enough).report.passed
+
+
+def test_a_function_with_no_estimate_builds_but_cannot_pass_the_gate(build, monkeypatch):
+    monkeypatch.delitem(shapes.RULES, "softmax")
+    assert re.search("stateless has no estimate .softmax.*no rule", refusal(build, max_memory="1GB"))
+    built = build(no_cache=True)
+    assert "typical: no estimate" in (built.output / "report.html").read_text()
+
+
+def test_a_release_that_is_up_to_date_does_not_satisfy_a_new_budget(build):
+    assert not [note for note in build(max_memory="1GB").report.notes if "--max-memory" in note]
+    assert build(max_memory="1GB", force=False).up_to_date
+    with pytest.raises(vpack.InputError, match=r"not up to date.*memory gate failed"):
+        build(max_memory="20kB", force=False)
+
+
+def test_the_commands_show_the_estimate_and_exit_with_1_over_the_budget(tmp_path):
+    command = ("build", "--lang", "zh", "--graphs", "stateless", "--output", tmp_path / "out", "--max-memory")
+    assert invoke(*command, "40").exit_code == 2
+    assert invoke(*command, "1MB").exit_code == 1
+    for printed in (invoke(*command, "40MB").stdout, invoke("inspect", tmp_path / "out").stdout):
+        assert "an estimate from the saved program, not a Core ML or device result" in printed
+        assert re.search(r"weights are 2\.\d+ MB as stored and 8\.\d+ MB as decoded, and count as 2\.", printed)

@@ -1,0 +1,163 @@
+"""Words in every kind of tokenizer and script, with a stand-in for a model that knows some sentences by heart."""
+
+import unicodedata
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import vpack
+from support import shipped
+from support.hugging_face import CORPUS, save_tokenizer
+from vpack.graphs.engine import Advanced, Engine, Snapshot
+from vpack.inference.encoder import TextEncoder
+
+ENGLISH = CORPUS[3]
+KOREAN = "오늘 날씨가 좋아요 괜찮은 닭갈비"
+KINDS = {
+    "byte-level BPE": save_tokenizer,
+    "unigram": lambda folder: save_tokenizer(folder, "unigram"),
+    "SentencePiece unigram": shipped.pieces,
+    "SentencePiece BPE": lambda folder: shipped.pieces(folder, model_type="bpe"),
+    "no dummy prefix": lambda folder: shipped.pieces(folder, add_dummy_prefix=False),
+    "space as a suffix": lambda folder: shipped.pieces(folder, treat_whitespace_as_suffix=True),
+    "older Llama": shipped.older_llama,
+    "WordPiece": shipped.word_pieces,
+}
+WITH_BYTES = ["byte-level BPE", "SentencePiece BPE", "older Llama"]
+
+
+class Reciter(Engine):
+    """Predicts the next token of each sentence that starts as the text does, the first one most. Else, `favoured`."""
+
+    def __init__(self, encoder, sentences, favoured=()):
+        super().__init__(SimpleNamespace(config=None, graph="reciter", program=SimpleNamespace(runtime="none")))
+        self.size, self.favoured = encoder.tokenizer.vocab_size, list(favoured)
+        self.sequences = [(*encoder.start, *encoder.tokenizer.encode(text)) for text in sentences]
+
+    def advance(self, branches):
+        return [Advanced(self.logits(own.ids + ids), Snapshot(own.ids + ids)) for own, ids in branches]
+
+    def logits(self, ids):
+        logits = np.zeros(self.size, np.float32)
+        logits[self.favoured] = 8
+        for place, sequence in reversed(list(enumerate(self.sequences))):
+            if sequence[: len(ids)] == ids and len(sequence) > len(ids):
+                logits[sequence[len(ids)]] = 20 - place
+        return logits
+
+    def score(self, snapshot, shared, tails):
+        raise NotImplementedError
+
+
+@pytest.fixture
+def completer(tmp_path):
+    def make(kind, *sentences, favoured=(), **rules):
+        KINDS[kind](tmp_path)
+        rules = vpack.TextRules(start_ids=(1,), words=vpack.WordRules(**rules))
+        encoder = TextEncoder(vpack.load_tokenizer(tmp_path), rules, 256)
+        return vpack.Completer(Reciter(encoder, sentences, favoured), encoder)
+
+    return make
+
+
+def texts(found):
+    return [each.text for each in found]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_word_of_a_known_sentence_comes_first_at_every_key(completer, kind):
+    known, at = completer(kind, ENGLISH), 0
+    for word in ENGLISH.split():
+        whole = word.strip(",.")
+        for length in range(len(whole) + 1):
+            found = known.complete(ENGLISH[: at + length])
+            uncased = kind == "WordPiece" and not length
+            assert (found[0].text, found.typed) == (whole.lower() if uncased else whole, whole[:length])
+            assert len({text.lower() for text in texts(found)}) == 3
+        at += len(word) + 1
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "space as a suffix"])
+def test_a_word_after_a_comma_needs_its_space(completer, kind):
+    known = completer(kind, ENGLISH)
+    assert [(f[0].text, f[0].needs_space) for f in map(known.complete, (ENGLISH[:20], ENGLISH[:21]))] == [
+        ("we", True),
+        ("we", False),
+    ]
+
+
+@pytest.mark.parametrize("kind", WITH_BYTES)
+def test_a_word_is_scored_with_its_end(completer, kind):
+    known = completer(kind, "she didn't go.")
+    found = known.complete("she di", 20)
+    assert (found[0].text, found[0].log_probability) == ("didn't", pytest.approx(0, abs=1e-3))
+    assert all(each.log_probability < -10 for each in found[1:])
+    assert known.complete("she didn’")[0].text == "didn’t"
+
+
+@pytest.mark.parametrize("kind", WITH_BYTES)
+@pytest.mark.parametrize(
+    ("typed", "word"),
+    [
+        ("오늘 ㄴ", "날씨가"),
+        ("오늘 나", "날씨가"),
+        ("오늘 날씩", "날씨가"),  # the final consonant moves on to the next syllable
+        ("오늘 날씨가 좋아요 고", "괜찮은"),  # half of a compound vowel
+        ("오늘 날씨가 좋아요 괜찬", "괜찮은"),
+        ("오늘 날씨가 좋아요 괜찮은 달", "닭갈비"),
+        ("오늘 " + unicodedata.normalize("NFD", "날"), "날씨가"),
+    ],
+)
+def test_a_half_composed_syllable_matches_across_byte_tokens(completer, kind, typed, word):
+    assert completer(kind, KOREAN + ".").complete(typed)[0].text == word
+
+
+def test_the_rules_say_how_typed_text_is_matched(completer):
+    def first(typed, **rules):
+        return completer("byte-level BPE", "in Zürich e-mail.", **rules).complete(typed)[0].text
+
+    assert first("in zu") == first("in Zü") == "Zürich"
+    assert first("in zu", ignore_case=False).startswith("z")
+    assert first("in Zu", decompose=False).startswith("Zu")
+    assert first("in ZU").startswith("ZU")
+    assert (first("in Zürich e"), first("in Zürich e", inner="-")) == ("e", "e-mail")
+
+
+@pytest.mark.parametrize("kind", [*WITH_BYTES, "WordPiece"])
+def test_a_script_without_spaces_gets_short_phrases(completer, kind):
+    known = completer(kind, shipped.CHINESE)
+    for length in (0, 2, 3, 7, 10):
+        found = known.complete(shipped.CHINESE[:length])
+        assert shipped.CHINESE.startswith(found[0].text, length)
+        assert (found.typed, found[0].needs_space) == ("", False)
+        assert len(found[0].text) >= 2
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("text", ["", "the ", "the s", "é", "猫", "🙂 ", "a\n", "<|im_end|>", "\0"])
+def test_what_the_model_likes_best_is_not_suggested_unless_it_is_a_word(completer, kind, text):
+    encoder = completer(kind).encoder
+    spelled = encoder.vocabulary.spellings
+    unfit = [token for token, part in enumerate(spelled) if not part.decode(errors="replace").strip().isalnum()]
+    found = texts(completer(kind, favoured=unfit).complete(text, 10))
+    assert len({word.lower() for word in found}) == len(found)
+    assert found or (kind, text) in {("unigram", "é"), ("WordPiece", "é")}
+    for word in found:
+        assert all(unicodedata.category(each)[0] in "LMN" or each in "'’\u200c\u200d" for each in word), word
+
+
+def test_limits(completer):
+    known = completer("byte-level BPE")
+    assert texts(known.complete("a" * 65)) == []
+    for count in (0, 101):
+        with pytest.raises(vpack.InputError, match="1 to 100"):
+            known.complete("the", count)
+    with pytest.raises(vpack.InputError, match="not valid Unicode"):
+        known.complete("the \ud800 s")
+
+
+@pytest.mark.parametrize("rules", [{"inner": " "}, {"phrase_length": 0}, {"unspaced": ((9, 1),)}])
+def test_rules_that_cannot_work_are_refused(rules):
+    with pytest.raises(vpack.InputError, match="word rules"):
+        vpack.WordRules(**rules)
