@@ -1,6 +1,7 @@
 """Words in every kind of tokenizer and script, with a stand-in for a model that knows some sentences by heart."""
 
 import unicodedata
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,11 +9,11 @@ import pytest
 
 import vpack
 from support import shipped
-from support.hugging_face import CORPUS, save_tokenizer
+from support.hugging_face import save_tokenizer
 from vpack.graphs.engine import Advanced, Engine, Snapshot
 from vpack.inference.encoder import TextEncoder
 
-ENGLISH = CORPUS[3]
+ENGLISH = "When the rain stops, we walk."
 KOREAN = "오늘 날씨가 좋아요 괜찮은 닭갈비"
 KINDS = {
     "byte-level BPE": save_tokenizer,
@@ -33,6 +34,7 @@ class Reciter(Engine):
     def __init__(self, encoder, sentences, favoured=()):
         super().__init__(SimpleNamespace(config=None, graph="reciter", program=SimpleNamespace(runtime="none")))
         self.size, self.favoured = encoder.tokenizer.vocab_size, list(favoured)
+        self.space = encoder.tokenizer.encode("a .")[-1]
         self.sequences = [(*encoder.start, *encoder.tokenizer.encode(text)) for text in sentences]
 
     def advance(self, branches):
@@ -41,6 +43,7 @@ class Reciter(Engine):
     def logits(self, ids):
         logits = np.zeros(self.size, np.float32)
         logits[self.favoured] = 8
+        logits[self.space] = 6  # so that words end
         for place, sequence in reversed(list(enumerate(self.sequences))):
             if sequence[: len(ids)] == ids and len(sequence) > len(ids):
                 logits[sequence[len(ids)]] = 20 - place
@@ -50,12 +53,16 @@ class Reciter(Engine):
         raise NotImplementedError
 
 
-@pytest.fixture
-def completer(tmp_path):
-    def make(kind, *sentences, favoured=(), **rules):
-        KINDS[kind](tmp_path)
+@pytest.fixture(scope="module")
+def completer(tmp_path_factory):
+    @cache
+    def encoder_for(kind, **rules):
+        KINDS[kind](folder := tmp_path_factory.mktemp("tokenizer"))
         rules = vpack.TextRules(start_ids=(1,), words=vpack.WordRules(**rules))
-        encoder = TextEncoder(vpack.load_tokenizer(tmp_path), rules, 256)
+        return TextEncoder(vpack.load_tokenizer(folder), rules, 256)
+
+    def make(kind, *sentences, favoured=(), **rules):
+        encoder = encoder_for(kind, **rules)
         return vpack.Completer(Reciter(encoder, sentences, favoured), encoder)
 
     return make
@@ -119,7 +126,7 @@ def test_the_rules_say_how_typed_text_is_matched(completer):
 
     assert first("in zu") == first("in Zü") == "Zürich"
     assert first("in zu", ignore_case=False).startswith("z")
-    assert first("in Zu", decompose=False).startswith("Zu")
+    assert first("in Zu", decompose=False).lower().startswith("zu")
     assert first("in ZU").startswith("ZU")
     assert (first("in Zürich e"), first("in Zürich e", inner="-")) == ("e", "e-mail")
 

@@ -95,7 +95,7 @@ class Completer:
             depth = min(MAX_TOKENS, self.encoder.context_length - len(cursor.ids))
             is_joined = bool(text) and not text[-1].isspace()
             for cost, _, _, draft in _Search(self._tree, cursor, count, depth).run():
-                needs_space = is_joined and not cursor.typed and (draft.is_spaced or cursor.lead == " ")
+                needs_space = is_joined and cursor.is_after_space(draft)
                 found.append(Completion(cursor.suggestion(draft.word), -cost, needs_space))
         self._texts += 1
         runner, calls = self.engine.runner, self.engine.usage.calls - before

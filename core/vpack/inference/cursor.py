@@ -80,6 +80,12 @@ class Cursor:
             return None
         return Draft(spelled, word, found.partial, owed, is_over, is_spaced)
 
+    def is_after_space(self, draft: Draft) -> bool:
+        """Say whether a draft's tokens put a space before a word of which nothing was typed."""
+        if self.typed or (self.vocabulary.splits_words and self.vocabulary.words.is_phrase(draft.word)):
+            return False
+        return draft.is_spaced or self.lead == " "
+
     def suggestion(self, word: str) -> str:
         """Write a word as a keyboard would: composed, and with the user's own letters and apostrophes."""
         words = self.vocabulary.words

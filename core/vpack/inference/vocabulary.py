@@ -33,7 +33,7 @@ def decoded(spelled: bytes) -> Decoded | None:
     return Decoded(text, spelled[used:])
 
 
-def _characters(partial: bytes) -> Iterable[str]:
+def _code_points(partial: bytes) -> range:
     """List the characters whose bytes start so."""
     length = 2 + (partial[0] >= 0xE0) + (partial[0] >= 0xF0)
     value = partial[0] & 0x7F >> length
@@ -41,7 +41,7 @@ def _characters(partial: bytes) -> Iterable[str]:
         value = value << 6 | byte & 0x3F
     open_bits = 6 * (length - len(partial))
     least = (0x80, 0x800, 0x10000)[length - 2]
-    return map(chr, range(max(value << open_bits, least), min(value + 1 << open_bits, 0x110000)))
+    return range(max(value << open_bits, least), min(value + 1 << open_bits, 0x110000))
 
 
 class Vocabulary:
@@ -54,6 +54,13 @@ class Vocabulary:
         tokens = range(tokenizer.vocab_size)
         self.spellings = [b"" if token in ends or token in barred else spelling.of(token) for token in tokens]
         """Empty for a token that is never part of a word."""
+        apart = tokenizer.encode(f"a{rules.words.inner[:1]}a")
+        self.splits_words = b" " in b"".join(self.spellings[token] for token in apart).strip()
+        """Whether a space may stand for none, as in WordPiece: `didn ' t`. Each character of a phrase then has one."""
+        if self.splits_words:
+            self.spellings = [
+                b" " * self.words.is_phrase(each.decode(errors="replace")) + each for each in self.spellings
+            ]
         self._controls = [
             token
             for token in tokens
@@ -68,13 +75,13 @@ class Vocabulary:
 
     def joined(self, text: str) -> str:
         """Undo the spaces that this tokenizer puts inside a word, if it does."""
-        return self.words.joined(text) if self._splits_words else text
+        return self.words.joined(text) if self.splits_words else text
 
     def starting(self, folded: str) -> Array:
         """List the tokens that may start this folded text, or start with it. A few of them will not fit."""
         keys, tokens = self._index
         found = np.zeros(len(self.spellings), bool)
-        for text in (folded, f" {folded}") if self._splits_words else (folded,):
+        for text in (folded, f" {folded}") if self.splits_words else (folded,):
             spans = [(text[:end], text[:end] + "\0") for end in range(len(text))] + [(text, text + _LAST)]
             for low, high in spans:
                 found[tokens[bisect_left(keys, low) : bisect_left(keys, high)]] = True
@@ -107,7 +114,7 @@ class Vocabulary:
         if not word:
             return ""
         first = self._firsts.setdefault(self.words.kind(word[0]), word[0])
-        return first + word[-1] * (self._splits_words and self.words.kind(word[-1]) is Kind.INNER)
+        return first + word[-1] * (self.splits_words and self.words.kind(word[-1]) is Kind.INNER)
 
     @cached_property
     def _firsts(self) -> dict[Kind, str]:
@@ -117,7 +124,7 @@ class Vocabulary:
         def is_end(opening: bytes) -> bool:
             if not opening or (found := decoded(partial + opening)) is None:
                 return False
-            if not found.text or (found.text == " " and found.partial and self._splits_words):
+            if not found.text or (found.text == " " and found.partial and self.splits_words):
                 return not self.may_continue(word, found.partial)
             return self.words.leading(self.joined(word + found.text)) == word
 
@@ -127,10 +134,12 @@ class Vocabulary:
         return mask
 
     def _find_fit(self, word: str, partial: bytes, owed: str) -> bool:
+        if not owed:
+            return any(self.words.next_characters(word, _code_points(partial)))
         return any(each.startswith(owed) or owed.startswith(each) for each in self._completed(word, partial))
 
     def _find_completed(self, word: str, partial: bytes) -> frozenset[str]:
-        return frozenset(self.words.folded(each) for each in _characters(partial) if self.words.continues(word, each))
+        return frozenset(map(self.words.folded, self.words.next_characters(word, _code_points(partial))))
 
     @cached_property
     def _openings(self) -> tuple[list[bytes], Array]:
@@ -145,8 +154,3 @@ class Vocabulary:
         whole = ((decoded(spelled), token) for token, spelled in enumerate(self.spellings) if spelled)
         pairs = sorted((self.words.folded(found.text), token) for found, token in whole if found)
         return [key for key, _ in pairs], np.array([token for _, token in pairs], np.intp)
-
-    @cached_property
-    def _splits_words(self) -> bool:
-        ids = self._tokenizer.encode(f"a{self.words.rules.inner[:1]}a")
-        return b" " in b"".join(self.spellings[token] for token in ids).strip()

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import cache
+from itertools import chain
 
 from vpack.types import WordRules
 
@@ -22,7 +23,7 @@ _TO_KEYS = {
 }
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     LETTER = auto()
     INNER = auto()
     MARK = auto()
@@ -39,7 +40,6 @@ class Words:
     def __init__(self, rules: WordRules) -> None:
         self.rules = rules
         self.kind, self._keys_of = cache(self._kind), cache(self._decomposed)
-        self._spaced_inner = re.compile(f" ?([{re.escape(rules.inner)}]) ?" if rules.inner else "(?!)()")
 
     def is_phrase(self, word: str) -> bool:
         return bool(word) and self.kind(word[0]) is Kind.UNSPACED
@@ -47,6 +47,12 @@ class Words:
     def continues(self, word: str, character: str) -> bool:
         """Say whether the character may be the word's next. An empty word may become a word or a phrase."""
         return self.kind(character) in (_CONTINUES[self.kind(word[0])] if word else _CONTINUES)
+
+    def next_characters(self, word: str, code_points: range) -> Iterator[str]:
+        """List those of the characters that may be the word's next."""
+        named = (each for each in self.rules.characters + self.rules.inner if ord(each) in code_points)
+        assigned = filter(str.isprintable, map(chr, code_points))  # most of Unicode is not, and this skips it quickly
+        return (each for each in chain(named, assigned) if self.continues(word, each))
 
     def leading(self, text: str) -> str:
         """Return the word or the phrase that the text starts with."""
@@ -71,8 +77,13 @@ class Words:
             at += length or 1
 
     def joined(self, text: str) -> str:
-        """Remove the spaces around inner characters, which WordPiece adds."""
-        return self._spaced_inner.sub(r"\1", text)
+        """Remove the spaces that WordPiece adds: around inner characters, and within a phrase."""
+
+        def space(match: re.Match[str]) -> str:
+            kinds = [self.kind(text[at]) for at in (match.start() - 1, match.end()) if 0 <= at < len(text)]
+            return "" if Kind.INNER in kinds or kinds == [Kind.UNSPACED] * 2 else " "
+
+        return re.sub(" ", space, text)
 
     def keys(self, text: str) -> str:
         """Give the text as it is typed, key by key."""

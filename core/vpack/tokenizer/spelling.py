@@ -41,14 +41,15 @@ class Spelling:
     def _anchor(self) -> tuple[int, str, str]:
         """Find a token to stand on both sides of another, with its text in each place.
 
-        Decoders treat the ends of a text specially, as by dropping a space. The anchor should bring no space itself.
+        Decoders treat the ends of a text specially, as by dropping a space. The best anchor brings no space itself,
+        and is ASCII, as WordPiece has no spaces beside a Han character.
         """
-        decode, spaced = self._tokenizer.decode, None
+        decode, found = self._tokenizer.decode, dict[tuple[bool, bool], tuple[int, str, str]]()
         for token in range(self._tokenizer.vocab_size):
             first = decode([token])
             later = decode([token, token]).removeprefix(first)
-            if later.isalnum():
-                return token, first, later
-            if spaced is None and later.strip().isalnum():
-                spaced = token, first, later
-        return spaced or (0, "", "")
+            if later.strip().isalnum():
+                found.setdefault((later.isascii(), later.isalnum()), (token, first, later))
+            if (True, True) in found:
+                break
+        return found[max(found)] if found else (0, "", "")
