@@ -1,11 +1,12 @@
 """Keystrokes saved by `complete`, beside a word-bigram list, on text that neither was trained on.
 
-python benchmarks/typing_words.py RELEASE [--text FILE] [--bigrams FILE] [--characters N] [--graph NAME]
+python benchmarks/typing_words.py RELEASE [--text FILE] [--bigrams FILE...] [--characters N] [--graph NAME]
 
 RELEASE is a build of distilgpt2, as docs/completion.md shows. The typist sees three suggestions, and one tap types a
 word and its space. The default text is the English example's passages, which are model-written.
 
-The bigram list is counted on --bigrams. Without it, a third of the passages are typed and it is counted on the rest.
+One bigram list is counted on each file of --bigrams, less the passages that are typed. Without any, a third of the
+passages are typed and the list is counted on the rest.
 """
 
 import argparse
@@ -51,7 +52,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("release", type=Path)
     parser.add_argument("--text", type=Path, default=PASSAGES)
-    parser.add_argument("--bigrams", type=Path)
+    parser.add_argument("--bigrams", type=Path, nargs="+")
     parser.add_argument("--characters", type=int, default=12_000, help="type about this many at most")
     parser.add_argument("--graph")
     arguments = parser.parse_args()
@@ -59,7 +60,6 @@ def main() -> None:
     every = max(1 if arguments.bigrams else 3, round(sum(map(len, passages)) / arguments.characters))
     typed = passages[::every]
     unseen = set(typed)
-    counted = (text for text in read_passages(arguments.bigrams or arguments.text) if text not in unseen)
 
     completer, words = release.completer(arguments.graph), release.encoder.vocabulary.words
     calls: list[int] = []
@@ -69,20 +69,21 @@ def main() -> None:
         calls.append(found.calls)
         return [each.text for each in found]
 
-    bigrams = BigramList(words, counted)
-    typists = {"model": Typist(words, suggest), "bigram list": Typist(words, bigrams)}
+    typists = {"model": Typist(words, suggest)}
+    for path in arguments.bigrams or [arguments.text]:
+        bigrams = BigramList(words, (text for text in read_passages(path) if text not in unseen))
+        typists[f"bigrams of {path.name}, {bigrams.counts.total():,} words"] = Typist(words, bigrams)
     for text in typed:
         for typist in typists.values():
             typist.type(text)
 
     model = typists["model"]
     print(f"{release.manifest.model_version}, {completer.engine.runner.graph} graph, {release.runtime} runtime")
-    print(f"{len(typed):,} passages, {model.next_words:,} words, {model.characters:,} characters")
-    print(f"the bigram list was counted on {bigrams.counts.total():,} other words\n")
-    print(f"{'':<14}{'saved':>8}{'next word top-1':>17}{'top-3':>8}")
+    print(f"{len(typed):,} passages, {model.next_words:,} words, {model.characters:,} characters\n")
+    print(f"{'':<44}{'saved':>8}{'next word top-1':>17}{'top-3':>8}")
     for name, each in typists.items():
         top1, top3 = each.first_right / each.next_words, each.any_right / each.next_words
-        print(f"{name:<14}{1 - each.taps / each.characters:>8.1%}{top1:>17.1%}{top3:>8.1%}")
+        print(f"{name:<44}{1 - each.taps / each.characters:>8.1%}{top1:>17.1%}{top3:>8.1%}")
     calls.sort()
     print(f"\ncalls for a keystroke: mean {sum(calls) / len(calls):.2f}, 95th percentile ", end="")
     print(f"{calls[len(calls) * 95 // 100]}, most {calls[-1]}")

@@ -154,6 +154,14 @@ def test_what_the_model_likes_best_is_not_suggested_unless_it_is_a_word(complete
         assert all(unicodedata.category(each)[0] in "LMN" or each in "'’\u200c\u200d" for each in word), word
 
 
+@pytest.mark.parametrize("kind", WITH_BYTES)
+@pytest.mark.parametrize("word", ["Xqzj", "supercalifragilisticexpialidoc", "한국어", "Привет", "𐐨𐐩"])
+def test_a_word_that_the_model_never_saw_is_still_completed_in_its_own_letters(completer, kind, word):
+    found = completer(kind, ENGLISH).complete(f"When {word}")
+    assert len(found) == 3
+    assert found[0].text.lower() == word.lower()
+
+
 def test_limits(completer):
     known = completer("byte-level BPE")
     assert texts(known.complete("a" * 65)) == []

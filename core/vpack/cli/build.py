@@ -14,7 +14,7 @@ from vpack.cli.command import Force, Json, ReleaseFolder, Verbose, be_verbose, c
 from vpack.cli.memory import print_memory_summary
 from vpack.cli.output import Output, error_json, print_error, print_gates, showing_progress
 from vpack.errors import InputError
-from vpack.graphs import GRAPHS
+from vpack.graphs import FOR_GENERATING, GRAPHS
 from vpack.messages import size_text
 
 
@@ -169,6 +169,8 @@ def _print_next_steps(out: Output, built: vpack.Built) -> None:
     folder = shlex.quote(str(built.output))
     steps = [("read the report", shlex.quote(str(built.output / "report.html")))]
     steps += [("try it", f"vpack score {folder} --context TEXT CANDIDATE...")]
+    if not set(FOR_GENERATING).isdisjoint(built.manifest.graphs):
+        steps += [("", f"vpack complete {folder} TEXT")]
     if not all(entry.compiled for entry in built.manifest.graphs.values()):
         steps += [("on a Mac", f"vpack compile {folder}")]
     out.line("Next", bold=True)

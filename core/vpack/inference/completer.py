@@ -22,7 +22,9 @@ MAX_COUNT = 100
 MAX_TOKENS = 32
 """The most tokens in one suggestion."""
 WIDTH = 32
-"""The most paths of one length that a search reads, unless twice its count is more."""
+"""The most paths of one stage that a search reads, unless twice its count is more."""
+MARGIN = 7.0
+"""In nats: how far a path within the typed letters may fall behind another that has spelled as many of them."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,12 @@ class _Path(NamedTuple):
     ids: Ids
     draft: Draft
 
+    @property
+    def stage(self) -> int:
+        """Group paths whose costs compare: below 0, by how much of the typed text they spell, and then by length."""
+        owed, partial = len(self.draft.owed), len(self.draft.partial)
+        return partial - 4 * owed if owed else len(self.ids)
+
 
 class _Search:
     """Paths are taken one at a time, in an order that neither the cache nor the size of a call can change."""
@@ -118,6 +126,7 @@ class _Search:
         self._width = max(WIDTH, 2 * count)
         self._heap = [_Path(0.0, True, (), cursor.start)]
         self._read = Counter[int]()
+        self._cheapest: dict[int, float] = {}
         self._found: dict[str, _Path] = {}
 
     def run(self) -> list[_Path]:
@@ -126,7 +135,8 @@ class _Search:
             if not path.is_open:
                 self._found.setdefault(self._key(path), path)
             elif self._may_read(path):
-                self._read[len(path.ids)] += 1
+                self._read[path.stage] += 1
+                self._cheapest.setdefault(path.stage, path.cost)
                 for longer in self._after(path, self._tree.log_probabilities(path.ids, self._soon())):
                     heapq.heappush(self._heap, longer)
         return list(self._found.values())
@@ -136,7 +146,10 @@ class _Search:
         return self._cursor.vocabulary.words.folded(self._cursor.suggestion(path.draft.word))
 
     def _may_read(self, path: _Path) -> bool:
-        return len(path.ids) <= self._depth and self._read[len(path.ids)] < self._width
+        if len(path.ids) > self._depth or self._read[path.stage] >= self._width:
+            return False
+        # Without this, a rare word is reached only after every likelier way to spell a part of it.
+        return all(path.cost <= cost + MARGIN for stage, cost in self._cheapest.items() if path.stage <= stage < 0)
 
     def _after(self, path: _Path, values: Array) -> Iterator[_Path]:
         """End the path's word here, and continue it with the likeliest tokens that fit."""

@@ -95,7 +95,7 @@ class Vocabulary:
     def may_continue(self, word: str, partial: bytes, owed: str = "") -> bool:
         """Say whether a character that starts with these bytes could be the word's next, and agree with `owed`."""
         if len(partial) == 1 and partial[0] >= 0xF0:  # a quarter of a million characters, of every kind
-            return True
+            return not owed or ord(owed[0]) > 0xFFFF
         return self._fits(self._stub(word)[:1], partial, owed)
 
     def ends(self, word: str, partial: bytes = b"") -> Array:

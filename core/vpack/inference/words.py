@@ -17,6 +17,7 @@ _HANGUL_KEYS = {
     **dict(zip(map(chr, range(0x11A8, 0x11C3)), _FINALS.split(), strict=True)),
     **dict(zip("ㅘㅙㅚㅝㅞㅟㅢㅀㅄ", _COMPOUNDS.split(), strict=True)),
 }
+_LONE_HANGUL = range(0x3131, 0x318F)
 _TO_KEYS = {
     ord(unicodedata.normalize("NFKD", letter)): unicodedata.normalize("NFKD", keys)
     for letter, keys in _HANGUL_KEYS.items()
@@ -114,4 +115,7 @@ class Words:
     def _decomposed(self, character: str) -> str:
         if character == "’":  # what iOS types for an apostrophe
             return "'"
-        return unicodedata.normalize("NFKD", character).translate(_TO_KEYS) if self.rules.decompose else character
+        if not self.rules.decompose:
+            return character
+        # A lone Hangul letter is a compatibility character. Others, such as a bold mathematical x, are not an x.
+        return unicodedata.normalize("NFKD" if ord(character) in _LONE_HANGUL else "NFD", character).translate(_TO_KEYS)
