@@ -7,13 +7,13 @@ import pytest
 
 import vpack
 from support import tiny
-from vpack.evaluation import result
+from vpack.evaluation import result, text_result
 from vpack.release import manifest, probes
 from vpack.release.report import Report
 from vpack.sources import bundle
 
 STORED = Path(__file__).with_name("stored")
-VERSIONS = ["v1", "v2", "v2-start-token", "v2-reading"]
+VERSIONS = ["v1", "v2", "v2-start-token", "v2-reading", "v2-words"]
 """Named for the newest format version in each."""
 
 
@@ -23,6 +23,7 @@ def test_every_format_version_has_a_stored_sample():
     for module, name in files.items():
         stored = {vpack.read_json(STORED / version / name)["format_version"] for version in VERSIONS}
         assert stored == set(range(1, module.VERSION + 1))
+    assert vpack.read_json(STORED / "v2-words/text-evaluation/manifest.json")["format_version"] == text_result.VERSION
 
 
 def test_a_release_of_format_1_keeps_its_rules_of_no_start_token_and_no_lower_case():
@@ -74,3 +75,17 @@ def test_a_stored_reading_prompt_gives_the_stored_scores():
     scores = vpack.score(folder / "release", row["context"], row["candidates"], reading=row["reading"])
     for key in ("gen_score", "lm_score", "final_score"):
         assert [getattr(each, key) for each in scores.candidates] == pytest.approx(row[key], abs=3e-4)
+
+
+def test_stored_word_rules_and_figures_for_plain_text():
+    folder = STORED / "v2-words"
+    assert vpack.complete(folder / "release", "a red-h").typed == "red-h"
+    found = vpack.evaluate(folder / "release", text=folder / "text.txt", baseline=folder / "text-evaluation")
+    assert found.baseline_metrics.perplexity == pytest.approx(found.metrics.perplexity, rel=1e-3)
+
+
+def test_a_release_from_before_word_rules_completes_and_has_a_memory_estimate():
+    release = STORED / "v1/release"
+    assert len(vpack.complete(release, "the c")) == 3
+    [package] = vpack.inspect(release)
+    assert all(function.typical.peak > 0 for function in package.memory.functions.values())

@@ -22,7 +22,7 @@ settings = {"add_bos_token": False, "do_lower_case": True}
 tokenizer = SentencePiece(tiny.tokenizer().files["tokenizer.model"], settings)
 weights = vpack.random_weights(config)
 original = vpack.Decoder(config, weights)
-rules = replace(tiny.RULES, reading_prompt=tiny.PROMPT)
+rules = replace(tiny.RULES, reading_prompt=tiny.PROMPT, words=vpack.WordRules(inner="-", phrase_length=3))
 bundle = vpack.write_bundle(folder / "bundle", weights, config, tokenizer, rules=rules, original=original)
 release = tiny.build(bundle, folder / "release", graphs="kv,rank", merge=True, no_cache=True, no_compile=True).output
 pool = tiny.TEXTS.scoring[0]
@@ -34,3 +34,5 @@ cases = (
 )
 (folder / "cases.jsonl").write_text("".join(json_text(case, indent=None) + "\n" for case in cases), encoding="utf-8")
 vpack.evaluate(release, folder / "cases.jsonl", output=folder / "evaluation")
+(folder / "text.txt").write_text("a red-hat\n")
+vpack.evaluate(release, text=folder / "text.txt", output=folder / "text-evaluation")
