@@ -84,6 +84,14 @@ def test_a_long_file_is_sampled_and_a_long_passage_is_scored_whole(tiny_release,
 
 
 @pytest.mark.slow
+def test_lines_that_alternate_are_both_sampled(tiny_release, text):
+    text.write_text(".\n...\n" * 100)
+    scored = vpack.evaluate(tiny_release, text=text, characters=200).scored
+    assert (scored.every, scored.passages) == (2, 100)
+    assert 190 <= scored.characters <= 210
+
+
+@pytest.mark.slow
 def test_the_command_reads_a_file_as_people_save_it(tiny_release, text, tmp_path):
     (other := tmp_path / "saved.txt").write_bytes(codecs.BOM_UTF8 + " \r\n\r\n".join(LINES).encode())
     plain, saved = (

@@ -48,6 +48,14 @@ def test_the_budget_is_for_the_weights_and_the_heaviest_typical_call_to_the_byte
     assert vpack.verify(built.output).passed
 
 
+def test_packages_that_fit_only_one_at_a_time_get_a_warning(build):
+    [gate] = [gate for gate in build(graphs="stateless,kv", max_memory="1GB").report.gates if gate.name == "memory"]
+    budget = int(gate.figures["bytes"] * 1.2)
+    for merge in (False, True):
+        notes = build(graphs="stateless,kv", max_memory=budget, merge=merge).report.notes
+        assert any("--merge" in note for note in notes) != merge
+
+
 def test_weights_that_cannot_fit_are_refused_before_converting(build):
     assert re.search("weights alone.*choose a smaller model", refusal(build, max_memory="20kB"))
     assert build.stages[-1] == "Loading the model"

@@ -23,6 +23,7 @@ KINDS = {
     "no dummy prefix": lambda folder: shipped.pieces(folder, add_dummy_prefix=False),
     "space as a suffix": lambda folder: shipped.pieces(folder, treat_whitespace_as_suffix=True),
     "older Llama": shipped.older_llama,
+    "long tokens": lambda folder: shipped.pieces(folder, user_defined_symbols=["ありがとう"]),
     "WordPiece": shipped.word_pieces,
 }
 WITH_BYTES = ["byte-level BPE", "SentencePiece BPE", "older Llama"]
@@ -101,6 +102,7 @@ def test_a_word_is_scored_with_its_end(completer, kind):
     assert (found[0].text, found[0].log_probability) == ("didn't", pytest.approx(0, abs=1e-3))
     assert all(each.log_probability < -10 for each in found[1:])
     assert known.complete("she didn’")[0].text == "didn’t"
+    assert completer(kind, "she didn’t go.").complete("she didn'")[0].text == "didn't"
 
 
 @pytest.mark.parametrize("kind", WITH_BYTES)
@@ -160,6 +162,13 @@ def test_a_word_that_the_model_never_saw_is_still_completed_in_its_own_letters(c
     found = completer(kind, ENGLISH).complete(f"When {word}")
     assert len(found) == 3
     assert found[0].text.lower() == word.lower()
+
+
+def test_a_long_token_is_found_though_its_start_was_read_as_several(completer):
+    known = completer("long tokens", "どうもありがとうございます。")
+    assert len(known.encoder.tokenizer.encode("ありがと")) > 2
+    assert known.complete("どうもありがと")[0].text.startswith("う")
+    assert known.complete("どうもありがと")[0].log_probability == pytest.approx(0, abs=1e-3)
 
 
 def test_limits(completer):

@@ -47,7 +47,7 @@ def test_whole_words_adds_the_chance_that_the_word_ends(release, graph):
 
 @pytest.mark.parametrize("graph", GRAPHS)
 def test_keep_end_scores_after_the_start_token_and_the_last_tokens(release, graph):
-    with pytest.raises(vpack.UnscorableError, match="tokens"):
+    with pytest.raises(vpack.UnscorableError, match="--keep-end cuts"):
         release.scorer(graph).score(LONG, [" cat"])
     scores = release.scorer(graph).score(LONG, [" cat", " a dog"], keep_end=True)
     kept = scores.context_tokens_including_bos - 1

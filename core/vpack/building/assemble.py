@@ -12,7 +12,7 @@ from vpack.backends.protocol import WeightPool
 from vpack.building.cache import building_libraries, versions
 from vpack.building.job import GateFailedError
 from vpack.gates import not_run, run_gates
-from vpack.gates.memory import largest_call_warning
+from vpack.gates.memory import largest_call_warning, several_packages_warning
 from vpack.gates.oracles import plain_reader
 from vpack.gates.quality import unusual_loss
 from vpack.gates.results import BuildPlan, BuildResult, SavedToShip
@@ -69,7 +69,7 @@ def release_notes(result: BuildResult, gates: Sequence[Gate]) -> tuple[str, ...]
     if isinstance(result, SavedToShip):
         notes += result.compression.notes
         if any(gate.name == "memory" and gate.passed for gate in gates):
-            notes.append(largest_call_warning(plan, result.packages.memory))
+            notes += (warn(plan, result.packages.memory) for warn in (largest_call_warning, several_packages_warning))
         quality = next((gate for gate in gates if gate.name == "quality" and gate.passed), None)
         if quality and result.compression.encoded and plan.settings.limits.mean_kl is None:
             notes.append(unusual_loss(quality.figures["mean_kl"], result.compression.encoded.values()))

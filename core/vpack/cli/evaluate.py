@@ -14,7 +14,7 @@ from vpack.messages import counted, size_text
 
 _SHOWN_ROWS = 12
 _CASES = "JSON Lines, CSV or TSV of context, candidates and answer, or a benchmark's folder."
-_CHARACTERS = "With --text: score about this many characters, and type a tenth of that."
+_CHARACTERS = "With --text: score about this many characters (40,000), and type a tenth of that."
 _BASELINE = "The model's FP32 source (a path, hf:ORG/NAME or `starter`), another release of it, or saved scores."
 
 
@@ -22,7 +22,7 @@ def evaluate(
     folder: ReleaseFolder,
     cases: Annotated[Path | None, typer.Option(metavar="FILE", help=_CASES)] = None,
     text: Annotated[Path | None, typer.Option(metavar="FILE", help="Plain text to predict and type instead.")] = None,
-    characters: Annotated[int, typer.Option(metavar="N", help=_CHARACTERS)] = 40_000,
+    characters: Annotated[int | None, typer.Option(metavar="N", help=_CHARACTERS)] = None,
     baseline: Annotated[str | None, typer.Option(metavar="PATH", help=_BASELINE)] = None,
     output: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the scores and a summary.")] = None,
     force: Force = False,

@@ -76,7 +76,8 @@ def complete(
         if as_json:
             out.json(found)
             return
-        if rows := [(place, f"{item.log_probability:.3f}", item.text) for place, item in enumerate(found, start=1)]:
+        shown = ((item.log_probability, item.text + " (after a space)" * item.needs_space) for item in found)
+        if rows := [(place, f"{score:.3f}", word) for place, (score, word) in enumerate(shown, start=1)]:
             out.table([("rank", "log p", "word"), *rows], right=[0, 1], indent="")
         else:
             out.line("No suggestions: the last word is too long, or this model's tokens cannot spell it.")

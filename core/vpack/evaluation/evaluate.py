@@ -26,7 +26,7 @@ from vpack.release.folder import Release
 from vpack.types import Case
 
 
-class _Options(TypedDict, total=False):
+class _SharedKeywords(TypedDict, total=False):
     baseline: Path | str | None
     output: Path | str | None
     force: bool
@@ -37,12 +37,12 @@ class _Options(TypedDict, total=False):
 
 
 @overload
-def evaluate(folder: Path | str, cases: Path | str, **options: Unpack[_Options]) -> Evaluation: ...
+def evaluate(folder: Path | str, cases: Path | str, **options: Unpack[_SharedKeywords]) -> Evaluation: ...
 
 
 @overload
 def evaluate(
-    folder: Path | str, *, text: Path | str, characters: int = CHARACTERS, **options: Unpack[_Options]
+    folder: Path | str, *, text: Path | str, characters: int | None = None, **options: Unpack[_SharedKeywords]
 ) -> TextEvaluation: ...
 
 
@@ -52,7 +52,7 @@ def evaluate(
     cases: Path | str | None = None,
     *,
     text: Path | str | None = None,
-    characters: int = CHARACTERS,
+    characters: int | None = None,
     baseline: Path | str | None = None,
     output: Path | str | None = None,
     force: bool = False,
@@ -69,12 +69,15 @@ def evaluate(
     """
     if (given := cases or text) is None or (cases and text):
         raise InputError("give --cases FILE to rank labelled candidates, or --text FILE for plain text, but not both")
+    if cases and characters is not None:
+        raise InputError("--characters samples a --text, but every case is ranked; leave it out")
     release, path = Release.open(folder, runtime), Path(given)
 
     def plugin() -> Language:
         return language or _language_of(release)
 
     if text:
+        characters = CHARACTERS if characters is None else characters
         return evaluate_text(release, path, characters, baseline, output, force, graph, plugin, progress)
     return _evaluate_cases(release, path, baseline, output, force, graph, plugin(), progress)
 

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -35,20 +34,25 @@ from vpack.release.folder import Release
 from vpack.tokenizer.loss import lost_characters, named
 
 CHARACTERS = 40_000
+_GOLDEN = (math.sqrt(5) - 1) / 2
 _TYPED_SHARE = 10
 """Typing takes about one call for each character, and scoring one for each passage."""
 
 
 @dataclass(frozen=True)
-class _Passages:
-    """Every `every`-th passage of a file, less those that the tokenizer cannot hold. It is read anew each time."""
+class _SampledText:
+    """One in each `every` passages of a file, less those that the tokenizer cannot hold. It is read anew each time."""
 
     path: Path
     every: int
     encoder: TextEncoder
 
     def sampled(self) -> Iterator[str]:
-        return islice(read_passages(self.path), 0, None, self.every)
+        for number, text in enumerate(read_passages(self.path)):
+            run, place = divmod(number, self.every)
+            # A fixed place would fall in step with a file whose lines alternate. The golden ratio never does.
+            if place == int(run * _GOLDEN % 1 * self.every):
+                yield text
 
     def lost(self, text: str) -> str:
         return lost_characters(self.encoder.tokenizer, text)
@@ -83,7 +87,7 @@ def evaluate_text(
         total = sum(map(len, read_passages(path)))
     if not total:
         raise InputError(f"{path}: holds no text; give plain text, with a sentence or a paragraph on each line")
-    passages = [_Passages(path, math.ceil(total * part / characters), release.encoder) for part in (1, _TYPED_SHARE)]
+    passages = [_SampledText(path, math.ceil(total * part / characters), release.encoder) for part in (1, _TYPED_SHARE)]
     scored, typed = (each.sample() for each in passages)
     lost = list(filter(None, map(passages[0].lost, passages[0].sampled())))
     if not scored.passages:
@@ -130,7 +134,7 @@ def evaluate_text(
         return evaluation
 
 
-def _shown(passages: _Passages, sample: TextSample, stage: str, progress: Progress) -> Iterator[str]:
+def _shown(passages: _SampledText, sample: TextSample, stage: str, progress: Progress) -> Iterator[str]:
     progress(Step(stage, done := 0, sample.characters))
     for text in passages:
         yield text
@@ -179,4 +183,6 @@ def _not_run(release: Release, metrics: TextMetrics) -> dict[str, str]:
     if metrics.typing:
         return {}
     no_graph = f"it needs one of the graphs {', '.join(FOR_GENERATING)}"
-    return {"typing": "the sampled passages hold no word" if release.can_generate else no_graph}
+    return {
+        "typing": "the passages sampled for it were left out, or hold no word" if release.can_generate else no_graph
+    }

@@ -16,7 +16,7 @@ FORMAT, VERSION = "vpack_text_evaluation", 1
 
 @dataclass(frozen=True)
 class TextSample:
-    """Every `every`-th passage of the file, with the hash of those."""
+    """One in each `every` passages of the file, with the hash of those."""
 
     every: int
     passages: int
@@ -74,7 +74,7 @@ def _lines(evaluation: TextEvaluation) -> Iterator[str]:
     yield f"Scored {_sampled(evaluation.scored, evaluation.characters)}; {counted(metrics.tokens, 'token')}"
     if typing := metrics.typing:
         yield (
-            f"Typed {_sampled(evaluation.typed, evaluation.characters)}; {counted(typing.next_words, 'word')}, "
+            f"Typed {_sampled(evaluation.typed, evaluation.characters)}; {typing.next_words:,} words or phrases, "
             f"{typing.calls_per_keystroke:.2f} calls of the {typing.graph} graph for each tap in a word"
         )
     if evaluation.skipped:

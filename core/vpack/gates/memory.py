@@ -65,6 +65,18 @@ def largest_call_warning(plan: BuildPlan, packages: Mapping[str, PackageMemory])
     )
 
 
+def several_packages_warning(plan: BuildPlan, packages: Mapping[str, PackageMemory]) -> str | None:
+    """Warn of packages that fit the budget only as long as the app loads one of them."""
+    peaks = (_peak(function) for memory in packages.values() for function in memory.functions.values())
+    total = sum(memory.counted for memory in packages.values()) + max(peaks)
+    if total <= (plan.settings.max_memory or 0):
+        return None
+    return (
+        f"Warning: each package fits --max-memory, but all {len(packages)} together take an estimated "
+        f"{size_text(total)}. If the app loads more than one, build with --merge, which stores the weights once."
+    )
+
+
 def _gate(plan: BuildPlan, packages: Mapping[str, PackageMemory], is_exact: bool) -> Gate:
     """Judge each package. Unless `is_exact`, its counted weights are only a lower bound."""
     unknown = tuple(

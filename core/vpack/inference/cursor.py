@@ -1,5 +1,6 @@
 """The text before the cursor, backed up to the start of its last word, and what tokens spell from there on."""
 
+import re
 import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -36,7 +37,7 @@ class Cursor:
     ids: Ids
     """The tokens that stay as they are."""
     lead: str
-    """What must come between those and the word: a space, or the text of a token that was taken back."""
+    """What must come between those and the word: a space, or the text of the tokens that were taken back."""
     may_space: bool
     """Whether a space may come after `lead`, though none was typed."""
     typed: str
@@ -94,7 +95,9 @@ class Cursor:
             word = bare
         if self.wanted != self.typed and word.startswith(self.wanted):
             word = self.typed + word[len(self.wanted) :]
-        return unicodedata.normalize("NFC", word.replace("'", "’") if "’" in self.typed else word)
+        if apostrophe := re.search("['’]", self.typed):
+            word = re.sub("['’]", apostrophe[0], word)
+        return unicodedata.normalize("NFC", word)
 
 
 def back_up(text: str, encoder: TextEncoder, room: int) -> Cursor | None:
@@ -124,15 +127,19 @@ def back_up(text: str, encoder: TextEncoder, room: int) -> Cursor | None:
 
 
 def _healed(ids: Ids, vocabulary: Vocabulary) -> tuple[Ids, str]:
-    """Take back the last token if a longer one starts like it and goes on into a word, as 天 does in 天气."""
-    spelled, words = b"", vocabulary.words
-    for kept in reversed(range(len(ids))[-_LOOK_BACK:]):
+    """Take back the most tokens that a longer one starts with and goes on from, as ありがとう does ありがと."""
+    spelled, words, healed = b"", vocabulary.words, (ids, "")
+    for kept in reversed(range(len(ids))[-4 * _LOOK_BACK :]):  # a character is at most four tokens
+        if not vocabulary.spellings[ids[kept]]:
+            break
         spelled = vocabulary.spellings[ids[kept]] + spelled
-        if (found := decoded(spelled)) is None:  # a character that spans tokens is taken back whole
+        if not (found := decoded(spelled)) or not found.text:  # a character that spans tokens is taken back whole
             continue
-        for token in vocabulary.starting(words.folded(found.text)) if found.text else ():
+        if len(found.text) > _LOOK_BACK:
+            break
+        for token in vocabulary.starting(words.folded(found.text)):
             longer = vocabulary.spellings[token]
             if longer.startswith(spelled) and (rest := decoded(longer[len(spelled) :])) and words.leading(rest.text):
-                return ids[:kept], found.text
-        break
-    return ids, ""
+                healed = ids[:kept], found.text
+                break
+    return healed

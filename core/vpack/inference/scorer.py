@@ -137,7 +137,12 @@ class Scorer:
             if whole_words:
                 raise InputError("a reading's prompt scores its own end; leave out --whole-words or --reading")
             return self._by_reading(context, candidates, reading, keep_end)
-        pool, before = self.encoder.pool(context, candidates, keep_end=keep_end, reads_last=whole_words), self.stats
+        try:
+            pool, before = self.encoder.pool(context, candidates, keep_end=keep_end, reads_last=whole_words), self.stats
+        except UnscorableError as error:
+            if error.reason != "context_length" or keep_end or not context:
+                raise
+            raise UnscorableError(f"{error}; --keep-end cuts the context to fit", error.reason) from None
         scored = self._plain(pool, candidates, whole_words)
         return Scores(scored, pool.shared, len(pool.context), **self._count_pool(before))
 

@@ -122,7 +122,10 @@ class Release:
         for graph in graphs:
             if graph in self.manifest.graphs:
                 return graph
-        raise InputError(f"{self.root}: this needs one of the graphs {', '.join(graphs)}; build with --graphs")
+        raise InputError(
+            f"{self.root}: has no graph that gives logits, as completing, generating and --whole-words need; "
+            f"build with one of {', '.join(graphs)} in --graphs"
+        )
 
     def checked(self, relative: str) -> Path:
         """Return the path of one of the release's files or folders, after checking its hashes."""
