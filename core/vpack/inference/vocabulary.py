@@ -68,6 +68,7 @@ class Vocabulary:
         ]
         self._ends, self._completed = lru_cache(256)(self._find_ends), lru_cache(1024)(self._find_completed)
         self._fits = lru_cache(8192)(self._find_fit)
+        self._firsts: dict[Kind, str] = {}
 
     def text_of(self, ids: Iterable[int]) -> str:
         """Spell tokens as the model reads them, with U+FFFD for what is not text."""
@@ -115,10 +116,6 @@ class Vocabulary:
             return ""
         first = self._firsts.setdefault(self.words.kind(word[0]), word[0])
         return first + word[-1] * (self.splits_words and self.words.kind(word[-1]) is Kind.INNER)
-
-    @cached_property
-    def _firsts(self) -> dict[Kind, str]:
-        return {}
 
     def _find_ends(self, word: str, partial: bytes) -> Array:
         def is_end(opening: bytes) -> bool:
