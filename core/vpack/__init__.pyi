@@ -8,6 +8,8 @@ from .building.doctor import doctor as doctor
 from .building.export import Exported as Exported
 from .building.export import export as export
 from .building.job import Built as Built
+from .building.swift import SwiftPackage as SwiftPackage
+from .building.swift import swift as swift
 from .building.targets import ConfigResult as ConfigResult
 from .building.targets import build_config as build_config
 from .clients.documents import ScoredPool as ScoredPool

@@ -9,7 +9,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from vpack.config.file import ConfigTarget, read_config
+from vpack.config.file import ConfigTarget, SwiftTable, read_config, read_swift_table
 from vpack.config.settings import Options
 from vpack.errors import InputError, VpackError, explained
 from vpack.messages import Progress, Step, silent
@@ -18,6 +18,7 @@ from vpack.types import RESOURCES
 
 if TYPE_CHECKING:
     from vpack.building.job import Built
+    from vpack.building.swift import SwiftPackage
 
 
 @dataclass(frozen=True)
@@ -35,27 +36,48 @@ class ConfigResult:
     """Resources of one name but different content, which one app cannot bundle together."""
     shared: tuple[str, ...] = ()
     """Resources of one name and the same content, which an app bundles once."""
+    swift: SwiftPackage | None = None
+    """The package of the `[swift]` table. It is written only by a run in which all of its targets pass."""
+    swift_error: VpackError | None = None
 
     @property
     def exit_status(self) -> int:
         """Return 2 if a target had bad input, else 1 for a failed gate or a collision, else 0."""
-        return max(
-            int(bool(self.collisions)), *(target.error.exit_status if target.error else 0 for target in self.targets)
-        )
+        errors = (self.swift_error, *(target.error for target in self.targets))
+        return max(int(bool(self.collisions)), *(error.exit_status if error else 0 for error in errors))
 
 
 def build_config(
     config: Path | str, targets: Sequence[str] = (), *, progress: Progress = silent, **flags: Unpack[Options]
 ) -> ConfigResult:
     """Build the named targets, or all. `flags` override the file; `output` is the parent folder of the targets."""
-    chosen = read_config(Path(config), flags, targets)
+    chosen, swift = read_config(Path(config), flags, targets), read_swift_table(Path(config))
     codes = {entry.code for entry in installed_languages()}
     for target in chosen:
         if target.settings.lang not in codes:
             raise InputError(f"{target.origin}.lang: {unknown_language(target.settings.lang)}")
     inputs = [Path(config), *(path for target in chosen for path in target.settings.inputs.values())]
     results = tuple(_build_target(target, inputs, progress) for target in chosen)
-    return ConfigResult(results, tuple(_shared_names(results, alike=False)), tuple(_shared_names(results, alike=True)))
+    collisions, shared = (tuple(_shared_names(results, alike)) for alike in (False, True))
+    result = ConfigResult(results, collisions, shared)
+    return _with_swift_package(result, swift, chosen, progress) if swift else result
+
+
+def _with_swift_package(
+    result: ConfigResult, table: SwiftTable, chosen: Sequence[ConfigTarget], progress: Progress
+) -> ConfigResult:
+    from vpack.building.swift import swift
+
+    built = {target.name: target.output for target in result.targets if target.built}
+    if not built.keys() >= set(table.targets):
+        return result
+    force = any(target.settings.force for target in chosen if target.name in table.targets)
+    try:
+        return replace(
+            result, swift=swift(map(built.__getitem__, table.targets), table.output, force=force, progress=progress)
+        )
+    except VpackError as error:
+        return replace(result, swift_error=error)
 
 
 def _build_target(target: ConfigTarget, inputs: Sequence[Path], progress: Progress) -> TargetResult:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from vpack.cli import build, evaluate, inference, installation, train, verify
+from vpack.cli import build, evaluate, inference, installation, swift, train, verify
 from vpack.cli.command import global_options, protect_streams, report_error, supervised
 from vpack.cli.output import Output
 from vpack.errors import memory_limit
@@ -25,6 +25,7 @@ for command in (
     train.train,
     verify.verify,
     build.compile,
+    swift.swift,
     verify.inspect,
     inference.score,
     inference.complete,
@@ -35,6 +36,7 @@ for command in (
     installation.doctor,
 ):
     app.command()(command)
+app.command(hidden=True)(swift.swift_predictor)
 app.add_typer(installation.plugins_app, name="plugins")
 app.add_typer(installation.cache_app, name="cache")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +11,8 @@ import typer
 import vpack
 from vpack.cli.command import Force, Json, ReleaseFolder, Verbose, be_verbose, command
 from vpack.cli.memory import print_memory_summary
-from vpack.cli.output import Output, error_json, print_error, print_gates, showing_progress
+from vpack.cli.output import Output, error_json, print_error, print_gates, print_notes, showing_progress
+from vpack.cli.swift import print_swift_package
 from vpack.errors import InputError
 from vpack.graphs import FOR_GENERATING, GRAPHS
 from vpack.messages import size_text
@@ -123,7 +123,7 @@ def export(
             return
         out.line(f"Exported {output}", bold=True)
         out.table([(name, size_text(record.bytes)) for name, record in exported.files.items()], right=[1])
-        _print_notes(out, exported.notes)
+        print_notes(out, exported.notes)
         out.line(f'Pin it in a config: source_sha256 = "{exported.sha256}"')
         out.line(f"Next: vpack build --lang {shlex.quote(lang)} --source {shlex.quote(str(output))}")
 
@@ -150,19 +150,14 @@ def print_built(out: Output, built: vpack.Built) -> None:
     report = built.report
     if built.up_to_date:
         out.line(f"Up to date: {built.output}, {report.model_version} (checked {report.created})", bold=True)
-        _print_notes(out, [note for note in report.notes if note.startswith("Warning:")])
+        print_notes(out, [note for note in report.notes if note.startswith("Warning:")])
         return
     when = f"from the cache, checked {report.created}" if report.from_cache else f"{sum(report.timings.values()):.1f} s"
     out.line(f"Built {built.output}: {report.model_version} ({when})", bold=True)
     out.table([(name, size_text(size)) for name, size in report.sizes.items()], right=[1])
     print_memory_summary(out, report.memory, built.manifest.graphs)
     print_gates(out, report.gates, report.not_run, report.runtime)
-    _print_notes(out, report.notes)
-
-
-def _print_notes(out: Output, notes: Iterable[str]) -> None:
-    for note in notes:
-        out.line(note if note.startswith("Warning:") else f"Note: {note}", fg="yellow")
+    print_notes(out, report.notes)
 
 
 def _print_next_steps(out: Output, built: vpack.Built) -> None:
@@ -173,8 +168,13 @@ def _print_next_steps(out: Output, built: vpack.Built) -> None:
         steps += [("", f"vpack complete {folder} TEXT")]
     if not all(entry.compiled for entry in built.manifest.graphs.values()):
         steps += [("on a Mac", f"vpack compile {folder}")]
+    by_hand = f"bundle the files in {shlex.quote(str(built.output / 'Resources'))}"
+    if any(GRAPHS[graph].runs_in_swift for graph in built.manifest.graphs):
+        steps += [("in the app", f"vpack swift {folder} --output Models"), ("", f"or {by_hand}")]
+    else:
+        steps += [("in the app", by_hand)]
     out.line("Next", bold=True)
-    out.table([*steps, ("in the app", f"bundle the files in {shlex.quote(str(built.output / 'Resources'))}")])
+    out.table(steps)
 
 
 def _print_targets(out: Output, result: vpack.ConfigResult) -> None:
@@ -186,6 +186,8 @@ def _print_targets(out: Output, result: vpack.ConfigResult) -> None:
             print_error(f"target {target.name}: {target.error}")
     for collision in result.collisions:
         print_error(collision)
+    if result.swift_error:
+        print_error(f"the Swift package: {result.swift_error}")
     if out.as_json:
         targets = [
             {"name": target.name, **built_json(target.built)}
@@ -194,9 +196,10 @@ def _print_targets(out: Output, result: vpack.ConfigResult) -> None:
             for target in result.targets
         ]
         names = {"collisions": result.collisions, "shared": result.shared}
-        out.json({"passed": not result.exit_status, "targets": targets, **names})
+        swift = error_json(result.swift_error) if result.swift_error else result.swift
+        out.json({"passed": not result.exit_status, "targets": targets, **names, **({"swift": swift} if swift else {})})
         return
-    _print_notes(out, result.shared)
+    print_notes(out, result.shared)
     count = sum(target.built is not None for target in result.targets)
     kept = sum(target.built.up_to_date for target in result.targets if target.built)
     unchanged = f" ({kept} already up to date)" if kept else ""
@@ -206,3 +209,6 @@ def _print_targets(out: Output, result: vpack.ConfigResult) -> None:
         (target.name, "passed", target.output) if target.built else (target.name, "FAILED", "nothing was published")
         for target in result.targets
     )
+    if result.swift:
+        out.line()
+        print_swift_package(out, result.swift)

@@ -42,6 +42,11 @@ def print_error(error: object) -> None:
     typer.echo(typer.style("error: ", fg="red", bold=True) + printable(" ".join(str(error).split("\n"))), err=True)
 
 
+def print_notes(out: Output, notes: Iterable[str]) -> None:
+    for note in notes:
+        out.line(note if note.startswith("Warning:") else f"Note: {note}", fg="yellow")
+
+
 def error_json(error: object) -> dict[str, Any]:
     return {"passed": False, "error": str(error), "report": error.report if isinstance(error, CheckError) else None}
 

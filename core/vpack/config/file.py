@@ -1,4 +1,4 @@
-"""A config file: `[defaults]`, and a `[targets.NAME]` table for each release. Validated whole, before any work."""
+"""A config file: `[defaults]`, `[targets.NAME]` for each release, and `[swift]`. Validated whole, before any work."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,8 @@ _MAX_DEPTH = 16
 # Parsing time is quadratic in the parts of a dotted key, so a key with too many is refused before parsing.
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"^[ \t\[]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{_MAX_DEPTH}}}", re.MULTILINE)
-_TABLES = ("defaults", "targets")
+_TABLES = ("defaults", "targets", "swift")
+_SWIFT_KEYS = ("output", "targets")
 # Values for the keys that a target or a flag may still add, so that a table can be validated by itself.
 _PLACEHOLDERS = {"lang": "any", "max_size": "1GB", "cases": "any"}
 _FULL_WIDTH = re.compile(r"[＝，：［］＃“”‘’]|[^\S \t]")
@@ -35,6 +36,12 @@ class ConfigTarget:
     """Its `output` is the target's own folder."""
     origin: str
     """The file and table, for messages."""
+
+
+@dataclass(frozen=True)
+class SwiftTable:
+    output: Path
+    targets: tuple[str, ...]
 
 
 def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()) -> list[ConfigTarget]:
@@ -72,6 +79,25 @@ def read_config(path: Path, flags: Mapping[str, Any], chosen: Sequence[str] = ()
         if name.lower() not in targets:
             raise InputError(f"{path}: has no target {name!r}; {suggest(name, tables)}")
     return [targets[name] for name in dict.fromkeys(map(str.lower, chosen)) or targets]
+
+
+def read_swift_table(path: Path) -> SwiftTable | None:
+    """Read `[swift]`, if there is one, from a file that `read_config` accepts."""
+    document = _parse(path)
+    if (table := document.get("swift")) is None:
+        return None
+    if unknown := [key for key in table if key not in _SWIFT_KEYS]:
+        raise InputError(f"{path}: swift: unknown key {unknown[0]!r}; {suggest(unknown[0], _SWIFT_KEYS)}")
+    if not isinstance(output := table.get("output"), str) or not output.strip() or "\0" in output:
+        raise InputError(f'{path}: swift.output must name the package\'s folder; write output = "Models"')
+    known = {name.lower(): name for name in document["targets"]}
+    names = table.get("targets", list(known))
+    names = names.split(",") if isinstance(names, str) else names
+    if not isinstance(names, list) or not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f"{path}: swift.targets must list one or more targets; leave it out for all of them")
+    if unknown := [name for name in names if name.strip().lower() not in known]:
+        raise InputError(f"{path}: swift.targets: there is no target {unknown[0]!r}; {suggest(unknown[0], known)}")
+    return SwiftTable(path.parent / expand_home(output.strip()), tuple(known[name.strip().lower()] for name in names))
 
 
 def _parse(path: Path) -> dict[str, Any]:

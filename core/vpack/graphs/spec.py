@@ -35,6 +35,8 @@ class GraphSpec:
     """The graph with the lowest is used by default. Multiply-adds decide, and then bytes moved."""
     gives_logits: bool = True
     keeps_cache: bool = True
+    runs_in_swift: bool = False
+    """Whether the Swift library has a type for it."""
 
 
 def ints(name: str, *shape: Size) -> TensorSpec:

@@ -14,7 +14,7 @@ from vpack.types import Array
 
 MAX_TYPED = 64
 """The most characters of a word that is completed."""
-_LOOK_BACK = 8
+LOOK_BACK = 8
 """Tokens or characters that are enough to see how a text ends."""
 
 
@@ -109,11 +109,11 @@ def back_up(text: str, encoder: TextEncoder, room: int) -> Cursor | None:
     # A space belongs to the word after it. Alone at the end, it would be a token that models have rarely seen.
     head = encoder.last_characters(text[: len(text) - len(typed)])
     ids = encoder.encode(head.removesuffix(" "), "the text")
-    before = vocabulary.text_of(ids[-_LOOK_BACK:])
+    before = vocabulary.text_of(ids[-LOOK_BACK:])
 
     # Only the tokenizer knows whether it reads a space before the word, and how it normalizes the word.
     probe = typed or (last if words.is_phrase(last := head.rstrip()[-1:]) else "a")
-    read = vocabulary.text_of(encoder.encode(head[-_LOOK_BACK:] + probe, "the text")).removesuffix(" ")
+    read = vocabulary.text_of(encoder.encode(head[-LOOK_BACK:] + probe, "the text")).removesuffix(" ")
     read_word = words.trailing(read) or read[-1:] * words.is_phrase(read[-1:])
     has_space = read.removesuffix(read_word).endswith(" ") if read_word else head.endswith(" ")
     has_space &= head.removesuffix(" ").endswith(" ") or not before.endswith(" ")  # some end each word with one
@@ -129,13 +129,13 @@ def back_up(text: str, encoder: TextEncoder, room: int) -> Cursor | None:
 def _healed(ids: Ids, vocabulary: Vocabulary) -> tuple[Ids, str]:
     """Take back the most tokens that a longer one starts with and goes on from, as ありがとう does ありがと."""
     spelled, words, healed = b"", vocabulary.words, (ids, "")
-    for kept in reversed(range(len(ids))[-4 * _LOOK_BACK :]):  # a character is at most four tokens
+    for kept in reversed(range(len(ids))[-4 * LOOK_BACK :]):  # a character is at most four tokens
         if not vocabulary.spellings[ids[kept]]:
             break
         spelled = vocabulary.spellings[ids[kept]] + spelled
         if not (found := decoded(spelled)) or not found.text:  # a character that spans tokens is taken back whole
             continue
-        if len(found.text) > _LOOK_BACK:
+        if len(found.text) > LOOK_BACK:
             break
         for token in vocabulary.starting(words.folded(found.text)):
             longer = vocabulary.spellings[token]

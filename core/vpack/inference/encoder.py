@@ -14,7 +14,7 @@ from vpack.types import Array, TextRules, Tokenizer
 
 MAX_CANDIDATES = 10_000
 # No token is this long, so longer text cannot fit, and is refused without being tokenized.
-_MAX_CHARACTERS_PER_TOKEN = 512
+MAX_CHARACTERS_PER_TOKEN = 512
 # Of a long text, at least this many characters for each position are tokenized, and at most twice as many.
 _KEPT_CHARACTERS_PER_TOKEN = 8
 
@@ -46,11 +46,14 @@ class TextEncoder:
     @property
     def opening(self) -> Ids:
         """Return the token that predicts a text's first, for a release of format 1 whose model has no `start`."""
+        if not self.possible_opening:
+            raise UnscorableError("this model has no token to start from; give it a longer context", "empty_context")
+        return self.possible_opening
+
+    @property
+    def possible_opening(self) -> Ids:
         special = self.tokenizer.special
-        for token in (special.bos, special.eos, special.pad):
-            if token is not None:
-                return (token,)
-        raise UnscorableError("this model has no token to start from; give it a longer context", "empty_context")
+        return tuple(token for token in (special.bos, special.eos, special.pad) if token is not None)[:1]
 
     @property
     def end_ids(self) -> Ids:
@@ -70,14 +73,17 @@ class TextEncoder:
         """Long text loses its start this many tokens at a time, as each cut moves all positions and costs the cache."""
         return max(1, self.context_length // 4)
 
+    @property
+    def character_step(self) -> int:
+        return _KEPT_CHARACTERS_PER_TOKEN * self.context_length
+
     def dropped(self, over: int) -> int:
         """Count the tokens to drop from the start of a text that is `over` tokens too long."""
         return _whole_steps(over, self.cut_step)
 
     def last_characters(self, text: str) -> str:
         """Cut a long text before it is tokenized, again in steps, so that the work does not grow with it."""
-        step = _KEPT_CHARACTERS_PER_TOKEN * self.context_length
-        return text[_whole_steps(len(text) - 2 * step, step) :]
+        return text[_whole_steps(len(text) - 2 * self.character_step, self.character_step) :]
 
     def pool(
         self, context: str, candidates: Sequence[str], *, keep_end: bool = False, reads_last: bool = False
@@ -151,7 +157,7 @@ class TextEncoder:
         return allowed
 
     def encode(self, text: str, what: str) -> Ids:
-        if len(text) > self.context_length * _MAX_CHARACTERS_PER_TOKEN:
+        if len(text) > self.context_length * MAX_CHARACTERS_PER_TOKEN:
             raise UnscorableError(
                 f"{what} has {len(text):,} characters, far more than {self.context_length} tokens hold; shorten it",
                 "context_length",

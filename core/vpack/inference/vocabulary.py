@@ -61,11 +61,12 @@ class Vocabulary:
             self.spellings = [
                 b" " * self.words.is_phrase(each.decode(errors="replace")) + each for each in self.spellings
             ]
-        self._controls = [
+        self.controls = [
             token
             for token in tokens
             if token in ends or not (self.spellings[token] or token in barred or not tokenizer.piece(token))
         ]
+        """The tokens that spell nothing, and so end any word."""
         self._ends, self._completed = lru_cache(256)(self._find_ends), lru_cache(1024)(self._find_completed)
         self._fits = lru_cache(8192)(self._find_fit)
         self._firsts: dict[Kind, str] = {}
@@ -80,7 +81,7 @@ class Vocabulary:
 
     def starting(self, folded: str) -> Array:
         """List the tokens that may start this folded text, or start with it. A few of them will not fit."""
-        keys, tokens = self._index
+        keys, tokens = self.index
         found = np.zeros(len(self.spellings), bool)
         for text in (folded, f" {folded}") if self.splits_words else (folded,):
             spans = [(text[:end], text[:end] + "\0") for end in range(len(text))] + [(text, text + _LAST)]
@@ -125,9 +126,9 @@ class Vocabulary:
                 return not self.may_continue(word, found.partial)
             return self.words.leading(self.joined(word + found.text)) == word
 
-        openings, opening_of = self._openings
+        openings, opening_of = self.openings
         mask: Array = np.array([is_end(opening) for opening in openings])[opening_of]
-        mask[self._controls] = not partial
+        mask[self.controls] = not partial
         return mask
 
     def _find_fit(self, word: str, partial: bytes, owed: str) -> bool:
@@ -139,14 +140,15 @@ class Vocabulary:
         return frozenset(map(self.words.folded, self.words.next_characters(word, _code_points(partial))))
 
     @cached_property
-    def _openings(self) -> tuple[list[bytes], Array]:
+    def openings(self) -> tuple[list[bytes], Array]:
+        """List the distinct openings of the tokens, and give each token's place in that list."""
         numbers: dict[bytes, int] = {}
         found = (_OPENING.findall(spelled)[0] for spelled in self.spellings)
         opening_of = np.array([numbers.setdefault(opening, len(numbers)) for opening in found])
         return list(numbers), opening_of
 
     @cached_property
-    def _index(self) -> tuple[list[str], Array]:
+    def index(self) -> tuple[list[str], Array]:
         """Sort the tokens by their whole characters, folded."""
         whole = ((decoded(spelled), token) for token, spelled in enumerate(self.spellings) if spelled)
         pairs = sorted((self.words.folded(found.text), token) for found, token in whole if found)

@@ -28,6 +28,9 @@ FAILED_SUFFIX = ".failed"
 """Added to an output's name, for the folder with the reports of a failed gate."""
 RELEASE_FORMAT = "vpack_release"
 """The only kind of folder that has reports."""
+SWIFT_FORMAT = "vpack_swift_package"
+# What may be in a folder besides the files that its manifest lists. Swift's tools make these two folders.
+_UNLISTED = {RELEASE_FORMAT: REPORTS, SWIFT_FORMAT: (".build", ".swiftpm")}
 _FORMAT_PREFIX = "vpack_"
 # How network and shared file systems say that they cannot lock or flush a folder.
 _UNSUPPORTED = (errno.EBADF, errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
@@ -112,9 +115,9 @@ def check_destination(destination: Path, force: bool, keep: Iterable[Path] = (),
         raise OutputExistsError(
             f"{destination}: already exists; pass --force (force=True) to replace it, or choose another --output"
         )
-    known = {MANIFEST, *(REPORTS if found == RELEASE_FORMAT else ()), *manifest["files"]}
+    unlisted = (MANIFEST, *_UNLISTED.get(found, ()))
     for name in walk_files(target, is_os_metadata):
-        if name not in known:
+        if name not in manifest["files"] and name.partition("/")[0] not in unlisted:
             raise InputError(
                 f"{destination}: holds {name}, which vpack did not write, and would delete with the folder; "
                 "move it away first"

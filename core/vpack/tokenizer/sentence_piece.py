@@ -95,6 +95,14 @@ class SentencePiece:
         pieces = (piece for part in texts for piece in self._processor.encode(part, out_type=str))
         return "".join(piece for piece in pieces if self._processor.piece_to_id(piece) == self.special.unk)
 
+    def as_run(self) -> Any:
+        """Give the `ModelProto` that `encode` runs, as the settings changed it."""
+        return _parsed(self._processor.serialized_model_proto())
+
+    def added_words(self) -> list[dict[str, Any]]:
+        """List the added tokens that text can encode to, each with its `id` and its options."""
+        return [{**self._added[token], "id": token} for token in self._words.values()]
+
     def _named(self, key: str, own: int) -> int:
         """Find the token that the settings name in place of the model's own."""
         if (text := named_token(self.settings, key)) is None or (own >= 0 and text == self.piece(own)):
@@ -128,13 +136,18 @@ class SentencePiece:
 
     def _edited(self, prefix: bool) -> SentencePieceProcessor:
         """Load the model with the special tokens as control symbols, which no text encodes to."""
-        from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
-
-        model, kind = ModelProto.FromString(self.files["tokenizer.model"]), ModelProto.SentencePiece
+        model = _parsed(self.files["tokenizer.model"])
+        kind = model.SentencePiece
         model.normalizer_spec.add_dummy_prefix &= prefix
         for piece in (model.pieces[token] for token in self._specials if token < self._size):
             piece.type = kind.CONTROL if piece.type in (kind.NORMAL, kind.USER_DEFINED) else piece.type
         return SentencePieceProcessor(model_proto=model.SerializeToString())
+
+
+def _parsed(model: bytes) -> Any:
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+
+    return ModelProto.FromString(model)
 
 
 def _added_tokens(settings: Mapping[str, Any]) -> dict[int, Mapping[str, Any]]:

@@ -9,7 +9,7 @@ _BYTE_PIECE = re.compile("<0x([0-9A-F]{2})>")
 _BROKEN = "\ufffd"
 # Byte-level BPE writes a printable byte as itself, and the others, in order, as the characters from U+0100 on.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
+BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
     chr(0x100 + at): byte for at, byte in enumerate(byte for byte in range(256) if byte not in _PRINTABLE)
 }
 _ESCAPED_BYTES = {0xDC00 + byte: f"<0x{byte:02X}>" for byte in range(0x80, 0x100)}
@@ -29,8 +29,8 @@ class Spelling:
             return bytes.fromhex(byte[1])
         anchor, before, after = self._anchor
         text = tokenizer.decode([anchor, token, anchor]).removeprefix(before).removesuffix(after)
-        if _BROKEN in text and _BYTE_OF.keys() >= set(piece):
-            return bytes(map(_BYTE_OF.__getitem__, piece))
+        if _BROKEN in text and BYTE_OF.keys() >= set(piece):
+            return bytes(map(BYTE_OF.__getitem__, piece))
         return text.encode()
 
     def shown(self, token: int) -> str:

@@ -95,6 +95,10 @@ class TokenizerJson:
         # WordPiece loses a whole word for one character. If each has a token alone, the word is all there is to name.
         return "".join("".join(filter(self._unknown_runs, run)) or run for run in self._unknown_runs(text))
 
+    def as_run(self) -> tokenizers.Tokenizer:
+        """Give the tokenizer that `encode` runs, in which each control token has a random text."""
+        return self._engine
+
     def _unknown_runs(self, text: str) -> list[str]:
         engine, unknown = self._with_unknown
         found = engine.encode(text, add_special_tokens=False)

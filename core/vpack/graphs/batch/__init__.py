@@ -42,4 +42,5 @@ SPEC = GraphSpec(
     engine=f"{__name__}.engine:BatchEngine",
     checks=f"{__name__}.checks:BatchChecks",
     cost=2,
+    runs_in_swift=True,
 )

@@ -22,4 +22,5 @@ SPEC = GraphSpec(
     checks=f"{__name__}.checks:RankChecks",
     cost=1,
     gives_logits=False,
+    runs_in_swift=True,
 )

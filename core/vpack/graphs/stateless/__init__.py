@@ -17,4 +17,5 @@ SPEC = GraphSpec(
     checks=f"{__name__}.checks:StatelessChecks",
     cost=4,
     keeps_cache=False,
+    runs_in_swift=True,
 )

@@ -1,0 +1,112 @@
+"""The files of a Swift package, by their paths in it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import TypeAlias
+
+from vpack.clients.swift.fixtures import fixtures
+from vpack.clients.swift.model_json import TOKENIZER_TABLE, WORD_TABLE, model_json
+from vpack.clients.swift.tokenizer_table import tokenizer_table
+from vpack.clients.swift.word_table import word_table
+from vpack.errors import InputError
+from vpack.graphs import FOR_GENERATING, FOR_SCORING, GRAPHS
+from vpack.io.hashes import FileRecord, hash_file, is_ignored_file, sha256_bytes, walk_files
+from vpack.io.text import json_bytes, json_text
+from vpack.release.folder import Release
+from vpack.release.manifest import ran_as_package
+
+Files: TypeAlias = dict[str, bytes | Path]
+"""Each file's content, or the file that it is a copy of."""
+
+SOURCE = Path(__file__).parent / "source"
+RELEASES = "Sources/VPackModels/Releases"
+_FIXTURES, _FOR_STAND_IN = "Tests/VPackModelsTests/Fixtures", "Linux/Packages"
+_SWIFT_GRAPHS = tuple(graph for graph in FOR_SCORING if GRAPHS[graph].runs_in_swift)
+
+
+@dataclass(frozen=True)
+class ServedRelease:
+    """A release that the library can serve, and the graphs that it will use."""
+
+    name: str
+    release: Release
+    ranking: str
+    completion: str | None
+    tokenizer: bytes
+
+    @classmethod
+    def open(cls, name: str, folder: Path) -> "ServedRelease":
+        release = Release.open(folder, "portable")  # on a Mac too, so that the package's bytes are the same
+        graphs = [graph for graph in _SWIFT_GRAPHS if graph in release.manifest.graphs]
+        if not graphs:
+            raise InputError(
+                f"{folder}: has none of the graphs that the Swift library runs ({', '.join(_SWIFT_GRAPHS)}); "
+                "build it with --graphs rank,batch --merge"
+            )
+        tokenizer = release.tokenizer
+        try:
+            table = tokenizer_table(tokenizer)
+        except InputError as error:
+            raise InputError(f"{folder}: {error}") from None
+        return cls(name, release, graphs[0], next((graph for graph in graphs if graph in FOR_GENERATING), None), table)
+
+    @property
+    def models(self) -> dict[str, str]:
+        """Give each graph's model: the compiled one, unless there is none or the Mac that made it could not load it."""
+        manifest = self.release.manifest
+        entries = {graph: manifest.graphs[graph] for graph in (self.ranking, self.completion) if graph}
+        return {
+            graph: entry.path if ran_as_package(manifest, graph) else entry.compiled or entry.path
+            for graph, entry in entries.items()
+        }
+
+    def notes(self) -> Iterator[str]:
+        manifest = self.release.manifest
+        if not GRAPHS[self.ranking].keeps_cache and manifest.config.is_decoder:
+            yield f"{self.name} reads the whole context for each candidate; --graphs rank,batch --merge does far less."
+        if not self.completion:
+            yield f"{self.name} cannot complete words; for that, build it with --graphs rank,batch --merge."
+        if len(set(self.models.values())) > 1:
+            yield f"{self.name} brings its weights twice; build it with --merge to bring them once."
+        if any(model == manifest.graphs[graph].path for graph, model in self.models.items()):
+            yield f"{self.name} is compiled on the device at its first use; `vpack compile` on a Mac does that ahead."
+
+    def files(self) -> Files:
+        release, models = self.release, self.models
+        description = model_json(self.name, release, models, self.ranking, self.completion)
+        own: Files = {"model.json": json_bytes(description), TOKENIZER_TABLE: self.tokenizer}
+        if self.completion:
+            own[WORD_TABLE] = word_table(release.encoder.vocabulary)
+        for_stand_in: Files = {}
+        for graph, model in models.items():
+            own |= self._copy_of(model)
+            if model != (package := release.manifest.graphs[graph].path):
+                for_stand_in |= self._copy_of(package)
+        replayed = {
+            "packages": {entry["model"]: entry["sha256"] for entry in description["graphs"].values()},
+            "files": {name: record.sha256 for name, record in records(own).items()},
+            **fixtures(release, self.ranking, self.completion),
+        }
+        return {
+            **{f"{RELEASES}/{self.name}/{name}": content for name, content in own.items()},
+            **{f"{_FOR_STAND_IN}/{self.name}/{name}": content for name, content in for_stand_in.items()},
+            f"{_FIXTURES}/{self.name}.json": f"{json_text(replayed, indent=None)}\n".encode(),
+        }
+
+    def _copy_of(self, model: str) -> Files:
+        folder = self.release.checked(model)
+        return {
+            f"{PurePosixPath(model).name}/{name}": folder / name for name in self.release.manifest.files_under(model)
+        }
+
+
+def source_files() -> Files:
+    return {name: SOURCE / name for name in walk_files(SOURCE, lambda name: is_ignored_file(name) or name[0] == ".")}
+
+
+def records(files: Mapping[str, bytes | Path]) -> dict[str, FileRecord]:
+    return {
+        name: hash_file(content) if isinstance(content, Path) else FileRecord(len(content), sha256_bytes(content))
+        for name, content in sorted(files.items())
+    }

@@ -1,0 +1,158 @@
+"""What the package's own tests replay: texts and requests, with what Python gave for them on the saved packages.
+
+Each text is a list of code points, as JSON readers disagree about a leading U+FEFF and about NUL.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from vpack.clients.swift.table import Content
+from vpack.errors import InputError, PackageError, RunError, UnscorableError
+from vpack.graphs import GRAPHS
+from vpack.graphs.tolerance import ATOL, RTOL
+from vpack.inference.completer import Completer
+from vpack.inference.reading import ReadingScores
+from vpack.inference.scorer import Scorer
+from vpack.io.folders import PROBES
+from vpack.release.folder import Release
+from vpack.release.probes import read_probes
+from vpack.tokenizer.loss import SPACE_MARK
+from vpack.types import FixtureTexts
+
+_POOLS, _PROMPTS, _LONG_LIST = 6, 3, 40
+_HARD_TEXTS = (
+    "",
+    "\ufeffa",
+    "a\r\nb\0c",
+    "  two   spaces \u3000",
+    "か\u3099が ｶﾞ ㍿ e\u0301\u0323 ª\u0301",
+    "👩\u200d👩\u200d👧 🇯🇵 ☺\ufe0f",
+    "İΣ ß 한\u1112\u1161\u11ab น้ำ क्षि",
+    "I'M it's 12,345.6 ①",
+    f"<0x41>{SPACE_MARK}##a\U000f0000",
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call of `complete` if it has a `count`, and else of `rank`."""
+
+    text: str
+    candidates: tuple[str, ...] = ()
+    reading: str | None = None
+    whole_words: bool = False
+    keep_end: bool = False
+    count: int | None = None
+
+    def to_json(self) -> Content:
+        reading = None if self.reading is None else _points(self.reading)
+        texts = {"text": _points(self.text), "candidates": list(map(_points, self.candidates)), "reading": reading}
+        return vars(self) | texts
+
+
+class PythonAnswers:
+    """Answers requests on the graphs that the Swift library uses, in the form of its results."""
+
+    def __init__(self, release: Release, ranking: str, completion: str | None) -> None:
+        self._release, self._completion = release, completion
+        self._scorer = Scorer(release.engine(ranking), release.encoder, lambda: self._completer.engine)
+
+    def to(self, request: Request) -> Content:
+        """Give the `results` in order, or the reason for a `refusal`."""
+        try:
+            if (request.count is not None or request.whole_words) and not self._completion:
+                return {"refusal": "invalid_request"}
+            return {"results": self._ranked(request) if request.count is None else self._completed(request)}
+        except (PackageError, RunError):
+            raise
+        except InputError as error:
+            return {"refusal": error.reason if isinstance(error, UnscorableError) else "invalid_request"}
+
+    def _ranked(self, request: Request) -> list[Content]:
+        scores = self._scorer.score(
+            request.text,
+            request.candidates,
+            reading=request.reading,
+            whole_words=request.whole_words,
+            keep_end=request.keep_end,
+        )
+        if isinstance(scores, ReadingScores):
+            return [
+                {
+                    "text": _points(each.text),
+                    "score": each.final_score,
+                    "reading": each.gen_score,
+                    "plain": each.lm_score,
+                }
+                for each in scores.ranked()
+            ]
+        return [{"text": _points(each.text), "score": each.log_probability_sum} for each in scores.ranked()]
+
+    def _completed(self, request: Request) -> list[Content]:
+        found = self._completer.complete(request.text, request.count or 0)
+        return [
+            {
+                "text": _points(each.text),
+                "score": each.log_probability,
+                "replaces": _points(found.typed),
+                "needs_space": each.needs_space,
+            }
+            for each in found
+        ]
+
+    @cached_property
+    def _completer(self) -> Completer:
+        return self._release.completer(self._completion)
+
+
+def fixtures(release: Release, ranking: str, completion: str | None) -> Content:
+    release.checked(PROBES)
+    texts, tokenizer = read_probes(release.root).texts, release.tokenizer
+    controls = "".join(tokenizer.piece(token) for token in vars(tokenizer.special).values() if token is not None)
+    answers, scale = PythonAnswers(release, ranking, completion), release.manifest.allowance.predictions
+    requests = [*_rankings(release, texts, GRAPHS[ranking].keeps_cache), *_completions(texts), *_refusals(release)]
+    return {
+        "tolerance": {"absolute": ATOL * scale, "relative": RTOL * scale},
+        "tokenization": [
+            {"text": _points(text), "ids": tokenizer.encode(text)}
+            for text in (*texts.tokenization, *_HARD_TEXTS, controls)
+        ],
+        "cases": [{"request": request.to_json(), **answers.to(_with_runners_up(request))} for request in requests],
+    }
+
+
+def _with_runners_up(request: Request) -> Request:
+    """Record two more words than are asked for, since rounding may let one overtake the last."""
+    return replace(request, count=request.count + 2) if request.count else request
+
+
+def _rankings(release: Release, texts: FixtureTexts, keeps_cache: bool) -> Iterator[Request]:
+    pools = texts.scoring[:_POOLS]
+    yield from (Request(pool.context, pool.candidates) for pool in pools)
+    if release.manifest.text_rules.reading_prompt:
+        typed = [pool for pool in texts.scoring if pool.reading][:_POOLS]
+        yield from (Request(pool.context, (*pool.candidates, ""), pool.reading) for pool in typed)
+    passage, candidates = texts.quality[0], pools[0].candidates[:3]
+    yield from (Request(passage[:length], candidates) for length in (10, 12, 16, 15, 11, 20))  # typing and deleting
+    yield Request(pools[0].context, candidates, whole_words=True)
+    yield Request("".join(texts.quality) * 4, candidates, keep_end=True)
+    if keeps_cache:  # more than one call takes
+        pieces = (text[at : at + 12] for text in texts.quality for at in range(0, len(text), 12))
+        yield Request("", tuple(dict.fromkeys(pieces))[:_LONG_LIST])
+
+
+def _completions(texts: FixtureTexts) -> Iterator[Request]:
+    for prompt in texts.prompts[:_PROMPTS]:
+        yield from (Request(text, count=3) for text in (prompt, prompt[:-1]))
+
+
+def _refusals(release: Release) -> Iterator[Request]:
+    yield from (Request("a", candidates) for candidates in ((), ("b", ""), ("b", "b"), (SPACE_MARK,), ("\U000f0000",)))
+    yield Request("a, " * release.manifest.config.context_length, ("b",))
+    yield Request("a", ("b",), reading="")
+    yield Request("a", count=0)
+
+
+def _points(text: str) -> list[int]:
+    return list(map(ord, text))

@@ -1,0 +1,124 @@
+"""model.json: the shapes, names and rules of one release, as Manifest.swift reads them."""
+
+from collections.abc import Mapping
+from itertools import zip_longest
+from pathlib import PurePosixPath
+
+from vpack.clients.swift.characters import white_space
+from vpack.clients.swift.table import Content
+from vpack.graphs import GRAPHS, graph_signature
+from vpack.inference import completer, cursor
+from vpack.inference.encoder import MAX_CANDIDATES, MAX_CHARACTERS_PER_TOKEN, TextEncoder
+from vpack.io.hashes import sha256_json
+from vpack.release.folder import Release
+from vpack.types import Axis, ReadingPrompt, TensorSpec
+from vpack.types.language import Template
+
+FORMAT, VERSION = "vpack_swift_model", 1
+TOKENIZER_TABLE, WORD_TABLE = "tokenizer.table", "words.table"
+_KEPT_BYTES = 8_000_000
+"""Of what the model predicted for earlier keystrokes. Python keeps more; a keyboard has little memory to spare."""
+
+
+def model_json(name: str, release: Release, models: Mapping[str, str], ranking: str, completion: str | None) -> Content:
+    """`models` has the path in the release of each graph's model. The last two arguments name graphs."""
+    config = release.manifest.config
+    cache = {
+        "layers": config.n_layers,
+        "heads": config.n_kv_heads,
+        "slots": config.context_length,
+        "width": config.head_dim,
+    }
+    search = {
+        "graph": completion,
+        "words": WORD_TABLE,
+        "max_count": completer.MAX_COUNT,
+        "max_tokens": completer.MAX_TOKENS,
+        "max_typed": cursor.MAX_TYPED,
+        "look_back": cursor.LOOK_BACK,
+        "width": completer.WIDTH,
+        "margin": completer.MARGIN,
+        "kept_bytes": _KEPT_BYTES,
+    }
+    return {
+        "format": FORMAT,
+        "format_version": VERSION,
+        "name": name,
+        "model_version": release.manifest.model_version,
+        "licence": release.manifest.provenance.licence,
+        "vocab_size": config.vocab_size,
+        "context_length": config.context_length,
+        "cache": cache if any(GRAPHS[graph].keeps_cache for graph in models) else None,
+        "tokenizer": TOKENIZER_TABLE,
+        "rules": _rules(release.encoder),
+        "ranking_graph": ranking,
+        "completion": search if completion else None,
+        "graphs": {graph: _graph(release, graph, path) for graph, path in models.items()},
+    }
+
+
+def _rules(encoder: TextEncoder) -> Content:
+    rules = encoder.rules
+    return {
+        "start": encoder.start,
+        "opening": encoder.possible_opening,
+        "context_must_round_trip": rules.context_must_round_trip,
+        "sums_in_float32": rules.sum_dtype == "float32",
+        "max_candidates": MAX_CANDIDATES,
+        "max_characters_per_token": MAX_CHARACTERS_PER_TOKEN,
+        "cut_characters": encoder.character_step,
+        "cut_tokens": encoder.cut_step,
+        "reading_prompt": rules.reading_prompt and _reading_prompt(rules.reading_prompt),
+    }
+
+
+def _reading_prompt(prompt: ReadingPrompt) -> Content:
+    """Characters are written as code points, since a Swift string does not compare them one by one."""
+
+    def parts(template: Template) -> list[Content]:
+        return [{part: {}} if isinstance(part, str) else {"token": {"id": part}} for part in template]
+
+    def mapped(texts: tuple[str, str]) -> Content:
+        return {"pairs": {ord(old): list(map(ord, new)) for old, new in zip_longest(*texts, fillvalue="")}}
+
+    return {
+        "template": parts(prompt.template),
+        "without_context": parts(prompt.without_context or prompt.template),
+        "end_ids": prompt.end_ids,
+        "lm_weight": prompt.lm_weight,
+        "context_characters": prompt.context_characters,
+        "context_after": list(map(ord, prompt.context_after)),
+        "spaces": list(map(ord, white_space())),
+        "context_map": mapped(prompt.context_map),
+        "reading_map": mapped(prompt.reading_map),
+    }
+
+
+def _graph(release: Release, graph: str, model: str) -> Content:
+    manifest = release.manifest
+    entry = manifest.graphs[graph]
+    in_package = [
+        name for other in manifest.graphs.values() if other.path == entry.path for name in other.functions.values()
+    ]
+
+    def tensor(spec: TensorSpec) -> Content:
+        shape = [size.name if isinstance(size, Axis) else size for size in spec.shape]
+        return {"role": spec.name, "name": entry.renamed_inputs.get(spec.name, spec.name), "shape": shape}
+
+    def function(role: str) -> Content:
+        signature = graph_signature(manifest.config, graph, role)
+        return {
+            "name": None if in_package == ["main"] else entry.functions[role],
+            "axes": {
+                size.name: size.high for spec in signature.inputs for size in spec.shape if isinstance(size, Axis)
+            },
+            "inputs": list(map(tensor, signature.inputs)),
+            "outputs": list(map(tensor, signature.outputs)),
+        }
+
+    return {
+        "model": PurePosixPath(model).name,
+        "is_compiled": model != entry.path,
+        "sha256": sha256_json(manifest.files_under(model)),
+        "functions": {role: function(role) for role in entry.functions},
+    }

@@ -1,0 +1,104 @@
+/// A best-first search. Paths are taken one at a time, in an order that neither the cache nor a call's size can change.
+final class Search {
+    struct Path: Comparable {
+        /// Minus the log-probability. It only grows along a path, so the first words to finish are the likeliest.
+        let cost: Double
+        let isOpen: Bool
+        let ids: Ids
+        let draft: Draft
+
+        /// Groups paths whose costs compare: below 0, by how much of the typed text they spell, and then by length.
+        var stage: Int { draft.owed.isEmpty ? ids.count : draft.partial.count - 4 * draft.owed.count }
+
+        static func < (first: Path, second: Path) -> Bool {
+            if first.cost != second.cost { return first.cost < second.cost }
+            return first.isOpen != second.isOpen ? second.isOpen : first.ids.lexicographicallyPrecedes(second.ids)
+        }
+
+        static func == (first: Path, second: Path) -> Bool { (first.isOpen, first.ids) == (second.isOpen, second.ids) }
+    }
+
+    private struct Choice: Comparable {
+        let cost: Float
+        let token: Int32
+
+        static func < (first: Choice, second: Choice) -> Bool {
+            (first.cost, first.token) < (second.cost, second.token)
+        }
+    }
+
+    private let tree: TokenTree
+    private let cursor: Cursor
+    private let count: Int
+    /// The most tokens in a path, and the most paths of one stage that are read.
+    private let depth: Int
+    private let width: Int
+    /// In nats: how far a path within the typed letters may fall behind another that has spelled as many of them.
+    private let margin: Double
+
+    private var queue = Heap<Path>()
+    /// For each stage, how many paths were read, and the cost of the first.
+    private var stages: [Int: (read: Int, cheapest: Double)] = [:]
+    private var foundWords = Set<Text>()
+
+    init(tree: TokenTree, cursor: Cursor, count: Int, depth: Int, width: Int, margin: Double) {
+        self.tree = tree
+        self.cursor = cursor
+        self.count = count
+        self.depth = depth
+        self.width = width
+        self.margin = margin
+    }
+
+    func run() throws -> [Path] {
+        var found: [Path] = []
+        queue.push(Path(cost: 0, isOpen: true, ids: [], draft: cursor.start))
+        while found.count < count, let path = queue.pop() {
+            if !path.isOpen {
+                if foundWords.insert(word(of: path)).inserted { found.append(path) }
+            } else if mayRead(path) {
+                stages[path.stage, default: (0, path.cost)].read += 1
+                try expand(path, tree.logProbabilities(after: path.ids, soon: soon))
+            }
+        }
+        return found
+    }
+
+    /// What makes two suggestions one word.
+    private func word(of path: Path) -> Text { cursor.vocabulary.words.folded(cursor.suggestion(path.draft.word)) }
+
+    private func mayRead(_ path: Path) -> Bool {
+        let stage = path.stage
+        guard path.ids.count <= depth, stages[stage]?.read ?? 0 < width else { return false }
+        // Without this, a rare word is reached only after every likelier way to spell a part of it.
+        return stages.allSatisfy { $0 < stage || $0 >= 0 || path.cost <= $1.cheapest + margin }
+    }
+
+    /// Ends the path's word here, and continues it with the likeliest tokens that fit.
+    private func expand(_ path: Path, _ values: [Float]) {
+        let draft = path.draft
+        if !draft.word.isEmpty, draft.owed.isEmpty {
+            let end = cursor.vocabulary.endLogProbability(of: draft.word, partial: draft.partial, values)
+            if end.isFinite {
+                queue.push(Path(cost: path.cost - min(end, 0), isOpen: false, ids: path.ids, draft: draft))
+            }
+        }
+        let tokens = cursor.nextTokens(after: draft).filter(values.indices.contains)
+        var (choices, taken) = (Heap(tokens.map { Choice(cost: -values[$0], token: Int32($0)) }), 0)
+        while taken < width, let choice = choices.pop() {
+            guard let longer = cursor.extended(draft, by: Int(choice.token)) else { continue }
+            let cost = path.cost + Double(choice.cost)
+            queue.push(Path(cost: cost, isOpen: !longer.isOver, ids: path.ids + [Int(choice.token)], draft: longer))
+            taken += 1
+        }
+    }
+
+    /// Lists the open paths that could still beat the finished words, likeliest first.
+    private func soon() -> [Ids] {
+        var (rest, words, open) = (queue, foundWords, [Ids]())
+        while words.count < count, let path = rest.pop() {
+            if !path.isOpen { words.insert(word(of: path)) } else if mayRead(path) { open.append(path.ids) }
+        }
+        return open
+    }
+}

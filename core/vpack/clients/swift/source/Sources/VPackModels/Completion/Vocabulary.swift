@@ -1,0 +1,128 @@
+/// A model's tokens as parts of words: which of them could come next, and which end a word.
+final class Vocabulary {
+    struct Table: Decodable {
+        let words: Words
+        /// The bytes of each token. Empty for one that is never part of a word.
+        let spellings: MappedStrings
+        /// Whether a space may stand for none, as in WordPiece: `didn ' t`.
+        let splitsWords: Bool
+        /// The tokens in order of their whole characters, folded.
+        let sorted: MappedArray<Int32>
+        /// The tokens that start within a character.
+        let continuing: MappedArray<Int32>
+        /// A token's opening is all of it that decides whether it ends a word. A control token has a negative one.
+        let openings: MappedStrings
+        let openingOf: MappedArray<Int32>
+    }
+
+    /// The tokens after which a word is surely over, and no longer than it is.
+    struct Ends {
+        fileprivate let openingOf: MappedArray<Int32>
+        fileprivate let byOpening: [Bool]
+        fileprivate let includesControls: Bool
+
+        func contains(_ token: Int) -> Bool {
+            let opening = openingOf.number(token)
+            return byOpening.indices.contains(opening) ? byOpening[opening] : includesControls
+        }
+    }
+
+    /// All of a word that decides which tokens end it.
+    private struct Ending: Hashable {
+        let isPhrase: Bool
+        let endsInside: Bool
+        let partial: [UInt8]
+    }
+
+    private static let keptEndings = 64
+    private let table: Table
+    private var endings: [Ending: Ends] = [:]
+
+    init(_ table: Table) {
+        self.table = table
+    }
+
+    var words: Words { table.words }
+    var count: Int { table.spellings.count }
+    var splitsWords: Bool { table.splitsWords }
+    var continuing: Ids { table.continuing[0..<Int.max].map(Int.init) }
+
+    func spelling(of token: Int) -> [UInt8] { Array(table.spellings[token]) }
+
+    /// Spells tokens as the model reads them, with U+FFFD for what is not text.
+    func text(of ids: some Sequence<Int>) -> Text {
+        joined(Text(utf8: ids.map(spelling).flatMap { $0.isEmpty ? [0xFF] : $0 }))
+    }
+
+    /// Undoes the spaces that this tokenizer puts inside a word, if it does.
+    func joined(_ text: Text) -> Text { splitsWords ? words.joined(text) : text }
+
+    /// Lists the tokens that may start this folded text, or start with it, in order. A few of them will not fit.
+    func tokens(starting folded: Text) -> Ids {
+        func key(_ place: Int) -> Text {
+            words.folded(Decoded(table.spellings[table.sorted.number(place)])?.text ?? [])
+        }
+        var found = Ids()
+        for text in splitsWords ? [folded, [" "] + folded] : [folded] {
+            // The keys that start with more and more of the text. Those that stop there come first.
+            var range = 0..<table.sorted.count
+            for (depth, character) in text.enumerated() where !range.isEmpty {
+                let longer = range.partitionPoint { key($0).count > depth }
+                found += table.sorted[range.lowerBound..<longer].map(Int.init)
+                let start = (longer..<range.upperBound).partitionPoint {
+                    key($0).dropFirst(depth).first ?? "\0" >= character
+                }
+                range =
+                    start..<(start..<range.upperBound).partitionPoint { key($0).dropFirst(depth).first != character }
+            }
+            found += table.sorted[range].map(Int.init)
+        }
+        return (splitsWords ? Ids(Set(found)) : found).sorted()
+    }
+
+    /// Says whether the character that is cut short could be the word's next, and agree with `owed`.
+    func mayContinue(_ word: Text, with next: Decoded, owed: Text = []) -> Bool {
+        if next.partial.count == 1, next.partial[0] >= 0xF0 {  // a quarter of a million characters, of every kind
+            return owed.first.map { $0.value > 0xFFFF } ?? true
+        }
+        let codePoints = next.codePoints
+        guard let first = owed.first else { return words.continues(word.first, withAnyOf: codePoints) }
+        return words.characters(foldingTo: first).contains { character in
+            guard codePoints.contains(Int(character.value)), words.continues(word.first, with: character) else {
+                return false
+            }
+            return zip(words.folded([character]), owed).allSatisfy(==)
+        }
+    }
+
+    func ends(of word: Text, partial: [UInt8] = []) -> Ends {
+        let endsInside = splitsWords && word.last.map(words.kind) == .inner
+        let ending = Ending(isPhrase: words.isPhrase(word), endsInside: endsInside, partial: partial)
+        if let known = endings[ending] { return known }
+        let stub = Text(word.prefix(1) + word.suffix(endsInside ? 1 : 0))
+        let byOpening = (0..<table.openings.count).map { index in
+            let opening = table.openings[index]
+            guard let first = opening.first, first.isContinuation != partial.isEmpty,
+                let next = Decoded(partial + opening)
+            else { return false }
+            if next.text.isEmpty || (next.text == [" "] && !next.partial.isEmpty && splitsWords) {
+                return !mayContinue(stub, with: next)
+            }
+            return words.leading(joined(stub + next.text)) == stub
+        }
+        let ends = Ends(openingOf: table.openingOf, byOpening: byOpening, includesControls: partial.isEmpty)
+        // Those with no partial character are few, and take the longest to find.
+        if endings.count >= Self.keptEndings { endings = endings.filter(\.key.partial.isEmpty) }
+        endings[ending] = ends
+        return ends
+    }
+
+    /// Adds up the probabilities of the tokens that end the word, given the log-probabilities of all.
+    func endLogProbability(of word: Text, partial: [UInt8] = [], _ values: [Float]) -> Double {
+        let ends = ends(of: word, partial: partial)
+        var ending: [Float] = []
+        ending.reserveCapacity(count)
+        for token in 0..<min(count, values.count) where ends.contains(token) { ending.append(values[token]) }
+        return ending.withUnsafeBufferPointer(logSumExp)
+    }
+}

@@ -1,0 +1,126 @@
+import Foundation
+import Synchronization
+
+/// One of vpack's releases, which ranks candidates and completes words on the CPU.
+///
+/// Keep one for as long as the user types: it remembers the last context, and computes only what changed. Any thread
+/// may use it, and requests take turns. They block, so keep them off the main thread.
+public final class LanguageModel: Sendable {
+    /// Totals since the model was opened.
+    public struct Statistics: Sendable {
+        public internal(set) var calls = 0
+        /// The tokens that went into those calls. Cached ones do not count.
+        public internal(set) var tokensComputed = 0
+        /// How often a function was loaded.
+        public internal(set) var loads = 0
+        /// The time that Core ML took to compile, load and predict.
+        public internal(set) var timeInCoreML = Duration.zero
+    }
+
+    /// The folder of the model's files.
+    public let folder: URL
+    public let tokenizer: Tokenizer
+
+    private let manifest: Manifest
+    private let monitor = Monitor()
+    private let session = Mutex<Session?>(nil)
+    private let wantsUnload = Atomic(false)
+
+    /// The names of the models in this package.
+    public static var bundledNames: [String] { BundledReleases.names }
+
+    /// Opens a model of this package, by its release folder's name. Core ML loads nothing until it is needed.
+    public static func bundled(_ name: String) throws(VPackError) -> LanguageModel {
+        try LanguageModel(contentsOf: BundledReleases.folder(of: name))
+    }
+
+    /// Opens a copy of one folder of the package's `Releases`, such as one that the app downloaded.
+    public init(contentsOf folder: URL) throws(VPackError) {
+        self.folder = folder
+        manifest = try Manifest.read(from: folder)
+        tokenizer = try Tokenizer(contentsOf: folder.appendingPathComponent(manifest.tokenizer))
+    }
+
+    public var version: String { manifest.modelVersion }
+    /// Whether `rank` takes a reading.
+    public var takesReadings: Bool { manifest.rules.readingPrompt != nil }
+    /// Whether `complete` and `wholeWords` work. They need the `batch` or the `stateless` graph.
+    public var canComplete: Bool { manifest.completion != nil }
+    public var statistics: Statistics { monitor.statistics.withLock { $0 } }
+
+    /// Scores candidates that compete to follow a context.
+    ///
+    /// - Parameters:
+    ///   - candidates: Texts that differ in their Unicode scalars. Each brings its own leading space, if it has one.
+    ///   - context: The text before them.
+    ///   - reading: What was typed for them, such as kana or pinyin, if the model `takesReadings`.
+    ///   - wholeWords: Scores the end of each candidate's last word too, so that "the" does not win for "theory".
+    ///   - keepEnd: Cuts the start off a context that is too long, which is otherwise refused.
+    /// - Returns: All the candidates, best first. Ties keep the order given.
+    /// - Throws: `unscorable` for a text that is too long, or that the tokenizer cannot hold.
+    public func rank(
+        _ candidates: [String], after context: String, reading: String? = nil, wholeWords: Bool = false,
+        keepEnd: Bool = false
+    ) throws(VPackError) -> [ScoredText] {
+        try request { session in
+            let (candidates, context) = (candidates.map(Text.init), Text(context))
+            guard let reading else {
+                return try session.scorer.rank(
+                    candidates, after: context, keepEnd: keepEnd, ends: wholeWords ? session.completer() : nil)
+            }
+            if wholeWords {
+                throw VPackError.invalidRequest("a reading's prompt scores its own end; leave out wholeWords")
+            }
+            return try session.scorer.rank(candidates, after: context, reading: Text(reading), keepEnd: keepEnd)
+        }
+    }
+
+    /// Suggests whole words that finish the text's last word, or that follow the text if it ends in none.
+    ///
+    /// - Parameters:
+    ///   - text: All that is before the cursor. Only its end is read.
+    ///   - count: The most words to return.
+    /// - Returns: The words, best first.
+    /// - Throws: `invalidRequest` unless the model `canComplete`.
+    public func complete(_ text: String, count: Int = 3) throws(VPackError) -> [ScoredText] {
+        try request { try $0.completer().complete(Text(text), count: count) }
+    }
+
+    /// Makes each request that is running or waiting throw `cancelled`, before its next call of Core ML.
+    ///
+    /// Cancelling a request's own task does the same. What was cached stays.
+    public func cancel() {
+        monitor.cancellations.wrappingAdd(1, ordering: .relaxed)
+    }
+
+    /// Drops the loaded functions and the caches. The next request loads what it needs again.
+    ///
+    /// It does not wait for a running request, which drops them as it ends.
+    public func unload() {
+        wantsUnload.store(true, ordering: .sequentiallyConsistent)
+        unloadIfWanted()
+    }
+
+    private func unloadIfWanted() {
+        guard wantsUnload.load(ordering: .sequentiallyConsistent) else { return }
+        session.withLockIfAvailable { session in
+            wantsUnload.store(false, ordering: .sequentiallyConsistent)
+            session = nil
+        }
+    }
+
+    private func request(_ work: @Sendable (Session) throws -> [ScoredText]) throws(VPackError) -> [ScoredText] {
+        let cancellations = monitor.cancellations.load(ordering: .relaxed)
+        defer { unloadIfWanted() }
+        do {
+            return try session.withLock { kept in
+                let session = try kept ?? Session(manifest, in: folder, tokenizer: tokenizer, monitor: monitor)
+                kept = session
+                try monitor.begin(after: cancellations)
+                return try work(session)
+            }
+        } catch {
+            throw VPackError(error)
+        }
+    }
+}

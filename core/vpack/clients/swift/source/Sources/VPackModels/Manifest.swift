@@ -1,0 +1,101 @@
+import Foundation
+
+/// model.json: the shapes, names and rules of one release.
+struct Manifest: Decodable {
+    struct Rules: Decodable {
+        /// What goes before every text.
+        let start: Ids
+        /// What predicts a text's first token, if `start` is empty.
+        let opening: Ids
+        let contextMustRoundTrip: Bool
+        let sumsInFloat32: Bool
+        let maxCandidates: Int
+        /// No token is this long, so longer text is refused without being tokenized.
+        let maxCharactersPerToken: Int
+        /// Long text loses its start this many characters at a time, and then this many tokens at a time.
+        let cutCharacters: Int
+        let cutTokens: Int
+        let readingPrompt: ReadingPrompt?
+    }
+
+    /// The bounds of the search for words.
+    struct Completion: Decodable {
+        let graph: String
+        /// The file of the vocabulary and the word rules.
+        let words: String
+        let maxCount: Int
+        let maxTokens: Int
+        let maxTyped: Int
+        let lookBack: Int
+        let width: Int
+        let margin: Double
+        /// How much of what the model predicted is kept between keystrokes.
+        let keptBytes: Int
+    }
+
+    struct Graph: Decodable {
+        let model: String
+        let isCompiled: Bool
+        let sha256: String
+        /// By role.
+        let functions: [String: Signature]
+    }
+
+    private struct Format: Decodable, Equatable {
+        let format: String
+        let formatVersion: Int
+    }
+
+    let name: String
+    let modelVersion: String
+    let vocabSize: Int
+    let contextLength: Int
+    /// Nil if no graph keeps a KV cache.
+    let cache: CacheShape?
+    let tokenizer: String
+    let rules: Rules
+    let rankingGraph: String
+    let completion: Completion?
+    let graphs: [String: Graph]
+
+    static func read(from folder: URL) throws(VPackError) -> Manifest {
+        let file = folder.appendingPathComponent("model.json")
+        let manifest: Manifest
+        do {
+            let data = try Data(contentsOf: file)
+            guard
+                try JSONDecoder.snakeCase().decode(Format.self, from: data)
+                    == Format(format: "vpack_swift_model", formatVersion: 1)
+            else { throw VPackError.unreadableFile(file, "it has a format that this library does not read") }
+            manifest = try JSONDecoder.snakeCase().decode(Manifest.self, from: data)
+        } catch {
+            throw error as? VPackError ?? .unreadableFile(file, "it is missing or damaged")
+        }
+        guard manifest.isInRange else { throw .unreadableFile(file, "it has a value that is out of range") }
+        return manifest
+    }
+
+    /// The rest of the library relies on this: it divides by sizes, multiplies them, and joins names to paths.
+    private var isInRange: Bool {
+        let signatures = graphs.values.flatMap(\.functions.values)
+        var sizes = [vocabSize, contextLength, rules.maxCandidates, rules.maxCharactersPerToken]
+        sizes += [rules.cutCharacters, rules.cutTokens] + signatures.flatMap(\.sizes)
+        sizes += cache.map { [$0.layers, $0.heads, $0.slots, $0.width] } ?? []
+        sizes += completion.map { [$0.maxCount, $0.maxTokens, $0.maxTyped, $0.lookBack, $0.width, $0.keptBytes] } ?? []
+        let ids = rules.start + rules.opening + (rules.readingPrompt?.ids ?? [])
+        let names = [name, tokenizer, completion?.words ?? name] + graphs.values.flatMap { [$0.model, $0.sha256] }
+        return sizes.allSatisfy((1...1 << 28).contains) && ids.allSatisfy { $0 >= 0 && $0 < vocabSize }
+            && names.allSatisfy {
+                !$0.isEmpty && $0.utf8.first != UInt8(ascii: ".") && !$0.utf8.contains(UInt8(ascii: "/"))
+            }
+            && (rules.readingPrompt?.contextCharacters ?? 0) >= 0
+    }
+}
+
+extension JSONDecoder {
+    static func snakeCase() -> JSONDecoder {
+        let decoder = JSONDecoder()
+        decoder.keyDecodingStrategy = .convertFromSnakeCase
+        return decoder
+    }
+}

@@ -1,0 +1,96 @@
+import CoreML
+import Foundation
+
+/// The sizes of a model's KV cache.
+struct CacheShape: Decodable {
+    let layers: Int
+    let heads: Int
+    /// The most tokens that it holds.
+    let slots: Int
+    let width: Int
+}
+
+/// Keys and values, each [layers, rows, heads, slots, width]. Core ML reads them in place.
+///
+/// Every value is finite, as a NaN reaches the output even from a slot that is not in use.
+final class KeyValues {
+    enum Part: Int, CaseIterable {
+        case keys, values
+    }
+
+    private let shape: [Int]
+    private let strides: [Int]
+    private let partSize: Int
+    private let storage: UnsafeMutablePointer<Float>
+
+    init(_ cache: CacheShape, rows: Int = 1, slots: Int) throws {
+        let shape = [cache.layers, rows, cache.heads, slots, cache.width]
+        // calloc's pages take memory only once they are written to.
+        guard let size = shape.elementCount, let memory = calloc(2 * size, MemoryLayout<Float>.stride) else {
+            throw VPackError.coreML("there is no memory for a cache of the shape \(shape)")
+        }
+        self.shape = shape
+        strides = shape.indices.map { shape[($0 + 1)...].reduce(1, *) }
+        partSize = size
+        storage = memory.bindMemory(to: Float.self, capacity: 2 * size)
+    }
+
+    deinit { free(storage) }
+
+    var byteCount: Int { 2 * partSize * MemoryLayout<Float>.stride }
+
+    /// Gives the first slots as an input, with the strides of the whole. Nil if the shape does not fit.
+    func view(of part: Part, shape wanted: [Int]) throws -> MLMultiArray? {
+        guard wanted.count == shape.count, zip(wanted, shape).allSatisfy({ $0 >= 1 && $0 <= $1 }) else { return nil }
+        return try MLMultiArray(
+            dataPointer: storage + part.rawValue * partSize, shape: wanted.map { NSNumber(value: $0) },
+            dataType: .float32, strides: strides.map { NSNumber(value: $0) },
+            deallocator: { [self] _ in withExtendedLifetime(self) {} })
+    }
+
+    /// Stores the new keys and values of some tokens of a call's row, from a slot on.
+    func store(_ outputs: Outputs, row: Int, tokens: Range<Int>, at slot: Int) throws {
+        for (part, output) in try zip(Part.allCases, [outputs["new_key"], outputs["new_value"]]) {
+            let given = output.shape
+            guard given.count == 5, (given[0], given[2], given[4]) == (shape[0], shape[2], shape[4]), row < given[1],
+                tokens.upperBound <= given[3], slot + tokens.count <= shape[3]
+            else { throw VPackError.mismatch("a cache of the shape \(given)") }
+            try output.withRows { rows in
+                try forEachHead { layer, head in
+                    let source = layer * rows.strides[0] + row * rows.strides[1] + head * rows.strides[2]
+                    for (offset, token) in tokens.enumerated() {
+                        try rows.withRow(from: source + token * rows.strides[3]) { vector in
+                            guard vector.allSatisfy(\.isFinite) else { throw VPackError.notFinite }
+                            _ = UnsafeMutableBufferPointer(
+                                start: place(part, layer, 0, head, slot + offset), count: shape[4]
+                            )
+                            .update(fromContentsOf: vector)
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Stores the one token of another cache of the same model.
+    func store(_ token: KeyValues, row: Int = 0, at slot: Int) throws {
+        guard row < shape[1], slot < shape[3] else { throw VPackError.mismatch("a cache of \(slot + 1) tokens") }
+        for part in Part.allCases {
+            forEachHead { layer, head in
+                place(part, layer, row, head, slot).update(from: token.place(part, layer, 0, head, 0), count: shape[4])
+            }
+        }
+    }
+
+    private func forEachHead(_ work: (_ layer: Int, _ head: Int) throws -> Void) rethrows {
+        for layer in 0..<shape[0] {
+            for head in 0..<shape[2] { try work(layer, head) }
+        }
+    }
+
+    private func place(_ part: Part, _ layer: Int, _ row: Int, _ head: Int, _ slot: Int) -> UnsafeMutablePointer<Float>
+    {
+        let start = part.rawValue * partSize + layer * strides[0] + row * strides[1]
+        return storage + (start + head * strides[2] + slot * strides[3])
+    }
+}

@@ -1,0 +1,53 @@
+import CoreML
+import Foundation
+
+/// A model among the package's resources. One that is not compiled is compiled on the device, once, and kept.
+struct ModelFile {
+    private let url: URL
+    private let isCompiled: Bool
+    /// The name of the compiled copy, and those of all the release's models.
+    private let keptName: String
+    private let currentNames: Set<String>
+    private let release: String
+
+    init(_ graph: Manifest.Graph, of manifest: Manifest, in folder: URL) {
+        url = folder.appendingPathComponent(graph.model)
+        isCompiled = graph.isCompiled
+        keptName = graph.sha256 + ".mlmodelc"
+        currentNames = Set(manifest.graphs.values.map { $0.sha256 + ".mlmodelc" })
+        release = manifest.name
+    }
+
+    func load(_ configuration: MLModelConfiguration) throws -> MLModel {
+        let files = FileManager.default
+        guard files.fileExists(atPath: url.path) else { throw VPackError.unreadableFile(url, "it is missing") }
+        if isCompiled { return try MLModel(contentsOf: url, configuration: configuration) }
+
+        // On a Mac, programs outside a sandbox share one folder of caches.
+        let folder = try files.url(for: .cachesDirectory, in: .userDomainMask, appropriateFor: nil, create: true)
+            .appendingPathComponent(Bundle.main.bundleIdentifier ?? ProcessInfo.processInfo.processName)
+            .appendingPathComponent("VPackModels").appendingPathComponent(release)
+        let kept = folder.appendingPathComponent(keptName)
+        if files.fileExists(atPath: kept.path) {
+            if let model = try? MLModel(contentsOf: kept, configuration: configuration) { return model }
+            try? files.removeItem(at: kept)  // damaged, or compiled by another version of the system
+        }
+        try compile(to: kept, in: folder)
+        return try MLModel(contentsOf: kept, configuration: configuration)
+    }
+
+    private func compile(to kept: URL, in folder: URL) throws {
+        let files = FileManager.default
+        try files.createDirectory(at: folder, withIntermediateDirectories: true)
+        for name in try files.contentsOfDirectory(atPath: folder.path) where !currentNames.contains(name) {
+            try? files.removeItem(at: folder.appendingPathComponent(name))  // left by an earlier version of the app
+        }
+        let compiled = try MLModel.compileModel(at: url)
+        do {
+            try files.moveItem(at: compiled, to: kept)
+        } catch {
+            try? files.removeItem(at: compiled)
+            if !files.fileExists(atPath: kept.path) { throw error }  // or else another thread was quicker
+        }
+    }
+}

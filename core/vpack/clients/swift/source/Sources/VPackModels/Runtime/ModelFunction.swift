@@ -1,0 +1,108 @@
+import CoreML
+import Foundation
+
+/// One function of a model. Core ML loads it when it is first called.
+final class ModelFunction {
+    private let signature: Signature
+    private let file: ModelFile
+    private let monitor: Monitor
+    private var model: MLModel?
+
+    init(_ signature: Signature, in file: ModelFile, monitor: Monitor) {
+        self.signature = signature
+        self.file = file
+        self.monitor = monitor
+    }
+
+    /// The largest size that an axis takes.
+    func limit(_ axis: String) -> Int { signature.axes[axis] ?? 1 }
+
+    /// Runs one call.
+    ///
+    /// - Parameters:
+    ///   - sizes: Those of the flexible axes, except the prefix's.
+    ///   - integers: The inputs by role, row after row.
+    ///   - prefix: The cached context, which is passed without a copy.
+    ///   - own: The caches of the rows themselves, likewise.
+    /// - Returns: The outputs, which have the shapes that the manifest gives for them.
+    func call(sizes: [String: Int], _ integers: [String: [Int]], prefix: PrefixCache? = nil, own: KeyValues? = nil)
+        throws -> Outputs
+    {
+        var (sizes, integers) = (sizes, integers)
+        if let prefix {
+            sizes["P"] = max(prefix.ids.count, 1)  // no axis may be empty
+            integers["prefix_length"] = [prefix.ids.count]
+        }
+        guard sizes.allSatisfy({ $1 <= limit($0) }) else { throw VPackError.mismatch("a call of the sizes \(sizes)") }
+
+        var inputs: [String: Any] = [:]
+        for tensor in signature.inputs {
+            let shape = tensor.shape(sizes)
+            let array =
+                switch tensor.role {
+                case "prefix_key": try prefix?.keyValues().view(of: .keys, shape: shape)
+                case "prefix_value": try prefix?.keyValues().view(of: .values, shape: shape)
+                case "key_cache": try own?.view(of: .keys, shape: shape)
+                case "value_cache": try own?.view(of: .values, shape: shape)
+                default: try integers[tensor.role].flatMap { try MLMultiArray.holding($0, shape: shape) }
+                }
+            guard let array else { throw VPackError.mismatch("the input \(tensor.name)") }
+            inputs[tensor.name] = MLFeatureValue(multiArray: array)
+        }
+        let arrays = try predict(MLDictionaryFeatureProvider(dictionary: inputs))
+        monitor.statistics.withLock { [tokens = integers["input_ids"]?.count ?? 0] in
+            $0.calls += 1
+            $0.tokensComputed += tokens
+        }
+        var outputs = Outputs()
+        for (tensor, array) in zip(signature.outputs, arrays) {
+            guard let output = array.flatMap({ Output($0, shape: tensor.shape(sizes)) }) else {
+                throw VPackError.mismatch("the output \(tensor.name)")
+            }
+            outputs.byRole[tensor.role] = output
+        }
+        return outputs
+    }
+
+    private func predict(_ inputs: any MLFeatureProvider) throws -> [MLMultiArray?] {
+        // A search makes many calls in a row, and nothing else would free Core ML's temporary objects between them.
+        try autoreleasepool {
+            let model = try self.model ?? load()
+            let features = try monitor.inCoreML { try model.prediction(from: inputs) }
+            return signature.outputs.map { features.featureValue(for: $0.name)?.multiArrayValue }
+        }
+    }
+
+    private func load() throws -> MLModel {
+        let configuration = MLModelConfiguration()
+        configuration.computeUnits = .cpuOnly  // compressed weights have crashed on the GPU and the Neural Engine
+        configuration.functionName = signature.name
+        let loaded = try monitor.inCoreML { try file.load(configuration) }
+        monitor.statistics.withLock { $0.loads += 1 }
+        model = loaded
+        return loaded
+    }
+}
+
+extension VPackError {
+    static func mismatch(_ what: String) -> VPackError {
+        .coreML("\(what) does not fit model.json; write the package again with `vpack swift`")
+    }
+}
+
+extension MLMultiArray {
+    /// Nil unless the values fill the shape.
+    fileprivate static func holding(_ values: [Int], shape: [Int]) throws -> MLMultiArray? {
+        guard let width = shape.last, shape.count <= 2, width > 0, shape.elementCount == values.count else {
+            return nil
+        }
+        let array = try MLMultiArray(shape: shape.map { NSNumber(value: $0) }, dataType: .int32)
+        array.withUnsafeMutableBufferPointer(ofType: Int32.self) { buffer, strides in
+            let (rowStride, step) = (shape.count == 2 ? strides[0] : 0, strides[shape.count - 1])
+            for (index, value) in values.enumerated() {
+                buffer[index / width * rowStride + index % width * step] = Int32(clamping: value)
+            }
+        }
+        return array
+    }
+}

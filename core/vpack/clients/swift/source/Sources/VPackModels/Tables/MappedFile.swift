@@ -1,0 +1,116 @@
+import Foundation
+
+/// A table that `vpack swift` wrote: a short JSON header, and arrays that are read where they lie in the file.
+///
+/// The mapping is read-only, so any thread may read it, and the system can drop its pages at no cost.
+final class MappedFile: @unchecked Sendable {
+    private static let signature = Array("vpackT01".utf8)
+    /// The signature, two checksums of all that follows them, and the header's length.
+    private static let startLength = 32
+    fileprivate static let key = CodingUserInfoKey(rawValue: "file")
+
+    private let url: URL
+    private let bytes: UnsafeRawBufferPointer
+
+    init(_ url: URL) throws(VPackError) {
+        guard let file = try? FileHandle(forReadingFrom: url) else { throw .unreadableFile(url, "it is missing") }
+        defer { try? file.close() }
+        guard let size = try? Int(clamping: file.seekToEnd()), size >= Self.startLength,
+            let start = mmap(nil, size, PROT_READ, MAP_PRIVATE, file.fileDescriptor, 0), start != MAP_FAILED
+        else { throw .unreadableFile(url, "it is cut short, or cannot be mapped") }
+        self.url = url
+        bytes = UnsafeRawBufferPointer(start: start, count: size)
+    }
+
+    deinit {
+        munmap(UnsafeMutableRawPointer(mutating: bytes.baseAddress), bytes.count)
+    }
+
+    /// Decodes the header. Each `MappedArray` in it points into this file.
+    func decode<Content: Decodable>(_: Content.Type) throws(VPackError) -> Content {
+        guard bytes.starts(with: Self.signature) else {
+            throw .unreadableFile(url, "it is not a table of this version of vpack")
+        }
+        let decoder = JSONDecoder.snakeCase()
+        if let key = Self.key { decoder.userInfo[key] = self }
+        guard isIntact,
+            let content = try? decoder.decode(Content.self, from: Data(bytes[Self.startLength..<arraysStart]))
+        else { throw .unreadableFile(url, "it is damaged") }
+        return content
+    }
+
+    /// Gives `count` elements at an offset from the header's end, if they lie in the file.
+    fileprivate func array<Element: BitwiseCopyable>(at offset: Int, count: Int) -> UnsafeBufferPointer<Element>? {
+        let room = bytes.count - arraysStart
+        guard (0...room).contains(offset), (arraysStart + offset) % 8 == 0,
+            (0...(room - offset) / MemoryLayout<Element>.stride).contains(count)
+        else { return nil }
+        let start = bytes.baseAddress?.advanced(by: arraysStart + offset).assumingMemoryBound(to: Element.self)
+        return UnsafeBufferPointer(start: start, count: count)
+    }
+
+    private var arraysStart: Int { Self.startLength + Int(min(word(3), UInt64(bytes.count - Self.startLength))) }
+
+    /// Fletcher's checksum over 64-bit words, which takes well under a millisecond for each megabyte.
+    private var isIntact: Bool {
+        var (sum, sumOfSums): (UInt64, UInt64) = (0, 0)
+        for index in 3..<bytes.count / 8 {
+            sum &+= word(index)
+            sumOfSums &+= sum
+        }
+        return bytes.count % 8 == 0 && sum == word(1) && sumOfSums == word(2)
+    }
+
+    private func word(_ index: Int) -> UInt64 { bytes.load(fromByteOffset: 8 * index, as: UInt64.self) }
+}
+
+/// An array in a `MappedFile`. Reading outside it gives zero, so that no content of a file can cause a trap.
+struct MappedArray<Element: BitwiseCopyable & AdditiveArithmetic>: Decodable, @unchecked Sendable {
+    private let file: MappedFile
+    private let elements: UnsafeBufferPointer<Element>
+
+    init(from decoder: any Decoder) throws {
+        var place = try decoder.unkeyedContainer()
+        guard let file = MappedFile.key.flatMap({ decoder.userInfo[$0] }) as? MappedFile,
+            let elements: UnsafeBufferPointer<Element> = try file.array(
+                at: place.decode(Int.self), count: place.decode(Int.self))
+        else { throw DecodingError.dataCorruptedError(in: place, debugDescription: "an array lies outside the file") }
+        self.file = file
+        self.elements = elements
+    }
+
+    var count: Int { elements.count }
+
+    subscript(index: Int) -> Element { index >= 0 && index < count ? elements[index] : .zero }
+
+    /// Valid for as long as this array is.
+    subscript(range: Range<Int>) -> UnsafeBufferPointer<Element> {
+        UnsafeBufferPointer(rebasing: elements[range.clamped(to: 0..<count)])
+    }
+}
+
+extension MappedArray<Int32> {
+    func number(_ index: Int) -> Int { Int(self[index]) }
+
+    /// For an array of starts, from the one at `index` to the next.
+    func span(_ index: Int) -> Range<Int> { number(index)..<max(number(index), number(index + 1)) }
+
+    /// Finds a value in a sorted part.
+    func index(of value: Int, in range: Range<Int>) -> Int? {
+        let index = range.partitionPoint { number($0) >= value }
+        return index < range.upperBound && number(index) == value ? index : nil
+    }
+}
+
+/// A list of byte strings.
+struct MappedStrings: Decodable {
+    private let starts: MappedArray<Int32>
+    private let bytes: MappedArray<UInt8>
+
+    var count: Int { max(starts.count - 1, 0) }
+
+    /// Empty outside the list.
+    subscript(index: Int) -> UnsafeBufferPointer<UInt8> {
+        bytes[index >= 0 && index < count ? starts.span(index) : 0..<0]
+    }
+}

@@ -1,0 +1,67 @@
+import Foundation
+
+/// Turns text into the token ids that Python gives. Any thread may use it.
+public final class Tokenizer: Sendable {
+    /// The stages of a tokenizer.json, in order. A SentencePiece model is a special case of them.
+    private struct Stages: Decodable {
+        let rawTokens: AddedTokens?
+        let normalizers: [Normalizer]
+        let normalizedTokens: AddedTokens?
+        let preTokenizers: [PreTokenizer]
+        let model: SubwordModel
+        /// SentencePiece's sign for a space, if this tokenizer cannot tell the two apart.
+        let spaceMark: UInt32?
+    }
+
+    private static let maxBytes = 16_000_000
+    private let stages: Stages
+
+    /// Opens a model's `tokenizer.table`. `LanguageModel.tokenizer` is the same.
+    public init(contentsOf file: URL) throws(VPackError) {
+        stages = try MappedFile(file).decode(Stages.self)
+    }
+
+    /// Encodes the text alone: it adds no start token, and never reads a control token out of the text.
+    ///
+    /// - Throws: `invalidRequest` for more than 16 MB of text.
+    public func encode(_ text: String) throws(VPackError) -> [Int] {
+        guard text.utf8.count <= Self.maxBytes else {
+            throw .invalidRequest("the text is over the limit of \(Self.maxBytes) bytes; encode it in parts")
+        }
+        return encoding(of: Array(text.utf8)[...]).ids
+    }
+
+    func encoding(of text: Text) -> Encoding {
+        var encoding = encoding(of: text.utf8[...])
+        if let mark = text.first(where: { $0.value == stages.spaceMark }) { encoding.lost.append(mark) }
+        return encoding
+    }
+
+    private func encoding(of text: Bytes) -> Encoding {
+        var encoding = Encoding()
+        encoding.ids.reserveCapacity(text.count)
+        stages.rawTokens.split(text, into: &encoding) { raw, encoding in
+            let normalized = stages.normalizers.reduce(raw) { $1.applied(to: $0, isFirst: encoding.ids.isEmpty) }
+            stages.normalizedTokens.split(normalized, into: &encoding) { part, encoding in
+                let isFirst = raw.startIndex == text.startIndex && part.startIndex == normalized.startIndex
+                encode(part, isFirst: isFirst, from: 0, into: &encoding)
+            }
+        }
+        return encoding
+    }
+
+    /// Runs the pre-tokenizers from one on, and then the model. `isFirst` says that the text starts with this part.
+    private func encode(_ part: Bytes, isFirst: Bool, from step: Int, into encoding: inout Encoding) {
+        guard !part.isEmpty else { return }
+        guard step < stages.preTokenizers.count else { return stages.model.encode(part, into: &encoding) }
+        stages.preTokenizers[step].split(part, isFirst: isFirst) { word, startsPart in
+            encode(word, isFirst: isFirst && startsPart, from: step + 1, into: &encoding)
+        }
+    }
+}
+
+struct Encoding {
+    var ids = Ids()
+    /// The UTF-8 of what became the unknown token, or was dropped for lack of one.
+    var lost: [UInt8] = []
+}

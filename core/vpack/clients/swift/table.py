@@ -1,0 +1,61 @@
+"""The tables that the Swift library maps into memory: a JSON header, and the arrays that it points to.
+
+The content is plain data, named as the Swift types that decode it. A NumPy array in it becomes `[offset, count]`.
+"""
+
+import json
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, groupby
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from vpack.types import Array
+
+Content: TypeAlias = dict[str, Any]
+_SIGNATURE = b"vpackT01"
+
+
+def table_bytes(content: Content) -> bytes:
+    """Lay out a table. Equal arrays are stored once."""
+    offsets: dict[bytes, int] = {}
+
+    def place(array: Array) -> tuple[int, int]:
+        data = _padded(array.astype(array.dtype.newbyteorder("<")).tobytes(), b"\0")
+        return offsets.setdefault(data, sum(map(len, offsets))), len(array)
+
+    header = _padded(json.dumps(content, default=place, separators=(",", ":"), allow_nan=False).encode(), b" ")
+    body = b"".join([struct.pack("<Q", len(header)), header, *offsets])
+    sums = np.frombuffer(body, "<u8").cumsum(dtype=np.uint64)  # Fletcher's checksum; both parts wrap around
+    return _SIGNATURE + struct.pack("<QQ", sums[-1], sums.sum()) + body
+
+
+def _padded(data: bytes, filler: bytes) -> bytes:
+    return data + filler * (-len(data) % 8)
+
+
+def int32s(values: Iterable[int]) -> Array:
+    return np.fromiter(values, np.int32)
+
+
+def starts_of(items: Iterable[Sequence[Any]]) -> Array:
+    """Give where each item starts if they are joined, and where the last one ends."""
+    return int32s(accumulate(map(len, items), initial=0))
+
+
+def strings(items: Sequence[bytes]) -> Content:
+    return {"starts": starts_of(items), "bytes": np.frombuffer(b"".join(items), np.uint8)}
+
+
+def trie(values: Mapping[bytes, int]) -> Content:
+    """Lay out a trie breadth first, so that each node needs only the number of its first child."""
+    nodes = sorted(
+        {key[:end] for key in values for end in range(len(key) + 1)} | {b""}, key=lambda key: (len(key), key)
+    )
+    children = {parent: len(list(group)) for parent, group in groupby(nodes[1:], lambda key: key[:-1])}
+    return {
+        "first_children": int32s(accumulate((children.get(key, 0) for key in nodes), initial=1)),
+        "labels": np.frombuffer(b"".join(key[-1:] or b"\0" for key in nodes), np.uint8),
+        "values": int32s(values.get(key, -1) for key in nodes),
+    }

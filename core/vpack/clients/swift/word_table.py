@@ -1,0 +1,52 @@
+"""What completion needs of a vocabulary and a language's word rules, as the table that Vocabulary.swift reads."""
+
+import unicodedata
+from collections import defaultdict
+from functools import cache
+
+import numpy as np
+
+from vpack.clients.swift.characters import all_characters, changes, normal_form, scalar_map, scalar_set, white_space
+from vpack.clients.swift.table import Content, int32s, strings, table_bytes
+from vpack.inference.vocabulary import Vocabulary
+from vpack.inference.words import Kind, Words
+from vpack.types import WordRules
+
+_KINDS = {"letters": Kind.LETTER, "inner": Kind.INNER, "marks": Kind.MARK, "unspaced": Kind.UNSPACED}
+
+
+def word_table(vocabulary: Vocabulary) -> bytes:
+    openings, opening_of = vocabulary.openings
+    opening_of = opening_of.astype(np.int32)
+    opening_of[vocabulary.controls] = -1
+    return table_bytes(
+        {
+            "words": _words(vocabulary.words.rules),
+            "spellings": strings(vocabulary.spellings),
+            "splits_words": vocabulary.splits_words,
+            "sorted": int32s(vocabulary.index[1]),
+            "continuing": int32s(vocabulary.continuing),
+            "openings": strings(openings),
+            "opening_of": opening_of,
+        }
+    )
+
+
+@cache
+def _words(rules: WordRules) -> Content:
+    words, folding_to = Words(rules), defaultdict[str, str](str)
+    # Any other character is unassigned or a control: no part of a word, and its own key.
+    characters = sorted({*filter(str.isprintable, all_characters()), *white_space(), *rules.characters, *rules.inner})
+    for character in characters:
+        if (first := words.folded(character)[0]) != character:
+            folding_to[first] += character
+    keys = {each: found for each in characters if (found := words.keys(each)) != each}
+    return {
+        **{name: scalar_set(each for each in characters if words.kind(each) is kind) for name, kind in _KINDS.items()},
+        "spaces": scalar_set(white_space()),
+        "keys": scalar_map(keys),
+        "lower_case": scalar_map(changes(str.lower) if rules.ignore_case else {}),
+        "folding_to": scalar_map(folding_to),
+        "composed": normal_form("NFC", unicodedata.normalize),  # type: ignore[arg-type]
+        "phrase_length": rules.phrase_length,
+    }
