@@ -23,6 +23,11 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+ifneq ($(shell command -v swift)$(VPACK_REQUIRE_SWIFT),)
+	swift format lint --strict --recursive core tests benchmarks
+else
+	@echo "Skipped \`swift format lint\`: there is no Swift on PATH."
+endif
 
 wheel-check: $(READY)
 	tools/check_wheel.sh $(BIN)/python

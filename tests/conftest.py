@@ -21,9 +21,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     if item.get_closest_marker("macos") and sys.platform != "darwin":
         pytest.skip("needs Core ML, which only macOS has")
+    if item.get_closest_marker("swift") and not shutil.which("swift"):
+        stop = pytest.fail if os.environ.get("VPACK_REQUIRE_SWIFT") else pytest.skip
+        stop("needs Swift 6 on PATH; on Debian or Ubuntu, tools/install_swift.sh installs it")
 
 
 @pytest.fixture(autouse=True)

@@ -3,6 +3,7 @@
 # Usage: tools/check_wheel.sh PYTHON   (one that has `build` and hatchling)
 set -euo pipefail
 python=$1
+checkout=$PWD
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -14,3 +15,6 @@ for lang in ja zh; do
     venv/bin/vpack build --lang "$lang" --no-cache
     venv/bin/vpack verify "dist/$lang"
 done
+venv/bin/vpack swift dist --output Models
+# The wheel has every file of the Swift source.
+diff -r -x Releases -x Fixtures -x manifest.json -x .build -x .DS_Store "$checkout/core/vpack/clients/swift/source" Models

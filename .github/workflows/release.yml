@@ -1,4 +1,4 @@
-# Build and gate each target on Linux; compile it and replay its probes on a Mac.
+# Build and gate each target on Linux; on a Mac, compile it, replay its probes and test the Swift package.
 name: release
 
 on:
@@ -68,6 +68,19 @@ jobs:
         with:
           name: compiled
           path: dist
+      - name: Write the Swift package, and run its tests on Core ML
+        shell: bash # with pipefail
+        run: |
+          vpack swift dist --output Models
+          swift test --package-path Models -c release | tee swift-test.log
+      - name: Keep the package, and the log with its receipt
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v7
+        with:
+          name: swift
+          path: |
+            Models
+            swift-test.log
       - name: Run the tests that need Core ML
         if: ${{ !cancelled() }}
         run: pytest -m macos

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Unpack
 from vpack.config.file import ConfigTarget, SwiftTable, read_config, read_swift_table
 from vpack.config.settings import Options
 from vpack.errors import InputError, VpackError, explained
+from vpack.io.folders import SWIFT_FORMAT, check_destination
 from vpack.messages import Progress, Step, silent
 from vpack.plugins.discovery import installed_languages, unknown_language
 from vpack.types import RESOURCES
@@ -37,8 +38,10 @@ class ConfigResult:
     shared: tuple[str, ...] = ()
     """Resources of one name and the same content, which an app bundles once."""
     swift: SwiftPackage | None = None
-    """The package of the `[swift]` table. It is written only by a run in which all of its targets pass."""
+    """The package of the `[swift]` table. If it was not written, one of the next two says why."""
     swift_error: VpackError | None = None
+    swift_waits_for: tuple[str, ...] = ()
+    """Its targets that failed, or that this run left out."""
 
     @property
     def exit_status(self) -> int:
@@ -57,6 +60,8 @@ def build_config(
         if target.settings.lang not in codes:
             raise InputError(f"{target.origin}.lang: {unknown_language(target.settings.lang)}")
     inputs = [Path(config), *(path for target in chosen for path in target.settings.inputs.values())]
+    if swift:
+        check_destination(swift.output, True, inputs, SWIFT_FORMAT)
     results = tuple(_build_target(target, inputs, progress) for target in chosen)
     collisions, shared = (tuple(_shared_names(results, alike)) for alike in (False, True))
     result = ConfigResult(results, collisions, shared)
@@ -66,11 +71,11 @@ def build_config(
 def _with_swift_package(
     result: ConfigResult, table: SwiftTable, chosen: Sequence[ConfigTarget], progress: Progress
 ) -> ConfigResult:
+    built = {target.name: target.output for target in result.targets if target.built}
+    if waiting := tuple(name for name in table.targets if name not in built):
+        return replace(result, swift_waits_for=waiting)
     from vpack.building.swift import swift
 
-    built = {target.name: target.output for target in result.targets if target.built}
-    if not built.keys() >= set(table.targets):
-        return result
     force = any(target.settings.force for target in chosen if target.name in table.targets)
     try:
         return replace(

@@ -212,3 +212,5 @@ def _print_targets(out: Output, result: vpack.ConfigResult) -> None:
     if result.swift:
         out.line()
         print_swift_package(out, result.swift)
+    elif result.swift_waits_for:
+        print_notes(out, [f"The Swift package was not written, as it also needs {', '.join(result.swift_waits_for)}."])

@@ -59,7 +59,7 @@ def scalar_map(replacements: Mapping[str, str]) -> Content:
 def members(has_one: Callable[[str], bool]) -> str:
     """Find the characters of some kind, given a test for whether a text has any. Most blocks of Unicode have none."""
     blocks = (all_characters()[at : at + _BLOCK] for at in range(0, len(all_characters()), _BLOCK))
-    return "".join(filter(has_one, chain.from_iterable(filter(has_one, blocks))))
+    return "".join(each for block in blocks if has_one(block) for each in block if has_one(each))
 
 
 def changes(rewrite: Rewrite) -> dict[str, str]:

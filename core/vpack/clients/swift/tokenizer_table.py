@@ -24,4 +24,6 @@ def tokenizer_table(tokenizer: Tokenizer) -> bytes:
             "tokenizer file, build with that as --tokenizer, or else tokenize in the app and call the packages directly"
         ) from None
     loses_mark = SPACE_MARK in lost_characters(tokenizer, SPACE_MARK)
-    return table_bytes(stages | {"space_mark": ord(SPACE_MARK) if loses_mark else None})
+    return table_bytes(
+        stages | {"vocab_size": tokenizer.vocab_size, "space_mark": ord(SPACE_MARK) if loses_mark else None}
+    )

@@ -19,6 +19,8 @@ enum BundledReleases {
         return (found ?? []).filter { !$0.hasPrefix(".") }.sorted()
     }
 
+    static func contains(_ folder: URL) -> Bool { folder.deletingLastPathComponent().path == root?.path }
+
     static func folder(of name: String) throws(VPackError) -> URL {
         guard let root else {
             throw .modelNotFound("the resources of VPackModels are missing; add the package to this target")

@@ -1,3 +1,4 @@
+import CoreML
 import Foundation
 import Synchronization
 
@@ -38,7 +39,11 @@ public final class LanguageModel: Sendable {
     public init(contentsOf folder: URL) throws(VPackError) {
         self.folder = folder
         manifest = try Manifest.read(from: folder)
-        tokenizer = try Tokenizer(contentsOf: folder.appendingPathComponent(manifest.tokenizer))
+        let table = folder.appendingPathComponent(manifest.tokenizer)
+        tokenizer = try Tokenizer(contentsOf: table)
+        guard tokenizer.count <= manifest.vocabSize else {
+            throw .unreadableFile(table, "it has more tokens than the model")
+        }
     }
 
     public var version: String { manifest.modelVersion }
@@ -105,7 +110,7 @@ public final class LanguageModel: Sendable {
         guard wantsUnload.load(ordering: .sequentiallyConsistent) else { return }
         session.withLockIfAvailable { session in
             wantsUnload.store(false, ordering: .sequentiallyConsistent)
-            session = nil
+            autoreleasepool { session = nil }
         }
     }
 

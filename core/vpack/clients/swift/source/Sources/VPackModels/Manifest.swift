@@ -84,11 +84,14 @@ struct Manifest: Decodable {
         sizes += completion.map { [$0.maxCount, $0.maxTokens, $0.maxTyped, $0.lookBack, $0.width, $0.keptBytes] } ?? []
         let ids = rules.start + rules.opening + (rules.readingPrompt?.ids ?? [])
         let names = [name, tokenizer, completion?.words ?? name] + graphs.values.flatMap { [$0.model, $0.sha256] }
-        return sizes.allSatisfy((1...1 << 28).contains) && ids.allSatisfy { $0 >= 0 && $0 < vocabSize }
-            && names.allSatisfy {
-                !$0.isEmpty && $0.utf8.first != UInt8(ascii: ".") && !$0.utf8.contains(UInt8(ascii: "/"))
-            }
-            && (rules.readingPrompt?.contextCharacters ?? 0) >= 0
+        guard sizes.allSatisfy({ (1...1 << 28).contains($0) }), names.allSatisfy(Self.isFileName) else { return false }
+        return ids.allSatisfy((0..<vocabSize).contains) && (rules.readingPrompt?.contextCharacters ?? 0) >= 0
+    }
+
+    private static func isFileName(_ name: String) -> Bool {
+        let characters = name.unicodeScalars
+        return (1...255).contains(name.utf8.count) && characters.first != "."
+            && characters.allSatisfy { $0 >= " " && $0 != "/" }
     }
 }
 

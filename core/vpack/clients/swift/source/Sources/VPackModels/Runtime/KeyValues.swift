@@ -10,7 +10,7 @@ struct CacheShape: Decodable {
     let width: Int
 }
 
-/// Keys and values, each [layers, rows, heads, slots, width]. Core ML reads them in place.
+/// Keys and values, each [layers, rows, heads, slots, width]. Core ML gets views of them, not copies.
 ///
 /// Every value is finite, as a NaN reaches the output even from a slot that is not in use.
 final class KeyValues {

@@ -1,13 +1,18 @@
 import CoreML
 import Foundation
+import Synchronization
 
 /// A model among the package's resources. One that is not compiled is compiled on the device, once, and kept.
 struct ModelFile {
+    /// The copies that this process made. If one of them does not load, compiling again would not help.
+    private static let fresh = Mutex(Set<String>())
+
     private let url: URL
     private let isCompiled: Bool
     /// The name of the compiled copy, and those of all the release's models.
     private let keptName: String
     private let currentNames: Set<String>
+    /// The folder of those copies. A downloaded release has another than the bundled one of its name.
     private let release: String
 
     init(_ graph: Manifest.Graph, of manifest: Manifest, in folder: URL) {
@@ -15,7 +20,7 @@ struct ModelFile {
         isCompiled = graph.isCompiled
         keptName = graph.sha256 + ".mlmodelc"
         currentNames = Set(manifest.graphs.values.map { $0.sha256 + ".mlmodelc" })
-        release = manifest.name
+        release = (BundledReleases.contains(folder) ? "Bundled/" : "Opened/") + manifest.name
     }
 
     func load(_ configuration: MLModelConfiguration) throws -> MLModel {
@@ -29,10 +34,14 @@ struct ModelFile {
             .appendingPathComponent("VPackModels").appendingPathComponent(release)
         let kept = folder.appendingPathComponent(keptName)
         if files.fileExists(atPath: kept.path) {
-            if let model = try? MLModel(contentsOf: kept, configuration: configuration) { return model }
-            try? files.removeItem(at: kept)  // damaged, or compiled by another version of the system
+            do {
+                return try MLModel(contentsOf: kept, configuration: configuration)
+            } catch  where !Self.fresh.withLock({ $0.contains(kept.path) }) {
+                try? files.removeItem(at: kept)  // damaged, or compiled by another version of the system
+            }
         }
         try compile(to: kept, in: folder)
+        Self.fresh.withLock { _ = $0.insert(kept.path) }
         return try MLModel(contentsOf: kept, configuration: configuration)
     }
 

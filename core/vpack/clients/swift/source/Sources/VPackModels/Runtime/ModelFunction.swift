@@ -22,10 +22,17 @@ final class ModelFunction {
     /// - Parameters:
     ///   - sizes: Those of the flexible axes, except the prefix's.
     ///   - integers: The inputs by role, row after row.
-    ///   - prefix: The cached context, which is passed without a copy.
+    ///   - prefix: The cached context, which is passed as a view.
     ///   - own: The caches of the rows themselves, likewise.
     /// - Returns: The outputs, which have the shapes that the manifest gives for them.
     func call(sizes: [String: Int], _ integers: [String: [Int]], prefix: PrefixCache? = nil, own: KeyValues? = nil)
+        throws -> Outputs
+    {
+        // A search makes many calls in a row, and nothing else would free Core ML's temporary objects between them.
+        try autoreleasepool { try predict(sizes: sizes, integers, prefix: prefix, own: own) }
+    }
+
+    private func predict(sizes: [String: Int], _ integers: [String: [Int]], prefix: PrefixCache?, own: KeyValues?)
         throws -> Outputs
     {
         var (sizes, integers) = (sizes, integers)
@@ -49,28 +56,21 @@ final class ModelFunction {
             guard let array else { throw VPackError.mismatch("the input \(tensor.name)") }
             inputs[tensor.name] = MLFeatureValue(multiArray: array)
         }
-        let arrays = try predict(MLDictionaryFeatureProvider(dictionary: inputs))
+        let (model, provider) = try (self.model ?? load(), MLDictionaryFeatureProvider(dictionary: inputs))
+        let features = try monitor.inCoreML { try model.prediction(from: provider) }
         monitor.statistics.withLock { [tokens = integers["input_ids"]?.count ?? 0] in
             $0.calls += 1
             $0.tokensComputed += tokens
         }
         var outputs = Outputs()
-        for (tensor, array) in zip(signature.outputs, arrays) {
+        for tensor in signature.outputs {
+            let array = features.featureValue(for: tensor.name)?.multiArrayValue
             guard let output = array.flatMap({ Output($0, shape: tensor.shape(sizes)) }) else {
                 throw VPackError.mismatch("the output \(tensor.name)")
             }
             outputs.byRole[tensor.role] = output
         }
         return outputs
-    }
-
-    private func predict(_ inputs: any MLFeatureProvider) throws -> [MLMultiArray?] {
-        // A search makes many calls in a row, and nothing else would free Core ML's temporary objects between them.
-        try autoreleasepool {
-            let model = try self.model ?? load()
-            let features = try monitor.inCoreML { try model.prediction(from: inputs) }
-            return signature.outputs.map { features.featureValue(for: $0.name)?.multiArrayValue }
-        }
     }
 
     private func load() throws -> MLModel {

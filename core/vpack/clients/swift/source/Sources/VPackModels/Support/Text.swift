@@ -54,7 +54,7 @@ extension Range<Int> {
     func partitionPoint(where isPast: (Int) -> Bool) -> Int {
         var (low, high) = (lowerBound, upperBound)
         while low < high {
-            let middle = (low + high) / 2
+            let middle = low + (high - low) / 2
             if isPast(middle) { high = middle } else { low = middle + 1 }
         }
         return low

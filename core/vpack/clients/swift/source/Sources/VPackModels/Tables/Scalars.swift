@@ -1,5 +1,6 @@
 // What the library knows of Unicode comes from these tables. vpack fills them by asking the very libraries that
-// Python runs, so results do not change with the Unicode version of a device.
+// Python runs, so results do not change with the Unicode version of a device. The one exception is `CharsMap`,
+// whose `appliedByGrapheme` takes the boundaries of graphemes from the standard library.
 
 struct ScalarSet: Decodable {
     /// The start and the end of each range, in order.

@@ -4,6 +4,7 @@ import Foundation
 public final class Tokenizer: Sendable {
     /// The stages of a tokenizer.json, in order. A SentencePiece model is a special case of them.
     private struct Stages: Decodable {
+        let vocabSize: Int
         let rawTokens: AddedTokens?
         let normalizers: [Normalizer]
         let normalizedTokens: AddedTokens?
@@ -30,6 +31,8 @@ public final class Tokenizer: Sendable {
         }
         return encoding(of: Array(text.utf8)[...]).ids
     }
+
+    var count: Int { stages.vocabSize }
 
     func encoding(of text: Text) -> Encoding {
         var encoding = encoding(of: text.utf8[...])

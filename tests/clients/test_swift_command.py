@@ -1,0 +1,136 @@
+"""`vpack swift`, and the `[swift]` table of a config. None of this needs a Swift toolchain."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import vpack
+from support import tiny
+from support.cli import invoke, run
+from support.swift import model_folder
+from vpack.io.hashes import inventory
+
+pytestmark = pytest.mark.slow
+STORED = Path(__file__).parents[1] / "release/stored"
+CONFIG = '[targets.zh]\nlang = "zh"\n[targets.ja]\nlang = "ja"\n[swift]\n'
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def refused(*arguments):
+    before, result = sorted(Path().rglob("*")), invoke(*arguments)
+    assert (result.exit_code, sorted(Path().rglob("*"))) == (2, before)
+    return result.stderr
+
+
+def test_it_takes_the_cheapest_graphs_and_only_their_models(release):
+    printed = json.loads(
+        invoke("swift", release, STORED / "v1-no-bos", STORED / "v1/release", "--output", "M", "--json").stdout
+    )
+    graphs = {each["name"]: (each["ranking_graph"], each["completion_graph"]) for each in printed["models"]}
+    assert graphs == {"release": ("rank", None), "v1-no-bos": ("stateless", "stateless"), "xx": ("rank", "batch")}
+    assert sorted(path.stem for path in model_folder("M", "xx").glob("*.mlpackage")) == [
+        "TinyBatchINT8",
+        "TinyRankINT8",
+    ]
+    notes = "\n".join(printed["notes"])
+    assert all(
+        words in notes
+        for words in ("release cannot complete", "v1-no-bos reads the whole", "xx brings its weights twice")
+    )
+
+
+def test_the_bytes_are_the_same_in_any_order_place_and_process(release):
+    shutil.copytree(STORED / "v2-words/release", "dist/aa")
+    vpack.swift([release, "dist/aa", release], "first")
+    assert run("swift", ".", "--output", "../deep/second", cwd="dist", PYTHONHASHSEED="7").returncode == 0
+    assert inventory(Path("first")) == inventory(Path("deep/second"))
+
+
+def test_only_resources_and_fixtures_vary(release):
+    packages = [inventory(vpack.swift(folder, folder.name).output) for folder in (release, STORED / "v1-no-bos")]
+    ours, theirs = ({name: record for name, record in each.items() if name.endswith(".swift")} for each in packages)
+    assert ours == theirs != {}
+
+
+def test_a_package_is_replaced_only_on_request_and_nothing_is_lost(release):
+    assert "Wrote M" in invoke("swift", release, "--output", "M").stdout
+    for name in (".build/debug/x", ".swiftpm/xcode/scheme", ".DS_Store"):
+        Path("M", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("M", name).write_text("kept")
+    assert "Up to date: M" in invoke("swift", release, "--output", "M").stdout
+    other = ("swift", STORED / "v1-no-bos", "--output", "M")
+    assert "pass --force" in refused(*other)
+    Path("M/Sources/Mine.swift").write_text("mine")
+    assert "holds Sources/Mine.swift" in refused(*other, "--force")
+    Path("M/Sources/Mine.swift").unlink()
+    assert invoke(*other, "--force").exit_code == 0
+    assert (Path("M/.swiftpm/xcode/scheme").read_text(), model_folder("M", "xx").exists()) == ("kept", False)
+
+
+def test_what_it_cannot_serve_is_refused_with_the_remedy(release, tiny_source):
+    tiny.build(tiny_source, "kv", graphs="kv")
+    assert "build it with --graphs rank,batch" in refused("swift", release, "kv", "--output", "M")
+    assert "not a release" in refused("swift", tiny_source, "--output", "M")
+    assert "no such folder" in refused("swift", "nowhere", "--output", "M")
+    assert "holds a vpack release" in refused("swift", release, "--output", "kv", "--force")
+    assert "lies inside" in refused("swift", release, "--output", release / "M")
+    for name, words in (("XX", "would have one name"), ('a "b"', "rename it")):
+        shutil.copytree(release, name)
+        assert words in refused("swift", release, name, "--output", "M")
+    Path("dist/yy.failed").mkdir()
+    Path("dist/yy.failed/report.json").touch()
+    assert "the last build of yy failed" in refused("swift", "dist", "--output", "M")
+    next(release.glob("Resources/TinyBatch*/**/weight.bin")).write_bytes(b"short")
+    assert "truncated" in refused("swift", release, "--output", "M")
+
+
+def test_a_model_that_the_mac_could_not_load_ships_as_its_package(release, xcrun, core_ml):
+    core_ml.refuses = (".mlmodelc",)
+    vpack.compile(release)
+    vpack.swift(release, "M")
+    assert {path.suffix for path in model_folder("M", "xx").iterdir()} == {".mlpackage", ".table", ".json"}
+
+
+def test_a_config_writes_the_package_once_its_targets_pass():
+    Path("here").mkdir()
+    Path("here/app.toml").write_text(CONFIG + 'output = "Models"\ntargets = ["ZH"]\n')
+    partial = invoke("build", "--config", "here/app.toml", "--target", "ja")
+    assert (partial.exit_code, Path("here/Models").exists()) == (0, False)
+    assert "The Swift package was not written" in partial.stdout
+    printed = json.loads(invoke("build", "--config", "here/app.toml", "--json").stdout)
+    assert [each["name"] for each in printed["swift"]["models"]] == ["zh"]
+    assert inventory(Path("here/Models")) == inventory(vpack.swift("dist/zh", "direct").output)
+    Path("here/app.toml").write_text(CONFIG + 'output = "Models"\n')
+    stale = invoke("build", "--config", "here/app.toml")
+    assert (stale.exit_code, "the Swift package: here/Models: already exists" in stale.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        ("", "swift.output must name"),
+        ("output = 3", "swift.output must name"),
+        ('ouput = "M"', "did you mean 'output'"),
+        ('output = "M"\ntargets = []', "one or more targets"),
+        ('output = "M"\ntargets = "zh, jaa"', "did you mean 'ja'"),
+        ('output = "."', "holds the working directory"),
+        ('output = "app.toml"', "is a file"),
+    ],
+)
+def test_a_mistake_in_the_table_stops_the_build_before_it_starts(table, words):
+    Path("app.toml").write_text(CONFIG + table)
+    assert words in refused("build", "--config", "app.toml")
+
+
+def test_a_build_shows_the_way_to_swift():
+    assert "vpack swift dist/zh --output Models" in invoke("build", "--lang", "zh").stdout
+
+
+def test_a_newer_packages_predictor_asks_for_a_newer_vpack():
+    assert "upgrade vpack" in invoke("swift-predictor", "--protocol", "2").stderr

@@ -1,0 +1,199 @@
+"""What a keyboard relies on besides right answers: the cache, loading, cancelling, threads, and damaged files."""
+
+import json
+import random
+import shutil
+import struct
+
+import numpy as np
+import pytest
+
+import vpack
+from support.swift import Driver, assert_same, model_folder, python_answers, swift
+from vpack.clients.swift.fixtures import Request
+
+pytestmark = [pytest.mark.slow, pytest.mark.swift]
+RANK, COMPLETE = Request("今日は朝からとても", ("暑い", "厚い", "熱い")), Request("今日は朝からとて", count=3)
+MANY_CALLS = Request("今天", tuple(f"{chr(0x4E00 + at)}天气" for at in range(400)))
+
+
+@pytest.fixture
+def model(workspace, tmp_path):
+    """A copy of the Japanese model's folder, which has the rank and batch graphs."""
+    return shutil.copytree(model_folder(workspace / "Models", "ja"), tmp_path / "ja")
+
+
+def cost(driver, model, request):
+    before, after = driver.do("tokenize", model)["statistics"], driver.ask(model, request)["statistics"]
+    return {name: after[name] - before[name] for name in after}
+
+
+def edit(model, change):
+    change(document := json.loads((model / "model.json").read_text()))
+    (model / "model.json").write_text(json.dumps(document))
+
+
+def test_the_code_of_the_manual_runs(workspace, tmp_path):
+    ran = swift("run", workspace / "App", "--skip-build", "-c", "release", "Manual", home=tmp_path)
+    best = vpack.score(workspace / "dist/zh", "今天的", ["田七", "天气"]).ranked()[0]
+    printed = [line.split()[:2] for line in ran.stdout.splitlines()]
+    assert [(text, float(score)) for text, score in printed] == [
+        (best.text, pytest.approx(best.log_probability_sum, abs=1e-4))
+    ] * 3
+
+
+def test_an_unknown_name_lists_the_models(driver):
+    assert driver.do("names")["names"] == ["ja", "zh"]
+    reply = driver.ask("../ko", RANK)
+    assert (reply["refusal"], reply["message"]) == ("model_not_found", 'there is no model "../ko"; choose from ja, zh')
+
+
+def test_the_cache_survives_typing_on_and_backspace(driver, workspace, model):
+    scorer, text = (
+        vpack.Release.open(workspace / "dist/ja").scorer(),
+        "今日は朝からとても暑いので、冷たいお茶を飲みます。",
+    )
+    costs = []
+    for length in (16, 17, 18, 19, 18, 17, 22):
+        request = Request(text[:length], RANK.candidates)
+        expected, found = scorer.score(request.text, request.candidates), cost(driver, model, request)
+        assert (found["calls"], found["tokens"]) == (1, expected.tokens_computed)
+        costs.append(found["tokens"])
+    assert max(costs[1:-1]) < costs[0] / 2
+    assert cost(driver, model, COMPLETE)["calls"] > 0
+    assert cost(driver, model, COMPLETE)["calls"] == 0
+
+
+def test_functions_load_on_first_use_and_again_after_unloading(driver, model):
+    assert driver.do("tokenize", model)["statistics"]["loads"] == 0
+    first = driver.ask(model, RANK)
+    assert [cost(driver, model, request)["loads"] for request in (RANK, COMPLETE, COMPLETE)] == [0, 1, 0]
+    driver.do("unload", model)
+    assert cost(driver, model, RANK) == first["statistics"]
+
+
+@pytest.mark.parametrize("action", ["requestAndCancel", "requestAndCancelTask"])
+def test_a_request_is_cancelled_between_calls(driver, workspace, action):
+    before = driver.do("tokenize", "zh")["statistics"]["calls"]
+    reply = driver.do(action, "zh", MANY_CALLS)
+    assert reply["refusal"] == "cancelled"
+    assert reply["statistics"]["calls"] - before < len(MANY_CALLS.candidates)
+    assert_same(driver.ask("zh", RANK), python_answers(workspace / "dist/zh").to(RANK), RANK)
+
+
+def test_threads_take_turns_and_unloading_spoils_no_request(driver):
+    request = Request(MANY_CALLS.text, MANY_CALLS.candidates[:60])
+    alone = driver.ask("zh", request)["results"]
+    assert [request.candidates[each["index"]] for each in alone] == ["".join(map(chr, each["text"])) for each in alone]
+    assert driver.do("requestAndUnload", "zh", request)["results"] == alone
+    assert cost(driver, "zh", RANK)["loads"] == 1
+    assert driver.do("requestTogether", "zh", request)["together"] == [alone] * 4
+
+
+def test_a_package_is_compiled_once_and_again_only_if_the_copy_is_damaged_or_old(workspace, model, tmp_path):
+    def kept_after_a_launch():
+        with Driver(workspace / "App", tmp_path / "home") as app:
+            assert app.ask(model, RANK)["results"]
+        [kept] = (tmp_path / "home").rglob("*.mlmodelc")
+        return kept
+
+    (kept := kept_after_a_launch()).joinpath("mark").touch()
+    assert (kept_after_a_launch() / "mark").exists()
+    next(kept.rglob("model.mlmodel")).write_bytes(b"damaged")
+    assert not (kept_after_a_launch() / "mark").exists()
+    edit(model, lambda document: [graph.update(sha256="0" * 64) for graph in document["graphs"].values()])
+    assert kept_after_a_launch() != kept
+
+
+@pytest.mark.parametrize("name", ["model.json", "tokenizer.table", "words.table"])
+def test_a_damaged_file_is_named(driver, model, name):
+    whole, path = (model / name).read_bytes(), model / name
+    flipped = whole[: len(whole) // 2] + bytes([whole[len(whole) // 2] ^ 0x80]) + whole[len(whole) // 2 + 1 :]
+    for content in (b"", whole[:20], whole[: len(whole) // 16 * 8], flipped, b"version https://git-lfs" * 9, None):
+        path.unlink()
+        if content is not None:
+            path.write_bytes(content)
+        reply = driver.ask(model, COMPLETE)
+        assert (reply["refusal"], reply["message"].partition(": ")[0]) == ("unreadable_file", str(path))
+        driver.do("close", model)
+
+
+def test_a_damaged_model_is_an_error(driver, model):
+    weights = next(model.rglob("weight.bin"))
+    weights.write_bytes(weights.read_bytes()[:1000])
+    edit(model, lambda document: document.update(name="damaged"))
+    assert driver.ask(model, RANK)["refusal"] == "core_ml"
+    shutil.rmtree(next(model.glob("*.mlpackage")))
+    assert driver.ask(model, RANK)["refusal"] == "unreadable_file"
+
+
+def test_no_value_in_the_manifest_causes_a_trap(driver, model):
+    original, rng, refusals = (model / "model.json").read_text(), random.Random(0), set()
+
+    def spoil(node):
+        key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
+        if isinstance(node[key], dict | list) and node[key] and rng.random() < 0.9:
+            return spoil(node[key])
+        node[key] = rng.choice([0, 1, 2, 3, -1, 7, 2**28, 2**63 - 1, 1e300, "", "T", "../x", "\0", [], [5], {}, None])
+        return None
+
+    for _ in range(300):
+        (model / "model.json").write_text(original)
+        edit(
+            model,
+            lambda document: spoil(rng.choice([document, document["rules"], document["graphs"], document["graphs"]])),
+        )
+        refusals |= {driver.ask(model, request).get("refusal") for request in (RANK, Request("今日", count=1))}
+        driver.do("close", model)
+    assert refusals >= {None, "unreadable_file", "core_ml"}
+
+
+@pytest.mark.parametrize("name", ["tokenizer.table", "words.table"])
+def test_no_content_of_a_table_causes_a_trap_even_with_its_checksum(driver, model, name):
+    original, rng, outcomes = (model / name).read_bytes(), np.random.default_rng(0), set()
+    first = 8 + int.from_bytes(original[24:32], "little")
+    for share in (0.0001, 0.001, 0.01, 0.1, 0.5) * 4:
+        body = np.frombuffer(original[24:], "<i4").copy()
+        places = rng.integers(first // 4, len(body), int(share * len(body)))
+        body[places] = rng.choice([-(2**31), -1, 0, 1, 300, 0xD800, 2**31 - 1], len(places))
+        sums = body.view("<u8").cumsum(dtype=np.uint64)
+        (model / name).unlink()
+        (model / name).write_bytes(original[:8] + struct.pack("<QQ", sums[-1], sums.sum()) + body.tobytes())
+        outcomes |= {driver.ask(model, request).get("refusal") for request in (RANK, COMPLETE, Request("é", count=1))}
+        driver.do("close", model)
+    assert None in outcomes
+
+
+def test_the_packages_own_tests_print_a_receipt_and_can_fail(workspace, tmp_path, xcrun, core_ml, release):
+    vpack.compile(release)
+    package = vpack.swift([workspace / "dist/zh", release], tmp_path / "Models").output
+    assert {path.suffix for path in model_folder(package, "xx").iterdir()} == {".mlmodelc", ".table", ".json"}
+
+    def receipt():
+        ran = swift("test", package, home=tmp_path)
+        assert "warning: " not in ran.stdout + ran.stderr
+        [line] = (line for line in ran.stdout.splitlines() if line.startswith("{"))
+        assert json.loads(line)["passed"] == (ran.returncode == 0)
+        return json.loads(line)
+
+    good = receipt()
+    assert (good["passed"], good["runtime"], good["peak_resident_bytes"] > 1e6) == (True, "portable", True)
+    own = good["releases"]["zh"]
+    assert list(own["packages"].values()) == [vpack.Release.open(workspace / "dist/zh").package_sha256("stateless")]
+    assert set(own["checks"]) == {"files", "tokenizations", "rankings", "completions", "refusals"}
+    assert own["tolerance_used"] < 1
+    assert own["milliseconds"]["rankings"]["median"] > 0
+
+    path = package / "Tests/VPackModelsTests/Fixtures/xx.json"
+    fixtures = json.loads(path.read_text())
+    completion = next(case for case in fixtures["cases"] if case["request"]["count"])
+    fixtures["files"]["model.json"] = "0" * 64
+    fixtures["tokenization"][0]["ids"] += [1]
+    fixtures["cases"][0]["results"][0]["score"] *= 1.002
+    fixtures["cases"][1]["results"].reverse()
+    completion["results"][0]["text"] += [0x78]
+    fixtures["cases"][-1]["refusal"] = "context_length"
+    path.write_text(json.dumps(fixtures))
+    bad = receipt()
+    assert (bad["passed"], len(bad["releases"]["xx"]["failures"]), bad["releases"]["zh"]["failures"]) == (False, 6, [])
+    assert vpack.swift(release, package, force=True).models[0].name == "xx"  # over what Swift has built in it

@@ -1,0 +1,152 @@
+"""An outside Swift program gets Python's rankings and completions, as someone types and deletes."""
+
+import random
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import vpack
+from support import tiny, vimeml
+from support.hugging_face import require_hub
+from support.swift import HARD, assert_same, model_folder, python_answers, typing
+from support.tokenizer_kinds import KINDS, passages
+from vpack.clients.swift.fixtures import Request
+
+pytestmark = [pytest.mark.slow, pytest.mark.swift]
+STORED = Path(__file__).parents[1] / "release/stored"
+
+
+def session(texts, keystrokes, readings=()):
+    """For each keystroke, a completion and a ranking, with options and candidates of every sort."""
+    rng, source = random.Random(1), "".join(texts)
+    for text, coming in typing(texts, keystrokes):
+        others = (source[(at := rng.randrange(len(source))) : at + rng.randint(1, 7)] for _ in range(rng.randint(0, 7)))
+        odd = [rng.choice(["", coming[:2], *HARD])] * (rng.random() < 0.15)
+        candidates = (*dict.fromkeys([coming[:2], coming[:5], *others]), *odd)
+        reading = rng.choice(readings) if readings and rng.random() < 0.6 else None
+        yield Request(text, candidates, reading, whole_words=rng.random() < 0.15, keep_end=rng.random() < 0.5)
+        yield Request(text, count=rng.choice([1, 3, 3, 3, 20]))
+
+
+def assert_session(driver, model, release, requests):
+    answers, answered = python_answers(release), 0
+    for request in (requests := list(requests)):
+        assert_same(found := driver.ask(model, request), answers.to(request), request)
+        answered += bool(found.get("results"))
+    assert answered > len(requests) / 4
+    driver.do("close", model)
+
+
+def assert_packaged_session(driver, release, folder, requests):
+    [model] = vpack.swift(release, folder / "Models").models
+    assert_session(driver, model_folder(folder / "Models", model.name), release, requests)
+
+
+def language_texts(lang):
+    language = vpack.load_language(lang)
+    return language.fixture_texts(language.load_bundle(vpack.Source())).quality
+
+
+@pytest.mark.parametrize("lang", ["zh", "ja"])
+def test_the_starters(driver, workspace, lang):
+    assert_session(driver, lang, workspace / "dist" / lang, session(language_texts(lang), 100))
+
+
+@pytest.mark.parametrize(
+    ("line", "readings"), [("zh-v2", ["tian qi", "Ni'Hao", "", "n" * 300]), ("ja-v6", ["テンキ", "あ"])]
+)
+def test_the_models_that_take_readings(driver, tmp_path, line, readings):
+    model, lang = vimeml.write_current_model(tmp_path / "source", line), line[:2]
+    assets = {"kana_index": tmp_path / "source/kana-index.json"} if lang == "ja" else {}
+    built = vpack.build(lang, source=model.bundle, asset=assets, output=tmp_path / line)
+    requests = (each for each in session(language_texts(lang), 80, readings) if each.count in (None, 1))
+    assert_packaged_session(driver, built.output, tmp_path, requests)
+
+
+@pytest.mark.hub
+def test_distilgpt2(driver, tmp_path):
+    import vpack_en
+
+    source, language = f"hf:{require_hub('distilbert/distilgpt2')}", vpack.Language("en", vpack_en, "vpack-en")
+    built = vpack.build(language, source=source, graphs="stateless", context_length=32, output=tmp_path / "en")
+    texts = ["I'll see you tomorrow, and she didn’t say why. The café in Zürich opens at 9."]
+    requests = [each for each in session(texts, 12) if each.count != 20]
+    assert_packaged_session(driver, built.output, tmp_path, requests)
+
+
+@pytest.mark.parametrize(
+    "release", [*sorted(STORED.glob("*/release")), STORED / "v1-no-bos"], ids=lambda path: str(path.relative_to(STORED))
+)
+def test_stored_releases(driver, tmp_path, release):
+    readings = ["st", "h"] if "reading" in release.parent.name else []
+    assert_packaged_session(driver, release, tmp_path, session(tiny.TEXTS.quality, 30, readings))
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "SentencePiece unigram without bytes",
+        "SentencePiece with the space last",
+        "SentencePiece with settings",
+        "byte-level BPE",
+        "BPE, as older Llama's",
+        "BPE with every way to split",
+        "unigram, as T5's",
+        "WordPiece",
+    ],
+)
+def test_each_kind_of_tokenizer_in_each_script(driver, tmp_path, kind):
+    KINDS[kind](tmp_path)
+    config = replace(tiny.CONFIG, vocab_size=4096)
+    words = (
+        vpack.WordRules(characters="-", ignore_case=False, decompose=False, phrase_length=3)
+        if "T5" in kind
+        else vpack.WordRules()
+    )
+    rules = vpack.TextRules(start_ids=(1,), sum_dtype="float32", words=words)
+    source = vpack.write_bundle(
+        tmp_path / "source",
+        vpack.random_weights(config),
+        config,
+        vpack.load_tokenizer(tmp_path),
+        rules=rules,
+        padded_vocabulary=True,
+    )
+    built = tiny.build(source, tmp_path / "xx", graphs="batch", recipe="fp32")
+    texts = [*(text[:25] for text in passages()[::12]), *passages()[-2:] * 2]
+    random.Random(0).shuffle(texts)
+    assert_packaged_session(driver, built.output, tmp_path, session(texts, 90))
+
+
+@pytest.mark.parametrize("graph", ["rank", "batch", "stateless"])
+def test_long_lists_contexts_and_candidates(driver, tmp_path, graph):
+    config, rng = replace(tiny.CONFIG, context_length=700), random.Random(0)
+    rules = replace(
+        tiny.RULES, reading_prompt=replace(tiny.PROMPT, without_context=(2, "reading"), context_map=("ab", "c"))
+    )
+    source = vpack.write_bundle(
+        tmp_path / "source", vpack.random_weights(config), config, tiny.tokenizer(), rules=rules
+    )
+    built = tiny.build(source, tmp_path / "xx", graphs=graph, recipe="fp32", context_length=700)
+    many = tuple(dict.fromkeys(" " + " ".join(rng.choices(tiny.WORDS, k=rng.randint(1, 4))) for _ in range(400)))
+    requests = [
+        Request("the cat", many),
+        Request(
+            "the cat",
+            tuple(first + second for first in "abcdefghijklmnopqrstuvwxyz" for second in "ABCDEFGHIJKLMNOPQRSTUVWXYZ"),
+        ),
+        Request("猫" * 200, many[:40]),
+        Request("猫" * 30, ("犬" * 190, "犬" * 90, "犬" * 189 + "a", " cat")),
+        Request("a cat " * 9000, many[:5], keep_end=True),
+        Request("a cat " * 9000, many[:5]),
+        Request("a cat " * 900, (" sat", "犬" * 200, "犬" * 300, ""), reading="ab"),
+        Request("", (" sat", " ran"), reading="ab"),
+        Request("", ("",), reading="ab"),
+        Request("a", tuple(map(str, range(10_001)))),
+        Request("a" * 1_000_000, ("b",)),
+        Request("a cat " * 100_000, count=3),
+        Request("a" * 65, count=3),
+        Request("", ("が", "か\u3099")),
+    ]
+    assert_packaged_session(driver, built.output, tmp_path, requests)
