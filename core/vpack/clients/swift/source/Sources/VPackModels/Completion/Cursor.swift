@@ -55,12 +55,9 @@ struct Cursor {
     var start: Draft { Draft(owed: vocabulary.words.folded(lead + wanted)) }
 
     /// Lists the tokens that are worth trying after a draft.
-    func nextTokens(after draft: Draft) -> Ids {
+    func nextTokens(after draft: Draft) -> [Int32] {
         if draft.partial.isEmpty, !draft.owed.isEmpty { return vocabulary.tokens(starting: draft.owed) }
-        let tokens = draft.partial.isEmpty ? Ids(0..<vocabulary.count) : vocabulary.continuing
-        if draft.word.isEmpty { return tokens }
-        let ends = vocabulary.ends(of: draft.word, partial: draft.partial)
-        return tokens.filter { !ends.contains($0) }
+        return vocabulary.tokens(continuing: draft.word, partial: draft.partial)
     }
 
     /// Adds a token to a draft. Nil if they cannot become a word that agrees with what was typed.
@@ -118,8 +115,9 @@ extension Vocabulary {
             // A character that spans tokens is taken back whole.
             guard let text = Decoded(spelled)?.text, !text.isEmpty else { continue }
             if text.count > lookBack { break }
-            let goesOn = tokens(starting: words.folded(text)).lazy.map(spelling).contains { longer in
-                longer.starts(with: spelled)
+            let goesOn = tokens(starting: words.folded(text)).contains { token in
+                let longer = spelling(of: Int(token))
+                return longer.starts(with: spelled)
                     && !words.leading(Decoded(longer.dropFirst(spelled.count))?.text ?? []).isEmpty
             }
             if goesOn { (kept, lead) = (index, text) }

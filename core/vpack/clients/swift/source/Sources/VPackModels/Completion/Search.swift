@@ -83,8 +83,8 @@ final class Search {
                 queue.push(Path(cost: path.cost - min(end, 0), isOpen: false, ids: path.ids, draft: draft))
             }
         }
-        let tokens = cursor.nextTokens(after: draft).filter(values.indices.contains)
-        var (choices, taken) = (Heap(tokens.map { Choice(cost: -values[$0], token: Int32($0)) }), 0)
+        let tokens = cursor.nextTokens(after: draft).filter { values.indices.contains(Int($0)) }
+        var (choices, taken) = (Heap(tokens.map { Choice(cost: -values[Int($0)], token: $0) }), 0)
         while taken < width, let choice = choices.pop() {
             guard let longer = cursor.extended(draft, by: Int(choice.token)) else { continue }
             let cost = path.cost + Double(choice.cost)

@@ -15,16 +15,11 @@ final class Vocabulary {
         let openingOf: MappedArray<Int32>
     }
 
-    /// The tokens after which a word is surely over, and no longer than it is.
-    struct Ends {
-        fileprivate let openingOf: MappedArray<Int32>
-        fileprivate let byOpening: [Bool]
-        fileprivate let includesControls: Bool
-
-        func contains(_ token: Int) -> Bool {
-            let opening = openingOf.number(token)
-            return byOpening.indices.contains(opening) ? byOpening[opening] : includesControls
-        }
+    /// The tokens that can follow some bytes.
+    private struct Followers {
+        /// After these the word is surely over, and no longer than it is.
+        var ending: [Int32] = []
+        var others: [Int32] = []
     }
 
     /// All of a word that decides which tokens end it.
@@ -36,7 +31,7 @@ final class Vocabulary {
 
     private static let keptEndings = 64
     private let table: Table
-    private var endings: [Ending: Ends] = [:]
+    private var endings: [Ending: Followers] = [:]
 
     init(_ table: Table) {
         self.table = table
@@ -45,7 +40,6 @@ final class Vocabulary {
     var words: Words { table.words }
     var count: Int { table.spellings.count }
     var splitsWords: Bool { table.splitsWords }
-    var continuing: Ids { table.continuing[0..<Int.max].map(Int.init) }
 
     func spelling(of token: Int) -> [UInt8] { Array(table.spellings[token]) }
 
@@ -57,27 +51,27 @@ final class Vocabulary {
     /// Undoes the spaces that this tokenizer puts inside a word, if it does.
     func joined(_ text: Text) -> Text { splitsWords ? words.joined(text) : text }
 
-    /// Lists the tokens that may start this folded text, or start with it, in order. A few of them will not fit.
-    func tokens(starting folded: Text) -> Ids {
+    /// Lists the tokens that may start this folded text, or start with it. A few of them will not fit.
+    func tokens(starting folded: Text) -> [Int32] {
         func key(_ place: Int) -> Text {
             words.folded(Decoded(table.spellings[table.sorted.number(place)])?.text ?? [])
         }
-        var found = Ids()
+        var found: [Int32] = []
         for text in splitsWords ? [folded, [" "] + folded] : [folded] {
             // The keys that start with more and more of the text. Those that stop there come first.
             var range = 0..<table.sorted.count
             for (depth, character) in text.enumerated() where !range.isEmpty {
                 let longer = range.partitionPoint { key($0).count > depth }
-                found += table.sorted[range.lowerBound..<longer].map(Int.init)
+                found += table.sorted[range.lowerBound..<longer]
                 let start = (longer..<range.upperBound).partitionPoint {
                     key($0).dropFirst(depth).first ?? "\0" >= character
                 }
                 range =
                     start..<(start..<range.upperBound).partitionPoint { key($0).dropFirst(depth).first != character }
             }
-            found += table.sorted[range].map(Int.init)
+            found += table.sorted[range]
         }
-        return (splitsWords ? Ids(Set(found)) : found).sorted()
+        return splitsWords ? Array(Set(found)) : found
     }
 
     /// Says whether the character that is cut short could be the word's next, and agree with `owed`.
@@ -95,34 +89,44 @@ final class Vocabulary {
         }
     }
 
-    func ends(of word: Text, partial: [UInt8] = []) -> Ends {
+    /// Lists the tokens that do not surely end the word.
+    func tokens(continuing word: Text, partial: [UInt8]) -> [Int32] {
+        word.isEmpty ? tokens(after: partial) : followers(of: word, partial: partial).others
+    }
+
+    /// Adds up the probabilities of the tokens that end the word, given the log-probabilities of all.
+    func endLogProbability(of word: Text, partial: [UInt8] = [], _ values: [Float]) -> Double {
+        let ending = followers(of: word, partial: partial).ending
+        return ending.map { Int($0) < values.count ? values[Int($0)] : .nan }.withUnsafeBufferPointer(logSumExp)
+    }
+
+    private func tokens(after partial: [UInt8]) -> [Int32] {
+        partial.isEmpty ? Array(0..<Int32(clamping: count)) : table.continuing[0..<Int.max].filter { $0 >= 0 }
+    }
+
+    private func followers(of word: Text, partial: [UInt8]) -> Followers {
         let endsInside = splitsWords && word.last.map(words.kind) == .inner
         let ending = Ending(isPhrase: words.isPhrase(word), endsInside: endsInside, partial: partial)
         if let known = endings[ending] { return known }
         let stub = Text(word.prefix(1) + word.suffix(endsInside ? 1 : 0))
-        let byOpening = (0..<table.openings.count).map { index in
-            let opening = table.openings[index]
-            guard let first = opening.first, first.isContinuation != partial.isEmpty,
-                let next = Decoded(partial + opening)
-            else { return false }
+        func isEnd(_ opening: Int) -> Bool {
+            let bytes = table.openings[opening]
+            guard !bytes.isEmpty, let next = Decoded(partial + bytes) else { return opening < 0 }
             if next.text.isEmpty || (next.text == [" "] && !next.partial.isEmpty && splitsWords) {
                 return !mayContinue(stub, with: next)
             }
             return words.leading(joined(stub + next.text)) == stub
         }
-        let ends = Ends(openingOf: table.openingOf, byOpening: byOpening, includesControls: partial.isEmpty)
+        var (found, byOpening) = (Followers(), [Int: Bool]())
+        for token in tokens(after: partial) {
+            let opening = table.openingOf.number(Int(token))
+            let ends = byOpening[opening] ?? isEnd(opening)
+            byOpening[opening] = ends
+            if ends { found.ending.append(token) } else { found.others.append(token) }
+        }
         // Those with no partial character are few, and take the longest to find.
-        if endings.count >= Self.keptEndings { endings = endings.filter(\.key.partial.isEmpty) }
-        endings[ending] = ends
-        return ends
-    }
-
-    /// Adds up the probabilities of the tokens that end the word, given the log-probabilities of all.
-    func endLogProbability(of word: Text, partial: [UInt8] = [], _ values: [Float]) -> Double {
-        let ends = ends(of: word, partial: partial)
-        var ending: [Float] = []
-        ending.reserveCapacity(count)
-        for token in 0..<min(count, values.count) where ends.contains(token) { ending.append(values[token]) }
-        return ending.withUnsafeBufferPointer(logSumExp)
+        if endings.count >= Self.keptEndings { endings = endings.filter { $0.key.partial.isEmpty } }
+        endings[ending] = found
+        return found
     }
 }

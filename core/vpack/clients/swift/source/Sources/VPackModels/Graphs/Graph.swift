@@ -36,7 +36,10 @@ struct Prediction {
         logProbabilities = try logits.withRow(at: place) { row in
             let total = logSumExp(row)
             guard total.isFinite else { throw VPackError.notFinite }
-            return row.map { Float(Double($0) - total) }
+            return Array(unsafeUninitializedCapacity: row.count) { values, count in
+                for index in row.indices { values.initializeElement(at: index, to: Float(Double(row[index]) - total)) }
+                count = row.count
+            }
         }
     }
 

@@ -18,7 +18,7 @@ final class Scorer {
         let pool = try encoder.pool(candidates, after: context, keepEnd: keepEnd, readsLast: ends != nil)
         var scores = try sums(of: pool, cache: contextCache)
         if let ends { scores = try zip(scores, ends.wordEnds(of: pool)).map(+) }
-        guard scores.allSatisfy(\.isFinite) else { throw VPackError.notFinite }
+        guard scores.allSatisfy({ $0.isFinite }) else { throw VPackError.notFinite }
         return scores.enumerated().map { ScoredText(text: candidates[$0].string, logProbability: $1, index: $0) }
             .sorted { ($1.logProbability, $0.index) < ($0.logProbability, $1.index) }
     }
@@ -93,7 +93,7 @@ final class Scorer {
         let sums = try graph.score(distinct, after: pool.shared, cache: cache).map { values in
             encoder.rules.sumsInFloat32 ? Double(values.reduce(0, +)) : values.reduce(0) { $0 + Double($1) }
         }
-        guard sums.allSatisfy(\.isFinite) else { throw VPackError.notFinite }
+        guard sums.allSatisfy({ $0.isFinite }) else { throw VPackError.notFinite }
         return pool.tails.compactMap { places[$0].map { sums[$0] } }
     }
 }

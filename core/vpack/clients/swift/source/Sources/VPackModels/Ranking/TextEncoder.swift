@@ -45,7 +45,7 @@ struct TextEncoder {
             try requireText(candidate)
             try requireNew(candidate, among: &seen)
             var what: String { "the context with the candidate \(candidate.quoted)" }
-            let whole = try encode(context + candidate, what)
+            let whole = try encode(context + candidate, what, like: alone)
             if !whole.lost.isEmpty {
                 try alone.requireWhole("the context", else: .candidateLosesCharacters)
                 try whole.requireWhole("the candidate \(candidate.quoted)", else: .candidateLosesCharacters)
@@ -55,7 +55,7 @@ struct TextEncoder {
             shared = min(shared, alone.ids.commonLength(with: whole.ids))
         }
         let pool = Pool(shared: rules.start + alone.ids[..<shared], tails: sequences.map { Ids($0[shared...]) })
-        if let empty = pool.tails.firstIndex(where: \.isEmpty) {
+        if let empty = pool.tails.firstIndex(where: { $0.isEmpty }) {
             throw VPackError.unscorable(
                 .nothingToScore, "the candidate \(candidates[empty].quoted) adds no token to score")
         }
@@ -76,13 +76,13 @@ struct TextEncoder {
         return Pool(shared: rules.start + pool.shared[(start + dropped)...], tails: pool.tails)
     }
 
-    func encode(_ text: Text, _ what: @autoclosure () -> String) throws -> Encoding {
+    func encode(_ text: Text, _ what: @autoclosure () -> String, like earlier: Encoding? = nil) throws -> Encoding {
         guard text.count <= contextLength * rules.maxCharactersPerToken else {
             throw VPackError.unscorable(
                 .contextLength,
                 "\(what()) has \(text.count) characters, far more than \(contextLength) tokens hold; shorten it")
         }
-        return tokenizer.encoding(of: text)
+        return tokenizer.encoding(of: text, like: earlier)
     }
 
     func requireFit(_ tokens: Int, in room: Int, _ what: @autoclosure () -> String) throws {

@@ -60,7 +60,10 @@ final class KeyValues {
                     let source = layer * rows.strides[0] + row * rows.strides[1] + head * rows.strides[2]
                     for (offset, token) in tokens.enumerated() {
                         try rows.withRow(from: source + token * rows.strides[3]) { vector in
-                            guard vector.allSatisfy(\.isFinite) else { throw VPackError.notFinite }
+                            // With no early exit, the compiler tests many values at once.
+                            guard vector.reduce(0, { $0 | ($1.isFinite ? 0 : 1) }) == Int32(0) else {
+                                throw VPackError.notFinite
+                            }
                             _ = UnsafeMutableBufferPointer(
                                 start: place(part, layer, 0, head, slot + offset), count: shape[4]
                             )

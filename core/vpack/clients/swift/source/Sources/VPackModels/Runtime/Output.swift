@@ -20,10 +20,10 @@ struct Output {
 
     /// Nil unless the array has this shape.
     init?(_ array: MLMultiArray, shape: [Int]) {
-        guard array.dataType == .float32, array.shape.map(\.intValue) == shape else { return nil }
+        guard array.dataType == .float32, array.shape.map({ $0.intValue }) == shape else { return nil }
         self.array = array
         self.shape = shape
-        strides = array.strides.map(\.intValue)
+        strides = array.strides.map { $0.intValue }
     }
 
     /// Lends the values along the last axis, at a place on all the others.

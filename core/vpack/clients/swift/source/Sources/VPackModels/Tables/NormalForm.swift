@@ -10,7 +10,7 @@ struct NormalForm: Decodable {
     private let composites: MappedArray<Int32>
 
     func applied(to text: Text) -> Text {
-        if text.allSatisfy(\.isASCII) { return text }
+        if text.allSatisfy({ $0.isASCII }) { return text }
         var marked = decompositions.applied(to: text).map { (scalar: $0, rank: rank(of: $0)) }
         var start = 0
         while start < marked.count {
@@ -18,7 +18,7 @@ struct NormalForm: Decodable {
             if end - start > 1 { marked[start..<end].sort { $0.rank < $1.rank } }
             start = end + 1
         }
-        guard composites.count > 0 else { return marked.map(\.scalar) }
+        guard composites.count > 0 else { return marked.map { $0.scalar } }
 
         var (result, base, lastRank) = (Text(), Int?.none, 0)
         for (scalar, rank) in marked {

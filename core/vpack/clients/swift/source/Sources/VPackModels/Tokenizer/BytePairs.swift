@@ -1,5 +1,5 @@
 /// BPE as a tokenizer.json has it: a ranked list of the pairs of tokens that merge.
-struct BytePairs: Decodable {
+final class BytePairs: Decodable, Sendable {
     /// The single characters; or all tokens, if a word that is a token skips the merges.
     private let pieces: Trie
     private let takesWholeWords: Bool
@@ -44,7 +44,7 @@ struct BytePairs: Decodable {
 }
 
 /// BPE as SentencePiece has it: any two neighbours merge if they spell a piece, the best piece first.
-struct SentencePieceBytePairs: Decodable {
+final class SentencePieceBytePairs: Decodable, Sendable {
     private let pieces: Trie
     /// By id. Pieces of equal score have equal ranks.
     private let ranks: MappedArray<Int32>

@@ -1,5 +1,5 @@
 /// SentencePiece's normalization: its own map of characters, and its rules for spaces.
-struct SentencePieceNormalizer: Decodable {
+final class SentencePieceNormalizer: Decodable, Sendable {
     private let map: CharsMap
     /// Texts that are left as they are.
     private let userSymbols: Trie

@@ -53,7 +53,7 @@ struct Fallback: Decodable {
 }
 
 /// BERT's model: the longest piece, again and again. A word that it cannot finish is unknown as a whole.
-struct WordPiece: Decodable {
+final class WordPiece: Decodable, Sendable {
     private let pieces: Trie
     /// What the pieces within a word start with, such as `##`.
     private let innerPrefix: [UInt8]

@@ -29,19 +29,20 @@ public final class Tokenizer: Sendable {
         guard text.utf8.count <= Self.maxBytes else {
             throw .invalidRequest("the text is over the limit of \(Self.maxBytes) bytes; encode it in parts")
         }
-        return encoding(of: Array(text.utf8)[...]).ids
+        return encoding(of: Array(text.utf8)[...], like: nil).ids
     }
 
     var count: Int { stages.vocabSize }
 
-    func encoding(of text: Text) -> Encoding {
-        var encoding = encoding(of: text.utf8[...])
+    /// `earlier` is the encoding of a text that starts alike, whose words need not be split into tokens again.
+    func encoding(of text: Text, like earlier: Encoding?) -> Encoding {
+        var encoding = encoding(of: text.utf8[...], like: earlier)
         if let mark = text.first(where: { $0.value == stages.spaceMark }) { encoding.lost.append(mark) }
         return encoding
     }
 
-    private func encoding(of text: Bytes) -> Encoding {
-        var encoding = Encoding()
+    private func encoding(of text: Bytes, like earlier: Encoding?) -> Encoding {
+        var encoding = Encoding(earlierWords: earlier?.words ?? [], earlierIds: earlier?.ids ?? [])
         encoding.ids.reserveCapacity(text.count)
         stages.rawTokens.split(text, into: &encoding) { raw, encoding in
             let normalized = stages.normalizers.reduce(raw) { $1.applied(to: $0, isFirst: encoding.ids.isEmpty) }
@@ -56,7 +57,7 @@ public final class Tokenizer: Sendable {
     /// Runs the pre-tokenizers from one on, and then the model. `isFirst` says that the text starts with this part.
     private func encode(_ part: Bytes, isFirst: Bool, from step: Int, into encoding: inout Encoding) {
         guard !part.isEmpty else { return }
-        guard step < stages.preTokenizers.count else { return stages.model.encode(part, into: &encoding) }
+        guard step < stages.preTokenizers.count else { return encoding.add(part, by: stages.model) }
         stages.preTokenizers[step].split(part, isFirst: isFirst) { word, startsPart in
             encode(word, isFirst: isFirst && startsPart, from: step + 1, into: &encoding)
         }
@@ -67,4 +68,20 @@ struct Encoding {
     var ids = Ids()
     /// The UTF-8 of what became the unknown token, or was dropped for lack of one.
     var lost: [UInt8] = []
+    /// The first words with their places in `ids`, up to one that lost something. Likewise for an earlier text.
+    fileprivate var words: [(text: Bytes, ids: Range<Int>)] = []
+    fileprivate let earlierWords: [(text: Bytes, ids: Range<Int>)]
+    fileprivate let earlierIds: Ids
+
+    fileprivate mutating func add(_ word: Bytes, by model: SubwordModel) {
+        let start = ids.count
+        if words.count < earlierWords.count, earlierWords[words.count].text == word {
+            ids += earlierIds[earlierWords[words.count].ids]
+        } else {
+            model.encode(word, into: &self)
+        }
+        if lost.isEmpty, words.count < Self.keptWords { words.append((word, start..<ids.count)) }
+    }
+
+    private static let keptWords = 1024
 }

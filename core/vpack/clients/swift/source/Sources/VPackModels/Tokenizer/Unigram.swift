@@ -1,5 +1,5 @@
 /// The pieces with the highest total score, by Viterbi's algorithm.
-struct Unigram: Decodable {
+final class Unigram: Decodable, Sendable {
     private struct Best {
         var score = 0.0
         /// Of the last piece. Nil until a path reaches this place.
