@@ -58,6 +58,7 @@ def test_the_examples_of_the_config_page(tmp_path, monkeypatch):
     Path("release.toml").write_text(good)
     assert invoke("build", "--config", "release.toml").exit_code == 0
     assert Path("dist/small/Resources/ChineseRanker.mlpackage").is_dir()
+    assert Path("Models/Sources/VPackModels/Releases/small/ChineseRanker.mlpackage").is_dir()
 
 
 @pytest.mark.slow

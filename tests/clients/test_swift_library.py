@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from support.swift import Driver, assert_same, model_folder, python_answers, swi
 from vpack.clients.swift.fixtures import Request
 
 pytestmark = [pytest.mark.slow, pytest.mark.swift]
+STORED = Path(__file__).parents[1] / "release/stored"
 RANK, COMPLETE = Request("今日は朝からとても", ("暑い", "厚い", "熱い")), Request("今日は朝からとて", count=3)
 MANY_CALLS = Request("今天", tuple(f"{chr(0x4E00 + at)}天气" for at in range(400)))
 
@@ -125,6 +127,25 @@ def test_a_damaged_model_is_an_error(driver, model):
     assert driver.ask(model, RANK)["refusal"] == "core_ml"
     shutil.rmtree(next(model.glob("*.mlpackage")))
     assert driver.ask(model, RANK)["refusal"] == "unreadable_file"
+
+
+def test_a_model_that_gives_no_numbers_is_refused(driver, workspace, model):
+    for folder in (model, shutil.copytree(model_folder(workspace / "Models", "zh"), model.with_name("zh"))):
+        words = np.fromfile(path := next(folder.rglob("weight.bin")), "<u4")
+        headers = (words[at : at + 6] for at in range(0, len(words), 16) if words[at] == 0xDEADBEEF)
+        [_, _, _, _, start, _] = next(header for header in headers if header[1] == 2)  # the first tensor of floats
+        words[start // 4 : start // 4 + 16] = np.float32(3e38).view("<u4")
+        words.tofile(path)
+        edit(folder, lambda document: document.update(name="overflowing"))
+        assert {driver.ask(folder, request)["refusal"] for request in (RANK, COMPLETE)} == {"not_finite"}
+
+
+def test_a_model_that_an_earlier_vpack_wrote_still_opens(driver, tmp_path):
+    release = STORED / "v1-no-bos"
+    folder = shutil.copytree(STORED / "v1-swift-model", tmp_path / "old")
+    shutil.copytree(package := next(release.glob("Resources/*.mlpackage")), folder / package.name)
+    for request in (Request("the cat", (" sat", " ran on")), Request("the ca", count=3)):
+        assert_same(driver.ask(folder, request), python_answers(release).to(request), request)
 
 
 def test_no_value_in_the_manifest_causes_a_trap(driver, model):

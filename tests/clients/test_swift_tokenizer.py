@@ -75,7 +75,10 @@ def refusal(folder):
     [
         ({"pre_tokenizer": {"type": "UnicodeScripts"}}, "the pre-tokenizer UnicodeScripts"),
         ({"model": {"type": "WordLevel", "vocab": {"a": 0}, "unk_token": "a"}}, "the model WordLevel"),
-        ({"model": {"type": "Unigram", "vocab": [["a", -1.0], ["▁", -1.0]]}}, "a Unigram model without its unknown token"),
+        (
+            {"model": {"type": "Unigram", "vocab": [["a", -1.0], ["▁", -1.0]]}},
+            "a Unigram model without its unknown token",
+        ),
         ({"model": {"type": "BPE", "vocab": {"a": 0}, "merges": [], "end_of_word_suffix": "</w>"}}, "'</w>'"),
         (
             {"pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first"}},

@@ -5,8 +5,12 @@ open class MLFeatureValue: NSObject {
 
     open var multiArrayValue: MLMultiArray? { array }
 
-    public init(multiArray value: MLMultiArray) {
-        array = value
+    private init(array: MLMultiArray) {
+        self.array = array
+    }
+
+    public convenience init(multiArray value: MLMultiArray) {
+        self.init(array: value)
     }
 }
 

@@ -46,13 +46,17 @@ open class MLMultiArray: NSObject {
     }
 
     /// Each row is padded, as Core ML's may be, and the padding is not a number. So code that ignores strides fails.
-    public convenience init(shape: [NSNumber], dataType: MLMultiArrayDataType) throws {
-        let padded = shape.dropLast().map(\.intValue) + shape.suffix(1).map { $0.intValue + 3 }
-        let strides = padded.indices.map { NSNumber(value: padded[($0 + 1)...].reduce(1, *)) }
-        let memory = UnsafeMutableRawBufferPointer.allocate(byteCount: padded.reduce(dataType.size, *), alignment: 16)
-        memory.initializeMemory(as: UInt8.self, repeating: 0xFF)
-        guard let start = memory.baseAddress else { throw StandInError("no memory for the shape \(shape)") }
-        try self.init(dataPointer: start, shape: shape, dataType: dataType, strides: strides) { $0.deallocate() }
+    public init(shape: [NSNumber], dataType: MLMultiArrayDataType) throws {
+        let sizes = shape.map { $0.intValue }
+        guard let width = sizes.last, sizes.allSatisfy({ $0 > 0 }) else {
+            throw StandInError("no array has the shape \(shape)")
+        }
+        let padded = sizes.dropLast() + [width + 3]
+        let byteCount = padded.reduce(dataType.size, *)
+        pointer = .allocate(byteCount: byteCount, alignment: 16)
+        pointer.initializeMemory(as: UInt8.self, repeating: 0xFF, count: byteCount)
+        (type, self.sizes, steps) = (dataType, sizes, padded.indices.map { padded[($0 + 1)...].reduce(1, *) })
+        deallocator = { $0.deallocate() }
     }
 
     deinit { deallocator?(pointer) }
