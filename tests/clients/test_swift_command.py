@@ -52,6 +52,12 @@ def test_the_bytes_are_the_same_in_any_order_place_and_process(release):
     assert inventory(Path("first")) == inventory(Path("deep/second"))
 
 
+def test_a_model_keeps_its_credits_and_any_scripts_name(release):
+    vpack.build("ja", output="か\u3099な")
+    vpack.swift(["か\u3099な", shutil.copytree(release, "हिन्दी")], "M")
+    assert "Tatoeba" in model_folder("M", "か\u3099な").joinpath("model.json").read_text("utf-8")
+
+
 def test_only_resources_and_fixtures_vary(release):
     packages = [inventory(vpack.swift(folder, folder.name).output) for folder in (release, STORED / "v1-no-bos")]
     ours, theirs = ({name: record for name, record in each.items() if name.endswith(".swift")} for each in packages)
@@ -77,7 +83,7 @@ def test_what_it_cannot_serve_is_refused_with_the_remedy(release, tiny_source):
     tiny.build(tiny_source, "kv", graphs="kv")
     assert "build it with --graphs rank,batch" in refused("swift", release, "kv", "--output", "M")
     assert "not a release" in refused("swift", tiny_source, "--output", "M")
-    assert "no such folder" in refused("swift", "nowhere", "--output", "M")
+    assert "no such folder" in refused("swift", "no where", "--output", "M")
     assert "holds a vpack release" in refused("swift", release, "--output", "kv", "--force")
     assert "lies inside" in refused("swift", release, "--output", release / "M")
     for name, words in (("XX", "would have one name"), ('a "b"', "rename it")):

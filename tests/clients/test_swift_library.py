@@ -2,6 +2,7 @@
 
 import json
 import random
+import secrets
 import shutil
 import struct
 from pathlib import Path
@@ -120,13 +121,45 @@ def test_a_damaged_file_is_named(driver, model, name):
         driver.do("close", model)
 
 
-def test_a_damaged_model_is_an_error(driver, model):
-    weights = next(model.rglob("weight.bin"))
-    weights.write_bytes(weights.read_bytes()[:1000])
-    edit(model, lambda document: document.update(name="damaged"))
+def unchecked(document):
+    """Let a changed model compile, under a name of its own."""
+    document["name"] += "-changed"
+    for graph in document["graphs"].values():
+        graph.update(checksums={}, sha256=secrets.token_hex(32))
+
+
+@pytest.mark.parametrize("name", ["weight.bin", "model.mlmodel"])
+def test_a_damaged_package_is_not_compiled(driver, model, name):
+    whole = (path := next(model.rglob(name))).read_bytes()
+    edit(model, lambda document: document.update(name=f"damaged {name}"))
+    for content in (whole[:-1] + bytes([whole[-1] ^ 1]), whole + b"\0", whole[:1000]):
+        path.write_bytes(content)
+        assert driver.ask(model, RANK)["message"].startswith(f"{path}: it is damaged")
+    path.write_bytes(whole)
+    assert_same(driver.ask(model, RANK), driver.ask("ja", RANK), RANK)
+
+
+def test_a_model_that_does_not_load_is_an_error(driver, model):
+    next(model.rglob("weight.bin")).write_bytes(b"short")
+    edit(model, unchecked)
     assert driver.ask(model, RANK)["refusal"] == "core_ml"
     shutil.rmtree(next(model.glob("*.mlpackage")))
     assert driver.ask(model, RANK)["refusal"] == "unreadable_file"
+
+
+def test_a_smaller_completion_cache_costs_calls_and_changes_no_result(driver, model):
+    request = Request("今日はi", count=20)
+    with_room, without = (
+        driver.do("request", folder, request, cache_bytes=size) for folder, size in ((model, 10**9), (f"{model}/", 0))
+    )
+    assert_same(without, with_room, request)
+    assert cost(driver, model, request)["calls"] == 0 < cost(driver, f"{model}/", request)["calls"]
+
+
+def test_long_candidates_go_in_fewer_rows(driver, model):
+    edit(model, lambda document: document.update(ranking_graph="batch"))
+    for length, calls in ((5, 1), (20, 4)):  # in bytes, that is 15 and 60 tokens
+        assert cost(driver, model, Request("", tuple(chr(0xA000 + at) * length for at in range(16))))["calls"] == calls
 
 
 def test_a_model_that_gives_no_numbers_is_refused(driver, workspace, model):
@@ -136,7 +169,7 @@ def test_a_model_that_gives_no_numbers_is_refused(driver, workspace, model):
         [_, _, _, _, start, _] = next(header for header in headers if header[1] == 2)  # the first tensor of floats
         words[start // 4 : start // 4 + 16] = np.float32(3e38).view("<u4")
         words.tofile(path)
-        edit(folder, lambda document: document.update(name="overflowing"))
+        edit(folder, unchecked)
         assert {driver.ask(folder, request)["refusal"] for request in (RANK, COMPLETE)} == {"not_finite"}
 
 

@@ -74,6 +74,10 @@ def test_distilgpt2(driver, tmp_path):
     requests = [each for each in session(texts, 12) if each.count != 20]
     assert_packaged_session(driver, built.output, tmp_path, requests)
 
+    model, hard = model_folder(tmp_path / "Models", "en"), Request("I'll see you tomor", count=8)
+    first, again = (driver.ask(model, hard)["statistics"]["calls"] for _ in range(2))
+    assert again == first > 40  # its whole search stays cached, large as each prediction is
+
 
 @pytest.mark.parametrize(
     "release", [*sorted(STORED.glob("*/release")), STORED / "v1-no-bos"], ids=lambda path: str(path.relative_to(STORED))

@@ -60,8 +60,13 @@ class Driver:
     def __exit__(self, *_):
         self._process.communicate()
 
-    def do(self, action, target=None, request=None, texts=None):
-        command = {"action": action, "target": target and str(target), "request": request and request.to_json()}
+    def do(self, action, target=None, request=None, texts=None, **others):
+        command = {
+            "action": action,
+            **others,
+            "target": target and str(target),
+            "request": request and request.to_json(),
+        }
         print(json.dumps(command | {"texts": texts and list(map(points, texts))}), file=self._process.stdin, flush=True)
         reply = self._process.stdout.readline()
         assert reply, f"the library trapped on {request or action}"

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,16 +71,20 @@ def _by_name(given: Iterable[Path]) -> dict[str, Path]:
     found: dict[str, tuple[str, Path]] = {}
     for folder in _release_folders(given):
         name = folder.resolve().name if folder.name in ("", "..") else folder.name
-        if not is_safe_name(name):
+        if folder.exists() and not is_safe_name("".join(filter(_is_no_mark, name))):
             raise InputError(
                 f"{folder}: an app opens a model by its folder's name; rename it with letters, digits, '.', '-' and '_'"
             )
-        _, twin = found.setdefault(name.casefold(), (name, folder))
+        _, twin = found.setdefault(unicodedata.normalize("NFC", name).casefold(), (name, folder))
         if os.path.realpath(twin) != os.path.realpath(folder):
             raise InputError(f"{twin} and {folder} would have one name in the app; rename one of the folders")
     if not found:
         raise InputError("there is no release to package; give one or more folders that `vpack build` wrote")
     return dict(sorted(found.values()))
+
+
+def _is_no_mark(character: str) -> bool:
+    return not unicodedata.category(character).startswith("M")
 
 
 def _release_folders(given: Iterable[Path]) -> Iterator[Path]:

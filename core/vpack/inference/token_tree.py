@@ -11,7 +11,7 @@ from vpack.graphs.engine import EMPTY, Advanced, Branch, Engine, Snapshot
 from vpack.model.tokens import Ids, common_length, log_softmax
 from vpack.types import Array
 
-_KEPT_BYTES = 32_000_000
+KEPT_BYTES = 32_000_000
 
 
 class TokenTree:
@@ -59,5 +59,5 @@ class TokenTree:
         self._nodes[ids] = Advanced(log_softmax(read.logits), last)
         self._nodes.move_to_end(ids)
         size = read.logits.nbytes + (0 if last.cache is None else last.cache.nbytes)
-        while len(self._nodes) > max(self._engine.rows, _KEPT_BYTES // size):
+        while len(self._nodes) > max(self._engine.rows, KEPT_BYTES // size):
             self._nodes.popitem(last=False)

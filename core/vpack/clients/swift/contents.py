@@ -74,8 +74,7 @@ class ServedRelease:
 
     def files(self) -> Files:
         release, models = self.release, self.models
-        description = model_json(self.name, release, models, self.ranking, self.completion)
-        own: Files = {"model.json": json_bytes(description), TOKENIZER_TABLE: self.tokenizer}
+        own: Files = {TOKENIZER_TABLE: self.tokenizer}
         if self.completion:
             own[WORD_TABLE] = word_table(release.encoder.vocabulary)
         for_stand_in: Files = {}
@@ -83,6 +82,8 @@ class ServedRelease:
             own |= self._copy_of(model)
             if model != (package := release.manifest.graphs[graph].path):
                 for_stand_in |= self._copy_of(package)
+        description = model_json(self.name, release, models, self.ranking, self.completion)
+        own["model.json"] = json_bytes(description)
         replayed = {
             "packages": {entry["model"]: entry["sha256"] for entry in description["graphs"].values()},
             "files": {name: record.sha256 for name, record in records(own).items()},

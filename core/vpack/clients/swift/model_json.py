@@ -1,13 +1,14 @@
 """model.json: the shapes, names and rules of one release, as Manifest.swift reads them."""
 
+import math
 from collections.abc import Mapping
 from itertools import zip_longest
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from vpack.clients.swift.characters import white_space
-from vpack.clients.swift.table import Content
+from vpack.clients.swift.table import Content, checksum
 from vpack.graphs import GRAPHS, graph_signature
-from vpack.inference import completer, cursor
+from vpack.inference import completer, cursor, token_tree
 from vpack.inference.encoder import MAX_CANDIDATES, MAX_CHARACTERS_PER_TOKEN, TextEncoder
 from vpack.io.hashes import sha256_json
 from vpack.release.folder import Release
@@ -16,8 +17,10 @@ from vpack.types.language import Template
 
 FORMAT, VERSION = "vpack_swift_model", 1
 TOKENIZER_TABLE, WORD_TABLE = "tokenizer.table", "words.table"
-_KEPT_BYTES = 8_000_000
-"""Of what the model predicted for earlier keystrokes. Python keeps more; a keyboard has little memory to spare."""
+_KEPT_PREDICTIONS = 128
+"""Completion keeps room for what the model predicted after this many paths, which holds all of a usual search."""
+_TOKENS_PER_CALL = 256
+"""As on the rank graph. Each token that is scored takes a row of logits while the call runs."""
 
 
 def model_json(name: str, release: Release, models: Mapping[str, str], ranking: str, completion: str | None) -> Content:
@@ -29,6 +32,8 @@ def model_json(name: str, release: Release, models: Mapping[str, str], ranking: 
         "slots": config.context_length,
         "width": config.head_dim,
     }
+    keeps_cache = any(GRAPHS[graph].keeps_cache for graph in models)
+    prediction_bytes = 4 * (config.vocab_size + (2 * math.prod(config.cache_shape(1)) if keeps_cache else 0))
     search = {
         "graph": completion,
         "words": WORD_TABLE,
@@ -38,17 +43,18 @@ def model_json(name: str, release: Release, models: Mapping[str, str], ranking: 
         "look_back": cursor.LOOK_BACK,
         "width": completer.WIDTH,
         "margin": completer.MARGIN,
-        "kept_bytes": _KEPT_BYTES,
+        "kept_bytes": min(_KEPT_PREDICTIONS * prediction_bytes, token_tree.KEPT_BYTES),
     }
     return {
         "format": FORMAT,
         "format_version": VERSION,
         "name": name,
         "model_version": release.manifest.model_version,
-        "licence": release.manifest.provenance.licence,
+        "provenance": release.manifest.provenance,
         "vocab_size": config.vocab_size,
         "context_length": config.context_length,
-        "cache": cache if any(GRAPHS[graph].keeps_cache for graph in models) else None,
+        "cache": cache if keeps_cache else None,
+        "tokens_per_call": _TOKENS_PER_CALL,
         "tokenizer": TOKENIZER_TABLE,
         "rules": _rules(release.encoder),
         "ranking_graph": ranking,
@@ -120,5 +126,16 @@ def _graph(release: Release, graph: str, model: str) -> Content:
         "model": PurePosixPath(model).name,
         "is_compiled": model != entry.path,
         "sha256": sha256_json(manifest.files_under(model)),
+        # Apple's tools rewrite a package's JSON, and only a package is checked: before it is compiled.
+        "checksums": {
+            name: _checksum(release.root / model / name)
+            for name in manifest.files_under(model)
+            if model == entry.path and not name.endswith(".json")
+        },
         "functions": {role: function(role) for role in entry.functions},
     }
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return "-".join(f"{number:x}" for number in (*checksum(file), file.tell()))

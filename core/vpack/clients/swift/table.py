@@ -3,11 +3,12 @@
 The content is plain data, named as the Swift types that decode it. A NumPy array in it becomes `[offset, count]`.
 """
 
+import io
 import json
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, groupby
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
@@ -27,8 +28,16 @@ def table_bytes(content: Content) -> bytes:
 
     header = _padded(json.dumps(content, default=place, separators=(",", ":"), allow_nan=False).encode(), b" ")
     body = b"".join([struct.pack("<Q", len(header)), header, *offsets])
-    sums = np.frombuffer(body, "<u8").cumsum(dtype=np.uint64)  # Fletcher's checksum; both parts wrap around
-    return _SIGNATURE + struct.pack("<QQ", sums[-1], sums.sum()) + body
+    return _SIGNATURE + struct.pack("<QQ", *checksum(io.BytesIO(body))) + body
+
+
+def checksum(file: BinaryIO) -> tuple[int, int]:
+    """Give Fletcher's two sums over 64-bit words, the last of which is padded with zeros. Both wrap around."""
+    total = sum_of_totals = 0
+    while part := file.read(1 << 20):
+        totals = np.frombuffer(_padded(part, b"\0"), "<u8").cumsum(dtype=np.uint64) + np.uint64(total)
+        total, sum_of_totals = int(totals[-1]), (sum_of_totals + int(totals.sum())) % 2**64
+    return total, sum_of_totals
 
 
 def _padded(data: bytes, filler: bytes) -> bytes:

@@ -26,6 +26,7 @@ struct Command: Decodable {
     let target: String?
     let texts: [[UInt32]]?
     let request: Request?
+    let cacheBytes: Int?
 }
 
 struct Scored: Encodable, Equatable {
@@ -114,7 +115,10 @@ var models: [String: LanguageModel] = [:]
             ids: try (command.texts ?? []).map { text throws(VPackError) in try tokenizer.encode(string(text)) })
     }
     if models[target] == nil {
-        models[target] = target.hasPrefix("/") ? try LanguageModel(contentsOf: url) : try LanguageModel.bundled(target)
+        models[target] =
+            target.hasPrefix("/")
+            ? try LanguageModel(contentsOf: url, completionCacheBytes: command.cacheBytes)
+            : try LanguageModel.bundled(target)
     }
     guard let model = models[target] else { return Reply() }
     var reply = Reply()

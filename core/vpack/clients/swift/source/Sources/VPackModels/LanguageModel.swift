@@ -31,14 +31,20 @@ public final class LanguageModel: Sendable {
     public static var bundledNames: [String] { BundledReleases.names }
 
     /// Opens a model of this package, by its release folder's name. Core ML loads nothing until it is needed.
-    public static func bundled(_ name: String) throws(VPackError) -> LanguageModel {
-        try LanguageModel(contentsOf: BundledReleases.folder(of: name))
+    ///
+    /// `completionCacheBytes` limits what `complete` keeps between keystrokes. Less costs calls, and changes no result.
+    public static func bundled(_ name: String, completionCacheBytes: Int? = nil) throws(VPackError) -> LanguageModel {
+        try LanguageModel(contentsOf: BundledReleases.folder(of: name), completionCacheBytes: completionCacheBytes)
     }
 
     /// Opens a copy of one folder of the package's `Releases`, such as one that the app downloaded.
-    public init(contentsOf folder: URL) throws(VPackError) {
+    ///
+    /// Its files are mapped into memory, so nothing may write into them while the model is open.
+    public init(contentsOf folder: URL, completionCacheBytes: Int? = nil) throws(VPackError) {
         self.folder = folder
-        manifest = try Manifest.read(from: folder)
+        var manifest = try Manifest.read(from: folder)
+        if let completionCacheBytes { manifest.completion?.keptBytes = completionCacheBytes }
+        self.manifest = manifest
         let table = folder.appendingPathComponent(manifest.tokenizer)
         tokenizer = try Tokenizer(contentsOf: table)
         guard tokenizer.count <= manifest.vocabSize else {

@@ -30,13 +30,15 @@ struct Manifest: Decodable {
         let width: Int
         let margin: Double
         /// How much of what the model predicted is kept between keystrokes.
-        let keptBytes: Int
+        var keptBytes: Int
     }
 
     struct Graph: Decodable {
         let model: String
         let isCompiled: Bool
         let sha256: String
+        /// Of the files of a model that is not compiled, by their paths in it.
+        let checksums: [String: String]
         /// By role.
         let functions: [String: Signature]
     }
@@ -52,10 +54,12 @@ struct Manifest: Decodable {
     let contextLength: Int
     /// Nil if no graph keeps a KV cache.
     let cache: CacheShape?
+    /// The most that the rows of a scoring call hold together, unless one row is longer.
+    let tokensPerCall: Int
     let tokenizer: String
     let rules: Rules
     let rankingGraph: String
-    let completion: Completion?
+    var completion: Completion?
     let graphs: [String: Graph]
 
     static func read(from folder: URL) throws(VPackError) -> Manifest {
@@ -78,7 +82,7 @@ struct Manifest: Decodable {
     /// The rest of the library relies on this: it divides by sizes, multiplies them, and joins names to paths.
     private var isInRange: Bool {
         let signatures = graphs.values.flatMap(\.functions.values)
-        var sizes = [vocabSize, contextLength, rules.maxCandidates, rules.maxCharactersPerToken]
+        var sizes = [vocabSize, contextLength, tokensPerCall, rules.maxCandidates, rules.maxCharactersPerToken]
         sizes += [rules.cutCharacters, rules.cutTokens] + signatures.flatMap(\.sizes)
         sizes += cache.map { [$0.layers, $0.heads, $0.slots, $0.width] } ?? []
         sizes += completion.map { [$0.maxCount, $0.maxTokens, $0.maxTyped, $0.lookBack, $0.width, $0.keptBytes] } ?? []

@@ -3,6 +3,7 @@ struct BatchGraph: PredictingGraph {
     let prefix: ModelFunction
     let score: ModelFunction
     let logits: ModelFunction
+    let tokensPerCall: Int
 
     var rows: Int { logits.limit("B") }
 
@@ -15,8 +16,7 @@ struct BatchGraph: PredictingGraph {
                 unread, from: prefix.call(sizes: ["T": unread.count], ["input_ids": unread], prefix: cache))
         }
         var scores = [[Float]](repeating: [], count: tails.count)
-        // Similar lengths need the least padding.
-        for group in tails.indices.sorted(by: { tails[$0].count < tails[$1].count }).groups(of: score.limit("B")) {
+        for group in calls(for: tails) {
             let length = group.reduce(0) { max($0, tails[$1].count) }
             let targets = group.map { tails[$0] + repeatElement(0, count: length - tails[$0].count) }
             let integers = [
@@ -51,6 +51,20 @@ struct BatchGraph: PredictingGraph {
             }
         }
         return branches.indices.compactMap { found[$0] }
+    }
+
+    /// Groups tails of similar lengths, which need the least padding. Long ones go in fewer rows, to bound the memory.
+    private func calls(for tails: [Ids]) -> [[Int]] {
+        var groups: [[Int]] = []
+        for index in tails.indices.sorted(by: { tails[$0].count < tails[$1].count }) {
+            let rows = min(score.limit("B"), tokensPerCall / tails[index].count)
+            if let last = groups.last, last.count < rows {
+                groups[groups.count - 1].append(index)
+            } else {
+                groups.append([index])
+            }
+        }
+        return groups
     }
 
     private func step(_ branches: [Branch], length: Int, from cache: PrefixCache) throws -> Outputs {

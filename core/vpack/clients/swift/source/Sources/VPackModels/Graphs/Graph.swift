@@ -71,7 +71,9 @@ final class Graphs {
             switch name {
             case "rank": try RankGraph(main: function("main"))
             case "batch":
-                try BatchGraph(prefix: function("prefix"), score: function("score"), logits: function("logits"))
+                try BatchGraph(
+                    prefix: function("prefix"), score: function("score"), logits: function("logits"),
+                    tokensPerCall: manifest.tokensPerCall)
             case "stateless": try StatelessGraph(main: function("main"))
             default: throw VPackError.mismatch("the graph \(name)")
             }

@@ -9,6 +9,7 @@ struct ModelFile {
 
     private let url: URL
     private let isCompiled: Bool
+    private let checksums: [String: String]
     /// The name of the compiled copy, and those of all the release's models.
     private let keptName: String
     private let currentNames: Set<String>
@@ -18,6 +19,7 @@ struct ModelFile {
     init(_ graph: Manifest.Graph, of manifest: Manifest, in folder: URL) {
         url = folder.appendingPathComponent(graph.model)
         isCompiled = graph.isCompiled
+        checksums = graph.checksums
         keptName = graph.sha256 + ".mlmodelc"
         currentNames = Set(manifest.graphs.values.map { $0.sha256 + ".mlmodelc" })
         release = (BundledReleases.contains(folder) ? "Bundled/" : "Opened/") + manifest.name
@@ -46,6 +48,13 @@ struct ModelFile {
     }
 
     private func compile(to kept: URL, in folder: URL) throws {
+        // Damaged weights would compile, and their copy would outlast a repair.
+        for (name, checksum) in checksums {
+            let file = url.appendingPathComponent(name)
+            guard try MappedFile(file).checksum == checksum else {
+                throw VPackError.unreadableFile(file, "it is damaged")
+            }
+        }
         let files = FileManager.default
         try files.createDirectory(at: folder, withIntermediateDirectories: true)
         for name in try files.contentsOfDirectory(atPath: folder.path) where !currentNames.contains(name) {

@@ -51,14 +51,24 @@ final class MappedFile: @unchecked Sendable {
 
     private var arraysStart: Int { Self.startLength + Int(min(word(3), UInt64(bytes.count - Self.startLength))) }
 
+    private var isIntact: Bool { bytes.count % 8 == 0 && sums(fromWord: 3) == (word(1), word(2)) }
+
+    /// Of the whole file, as model.json has it.
+    var checksum: String {
+        let (sum, sumOfSums) = sums(fromWord: 0)
+        return [sum, sumOfSums, UInt64(bytes.count)].map { String($0, radix: 16) }.joined(separator: "-")
+    }
+
     /// Fletcher's checksum over 64-bit words, which takes well under a millisecond for each megabyte.
-    private var isIntact: Bool {
+    private func sums(fromWord first: Int) -> (UInt64, UInt64) {
         var (sum, sumOfSums): (UInt64, UInt64) = (0, 0)
-        for index in 3..<bytes.count / 8 {
+        for index in first..<bytes.count / 8 {
             sum &+= word(index)
             sumOfSums &+= sum
         }
-        return bytes.count % 8 == 0 && sum == word(1) && sumOfSums == word(2)
+        guard bytes.count % 8 > 0 else { return (sum, sumOfSums) }
+        sum &+= bytes.suffix(bytes.count % 8).reversed().reduce(0) { $0 << 8 | UInt64($1) }
+        return (sum, sumOfSums &+ sum)
     }
 
     private func word(_ index: Int) -> UInt64 { bytes.load(fromByteOffset: 8 * index, as: UInt64.self) }
