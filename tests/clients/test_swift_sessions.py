@@ -74,7 +74,7 @@ def test_distilgpt2(driver, tmp_path):
     requests = [each for each in session(texts, 12) if each.count != 20]
     assert_packaged_session(driver, built.output, tmp_path, requests)
 
-    model, hard = model_folder(tmp_path / "Models", "en"), Request("I'll see you tomor", count=8)
+    model, hard = model_folder(tmp_path / "Models", "en"), Request("I'll see you tomor", count=16)
     first, again = (driver.ask(model, hard)["statistics"]["calls"] for _ in range(2))
     assert again == first > 40  # its whole search stays cached, large as each prediction is
 
