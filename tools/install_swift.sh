@@ -14,16 +14,20 @@ if ! command -v debootstrap >/dev/null; then
 fi
 [ -x "$system/usr/bin/apt-get" ] || debootstrap --variant=minbase trixie "$system"
 chroot "$system" apt-get update -qq
-# The libraries are those that a Python which was built for the host may load, as it will see this /usr.
-chroot "$system" apt-get install -qq --yes --no-install-recommends \
-    swiftlang swiftlang-dev g++ git libbz2-1.0 libffi8 liblzma5 libsqlite3-0
+chroot "$system" apt-get install -qq --yes --no-install-recommends swiftlang swiftlang-dev g++ git
 
 # Swift finds its parts at fixed paths. So each run gets a mount namespace of its own, with Debian 13's in place.
-mkdir -p "$folder/bin"
+# The vpack that a Swift program starts gets the host's back, as its Python may live there.
+mkdir -p "$folder/bin" "$folder/inside"
+cat >"$folder/inside/vpack" <<'SCRIPT'
+#!/bin/sh
+exec unshare --mount sh -ec 'umount --lazy /etc/alternatives /usr; PATH=$0 exec vpack "$@"' "$VPACK_HOST_PATH" "$@"
+SCRIPT
 cat >"$folder/bin/swift" <<'SCRIPT'
 #!/bin/sh
 exec unshare --mount sh -ec '
-    for part in etc/alternatives usr; do mount --bind "$0/$part" "/$part"; done
-    exec /usr/bin/swift "$@"' "$(dirname "$0")/../debian" "$@"
+    for part in etc/alternatives usr; do mount --bind "$0/debian/$part" "/$part"; done
+    export VPACK_HOST_PATH="$PATH" PATH="$0/inside:$PATH"
+    exec /usr/bin/swift "$@"' "$(realpath "$(dirname "$0")/..")" "$@"
 SCRIPT
-chmod +x "$folder/bin/swift"
+chmod +x "$folder/inside/vpack" "$folder/bin/swift"
