@@ -124,7 +124,7 @@ def test_a_warm_cache_gives_what_a_cold_one_does(release, graph, keys, start, ke
     warm, text = release.completer(graph), start
     with pytest.MonkeyPatch.context() as patch:
         if not keeps:
-            patch.setattr(token_tree, "_KEPT_BYTES", 0)
+            patch.setattr(token_tree, "KEPT_BYTES", 0)
         for key in keys:
             text = text[:-1] if key == "\b" else text + key
             assert_same(warm.complete(text), release.completer(graph).complete(text))
