@@ -1,6 +1,7 @@
 # coremltools has native code for these alone, on Linux x86-64 and on macOS.
 PYTHON ?= $(shell command -v python3.11 || command -v python3.12 || command -v python3.13 || command -v python3)
 VENV ?= .venv
+EXTRAS ?= hf,coreai,dev
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
@@ -38,6 +39,6 @@ $(READY): pyproject.toml
 	@test -x $(BIN)/python || $(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || \
 		{ echo "vpack needs Python 3.11 to 3.13; install one, or name it with PYTHON=PATH" >&2; exit 2; }
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[hf,dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]"
 	$(BIN)/python -m compileall -q core plugins  # as pip does for all but an editable install
 	touch $@

@@ -36,7 +36,7 @@ class NoStarterError(InputError):
 
 
 class PackageError(InputError):
-    """A Core ML package that is malformed, or that the runtime cannot run."""
+    """A package that is malformed, or that the runtime cannot run."""
 
 
 class RunError(InputError):

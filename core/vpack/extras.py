@@ -1,4 +1,4 @@
-"""The optional libraries of the `hf` extra: whether they are installed, and keeping transformers quiet."""
+"""The optional libraries of the extras: whether they are installed, and keeping transformers quiet."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,15 +7,25 @@ from importlib.util import find_spec
 from vpack.errors import InputError
 from vpack.parallel import shared
 
+_MODULES = {"hf": ("transformers", "huggingface_hub"), "coreai": ("coreai", "coreai_torch")}
+
+
+def missing_module(extra: str) -> str | None:
+    """Name a module of the extra that is not installed, without importing any."""
+    return next((module for module in _MODULES[extra] if find_spec(module) is None), None)
+
+
+def install_command(extra: str) -> str:
+    return f'pip install "vpack-coreml[{extra}]"'  # pip takes the extra from the installed copy
+
+
+def require_extra(extra: str, needed_by: str) -> None:
+    if module := missing_module(extra):
+        raise InputError(f"{needed_by} needs {module}, which is not installed; run: {install_command(extra)}")
+
 
 def require_hf_extra(origin: object) -> None:
-    """Raise if a package of the `hf` extra is missing, without importing any."""
-    for package in ("transformers", "huggingface_hub"):
-        if find_spec(package) is None:
-            raise InputError(
-                f"{origin}: a Hugging Face model needs {package}, which is not installed; "
-                'run: pip install "vpack-coreml[hf]"'  # pip takes the extra from the installed copy
-            )
+    require_extra("hf", f"{origin}: a Hugging Face model")
 
 
 @shared

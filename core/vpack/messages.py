@@ -5,11 +5,11 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-RUNTIMES = {"portable": "vpack's portable runtime, not Core ML", "native": "Core ML on a Mac"}
-DECODING_NOTE = (
-    "Figures from phones suggest that int8-b32 is not decoded whole on the CPU, so it counts as stored. "
-    "That is unknown for other formats, so they count as decoded."
-)
+RUNTIMES = {
+    "portable": "vpack's portable runtime, not Core ML",
+    "native": "Core ML on a Mac",
+    "coreai": "Apple's Core AI runtime on this machine's CPU",
+}
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ def test_a_signal_removes_the_stage_of_every_command(command, number, tiny_relea
     (cases := tmp_path / "cases.jsonl").write_text('{"id": "1", "context": "", "candidates": ["a"], "answers": ["a"]}')
     output = ("--output", tmp_path / "out")
     arguments = {"evaluate": (release, "--cases", cases, *output), "compile": (release,)}
-    monkeypatch.setattr("vpack.backends.DEFAULT_BACKEND.require_compiler", lambda: None)
+    monkeypatch.setattr("vpack.backends.DEFAULT_BACKEND.compiler.require", lambda: None)
     monkeypatch.setattr("vpack.io.folders.Staging", lambda *_: signal.raise_signal(number))
     usual = signal.signal(number, lambda *_: pytest.fail("the command has no handler"))
     try:

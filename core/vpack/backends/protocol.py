@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
-from vpack.types import Array, Encoded, Signature, TensorSpec, TracedGraph, Weights
+from vpack.types import Array, Encoded, Format, Signature, TensorSpec, TracedGraph
 
 Stored: TypeAlias = Mapping[str, Array | Encoded]
 """The weights to save, by name: each in FP32, or compressed."""
@@ -80,7 +80,7 @@ class Program(Protocol):
 
     @property
     def runtime(self) -> str:
-        """Which runtime: "portable" or "native"."""
+        """Which runtime: "portable", "native" or "coreai"."""
 
     @property
     def package(self) -> SavedPackage: ...
@@ -218,24 +218,47 @@ class Scalar(NamedTuple):
     allowed: Sequence[float]
 
 
+@dataclass
+class Compiler:
+    """The tool that turns a package into the model that an app bundles."""
+
+    suffix: str
+    find: Callable[[], str | None]
+    """Gives its path, if this machine has it."""
+    require: Callable[[], None]
+    """Fails early on a machine that cannot have it."""
+    compile: Callable[[Path, Path], Path]
+    """Compiles a package into an empty folder, without changing the package, and returns the model."""
+
+
 class Backend(Protocol):
     """One package format. Importing a back end must be quick, as a build from the cache loads no NumPy."""
 
+    name: str
+    """As `--backend` takes it."""
+    title: str
+    extra: str | None
+    """The extra that installs its libraries, if they are optional."""
     target: Target
     package_suffix: str
-    compiled_suffix: str
+    compiler: Compiler | None
+    """None where an app bundles the package itself."""
+    has_clients: bool
+    """Whether the Swift library, and the apps for which plugins write client documents, load this format."""
     libraries: tuple[str, ...]
     """The distributions whose versions decide what converting gives."""
     program_bytes: int
     """An upper bound on one function's program size for each layer, and for the part outside the layers."""
     undecoded_formats: tuple[str, ...]
     """The compressed formats that devices have been seen to run without decoding a whole weight."""
+    decoding_note: str
+    """Tells people which formats those are, beside a memory estimate."""
 
     def require_platform(self) -> None:
         """Refuse a machine on which the converter cannot work."""
 
-    def fingerprint(self, traced: TracedGraph, weights: Weights, names: Mapping[str, str]) -> str:
-        """Hash all that `convert` would read of a function. `names` is from `name_by_content`."""
+    def holds(self, stored: Format) -> bool:
+        """Tell whether a package may store a weight in this format."""
 
     def convert(
         self, traced: TracedGraph, names: Mapping[str, str], scratch: Path, is_own: bool, sizes: Mapping[str, int]
@@ -273,12 +296,3 @@ class Backend(Protocol):
 
     def inspect(self, path: Path) -> PackageInfo:
         """Describe and lint any package of this format, even one that cannot be run."""
-
-    def find_compiler(self) -> str | None:
-        """Give the compiler's path, if this machine has it."""
-
-    def require_compiler(self) -> None:
-        """Fail early on a machine that cannot have the compiler."""
-
-    def compile(self, package: Path, folder: Path) -> Path:
-        """Compile a package into an empty folder, without changing the package, and return the model."""

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 
-from vpack.backends.protocol import WeightPool
+from vpack.backends.protocol import Backend, WeightPool
 from vpack.building.cache import building_libraries, versions
 from vpack.building.job import GateFailedError
 from vpack.gates import not_run, run_gates
@@ -29,6 +29,7 @@ from vpack.release.report import Gate, Report
 from vpack.types import RESOURCES, FixtureTexts
 
 NO_MAC = "needs Core ML: run `vpack compile` on macOS 15 or later with Xcode"
+_NO_DEVICE = "a phone has other kernels than this machine: check the fixtures in the app"
 STARTER_NOTE = (
     "This is the starter model: a tiny one, for trying vpack and wiring up an app. Build your own with --source."
 )
@@ -80,7 +81,6 @@ def make_report(result: BuildResult, gates: Sequence[Gate], timer: StageTimer) -
     """Report on a build as far as it has come."""
     plan, shipped = result.plan, result if isinstance(result, SavedToShip) else None
     compression = {key: getattr(shipped.compression, key) for key in ("calibration", "curve")} if shipped else {}
-    stopped_on_a_mac = "native" in plan.backend.runtimes() and not all(gate.passed for gate in gates)
     return Report(
         language=plan.language,
         model_version=plan.model_version,
@@ -89,7 +89,7 @@ def make_report(result: BuildResult, gates: Sequence[Gate], timer: StageTimer) -
         runtime=plan.backend.runtimes()[0],
         notes=release_notes(result, gates),
         gates=tuple(gates),
-        not_run=not_run(plan, gates) | {NATIVE_GATE: "an earlier gate failed" if stopped_on_a_mac else NO_MAC},
+        not_run=not_run(plan, gates) | _not_run_here(plan.backend, gates),
         sizes=shipped.packages.sizes if shipped else {},
         tensors=shipped.tensors if shipped else (),
         compression=compression,
@@ -98,6 +98,14 @@ def make_report(result: BuildResult, gates: Sequence[Gate], timer: StageTimer) -
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         host={"system": platform.system(), "machine": platform.machine(), "python": platform.python_version()},
     )
+
+
+def _not_run_here(backend: Backend, gates: Sequence[Gate]) -> dict[str, str]:
+    """Name the check that comes after a build: on a Mac for a format that is compiled there, or else on a device."""
+    if not backend.compiler:
+        return {"device": _NO_DEVICE}
+    stopped_on_a_mac = "native" in backend.runtimes() and not all(gate.passed for gate in gates)
+    return {NATIVE_GATE: "an earlier gate failed" if stopped_on_a_mac else NO_MAC}
 
 
 def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, pool: WeightPool) -> Release:
@@ -113,7 +121,7 @@ def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, poo
         (root / RESOURCES / name).write_bytes(content)
     quality = next((gate for gate in gates if gate.name == "quality"), None)
     manifest = Manifest(
-        format_version=needed_version(bundle, shipped.model.allowance),
+        format_version=needed_version(bundle, shipped.model.allowance, plan.backend),
         language=plan.language,
         model_version=plan.model_version,
         recipe=plan.recipe.name,

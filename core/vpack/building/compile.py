@@ -19,7 +19,7 @@ from vpack.messages import Progress, Step, silent
 from vpack.parallel import exclusive
 from vpack.plugins.discovery import installed_languages
 from vpack.plugins.language import DEFAULT, Language, load_language
-from vpack.release.folder import Release
+from vpack.release.folder import Release, open_as_gated
 from vpack.release.manifest import COMPILED_CHECK, NATIVE_GATE, Manifest, backend_of, file_sizes, listed_files
 from vpack.release.probes import read_probes
 from vpack.release.report import REPORT, Report, portable_gates
@@ -38,11 +38,16 @@ def compile(
     must run the compiled models themselves, not their packages. A changed file, a failure of the compiler or a failed
     replay raises `CheckError`, and a machine without Xcode `InputError`.
     """
-    release = Release.open(folder, "portable")
+    release = open_as_gated(folder)
     root, manifest, backend = release.root, release.manifest, backend_of(release.manifest)
+    if not backend.compiler:
+        raise InputError(
+            f"{root}: is a {backend.title} release, and `vpack compile` is for Core ML releases; "
+            f"bundle its {backend.package_suffix} packages as they are"
+        )
     if require_compiled:
         require_compiler_and_core_ml(backend)
-    backend.require_compiler()
+    backend.compiler.require()
     language = language or _documents_plugin(release)
     progress(Step("Checking the hashes"))
     if failures := files_gate(release).failures:
@@ -128,7 +133,8 @@ def _without_native_gate(report: Report) -> Report:
 
 def _with_compiled_models(staging: Staging, manifest: Manifest) -> Manifest:
     """Put each compiled model in its package's place, and delete the documents that name the packages."""
-    root, backend, graphs = staging.folder, backend_of(manifest), {}
+    root, compiler, graphs = staging.folder, backend_of(manifest).compiler, {}
+    assert compiler is not None
     for document in manifest.documents:
         (root / document).unlink()
     for earlier in {entry.compiled for entry in manifest.graphs.values() if entry.compiled}:
@@ -136,10 +142,10 @@ def _with_compiled_models(staging: Staging, manifest: Manifest) -> Manifest:
     (root / PACKAGES).mkdir(exist_ok=True)
     for graph, entry in manifest.graphs.items():
         name = PurePosixPath(entry.path)
-        package, compiled = f"{PACKAGES}/{name.name}", f"{RESOURCES}/{name.stem}{backend.compiled_suffix}"
+        package, compiled = f"{PACKAGES}/{name.name}", f"{RESOURCES}/{name.stem}{compiler.suffix}"
         if not (root / compiled).exists():  # merged graphs share one
             (root / entry.path).rename(root / package)
-            backend.compile(root / package, Path(tempfile.mkdtemp(dir=staging.scratch))).rename(root / compiled)
+            compiler.compile(root / package, Path(tempfile.mkdtemp(dir=staging.scratch))).rename(root / compiled)
         graphs[graph] = replace(entry, path=package, compiled=compiled)
     # Keep the hashes that the gates recorded, so that a package changed since then fails when it is opened.
     gated = {

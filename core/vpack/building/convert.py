@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
+from vpack.backends.fingerprint import fingerprint
 from vpack.backends.protocol import Converted
 from vpack.building.cache import Cache, own_code, versions
 from vpack.errors import PackageError
@@ -46,7 +47,7 @@ def converting(
     jobs = []
     for function in ((graph, role) for graph in plan.gated_graphs for role in GRAPH_ROLES[graph]):
         traced, is_own = language.trace_graph(bundle, *function)
-        key = sha256_json([backend.fingerprint(traced, bundle.weights, names), is_own, tools]) if cache else ""
+        key = sha256_json([fingerprint(traced, bundle.weights, names), is_own, tools]) if cache else ""
         if cache and (cached := _load(cache, key, scratch)):
             done[function] = cached
         else:

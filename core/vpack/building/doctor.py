@@ -2,14 +2,16 @@
 
 import logging
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from vpack.backends import DEFAULT_BACKEND
+from vpack.backends import BACKENDS, DEFAULT_BACKEND
 from vpack.backends.protocol import Backend, PackageFunction
 from vpack.building.cache import OPTIONAL, building_libraries, versions
+from vpack.building.job import find_compiler
 from vpack.errors import VpackError
+from vpack.extras import missing_module
 from vpack.graphs import graph_signature
 from vpack.messages import Progress, Step, describe_host, silent
 from vpack.parallel import exclusive
@@ -43,31 +45,37 @@ class Diagnosis:
 
 @exclusive()
 def doctor(*, progress: Progress = silent) -> Diagnosis:
-    """Diagnose this installation. A missing or broken library gives a failed trial, not an error."""
-    backend = DEFAULT_BACKEND
-    plugins, libraries = tuple(list_plugins()), (*building_libraries(backend), "pluggy", *OPTIONAL)
-    trials, step = [], "convert"
+    """Diagnose this installation. A broken library gives a failed trial, not an error; an absent extra, none."""
+    plugins, installed = (
+        tuple(list_plugins()),
+        [each for each in BACKENDS if not (each.extra and missing_module(each.extra))],
+    )
+    libraries = (*(name for each in BACKENDS for name in building_libraries(each)), "pluggy", *OPTIONAL)
     progress(Step("Converting and running a tiny model"))
-    with tempfile.TemporaryDirectory(prefix="vpack-doctor-") as scratch:
-        try:
-            run = _save_tiny_model(backend, Path(scratch))
-            trials.append(DoctorTrial(step, True, "traced, converted and saved"))
-            for runtime in backend.runtimes():
-                step = f"run ({runtime})"
-                trials.append(DoctorTrial(step, *run(runtime)))
-        except VpackError as error:  # its message already has a remedy
-            trials.append(DoctorTrial(step, False, str(error)))
-        except Exception as error:  # any failure is a diagnosis
-            logging.getLogger(__name__).debug("%s failed", step, exc_info=True)
-            trials.append(DoctorTrial(step, False, f"{type(error).__name__}: {error}; reinstall vpack's dependencies"))
     return Diagnosis(
         host=describe_host(),
         versions={**dict.fromkeys(libraries), **versions(libraries)},
-        runtimes=backend.runtimes(),
-        compiler=backend.find_compiler(),
+        runtimes=tuple(runtime for each in installed for runtime in each.runtimes()),
+        compiler=find_compiler(DEFAULT_BACKEND),
         plugins=plugins,
-        trials=tuple(trials),
+        trials=tuple(trial for each in installed for trial in _trials(each)),
     )
+
+
+def _trials(backend: Backend) -> Iterator[DoctorTrial]:
+    step = "convert" if backend is DEFAULT_BACKEND else f"convert ({backend.name})"
+    with tempfile.TemporaryDirectory(prefix="vpack-doctor-") as scratch:
+        try:
+            run = _save_tiny_model(backend, Path(scratch))
+            yield DoctorTrial(step, True, "traced, converted and saved")
+            for runtime in backend.runtimes():
+                step = f"run ({runtime})"
+                yield DoctorTrial(step, *run(runtime))
+        except VpackError as error:  # its message already has a remedy
+            yield DoctorTrial(step, False, str(error))
+        except Exception as error:  # any failure is a diagnosis
+            logging.getLogger(__name__).debug("%s failed", step, exc_info=True)
+            yield DoctorTrial(step, False, f"{type(error).__name__}: {error}; reinstall vpack's dependencies")
 
 
 def _save_tiny_model(backend: Backend, scratch: Path) -> Callable[[str], tuple[bool, str]]:

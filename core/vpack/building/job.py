@@ -50,7 +50,7 @@ class BuildJob:
 
     @cached_property
     def will_compile(self) -> bool:
-        return self.settings.require_compiled or (not self.settings.no_compile and bool(self.backend.find_compiler()))
+        return self.settings.require_compiled or (not self.settings.no_compile and bool(find_compiler(self.backend)))
 
 
 def require_inputs(settings: Settings) -> None:
@@ -66,8 +66,12 @@ def require_inputs(settings: Settings) -> None:
             raise InputError(f"{path}: not a regular file or a folder; save the {key} to a file first")
 
 
+def find_compiler(backend: Backend) -> str | None:
+    return backend.compiler.find() if backend.compiler else None
+
+
 def require_compiler_and_core_ml(backend: Backend) -> None:
-    tools = {"Core ML": "native" in backend.runtimes(), "Xcode": backend.find_compiler()}
+    tools = {"Core ML": "native" in backend.runtimes(), "Xcode": find_compiler(backend)}
     if lacking := [name for name, found in tools.items() if not found]:
         raise InputError(
             f"--require-compiled needs Core ML and Xcode, and this machine has no {' or '.join(lacking)} that vpack "

@@ -140,6 +140,8 @@ def _renamed(names: ResourceNames, bundle: Bundle, settings: Settings) -> Resour
         for key, name in (packages | chosen).items()
         if (old := names.packages.get(key) if key in packages else getattr(names, key)) not in (None, name)
     }
+    if not settings.parsed_backend.has_clients:  # or about documents whose content is generic instead
+        replaced |= {names.manifest, names.fixtures}
     notes = tuple(
         note for note in names.notes if not any(re.search(rf"\b{re.escape(str(old))}\b", note) for old in replaced)
     )

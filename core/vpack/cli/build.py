@@ -43,6 +43,7 @@ def build(
     tokenizer: Tokenizer = None,
     reference: Annotated[Path | None, _option("DIR", "Frozen logits that the FP32 packages must match.")] = None,
     asset: Annotated[list[str] | None, _option("NAME=FILE", "A file for the plugin. May be repeated.")] = None,
+    backend: Annotated[str | None, _option("NAME", "coreml (the default), or coreai for iOS 27 and later.")] = None,
     recipe: Annotated[str | None, _option("NAME", _RECIPES)] = None,
     graphs: Annotated[list[str] | None, _option("A,B", _GRAPHS)] = None,
     merge: Annotated[bool | None, typer.Option("--merge/--no-merge", help="Put all graphs in one package.")] = None,
@@ -69,6 +70,7 @@ def build(
         "tokenizer": tokenizer,
         "reference": reference,
         "asset": asset or None,
+        "backend": backend,
         "recipe": recipe,
         "graphs": ",".join(graphs) if graphs else None,
         "merge": merge,
@@ -129,7 +131,7 @@ def export(
 
 
 def compile(folder: ReleaseFolder, require_compiled: RequireCompiled = False, as_json: Json = False) -> None:
-    """Compile a release for iOS, on a Mac. Its probes are then replayed on Core ML."""
+    """Compile a Core ML release for iOS, on a Mac. Its probes are then replayed on Core ML."""
     with command(as_json) as out:
         with showing_progress() as progress:
             built = vpack.compile(folder, require_compiled=require_compiled, progress=progress)
@@ -155,21 +157,23 @@ def print_built(out: Output, built: vpack.Built) -> None:
     when = f"from the cache, checked {report.created}" if report.from_cache else f"{sum(report.timings.values()):.1f} s"
     out.line(f"Built {built.output}: {report.model_version} ({when})", bold=True)
     out.table([(name, size_text(size)) for name, size in report.sizes.items()], right=[1])
-    print_memory_summary(out, report.memory, built.manifest.graphs)
+    print_memory_summary(out, report.memory, built.manifest)
     print_gates(out, report.gates, report.not_run, report.runtime)
     print_notes(out, report.notes)
 
 
 def _print_next_steps(out: Output, built: vpack.Built) -> None:
-    folder = shlex.quote(str(built.output))
+    from vpack.release.manifest import backend_of
+
+    folder, backend = shlex.quote(str(built.output)), backend_of(built.manifest)
     steps = [("read the report", shlex.quote(str(built.output / "report.html")))]
     steps += [("try it", f"vpack score {folder} --context TEXT CANDIDATE...")]
     if not set(FOR_GENERATING).isdisjoint(built.manifest.graphs):
         steps += [("", f"vpack complete {folder} TEXT")]
-    if not all(entry.compiled for entry in built.manifest.graphs.values()):
+    if backend.compiler and not all(entry.compiled for entry in built.manifest.graphs.values()):
         steps += [("on a Mac", f"vpack compile {folder}")]
     by_hand = f"bundle the files in {shlex.quote(str(built.output / 'Resources'))}"
-    if any(GRAPHS[graph].runs_in_swift for graph in built.manifest.graphs):
+    if backend.has_clients and any(GRAPHS[graph].runs_in_swift for graph in built.manifest.graphs):
         steps += [("in the app", f"vpack swift {folder} --output Models"), ("", f"or {by_hand}")]
     else:
         steps += [("in the app", by_hand)]

@@ -21,10 +21,13 @@ from vpack.errors import VpackError, explained
 
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the output, if vpack wrote it.")]
-Verbose = Annotated[bool, typer.Option("--verbose", help="Show coremltools' log, and tracebacks.")]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Show the converter's log, and tracebacks.")]
 ReleaseFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A release that `vpack build` wrote.")]
 Graph = Annotated[str | None, typer.Option(metavar="NAME", help="The graph to run. Default: the cheapest there is.")]
-Runtime = Annotated[str | None, typer.Option(metavar="NAME", help="portable, or native (the default on a Mac).")]
+Runtime = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="portable, or native (the default on a Mac). A Core AI release has only coreai."),
+]
 
 STOPPING_SIGNALS = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated", signal.SIGHUP: "hung up"}
 

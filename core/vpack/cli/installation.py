@@ -12,6 +12,7 @@ import typer
 import vpack
 from vpack.cli.command import Json, command
 from vpack.cli.output import Output, print_error, showing_progress
+from vpack.extras import install_command
 from vpack.io.text import to_plain
 from vpack.messages import size_text
 
@@ -116,7 +117,11 @@ def doctor(as_json: Json = False) -> None:
             out.line(found.host, bold=True)
             out.table((name, version or "not installed") for name, version in found.versions.items())
             out.line("Runtimes", bold=True)
-            needs = {"portable": "needs NumPy and protobuf", "native": "needs macOS 15 or later"}
+            needs = {
+                "portable": "needs NumPy and protobuf",
+                "native": "needs macOS 15 or later",
+                "coreai": f"run {install_command('coreai')}",
+            }
             rows = [(name, "ok" if name in found.runtimes else f"none: {need}") for name, need in needs.items()]
             out.table([*rows, ("compiler", found.compiler or "none: `vpack compile` needs a Mac with Xcode")])
             out.line("Plugins", bold=True)

@@ -95,17 +95,16 @@ def _logged_progress() -> Progress:
 
 
 def print_gates(out: Output, gates: Sequence[Gate], not_run: Mapping[str, str], runtime: str) -> None:
-    """Print the gates. Unless `runtime` (the command's) and all gates are portable, say which ran on which runtime."""
+    """Print the gates, and which ran on which runtime. `runtime` is the command's."""
     from vpack.release.manifest import COMPILED_CHECK
 
-    names = {each: [gate.name for gate in gates if gate.runtime == each] for each in RUNTIMES}
-    all_portable = runtime == "portable" and not names["native"]
-    out.line(f"Checks ({RUNTIMES_HERE[runtime]})" if all_portable else "Checks", bold=True)
+    names = {each: ran for each in RUNTIMES if (ran := [gate.name for gate in gates if gate.runtime == each])}
+    in_heading = runtime != "native" and names.keys() <= {runtime}  # Core ML never runs them all
+    out.line(f"Checks ({RUNTIMES_HERE[runtime]})" if in_heading else "Checks", bold=True)
     rows = [(gate.name, "passed" if gate.passed else "FAILED", gate.summary) for gate in gates]
     out.table(rows + [(name, "not run", reason) for name, reason in not_run.items()])
-    for each, ran in names.items():
-        if ran and not all_portable:
-            out.line(f"Run on {RUNTIMES_HERE[each]}: {', '.join(ran)}")
+    for each, ran in () if in_heading else names.items():
+        out.line(f"Run on {RUNTIMES_HERE[each]}: {', '.join(ran)}")
     if COMPILED_CHECK in not_run:
         out.line(
             "Warning: Core ML did not load the compiled models that the app ships, so only their packages were run. "

@@ -77,7 +77,7 @@ def _status(result: vpack.Verification | VpackError) -> int:
 
 
 def inspect(
-    path: Annotated[Path, typer.Argument(metavar="PACKAGE|DIR", help="Any ML Program package, or a release.")],
+    path: Annotated[Path, typer.Argument(metavar="PACKAGE|DIR", help="A Core ML or Core AI package, or a release.")],
     as_json: Json = False,
 ) -> None:
     """Show a package's functions, tensors and estimated memory, and lint it. A lint error exits with 1."""
@@ -93,6 +93,8 @@ def inspect(
 
 
 def _print_package(out: Output, package: PackageInfo) -> None:
+    from vpack.backends import backend_for
+
     out.line(f"{package.path}: {size_text(package.bytes)}", bold=True)
     for function in package.functions:
         default = " (default)" if len(package.functions) > 1 and function.name == package.default_function else ""
@@ -107,7 +109,7 @@ def _print_package(out: Output, package: PackageInfo) -> None:
     ]
     out.table([("name", "shape", "stored as", "bytes", "bits"), *rows], right=[3, 4])
     if package.memory:
-        print_package_memory(out, package.memory)
+        print_package_memory(out, package.memory, backend_for(package.path))
     out.line("Lint" if package.findings else "Lint: nothing found", bold=True)
     out.table(_finding_rows(package))
     out.line()

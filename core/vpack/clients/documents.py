@@ -63,15 +63,19 @@ class ClientParts:
 
     def header(self) -> dict[str, Any]:
         """Return what an app checks before it loads anything."""
-        manifest, target = self.release.manifest, backend_of(self.release.manifest).target
+        manifest, backend = self.release.manifest, backend_of(self.release.manifest)
         compiled = all(entry.compiled for entry in manifest.graphs.values())
         return {
             "architecture": manifest.provenance.architecture,
             "model_version": manifest.model_version,
             "compiled": compiled,
-            **({} if compiled else {"compile_note": "Not compiled yet: run `vpack compile` on a Mac."}),
-            "minimum_ios": target.minimum_ios,
-            "compute_units": target.compute_units,
+            **(
+                {}
+                if compiled or not backend.compiler
+                else {"compile_note": "Not compiled yet: run `vpack compile` on a Mac."}
+            ),
+            "minimum_ios": backend.target.minimum_ios,
+            "compute_units": backend.target.compute_units,
             "vocab_size": manifest.config.vocab_size,
             "context_length": manifest.config.context_length,
             "special_ids": self.release.tokenizer.special,

@@ -1,6 +1,6 @@
 """Formats applied to a matrix: the blocks and bytes that each takes, and how `auto` spends a budget on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -66,11 +66,11 @@ def stored_bytes(stored: Format, shape: tuple[int, ...]) -> int:
     return -(-shape[0] * shape[1] * stored.bits // 8) + down * across * per_block
 
 
-def candidates(shape: tuple[int, ...]) -> list[Format]:
-    """List the formats that `auto` may choose for a matrix, smallest first."""
+def candidates(shape: tuple[int, ...], holds: Callable[[Format], bool] | None = None) -> list[Format]:
+    """List the formats that `auto` may choose for a matrix, smallest first. `holds` is the back end's."""
     names = f"{_FOR_ANY_SHAPE} {_FOR_EMBEDDINGS if shape[0] >= 8 * shape[1] else _FOR_LINEAR}".split()
     formats = dict.fromkeys(fitted(Format.parse(name), shape) for name in names)
-    return sorted(formats, key=lambda stored: stored_bytes(stored, shape))
+    return sorted(filter(holds, formats), key=lambda stored: stored_bytes(stored, shape))
 
 
 def allocate(options: Mapping[str, Sequence[FormatOption]], budget: int) -> dict[str, FormatOption]:

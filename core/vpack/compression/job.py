@@ -1,7 +1,7 @@
 """The compressor's input and result, which weights are eligible, and the format that a recipe gives each."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -35,6 +35,8 @@ class CompressionJob:
     recipe: Recipe
     selected: tuple[str, ...]
     """The names of the matrices to compress."""
+    holds: Callable[[Format], bool] | None = None
+    """Tells which formats `auto` may choose. None allows all."""
     budget: int | None = None
     """The bytes that the selected tensors may take in all: `Encoded.nbytes`, or 4 an element in FP32."""
     overhead: int = 0
@@ -117,7 +119,7 @@ def allowed_formats(job: CompressionJob) -> dict[str, list[Format]]:
     allowed = {}
     for name in job.selected:
         asked, shape = requested_format(job.recipe, name), job.bundle.weights[name].shape
-        allowed[name] = [fitted(asked, shape)] if asked else candidates(shape)
+        allowed[name] = [fitted(asked, shape)] if asked else candidates(shape, job.holds)
     _check_budget(job, sum(stored_bytes(allowed[name][0], job.bundle.weights[name].shape) for name in allowed))
     return allowed
 

@@ -20,7 +20,7 @@ from pydantic import (
     model_validator,
 )
 
-from vpack.backends import DEFAULT_BACKEND
+from vpack.backends import DEFAULT_BACKEND, backend_named
 from vpack.backends.protocol import Backend
 from vpack.errors import InputError, suggest
 from vpack.graphs import GRAPH_ROLES
@@ -178,6 +178,7 @@ class Options(TypedDict, total=False):
     reference: str | Path | None
     asset: Mapping[str, str | Path] | list[str]
     source_sha256: str | None
+    backend: str
     recipe: str
     overrides: Mapping[str, str]
     calibration: str | Path | None
@@ -207,6 +208,7 @@ class Settings(BaseModel):
     reference: _Path | None = None
     asset: Annotated[dict[Annotated[str, AfterValidator(_asset_name)], _Path], BeforeValidator(asset_table)] = {}
     source_sha256: Annotated[str, AfterValidator(_sha256)] | None = None
+    backend: Annotated[str, _canonical(lambda text: backend_named(text).name)] = DEFAULT_BACKEND.name
     recipe: Annotated[str, _canonical(lambda text: Recipe.parse(text).name)] = DEFAULT_RECIPE
     overrides: dict[str, Annotated[str, _canonical(lambda text: str(Format.parse(text)))]] = {}
     calibration: _Path | None = None
@@ -237,6 +239,13 @@ class Settings(BaseModel):
             raise ValueError("limits.top1_loss needs cases to be measured on; name a file with `cases`")
         if self.no_compile and self.require_compiled:
             raise ValueError("no_compile and require_compiled contradict each other; leave one out")
+        backend = self.parsed_backend
+        if self.require_compiled and not backend.compiler:
+            raise ValueError(
+                f"require_compiled is for Core ML, and a {backend.title} package is not compiled; leave it out"
+            )
+        if unheld := sorted(str(each) for each in self.parsed_recipe.formats if each and not backend.holds(each)):
+            raise ValueError(f"a {backend.title} package cannot hold {unheld[0]}; choose another format, such as pal4")
         return self
 
     @property
@@ -252,7 +261,7 @@ class Settings(BaseModel):
 
     @property
     def parsed_backend(self) -> Backend:
-        return DEFAULT_BACKEND
+        return backend_named(self.backend)
 
     @property
     def destination(self) -> Path:

@@ -16,7 +16,8 @@ from vpack.messages import Progress, Step
 from vpack.model.weights import model_sha256
 from vpack.plugins.discovery import installed_languages, unknown_language
 from vpack.plugins.language import Language
-from vpack.release.folder import Release
+from vpack.release.folder import Release, open_alongside
+from vpack.release.manifest import backend_of
 from vpack.types import Source
 
 STARTER = "starter"
@@ -74,7 +75,7 @@ def open_baseline(
                 f"{path}: not saved scores beside their {MANIFEST}; give the folder that `evaluate --output` wrote"
             )
         if kind == RELEASE_FORMAT:
-            other = Release.open(folder, release.runtime)
+            other = open_alongside(folder, release.runtime)
             _require_same_model(release, baseline, other.manifest.model_sha256)
             return other
         if path.is_file():  # a checkpoint, which has no tokenizer
@@ -109,6 +110,7 @@ def _fp32_release(
             progress=lambda step: progress(Step(f"FP32 baseline: {step.stage}", step.done, step.total)),
             source=None if source.is_starter else str(source),
             tokenizer=source.tokenizer,
+            backend=backend_of(release.manifest).name,
             recipe="fp32",
             graphs=[graph, *([release.generator().engine.runner.graph] if release.can_generate else [])],
             context_length=release.manifest.config.context_length,

@@ -56,7 +56,7 @@ def _max_bytes_saved(plan: BuildPlan, names: Iterable[str]) -> int:
     saved = 0
     for name in names:
         weight, asked = plan.bundle.weights[name], requested_format(plan.recipe, name)
-        smallest = fitted(asked, weight.shape) if asked else candidates(weight.shape)[0]
+        smallest = fitted(asked, weight.shape) if asked else candidates(weight.shape, plan.backend.holds)[0]
         saved += max(0, weight.nbytes - stored_bytes(smallest, weight.shape))
     return saved
 

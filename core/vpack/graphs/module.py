@@ -23,6 +23,13 @@ def _numbers(start: int | Tensor, end: int, step: int = 1) -> Tensor:
     return torch.arange(start, end, step, dtype=torch.int32)  # type: ignore[arg-type]
 
 
+def _at_least_one(size: int) -> int | Tensor:
+    """A flexible size is a symbol for torch.export, and a tensor for the tracer."""
+    if isinstance(size, torch.SymInt):
+        return -torch.sym_min(-size, -1)  # coreai-torch has no sym_max
+    return torch.maximum(torch.as_tensor(size), torch.tensor(1))
+
+
 def stable_logsumexp(logits: Tensor) -> Tensor:
     # Subtract the maximum here, so that nothing depends on how a back end guards against overflow.
     peak = logits.amax(-1, keepdim=True)
@@ -44,7 +51,7 @@ class GraphModule(nn.Module):
         count = normed.shape[0]
         half = _numbers(0, count, 2).shape[0]  # rounded up; no keyboard is known to run floor_div
         # A single row is in both halves, as no keyboard is known to run an empty tensor either.
-        rest = torch.maximum(torch.as_tensor(count - half), torch.tensor(1))
+        rest = _at_least_one(count - half)
         halves = []
         for rows in (_numbers(0, half), _numbers(count - rest, count)):
             logits = nn.functional.linear(normed.index_select(0, rows), self.decoder.head.weight)

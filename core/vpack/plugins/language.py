@@ -170,12 +170,17 @@ class Language:
         return names
 
     def client_documents(self, release: Release, texts: FixtureTexts) -> list[Document]:
+        from vpack.release.manifest import backend_of  # listing the plugins needs no release
+
         def check(documents: Sequence[Document]) -> None:
             manifest = release.manifest
             models = {path for entry in manifest.graphs.values() for path in (entry.path, entry.compiled) if path}
             others = manifest.files.keys() - manifest.documents
             validation.check_documents(documents, [manifest.tokenizer, *models, *others])
 
+        if not backend_of(release.manifest).has_clients:  # a plugin's documents would describe another format
+            check(documents := self._ask_default("client_documents", release=release, texts=texts))
+            return list(documents)
         return list(self._ask("client_documents", check, release=release, texts=texts))
 
     def load_cases(self, path: Path) -> Iterator[Case]:

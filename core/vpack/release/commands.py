@@ -93,7 +93,7 @@ def generate(
 
 
 def inspect(path: Path | str) -> list[PackageInfo]:
-    """Describe and lint any ML Program package, or each package of a release or a folder."""
+    """Describe and lint any ML Program or Core AI package, or each package of a release or a folder."""
     path = Path(path)
     # Compare the listed names: a Mac's file system would match a package's Manifest.json to manifest.json.
     names = sorted(entry.name for entry in path.iterdir()) if path.is_dir() else []

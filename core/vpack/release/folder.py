@@ -15,6 +15,7 @@ from vpack.inference.encoder import TextEncoder
 from vpack.inference.generator import Generator
 from vpack.inference.scorer import Scorer
 from vpack.io.hashes import check_file, folder_problems, sha256_json
+from vpack.messages import RUNTIMES
 from vpack.release.manifest import Manifest, backend_of, ran_as_package
 from vpack.tokenizer import load_tokenizer
 from vpack.tokenizer.sentence_piece import SentencePiece
@@ -32,14 +33,19 @@ class Release:
         available = self._backend.runtimes()
         self.runtime = (runtime or available[-1]).lower()
         if self.runtime not in available:
-            cause = "needs Core ML, on macOS 15 or later" if self.runtime == "native" else "is unknown"
+            cause = f"does not run {self._backend.title} packages" if self.runtime in RUNTIMES else "is unknown"
+            if self.runtime == "native" and self._backend.compiler:
+                cause = "needs Core ML, on macOS 15 or later"
             raise InputError(f"the runtime {runtime!r} {cause}; choose {' or '.join(available)}")
         self._pool = pool
         self._programs: dict[str, Program] = {}
 
     @classmethod
     def open(cls, folder: Path | str, runtime: str | None = None) -> Release:
-        """Open a release. `runtime` is "portable" or "native"; the default is Core ML on a Mac, else portable."""
+        """Open a release. `runtime` is "portable" or "native" for Core ML, and "coreai" for Core AI.
+
+        The default for a Core ML release is Core ML on a Mac, else portable.
+        """
         return cls(Path(folder), Manifest.read(Path(folder)), runtime)
 
     @cached_property
@@ -137,3 +143,17 @@ class Release:
         elif problems := folder_problems(path, self.manifest.files_under(relative), unlisted=()):
             raise InputError(problems[0])
         return path
+
+
+def open_as_gated(folder: Path | str) -> Release:
+    """Open a release on the runtime that its gates used, which is the same on every machine."""
+    manifest = Manifest.read(Path(folder))
+    return Release(Path(folder), manifest, backend_of(manifest).runtimes()[0])
+
+
+def open_alongside(folder: Path | str, runtime: str | None) -> Release:
+    """Open a release to compare with another: on that one's runtime, or on its own if it is of another back end."""
+    manifest = Manifest.read(Path(folder))
+    return Release(
+        Path(folder), manifest, runtime if (runtime or "").lower() in backend_of(manifest).runtimes() else None
+    )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from vpack.backends import MODEL_SUFFIXES, backend_for
+from vpack.backends import DEFAULT_BACKEND, MODEL_SUFFIXES, backend_for
 from vpack.backends.protocol import Backend
 from vpack.errors import InputError
 from vpack.graphs import GRAPH_ROLES
@@ -136,13 +136,13 @@ class Manifest:
         return {name.removeprefix(start): record for name, record in self.files.items() if name.startswith(start)}
 
 
-def needed_version(bundle: Bundle, allowance: Allowance) -> int:
+def needed_version(bundle: Bundle, allowance: Allowance, backend: Backend) -> int:
     """Give the oldest format that holds the release, so that an older vpack opens all that it can read right."""
     lower_cases = "tokenizer.model" in bundle.tokenizer.files and getattr(bundle.tokenizer, "settings", {}).get(
         "do_lower_case"
     )
     is_plain = fits_version_1(bundle.config) and fits_version_1(bundle.rules) and allowance == STRICT
-    return 1 if is_plain and not lower_cases else VERSION
+    return 1 if is_plain and not lower_cases and backend is DEFAULT_BACKEND else VERSION
 
 
 def backend_of(manifest: Manifest) -> Backend:

@@ -15,9 +15,9 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from vpack.backends import MODEL_SUFFIXES
+from vpack.backends import MODEL_SUFFIXES, backend_for
 from vpack.io.text import json_text
-from vpack.messages import DECODING_NOTE, RUNTIMES, call_text, number_text, printable, shortened, size_text, work_text
+from vpack.messages import RUNTIMES, call_text, number_text, printable, shortened, size_text, work_text
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -118,7 +118,7 @@ def render_report(report: Json) -> str:
     # Round-trip through JSON, so that a new report and one that was read back give the same page.
     document = json.loads(json_text(report, indent=None))
     gates = {gate["name"]: gate for gate in document["gates"]}
-    page = _template().render(report=document, gates=gates, runtimes=RUNTIMES, decoding_note=DECODING_NOTE)
+    page = _template().render(report=document, gates=gates, runtimes=RUNTIMES, backend_for=backend_for)
     return "\n".join(map(printable, page.split("\n")))  # the escapes are plain text in HTML too
 
 

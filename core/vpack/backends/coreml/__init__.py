@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 
 from vpack.backends.coreml import apple_tools
 from vpack.backends.protocol import (
+    Compiler,
     Converted,
     Finding,
     PackageFunction,
@@ -20,7 +21,7 @@ from vpack.backends.protocol import (
     WeightPool,
 )
 from vpack.errors import InputError, suggest
-from vpack.types import Array, TracedGraph, Weights
+from vpack.types import Array, Format, TracedGraph
 
 if TYPE_CHECKING:
     from vpack.backends.coreml.package import Package
@@ -29,21 +30,26 @@ if TYPE_CHECKING:
 class CoreML:
     """`vpack.backends.protocol.Backend` documents the methods."""
 
+    name, title = "coreml", "Core ML"
+    extra: str | None = None
     target = apple_tools.TARGET
-    package_suffix, compiled_suffix = apple_tools.PACKAGE_SUFFIX, apple_tools.COMPILED_SUFFIX
+    package_suffix = apple_tools.PACKAGE_SUFFIX
+    compiler: Compiler | None = Compiler(
+        apple_tools.COMPILED_SUFFIX, apple_tools.find_compiler, apple_tools.require_xcrun, apple_tools.compile_package
+    )
+    has_clients = True
     libraries: tuple[str, ...] = ("coremltools", "numpy", "protobuf", "torch")
     program_bytes = 45_000
     undecoded_formats: tuple[str, ...] = ("int8-b32",)
+    decoding_note = (
+        "Figures from phones suggest that int8-b32 is not decoded whole on the CPU, so it counts as stored. "
+        "That is unknown for other formats, so they count as decoded."
+    )
 
     require_platform = staticmethod(apple_tools.require_supported_platform)
-    find_compiler = staticmethod(apple_tools.find_compiler)
-    require_compiler = staticmethod(apple_tools.require_xcrun)
-    compile = staticmethod(apple_tools.compile_package)
 
-    def fingerprint(self, traced: TracedGraph, weights: Weights, names: Mapping[str, str]) -> str:
-        from vpack.backends.coreml.convert import fingerprint
-
-        return fingerprint(traced, weights, names)
+    def holds(self, stored: Format) -> bool:
+        return True
 
     def convert(
         self, traced: TracedGraph, names: Mapping[str, str], scratch: Path, is_own: bool, sizes: Mapping[str, int]

@@ -17,15 +17,12 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from vpack.backends.coreml.apple_tools import temporary_copy
 from vpack.parallel import shared
 from vpack.processes import is_worker
 from vpack.types import TracedGraph
-
-if TYPE_CHECKING:
-    import torch
 
 Message: TypeAlias = Any
 """One of Core ML's protobuf messages, which have no type stubs."""
@@ -137,16 +134,6 @@ def temporary_files_in(folder: Path) -> Iterator[None]:
         yield
     finally:
         tempfile.tempdir = usual
-
-
-def canonical_code(module: torch.jit.ScriptModule) -> tuple[str, list[Any]]:
-    """Give a traced module's operations as text that is the same in every run, and the constants in them."""
-    import torch
-
-    graph = torch._C._jit_pass_canonicalize(module.inlined_graph, False)
-    # Source locations and the tracer's counter of class names differ from run to run.
-    code = re.sub(r"___torch_mangle_\d+\.", "", graph.str(False))
-    return code, [node.output().toIValue() for node in graph.findAllNodes("prim::Constant")]
 
 
 def free_input_names(traced: TracedGraph) -> None:

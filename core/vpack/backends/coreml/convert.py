@@ -20,7 +20,6 @@ from vpack.backends.coreml.compat import (
     SHORT_PASSES,
     Message,
     Model_pb2,
-    canonical_code,
     casting_single_values,
     free_input_names,
     import_coremltools,
@@ -30,26 +29,13 @@ from vpack.backends.coreml.compat import (
 from vpack.backends.coreml.package import DATE_KEY, Package
 from vpack.backends.protocol import Converted
 from vpack.errors import PackageError
-from vpack.io.hashes import sha256_bytes, sha256_json
+from vpack.io.hashes import sha256_bytes
 from vpack.model.weights import tensor_hash
-from vpack.types import LINEAR, LOOKUP, Axis, TracedGraph, Weights
+from vpack.types import LINEAR, LOOKUP, Axis, TracedGraph
 
 _log = logging.getLogger(__name__)
 WEIGHT_PREFIX = "weight:"
 _USES = {"linear.weight": LINEAR, "gather.x": LOOKUP}
-
-
-def fingerprint(traced: TracedGraph, weights: Weights, names: Mapping[str, str]) -> str:
-    """Hash all that a conversion reads: the operations, their tensors, and the signature."""
-    import torch
-
-    code, constants = canonical_code(traced.module)
-    tensors = (*traced.module.parameters(), *traced.module.buffers(), *filter(torch.is_tensor, constants))
-    known = ((weights[name], key) for key, name in names.items())
-    hashed = {(array.ctypes.data, array.shape, array.strides): key for array, key in known}
-    arrays = (tensor.detach().numpy() for tensor in tensors)
-    hashes = [hashed.get((array.ctypes.data, array.shape, array.strides)) or tensor_hash(array) for array in arrays]
-    return sha256_json([code, hashes, traced.signature, names])
 
 
 def convert(

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from vpack.backends.coreml.compat import FeatureTypes_pb2, Message
 from vpack.backends.coreml.mil import Block
 from vpack.backends.coreml.values import MAX_RANK
-from vpack.errors import PackageError, RunError, suggest
+from vpack.backends.inputs import checked_inputs
+from vpack.errors import PackageError
 from vpack.types import Array, Axis, Signature, TensorSpec
 
 _ARRAY = FeatureTypes_pb2.ArrayFeatureType
@@ -39,39 +38,7 @@ class Interface:
 
     def check(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Validate a call's inputs, and return them in the signature's order as contiguous read-only views."""
-        names = [spec.name for spec in self.signature.inputs]
-        for name in inputs:
-            if name not in names:
-                raise RunError(f"there is no input {name!r}; {suggest(str(name), names)}")
-        return {spec.name: self._check(spec, inputs) for spec in self.signature.inputs}
-
-    def _check(self, spec: TensorSpec, inputs: Mapping[str, Array]) -> Array:
-        name, value = spec.name, inputs.get(spec.name)
-        if value is None:
-            raise RunError(f"the input {name!r} is missing; pass {spec.describe()}")
-        if not isinstance(value, np.ndarray):
-            raise RunError(f"{name!r} must be a NumPy array, not {type(value).__name__}")
-        if value.dtype != spec.dtype:
-            raise RunError(f"{name!r} must be {spec.dtype}, not {value.dtype}")
-        if len(value.shape) != len(spec.shape) or not all(map(_fits, value.shape, spec.shape)):
-            raise RunError(f"{name!r} must be {spec.describe()}, not {list(value.shape)}")
-        if name in self.enumerated and value.shape not in self.enumerated[name]:
-            shapes = " or ".join(str(list(shape)) for shape in self.enumerated[name])
-            raise RunError(f"{name!r} must have the shape {shapes}, not {list(value.shape)}")
-        if value.dtype.kind == "f" and not np.isfinite(value).all():
-            index = np.argwhere(~np.isfinite(value))[0].tolist()
-            raise RunError(
-                f"{name!r} holds {value[tuple(index)]} at {index}; every value must be finite, in unused slots too"
-            )
-        view = np.asarray(value, order="C").view()
-        view.flags.writeable = False
-        return view
-
-
-def _fits(size: int, declared: int | Axis) -> bool:
-    if isinstance(declared, int):
-        return size == declared
-    return declared.low <= size and (declared.high is None or size <= declared.high)
+        return checked_inputs(self.signature, inputs, self.enumerated)
 
 
 def read_interface(message: Message, body: Block) -> Interface:

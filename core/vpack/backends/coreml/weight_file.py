@@ -9,6 +9,7 @@ import numpy as np
 
 from vpack.backends.coreml.compat import Message
 from vpack.backends.coreml.values import ELEMENTS, ValueType, from_bytes
+from vpack.backends.packing import packed_bytes
 from vpack.errors import PackageError
 from vpack.io.hashes import sha256_bytes
 from vpack.types import Array
@@ -74,9 +75,7 @@ class WeightWriter:
         key = (kind, flat.size, sha256_bytes(flat))
         if key not in self._offsets:
             spare_bits = -flat.size * bits % 8
-            if bits < 8:
-                low_bits = np.unpackbits(flat[:, None], axis=1, count=bits, bitorder="little")
-                flat = np.packbits(low_bits, bitorder="little")
+            flat = packed_bytes(flat, bits)
             self._file.write(bytes(-self._file.tell() % ALIGNMENT))
             self._offsets[key] = offset = self._file.tell()
             self._file.write(_BLOB_HEADER.pack(SENTINEL, kind, flat.size, offset + ALIGNMENT, spare_bits))

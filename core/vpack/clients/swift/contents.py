@@ -13,8 +13,8 @@ from vpack.errors import InputError
 from vpack.graphs import FOR_GENERATING, FOR_SCORING, GRAPHS
 from vpack.io.hashes import FileRecord, hash_file, is_ignored_file, sha256_bytes, walk_files
 from vpack.io.text import json_bytes, json_text
-from vpack.release.folder import Release
-from vpack.release.manifest import ran_as_package
+from vpack.release.folder import Release, open_as_gated
+from vpack.release.manifest import backend_of, ran_as_package
 
 Files: TypeAlias = dict[str, bytes | Path]
 """Each file's content, or the file that it is a copy of."""
@@ -37,7 +37,12 @@ class ServedRelease:
 
     @classmethod
     def open(cls, name: str, folder: Path) -> "ServedRelease":
-        release = Release.open(folder, "portable")  # on a Mac too, so that the package's bytes are the same
+        release = open_as_gated(folder)  # on a Mac too, so that the package's bytes are the same
+        if not (backend := backend_of(release.manifest)).has_clients:
+            raise InputError(
+                f"{folder}: is a {backend.title} release, and `vpack swift` is for Core ML releases; "
+                "build it with --backend coreml"
+            )
         graphs = [graph for graph in _SWIFT_GRAPHS if graph in release.manifest.graphs]
         if not graphs:
             raise InputError(

@@ -4,10 +4,8 @@ Only small values that follow from the constants and the shapes are computed, as
 """
 
 import math
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +15,12 @@ from vpack.backends.coreml.interpreter.kernels import FAULTS, KERNELS, Default, 
 from vpack.backends.coreml.memory.shapes import ALIASES, RULES, SIZE_PARAMETERS, placeholder
 from vpack.backends.coreml.mil import Argument, Block, Operation
 from vpack.backends.coreml.values import Constant, ValueType
+from vpack.backends.liveness import Access, is_cache, lifetimes, most_at_once
 from vpack.backends.protocol import CallEstimate
 from vpack.errors import PackageError
 from vpack.types import Array
 
 _MAX_KNOWN = 32  # elements: enough for a shape, or for a pair of paddings on each axis
-_CACHE_NAME = re.compile("key|value|cache", re.IGNORECASE)
 
 
 class NoEstimateError(Exception):
@@ -48,12 +46,13 @@ def estimate_call(body: Block, interface: Interface, shapes: Mapping[str, Ints])
     sizes = {name: byte_count(body.types[name], array.size) for name, array in arrays.items()}
     sizes |= {state.name: arrays[state.name].size * np.dtype(state.dtype).itemsize for state in interface.states}
     inputs, outputs = (sum(sizes[name] for name in names) for names in (body.inputs, body.outputs))
-    caches = {name for name in body.inputs + body.outputs if _is_cache(name, body.types[name], arrays[name])}
-    lives = _lifetimes(body)
+    ends = body.inputs + body.outputs
+    caches = {name for name in ends if is_cache(name, body.types[name].element.name, arrays[name].ndim)}
+    lives = lifetimes([_access(operation) for operation in body.operations if not operation.is_constant], body.outputs)
     flexible = [name for name in body.inputs if name in interface.ranged or name in interface.enumerated]
     return CallEstimate(
         shapes={name: shapes[name] for name in flexible},
-        peak=inputs + max(outputs, _most_at_once((*life, sizes[name]) for name, life in lives.items())),
+        peak=inputs + max(outputs, most_at_once(lives, sizes)),
         inputs=inputs,
         outputs=outputs,
         caches=sum(sizes[name] for name in caches | {state.name for state in interface.states}),
@@ -62,39 +61,9 @@ def estimate_call(body: Block, interface: Interface, shapes: Mapping[str, Ints])
     )
 
 
-def _is_cache(name: str, declared: ValueType, array: Array) -> bool:
-    """Recognise vpack's caches by their five axes, as a plugin may rename them, and other people's by name."""
-    is_named = array.ndim > 2 and bool(_CACHE_NAME.search(name))
-    return declared.element.name.startswith("float") and (array.ndim == 5 or is_named)
-
-
-def _lifetimes(body: Block) -> dict[str, tuple[int, int]]:
-    """Give each tensor that needs new memory the step that makes it, and the last that reads it or an alias."""
-    steps = [operation for operation in body.operations if not operation.is_constant]
-    owners: dict[Argument, str] = {}
-    lives: dict[str, tuple[int, int]] = {}
-
-    def use(arguments: Iterable[Argument], step: int) -> None:
-        for argument in arguments:
-            if owner := owners.get(argument):
-                lives[owner] = lives[owner][0], step
-
-    for step, operation in enumerate(steps):
-        for arguments in operation.inputs.values():
-            use(arguments, step)
-        for name in operation.outputs:
-            if operation.type not in ALIASES:
-                owners[name], lives[name] = name, (step, step)
-            elif owner := owners.get(operation.inputs["x"][0]):
-                owners[name] = owner
-    use(body.outputs, len(steps))
-    return lives
-
-
-def _most_at_once(tensors: Iterable[tuple[int, int, int]]) -> int:
-    """Find the peak of tensors given as (first step, last step, bytes)."""
-    changes = sorted(change for first, last, size in tensors for change in ((first, size), (last + 1, -size)))
-    return max(accumulate(size for _, size in changes), default=0)
+def _access(operation: Operation) -> Access[Any]:
+    reads = [argument for arguments in operation.inputs.values() for argument in arguments]
+    return Access(reads, operation.outputs, operation.inputs["x"][0] if operation.type in ALIASES else None)
 
 
 class _ShapeTrace:

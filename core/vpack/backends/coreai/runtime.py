@@ -1,0 +1,117 @@
+"""Run a saved .aimodel with Apple's Core AI runtime, on this machine's CPU."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import numpy as np
+from coreai.runtime import NDArray, SpecializationOptions
+
+from vpack.backends.coreai import mlir
+from vpack.backends.coreai.compat import AIModelAsset, Node, dialect, editing, ir, save_module, without_loading_lines
+from vpack.backends.coreai.package import AIPackage, decoding_steps
+from vpack.backends.inputs import checked_inputs
+from vpack.backends.protocol import Usage
+from vpack.errors import PackageError, RunError, shortage
+from vpack.types import Array, Signature
+
+Result = TypeVar("Result")
+
+
+class AIRuntimeProgram:
+    """A package, compiled by Core AI when its first function is asked for."""
+
+    runtime = "coreai"
+
+    def __init__(self, package: AIPackage) -> None:
+        self.package = package
+        self._model: Any = None
+        self._functions: dict[str, AIRuntimeFunction] = {}
+        self._lock = threading.Lock()
+
+    def function(self, name: str | None = None) -> "AIRuntimeFunction":
+        name = self.package.function_name(name)
+        with self._lock:
+            if name not in self._functions:
+                try:
+                    self._model = self._model or _wait(_compile(self.package.asset))
+                    loaded = _load(self._model, name)
+                except Exception as error:  # the native compiler raises several kinds
+                    failure = PackageError(f"{self.package.path}: Core AI cannot load {name!r}: {error}")
+                    raise shortage(error) or failure from error
+                label = f"{self.package.path.name}, function {name!r}"
+                self._functions[name] = AIRuntimeFunction(loaded, self.package.signatures[name], label)
+            return self._functions[name]
+
+    def weight(self, name: str) -> Array | None:
+        """Have the runtime decode a weight, in a package of only the saved operations that give it."""
+        with TemporaryDirectory(prefix="vpack-weight-") as folder:
+            with self.package.lock, editing(self.package.module.context):
+                if (tensor := self.package.tensors.get(name)) is None:
+                    return None
+                asset = save_module(_returning(tensor.value), Path(folder, "weight.aimodel"), {})
+            return _wait(_call(_load(_wait(_compile(asset)), "main"), {}))["weight"]
+
+
+class AIRuntimeFunction:
+    """One function, behind the checks of its inputs that the format lacks."""
+
+    def __init__(self, loaded: Any, signature: Signature, label: str) -> None:
+        self._loaded, self.signature, self._label = loaded, signature, label
+
+    def run(self, inputs: Mapping[str, Array], usage: Usage | None = None) -> dict[str, Array]:
+        try:
+            given = checked_inputs(self.signature, inputs)
+        except RunError as error:
+            raise RunError(f"{self._label}: {error}") from None
+        try:
+            outputs = _wait(_call(self._loaded, given))
+        except RuntimeError as error:
+            raise shortage(error) or RunError(f"{self._label}: Core AI failed: {error}") from error
+        if usage is not None:
+            usage.record([inputs], [outputs], None)
+        return outputs
+
+    def run_many(self, calls: Sequence[Mapping[str, Array]], usage: Usage | None = None) -> list[dict[str, Array]]:
+        return [self.run(inputs, usage) for inputs in calls]
+
+
+def _wait(work: Coroutine[Any, Any, Result]) -> Result:
+    """Run it on a thread of its own, since the caller's may already have an event loop, as in a notebook."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
+
+
+async def _compile(asset: AIModelAsset) -> Any:
+    # Only a Mac's own Core AI has anything but the CPU.
+    async with asset.executable(
+        SpecializationOptions.cpu_only() if SpecializationOptions.is_supported() else None
+    ) as model:
+        return model
+
+
+def _load(model: Any, name: str) -> Any:
+    with without_loading_lines():
+        return model.load_function(name)
+
+
+async def _call(loaded: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    outputs = await loaded({name: NDArray(value) for name, value in inputs.items()})
+    return {name: np.array(value.numpy(), order="C") for name, value in outputs.items()}  # the runtime owns its own
+
+
+def _returning(value: Node) -> Node:
+    module, copies = ir.Module.create(), {}
+    with ir.InsertionPoint(module.body):
+        graph = dialect.GraphOp(name="main", input_types=[], result_types=[], input_names=[])
+    for step in decoding_steps(value):
+        copy = step.clone(ir.InsertionPoint(mlir.body(graph)))
+        for place, operand in enumerate(step.operands):
+            copy.operands[place] = copies[operand]
+        copies[step.results[0]] = copy.results[0]
+    graph.set_outputs_spec_from_dict({"weight": copies[value]})
+    return module
