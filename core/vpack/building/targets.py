@@ -61,11 +61,21 @@ def build_config(
             raise InputError(f"{target.origin}.lang: {unknown_language(target.settings.lang)}")
     inputs = [Path(config), *(path for target in chosen for path in target.settings.inputs.values())]
     if swift:
+        _require_core_ml([target for target in chosen if target.name in swift.targets])
         check_destination(swift.output, True, inputs, SWIFT_FORMAT)
     results = tuple(_build_target(target, inputs, progress) for target in chosen)
     collisions, shared = (tuple(_shared_names(results, alike)) for alike in (False, True))
     result = ConfigResult(results, collisions, shared)
     return _with_swift_package(result, swift, chosen, progress) if swift else result
+
+
+def _require_core_ml(in_swift: Sequence[ConfigTarget]) -> None:
+    for target in in_swift:
+        if not (backend := target.settings.parsed_backend).has_clients:
+            raise InputError(
+                f"{target.origin}: builds for {backend.title}, and [swift] is for Core ML releases; "
+                "name only those in swift.targets"
+            )
 
 
 def _with_swift_package(

@@ -9,7 +9,7 @@ import typer
 
 import vpack
 from vpack.cli.command import Force, Graph, Json, ReleaseFolder, Runtime, command
-from vpack.cli.output import RUNTIMES_HERE, showing_progress
+from vpack.cli.output import RUNTIMES_HERE, Output, showing_progress
 from vpack.messages import counted, size_text
 
 _SHOWN_ROWS = 12
@@ -64,7 +64,7 @@ def diff(
     runtime: Runtime = None,
     as_json: Json = False,
 ) -> None:
-    """Compare two releases' files, interfaces, sizes and quality."""
+    """Compare two releases' files, interfaces, sizes and quality. Core ML and Core AI also run the same probes."""
     with command(as_json) as out:
         from vpack.evaluation.summary import sample_lines
 
@@ -91,8 +91,25 @@ def diff(
                 out.line(f"  and {len(rows) - _SHOWN_ROWS} more; --json lists them all", dim=True)
         for line in sample_lines(found.old_samples, found.new_samples, ("old", "new")):
             out.line(line)
-        if found.old_samples and found.new_samples:
+        if found.shared_probes or found.not_replayed:
+            _print_shared_probes(out, found)
+        elif found.old_samples and found.new_samples:
             out.line(f"The samples ran on {RUNTIMES_HERE[found.runtime]}.", dim=True)
+
+
+def _print_shared_probes(out: Output, found: "vpack.Diff") -> None:
+    if (both := found.shared_probes) is None:
+        out.line(f"The same probes were not run on both, as {found.not_replayed}.", bold=True)
+    else:
+        verdict = "they agree" if both.passed else "they DO NOT agree"
+        out.line(f"The same probes on both: {verdict} under the strict rule", bold=True)
+        out.line(
+            f"  {counted(both.probes, 'probe')}, {counted(both.values, 'value')}, "
+            f"largest difference {both.max_abs:.1e}, {both.tolerance_used:.0%} of tolerance"
+        )
+        if found.tensors:
+            out.line("  They store some tensors in different formats, so their weights differ too.")
+    out.table([("old ran on", RUNTIMES_HERE[found.runtime]), ("new ran on", RUNTIMES_HERE[str(found.new_runtime)])])
 
 
 def _row(pair: "vpack.Difference") -> tuple[str, ...]:

@@ -8,10 +8,12 @@ from typing import Any
 from vpack.errors import InputError
 from vpack.evaluation.result import Sample, take_samples
 from vpack.gates.release import files_gate
+from vpack.graphs.tolerance import Agreement
 from vpack.io.text import to_plain
 from vpack.parallel import single_threaded
-from vpack.release.folder import Release
-from vpack.release.manifest import file_sizes
+from vpack.release.folder import Release, open_alongside
+from vpack.release.manifest import Manifest, backend_of, file_sizes
+from vpack.release.probes import replay_on_both
 from vpack.release.report import Report
 from vpack.types import stored_form
 
@@ -25,6 +27,17 @@ class Difference:
     name: str
     old: Any
     new: Any
+
+
+@dataclass(frozen=True)
+class SharedProbes:
+    """The same probes, run on a Core ML and a Core AI release. `passed` says that they agree under the strict rule."""
+
+    probes: int
+    values: int
+    max_abs: float
+    tolerance_used: float
+    passed: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,20 +55,28 @@ class Diff:
     quality: tuple[Difference, ...]
     """As each build recorded it against its own FP32 model. Like `sizes`, it lists equal values too."""
     runtime: str
-    """The runtime that produced the samples."""
+    """The runtime that produced the old samples, and unless `new_runtime` differs, the new ones."""
     old_samples: tuple[Sample, ...]
     new_samples: tuple[Sample, ...]
+    new_runtime: str | None = None
+    shared_probes: SharedProbes | None = None
+    """Only for two back ends. If it is None then, `not_replayed` says why."""
+    not_replayed: str | None = None
 
 
 def diff(old: Path | str, new: Path | str, *, runtime: str | None = None) -> Diff:
     """Compare two releases, of one model or of two. Files that do not match a manifest raise `InputError`."""
-    first, second = Release.open(old, runtime), Release.open(new, runtime)
+    first, second = open_alongside(old, runtime), open_alongside(new, runtime)
+    if runtime and runtime.lower() not in (first.runtime, second.runtime):
+        Release.open(old, runtime)  # raises, and says why
     for release in (first, second):
         if failures := files_gate(release).failures:
             raise InputError(str(failures[0].error))
     a, b = first.manifest, second.manifest
     with single_threaded():
         old_samples, new_samples = take_samples(first), take_samples(second)
+    two_formats = backend_of(a) is not backend_of(b)
+    not_replayed = _why_not_alike(a, b) if two_formats else None
     return Diff(
         identical=a == b,
         same_model=a.model_sha256 == b.model_sha256,
@@ -68,7 +89,28 @@ def diff(old: Path | str, new: Path | str, *, runtime: str | None = None) -> Dif
         runtime=first.runtime,
         old_samples=old_samples,
         new_samples=new_samples,
+        new_runtime=second.runtime,
+        shared_probes=_shared_probes(first, second) if two_formats and not not_replayed else None,
+        not_replayed=not_replayed,
     )
+
+
+def _why_not_alike(a: Manifest, b: Manifest) -> str | None:
+    """Say why two releases need not compute the same values, if so."""
+    differences = {
+        "they are of two models": a.model_sha256 != b.model_sha256,
+        "they have two recipes": a.recipe != b.recipe,
+        "they have two context lengths": a.config.context_length != b.config.context_length,
+        "they read text by different rules": a.text_rules != b.text_rules,
+        "they share no graph": a.graphs.keys().isdisjoint(b.graphs),
+    }
+    return next((cause for cause, differs in differences.items() if differs), None)
+
+
+def _shared_probes(first: Release, second: Release) -> SharedProbes:
+    each = replay_on_both(first, second)
+    whole = sum(each, Agreement())
+    return SharedProbes(len(each), whole.values, whole.max_abs, whole.tolerance_used, whole.passed)
 
 
 def _paired(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[Difference, ...]:
@@ -84,6 +126,7 @@ def _settings(release: Release) -> dict[str, Any]:
     keys = ("language", "model_version", "recipe", "model_sha256", "source_sha256")
     return {
         **{key: getattr(manifest, key) for key in keys},
+        "backend": backend_of(manifest).name,
         "tokenizer_sha256": release.tokenizer_sha256,
         "graphs": ",".join(manifest.graphs),
         "gates": ",".join(gate.name for gate in manifest.gates),

@@ -94,22 +94,51 @@ def replay_probes(release: Release) -> list[Check]:
     wrong = [row for row in probes.tokenization if tuple(release.tokenizer.encode(row.text)) != row.ids]
     error = f"{len(wrong)} texts get other ids, such as {wrong[0].text!r}" if wrong else None
     checks = [Check("tokenization", error=error, figures={"values": len(probes.tokenization)})]
-    recorder = CallRecorder(release, probes.call_sequences)
-    jobs = [
-        (graph, case, run, {"": probes.expected[graph][case]})
-        for graph, case, run in _cases(release, probes)
-        if case in probes.expected.get(graph, ())
-    ]
-    for index, packed in enumerate(probes.rank):
-        jobs.append(("rank", f"packed {index}", partial(_replay_packed, release, packed), {"": packed.target_logprobs}))
-    for call in probes.calls:
-        expected = {name: output.values for name, output in call.outputs.items()}
-        jobs.append((call.graph, call.name, partial(recorder.replay, call), expected))
+    replays = list(_replays(release, probes))
     with single_threaded():
-        checks += map_threads(lambda job: _replayed(*job, release.manifest.allowance), jobs)
+        checks += map_threads(lambda replay: _checked(replay, release.manifest.allowance), replays)
     return checks + [
         Check("any", graph, PROBES, "it has no probe; restore the file") for graph in _unprobed(release, probes)
     ]
+
+
+def replay_on_both(first: Release, second: Release) -> list[Agreement]:
+    """Run one release's probes on both, for the graphs that both have, and compare the two runtimes' outputs."""
+    source, probes = max(((each, read_probes(each.root)) for each in (first, second)), key=lambda p: len(p[1].calls))
+    _check_usable(probes, source, source.root / PROBES)
+    ours, theirs = ({(each.graph, each.case): each for each in _replays(side, probes)} for side in (first, second))
+
+    def agreement(key: tuple[str, str]) -> Agreement:
+        return _agreement(ours[key].outputs(), theirs[key].outputs(), source.manifest.allowance)
+
+    with single_threaded():
+        return map_threads(agreement, [key for key in ours if key in theirs])
+
+
+@dataclass(frozen=True)
+class _Replay:
+    graph: str
+    case: str
+    run: Callable[[], Array]
+    """Gives the values of all the expected outputs, one after another."""
+    expected: Mapping[str, Sequence[float]]
+
+    def outputs(self) -> dict[str, Array]:
+        parts = np.split(self.run(), np.cumsum([len(values) for values in self.expected.values()])[:-1])
+        return dict(zip(self.expected, parts, strict=False))
+
+
+def _replays(release: Release, probes: Probes) -> Iterator[_Replay]:
+    graphs, recorder = release.manifest.graphs, CallRecorder(release, probes.call_sequences)
+    for graph, case, run in _cases(release, probes):
+        if case in probes.expected.get(graph, ()):
+            yield _Replay(graph, case, run, {"": probes.expected[graph][case]})
+    for index, packed in enumerate(probes.rank if "rank" in graphs else ()):
+        yield _Replay("rank", f"packed {index}", partial(_replay_packed, release, packed), {"": packed.target_logprobs})
+    for call in probes.calls:
+        if call.graph in graphs:
+            expected = {name: output.values for name, output in call.outputs.items()}
+            yield _Replay(call.graph, call.name, partial(recorder.replay, call), expected)
 
 
 def _unprobed(release: Release, probes: Probes) -> Iterator[str]:
@@ -135,19 +164,18 @@ def _check_usable(probes: Probes, release: Release, path: Path) -> None:
     raise InputError(f"{path}: does not fit {MANIFEST}, as {cause}; restore both files")
 
 
-def _replayed(
-    graph: str, case: str, run: Callable[[], Array], expected: Mapping[str, Sequence[float]], allowance: Allowance
-) -> Check:
-    """`run` gives the values of all the expected outputs, one after another."""
+def _checked(replay: _Replay, allowance: Allowance) -> Check:
+    expected = {name: np.array(values) for name, values in replay.expected.items()}
     try:
-        parts = np.split(run(), np.cumsum([len(values) for values in expected.values()])[:-1])
-        found = zip(expected.items(), parts, strict=False)
-        agreement = sum(
-            (compare(np.array(values), part).widened(allowance.of(name)) for (name, values), part in found), Agreement()
-        )
+        agreement = _agreement(expected, replay.outputs(), allowance)
     except InputError as error:
-        return Check(case, graph, PROBES, str(error))
-    return Check(case, graph, PROBES, None if agreement.passed else str(agreement), agreement.figures())
+        return Check(replay.case, replay.graph, PROBES, str(error))
+    return Check(replay.case, replay.graph, PROBES, None if agreement.passed else str(agreement), agreement.figures())
+
+
+def _agreement(expected: Mapping[str, Array], found: Mapping[str, Array], allowance: Allowance) -> Agreement:
+    parts = (compare(values, found[name]).widened(allowance.of(name)) for name, values in expected.items())
+    return sum(parts, Agreement())
 
 
 def _cases(release: Release, probes: Probes) -> Iterator[tuple[str, str, Callable[[], Array]]]:

@@ -62,7 +62,7 @@ def convert(traced: TracedGraph, names: Mapping[str, str], sizes: Mapping[str, i
     # The converter's names for blobs and helpers differ from run to run, so each is named by its content.
     keys = {name: f"constant.{_short_hash(data)}" for name, data in blobs.items()}
     texts = {name: _renamed(text, keys) for name, text in texts.items()}
-    main, helpers, stable = texts.pop("main"), {}, {}
+    main, helpers, stable = texts.pop("main"), {}, dict[str, str]()
     for name, text in texts.items():  # a helper comes before those that call it
         stem = name.rpartition("_")[0]
         stable[name] = f"{stem}_{_short_hash(_renamed(text, stable | {name: stem}).encode())}"
@@ -101,7 +101,7 @@ def parse(texts: Iterable[str]) -> Node:
 
 def weight_uses(functions: Iterable[Converted]) -> dict[str, set[str]]:
     """Tell how each weight is used: as LINEAR, as LOOKUP, or by the name of another operation."""
-    uses = defaultdict(set)
+    uses = defaultdict[str, set[str]](set)
     for text in map(FunctionText.of, functions):
         with editing():
             module = parse([*text.helpers.values(), text.main])

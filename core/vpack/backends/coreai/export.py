@@ -64,7 +64,9 @@ def _export(module: torch.nn.Module, signature: Signature) -> ExportedProgram:
         shape = [sizes[size] if isinstance(size, Axis) else size for size in tensor.shape]
         example.append(torch.zeros(shape, dtype=getattr(torch, tensor.dtype)))
         flexible[example[-1]] = {at: Dim.DYNAMIC for at, size in enumerate(tensor.shape) if isinstance(size, Axis)}
-    return torch.export.export(module.eval(), tuple(example), dynamic_shapes=flexible)
+    return torch.export.export(
+        module.eval(), tuple(example), dynamic_shapes=flexible.dynamic_shapes(module, tuple(example))
+    )
 
 
 def _weights_as_inputs(program: ExportedProgram, names: Mapping[str, str]) -> list[str]:

@@ -105,7 +105,7 @@ async def _call(loaded: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def _returning(value: Node) -> Node:
-    module, copies = ir.Module.create(), {}
+    module, copies = ir.Module.create(), dict[Node, Node]()
     with ir.InsertionPoint(module.body):
         graph = dialect.GraphOp(name="main", input_types=[], result_types=[], input_names=[])
     for step in decoding_steps(value):
