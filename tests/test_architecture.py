@@ -34,7 +34,7 @@ def test_merged_functions_get_distinct_names():
 
 def test_only_a_back_end_knows_its_suffixes():
     knowing = {name for name, text in SOURCES.items() if any(suffix in text for suffix in MODEL_SUFFIXES)}
-    assert {name.rpartition("/")[0] for name in knowing} <= {"backends/coreml", "backends/coreml/lint", "runtime"}
+    assert [name for name in knowing if not name.startswith(("backends/coreml/", "backends/coreai/", "runtime/"))] == []
 
 
 def test_the_page_lists_every_part_and_gate_and_names_real_files():
@@ -59,15 +59,14 @@ def test_a_build_goes_through_its_back_end_alone(tiny_source, tmp_path, monkeypa
     opened = []
 
     class Other(CoreML):
-        package_suffix = ".other"
+        name, package_suffix = "other", ".other"
 
         def open(self, path, *rest):
             opened.append(path.name)
             return super().open(path, *rest)
 
-    monkeypatch.setattr("vpack.config.settings.DEFAULT_BACKEND", other := Other())
-    monkeypatch.setattr("vpack.backends.BACKENDS", (CoreML(), other))
-    built = tiny.build(tiny_source, tmp_path / "out", graphs="kv")
+    monkeypatch.setattr("vpack.backends.BACKENDS", (CoreML(), Other()))
+    built = tiny.build(tiny_source, tmp_path / "out", graphs="kv", backend="other")
     assert built.manifest.graphs["kv"].path == "Resources/TinyKVINT8.other"
     opened.clear()
     assert vpack.verify(built.output).passed

@@ -33,6 +33,11 @@ def test_a_release_of_format_1_keeps_its_rules_of_no_start_token_and_no_lower_ca
     assert release.tokenizer.encode("The") != release.tokenizer.encode("the")
 
 
+def test_a_stored_core_ai_release_verifies_and_agrees_with_the_core_ml_one():
+    assert vpack.verify(STORED / "v2-core-ai").passed
+    assert vpack.diff(STORED / "v2-words/release", STORED / "v2-core-ai").shared_probes.passed
+
+
 def assert_scores_as_stored(release, version):
     stored = json.loads((STORED / version / "scores.json").read_text())
     for graph in ("kv", "rank"):

@@ -19,7 +19,7 @@ def fingerprint(traced: TracedGraph, weights: Weights, names: Mapping[str, str])
     hashed = {(array.ctypes.data, array.shape, array.strides): key for array, key in known}
     arrays = (tensor.detach().numpy() for tensor in tensors)
     hashes = [hashed.get((array.ctypes.data, array.shape, array.strides)) or tensor_hash(array) for array in arrays]
-    return sha256_json([code, hashes, traced.signature, names])
+    return sha256_json([code, hashes, traced.signature, names, type(traced.eager).__name__])
 
 
 def _canonical_code(module: torch.jit.ScriptModule) -> tuple[str, list[Any]]:

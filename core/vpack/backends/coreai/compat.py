@@ -10,9 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, TypeAlias
 
+import numpy as np
 from coreai.authoring import AIModelAsset as AIModelAsset
 from coreai.authoring import AIProgram, Context
-from coreai.runtime import AIModelAssetMetadata
+from coreai.runtime import AIModelAssetMetadata, NDArray
 
 # isort: split
 # The dialect cannot be imported before coreai.authoring.
@@ -23,13 +24,14 @@ from coreai._compiler.passmanager import PassManager
 
 from vpack.io.text import read_json
 from vpack.parallel import shared
+from vpack.types import Array
 
 Node: TypeAlias = Any
 """One of MLIR's modules, operations, values, types or attributes."""
 
 dialect: Any = _dialect
 PROGRAM, HASH, METADATA = "main.mlirb", "main.hash", "metadata.json"
-_LOADING_LINE = re.compile(rb"ODIE \[default\]: Loading function .*\n")
+_NATIVE_LINE = re.compile(rb"^(ODIE \[default\]: Loading function |loc\(.*\): error: ).*\n", re.MULTILINE)
 
 
 @contextmanager
@@ -66,10 +68,24 @@ def fix_shapes(module: Node, function: str, shapes: Mapping[str, tuple[int, ...]
     AIProgram._from_mlir_module(module).set_static_shape_config(function, {"fixed": dict(shapes)})
 
 
+def fold_constants(module: Node) -> None:
+    with AIProgram._from_mlir_module(module)._module:  # leaving it runs Apple's rewrites
+        pass
+
+
+async def call(function: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """Call a loaded function. The runtime never frees a call's future, so the public call leaks every output."""
+    arrays = {name: NDArray(each) for name, each in inputs.items()}  # these own the memory, so they outlive the call
+    results = await function._function(inputs={name: each._tensor for name, each in arrays.items()}, state={})
+    outputs = {name: np.array(NDArray._wrap(each).numpy(), order="C") for name, each in results.items()}
+    results.clear()
+    return outputs
+
+
 @shared
 @contextmanager
-def without_loading_lines() -> Iterator[None]:
-    """Drop the line that the runtime writes to standard error for each function. It has no setting for that."""
+def without_native_log() -> Iterator[None]:
+    """Drop Core AI's own lines from standard error. No setting turns them off."""
     with TemporaryFile() as caught:
         sys.stderr.flush()
         usual = os.dup(2)
@@ -80,4 +96,4 @@ def without_loading_lines() -> Iterator[None]:
             os.dup2(usual, 2)
             os.close(usual)
             caught.seek(0)
-            os.write(2, _LOADING_LINE.sub(b"", caught.read()))
+            os.write(2, _NATIVE_LINE.sub(b"", caught.read()))

@@ -10,12 +10,12 @@ from typing import Self
 from pydantic import TypeAdapter
 
 from vpack.backends.coreai import mlir
-from vpack.backends.coreai.compat import Node, editing, ir
+from vpack.backends.coreai.compat import Node, editing, fold_constants, ir
 from vpack.backends.coreai.ranges import InputRange, input_ranges
 from vpack.backends.protocol import Converted
 from vpack.errors import PackageError, shortage
 from vpack.io.hashes import sha256_bytes
-from vpack.types import LINEAR, LOOKUP, TracedGraph
+from vpack.types import LINEAR, LOOKUP, Array, TracedGraph
 
 WEIGHT_PREFIX = "weight."
 _log = logging.getLogger(__name__)
@@ -56,7 +56,9 @@ def convert(traced: TracedGraph, names: Mapping[str, str], sizes: Mapping[str, i
         failure = f"torch.export and coreai-torch could not convert it ({cause}); --verbose shows their log"
         raise shortage(error) or PackageError(failure) from error
     with editing(module.context):
-        _weights_as_constants(mlir.graphs(module)["main"], weights, [tensor.name for tensor in traced.signature.inputs])
+        _fold_arithmetic_on_weights(module, [weight for _, weight in weights])
+        inputs = [tensor.name for tensor in traced.signature.inputs]
+        _weights_as_constants(mlir.graphs(module)["main"], [name for name, _ in weights], inputs)
         texts = {name: graph.operation.get_asm(use_local_scope=True) for name, graph in mlir.graphs(module).items()}
         blobs = {name: bytes.fromhex(digits) for name, digits in _BLOB.findall(module.operation.get_asm())}
     # The converter's names for blobs and helpers differ from run to run, so each is named by its content.
@@ -77,6 +79,23 @@ def _short_hash(data: bytes) -> str:
 
 def _renamed(text: str, names: Mapping[str, str]) -> str:
     return _REFERENCE.sub(lambda found: names.get(found[0], found[0]), text)
+
+
+def _fold_arithmetic_on_weights(module: Node, weights: list[Array]) -> None:
+    """Compute now what follows from weights alone, such as a reshaped one. Saving would, under a random name."""
+    graph, folds = mlir.graphs(module)["main"], False
+    data = dict(zip(mlir.body(graph).arguments, weights, strict=False))
+    fixed = set(data)
+    for operation in list(mlir.body(graph).operations):
+        if fixed.issuperset(operation.operands) and not _is_linear_transpose(operation):
+            fixed.update(operation.results)
+            for place, operand in enumerate(list(operation.operands)):
+                if operand in data:
+                    blob = ir.DenseResourceElementsAttr.get_from_buffer(data[operand].copy(), "folded", operand.type)
+                    with ir.InsertionPoint(operation):
+                        operation.operands[place], folds = mlir.constant(blob), True
+    if folds:
+        fold_constants(module)
 
 
 def _weights_as_constants(graph: Node, weights: list[str], inputs: list[str]) -> None:
@@ -113,12 +132,15 @@ def weight_uses(functions: Iterable[Converted]) -> dict[str, set[str]]:
 
 def _uses(weight: Node) -> Iterator[str]:
     for use in weight.uses:
-        user = mlir.kind(use.owner)
-        if user == "transpose" and all(_is_right_factor(each) for each in use.owner.results[0].uses):
+        if _is_linear_transpose(use.owner):
             yield LINEAR
         else:
+            user = mlir.kind(use.owner)
             yield LOOKUP if (user, use.operand_number) == ("gather_nd", 0) else user
 
 
-def _is_right_factor(use: Node) -> bool:
-    return mlir.kind(use.owner) in mlir.MATRIX_PRODUCTS and use.operand_number == 1
+def _is_linear_transpose(operation: Node) -> bool:
+    """Recognise a linear layer's matrix, which Core AI leaves as it is."""
+    return mlir.kind(operation) == "transpose" and all(
+        mlir.kind(use.owner) in mlir.MATRIX_PRODUCTS and use.operand_number == 1 for use in operation.results[0].uses
+    )

@@ -15,14 +15,16 @@ from torch.export.graph_signature import InputKind
 
 from vpack.backends.coreai.compat import Node, dialect, module_of
 from vpack.model.weights import tensor_hash
-from vpack.types import Axis, Signature
+from vpack.types import Array, Axis, Signature
 
 _FIRST_SIZE = 5
 # Taken apart, these would copy each operand to the shape of the result, and hide which tensors are weights.
 _PRODUCTS = (torch.ops.aten.linear.default, torch.ops.aten.matmul.default)
 
 
-def lower(module: torch.nn.Module, signature: Signature, names: Mapping[str, str]) -> tuple[Node, list[str]]:
+def lower(
+    module: torch.nn.Module, signature: Signature, names: Mapping[str, str]
+) -> tuple[Node, list[tuple[str, Array]]]:
     """Give a Core AI module of one function, `main`, and the bundle's weights that it takes as its first inputs.
 
     As inputs they cannot be folded into other constants, so the program is the same for every recipe.
@@ -69,13 +71,13 @@ def _export(module: torch.nn.Module, signature: Signature) -> ExportedProgram:
     )
 
 
-def _weights_as_inputs(program: ExportedProgram, names: Mapping[str, str]) -> list[str]:
+def _weights_as_inputs(program: ExportedProgram, names: Mapping[str, str]) -> list[tuple[str, Array]]:
     tensors, weights = {**program.state_dict, **program.constants}, []
     for spec in program.graph_signature.input_specs:
         tensor = tensors.get(spec.target or "")
         if isinstance(tensor, torch.Tensor) and (name := names.get(tensor_hash(tensor.detach().numpy()))):
             spec.kind = InputKind.USER_INPUT
-            weights.append(name)
+            weights.append((name, tensor.detach().numpy()))
     return weights
 
 

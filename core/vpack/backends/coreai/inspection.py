@@ -7,7 +7,7 @@ from vpack.backends.coreai import mlir
 from vpack.backends.coreai.compat import format_version
 from vpack.backends.coreai.lint import lint
 from vpack.backends.coreai.memory import estimate_memory
-from vpack.backends.coreai.package import AIPackage, StoredTensor
+from vpack.backends.coreai.package import AIPackage, AITensor
 from vpack.backends.protocol import FunctionInfo, PackageInfo, TensorInfo
 from vpack.io.hashes import list_files
 
@@ -39,7 +39,7 @@ def inspect_package(path: Path, minimum_os: str) -> PackageInfo:
     )
 
 
-def _tensor(tensor: StoredTensor) -> TensorInfo:
+def _tensor(tensor: AITensor) -> TensorInfo:
     return TensorInfo(
         name=tensor.name,
         dtype=mlir.dtype(tensor.value),

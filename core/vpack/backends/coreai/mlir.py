@@ -24,7 +24,7 @@ def graphs(module: Node) -> dict[str, Node]:
 
 
 def is_helper(graph: Node) -> bool:
-    return "private" in str(graph.attributes["sym_visibility"]) if "sym_visibility" in graph.attributes else False
+    return "priv" in graph.attributes
 
 
 def body(graph: Node) -> Node:

@@ -1,5 +1,6 @@
 """A saved .aimodel: its functions, their signatures, and the tensors that it stores."""
 
+import errno
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,7 +10,16 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from vpack.backends.coreai import mlir
-from vpack.backends.coreai.compat import HASH, METADATA, PROGRAM, AIModelAsset, Node, editing, module_of
+from vpack.backends.coreai.compat import (
+    HASH,
+    METADATA,
+    PROGRAM,
+    AIModelAsset,
+    Node,
+    editing,
+    module_of,
+    without_native_log,
+)
 from vpack.backends.coreai.ranges import METADATA_KEY, InputRange
 from vpack.errors import InputError, PackageError, suggest
 from vpack.io.hashes import hash_file
@@ -23,7 +33,7 @@ _RANGES = TypeAdapter(dict[str, dict[str, InputRange]])
 
 
 @dataclass(frozen=True)
-class StoredTensor:
+class AITensor:
     """A blob, or a weight that is decoded from several. `value` is the whole tensor in the first function to use it."""
 
     name: str
@@ -54,12 +64,17 @@ class AIPackage:
             raise PackageError(f"{path}: cannot read {error.filename}: {error.strerror}") from error
 
     def _read(self) -> None:
+        if not self.path.exists():
+            raise FileNotFoundError(errno.ENOENT, "no such folder", self.path.name)
         if missing := [name for name in (PROGRAM, HASH, METADATA) if not (self.path / name).is_file()]:
             raise PackageError(f"it has no {missing[0]}")
         if (self.path / HASH).read_bytes().hex() != hash_file(self.path / PROGRAM).sha256:
             raise PackageError(f"{PROGRAM} does not have the hash in {HASH}")
         try:
             self.asset = AIModelAsset.load(self.path)
+            with without_native_log():  # reading the whole of a program that this finds nothing in aborts the process
+                if not self.asset.summary(include_statistics=False).function_names:
+                    raise ValueError("it finds no function; a newer coreai-core may have written it")
             with editing():
                 self.module = module_of(self.asset.program)
         except Exception as error:  # the native reader raises several kinds
@@ -93,15 +108,15 @@ class AIPackage:
         return found
 
     @cached_property
-    def tensors(self) -> dict[str, StoredTensor]:
-        found: dict[str, StoredTensor] = {}
+    def tensors(self) -> dict[str, AITensor]:
+        found: dict[str, AITensor] = {}
         for function in self.functions:
             for value in _whole_tensors(self.operations(function)):
                 steps = list(decoding_steps(value))
                 if blobs := {name: step.result for step in steps if (name := mlir.resource_name(step))}:
                     name = next(iter(blobs)).removesuffix(CODES)
                     decodings = tuple(mlir.kind(step) for step in reversed(steps) if mlir.kind(step) in mlir.DECODINGS)
-                    tensor = found.setdefault(name, StoredTensor(name, value, blobs, decodings))
+                    tensor = found.setdefault(name, AITensor(name, value, blobs, decodings))
                     tensor.functions.extend({function} - set(tensor.functions))
                     tensor.users.update(mlir.kind(use.owner) for use in value.uses)
         return found

@@ -8,11 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-import numpy as np
-from coreai.runtime import NDArray, SpecializationOptions
+from coreai.runtime import SpecializationOptions
 
 from vpack.backends.coreai import mlir
-from vpack.backends.coreai.compat import AIModelAsset, Node, dialect, editing, ir, save_module, without_loading_lines
+from vpack.backends.coreai.compat import AIModelAsset, Node, call, dialect, editing, ir, save_module, without_native_log
 from vpack.backends.coreai.package import AIPackage, decoding_steps
 from vpack.backends.inputs import checked_inputs
 from vpack.backends.protocol import Usage
@@ -54,7 +53,7 @@ class AIRuntimeProgram:
                 if (tensor := self.package.tensors.get(name)) is None:
                     return None
                 asset = save_module(_returning(tensor.value), Path(folder, "weight.aimodel"), {})
-            return _wait(_call(_load(_wait(_compile(asset)), "main"), {}))["weight"]
+            return _wait(call(_load(_wait(_compile(asset)), "main"), {}))["weight"]
 
 
 class AIRuntimeFunction:
@@ -69,7 +68,7 @@ class AIRuntimeFunction:
         except RunError as error:
             raise RunError(f"{self._label}: {error}") from None
         try:
-            outputs = _wait(_call(self._loaded, given))
+            outputs = _wait(call(self._loaded, given))
         except RuntimeError as error:
             raise shortage(error) or RunError(f"{self._label}: Core AI failed: {error}") from error
         if usage is not None:
@@ -95,13 +94,8 @@ async def _compile(asset: AIModelAsset) -> Any:
 
 
 def _load(model: Any, name: str) -> Any:
-    with without_loading_lines():
+    with without_native_log():
         return model.load_function(name)
-
-
-async def _call(loaded: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    outputs = await loaded({name: NDArray(value) for name, value in inputs.items()})
-    return {name: np.array(value.numpy(), order="C") for name, value in outputs.items()}  # the runtime owns its own
 
 
 def _returning(value: Node) -> Node:

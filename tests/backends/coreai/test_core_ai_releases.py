@@ -1,0 +1,344 @@
+"""Core AI releases: what a build writes, and each command on one. One file, so that its functions convert once."""
+
+import json
+import shutil
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import psutil
+import pytest
+
+import vpack
+from support import core_ai, tiny
+from support.cli import invoke
+from vpack.backends import backend_named
+from vpack.gates.results import SavedPackages
+from vpack.graphs.tolerance import compare
+from vpack.release.manifest import listed_files
+
+pytestmark = pytest.mark.slow
+
+RUNTIME = "Apple's Core AI runtime on this machine's CPU"
+WEIGHT = "blocks.1.ffn.up.weight"
+build = partial(tiny.build, backend="coreai")
+
+
+def test_a_merged_package_has_seven_functions_and_each_weight_once(ai_release):
+    [package] = vpack.inspect(ai_release)
+    assert len(package.functions) == 7
+    assert {len(tensor.functions) for tensor in package.tensors if tensor.name.startswith("blocks.0")} == {7}
+    assert package.memory.stored == sum(tensor.bytes for tensor in vpack.Release.open(ai_release).manifest.tensors)
+    assert package.bytes < package.memory.stored + 7 * 3 * backend_named("coreai").program_bytes
+    assert package.findings == ()
+
+
+def test_the_report_names_the_runtime_and_claims_no_device(ai_release):
+    report = vpack.read_json(ai_release / "report.json")
+    assert {gate["name"] for gate in report["gates"] if gate["runtime"] == "coreai"} >= {
+        "fp32",
+        "compressed",
+        "quality",
+    }
+    assert {gate["runtime"] for gate in report["gates"]} == {None, "coreai"}
+    assert "device" in report["not_run"]
+    assert "native" not in report["not_run"]
+    page = (ai_release / "report.html").read_text()
+    assert "Core AI runtime on this machine" in page
+    assert "Core ML" not in page
+
+
+def test_the_saved_package_gives_the_plain_forward_pass_without_vpack(tiny_source, tmp_path):
+    import asyncio
+
+    from coreai.authoring import AIModelAsset
+    from coreai.runtime import NDArray
+
+    built, ids = build(tiny_source, tmp_path / "out", recipe="fp32", graphs="stateless"), list(range(3, 40))
+
+    async def run():
+        async with AIModelAsset.load(built.output / "Resources/TinyFP32.aimodel").executable() as model:
+            return (await model.load_function("main")({"input_ids": NDArray(np.int32([ids]))}))["logits"].numpy()
+
+    bundle = vpack.read_bundle(tiny_source)
+    assert compare(vpack.Decoder(bundle.config, bundle.weights).sequence_logits(ids), asyncio.run(run())[0]).passed
+
+
+@pytest.mark.parametrize("recipe", ["int4-channel", "pal6", "pal4-r8"])
+def test_each_kind_of_format_is_decoded_by_apples_runtime(tiny_source, tmp_path, recipe):
+    built = build(tiny_source, tmp_path / "out", recipe=recipe, graphs="stateless", limits={"mean_kl": 1.0})
+    [gate] = [gate for gate in built.report.gates if gate.name == "compressed"]
+    assert gate.passed
+    stored = {tensor.name: tensor.bytes for tensor in vpack.inspect(built.output)[0].tensors}
+    assert stored == {tensor.name: tensor.bytes for tensor in built.manifest.tensors if tensor.bytes}
+
+
+def test_auto_fits_a_tight_budget_without_3_bit_palettes(tiny_source, tmp_path):
+    options = {"recipe": "auto", "graphs": "stateless", "limits": {"mean_kl": 10.0}}
+    with pytest.raises(vpack.InputError, match="raise --max-size to") as caught:
+        build(tiny_source, tmp_path / "out", max_size="20kB", **options)
+    built = build(tiny_source, tmp_path / "out", max_size=str(caught.value).split()[-1], **options)
+    kinds = {tensor.format[:4] for tensor in built.manifest.tensors}
+    assert "pal4" in kinds
+    assert "pal3" not in kinds
+
+
+def test_the_memory_estimate_counts_the_work_and_inputs_that_core_mls_does(ai_release, tiny_release):
+    [merged] = vpack.inspect(ai_release)
+    for graph, entry in vpack.Release.open(tiny_release).manifest.graphs.items():
+        [package] = vpack.inspect(tiny_release / entry.path)
+        for role, name in entry.functions.items():
+            ours, theirs = merged.memory.functions[graph if role == "main" else role], package.memory.functions[name]
+            for a, b in ((ours.typical, theirs.typical), (ours.largest, theirs.largest)):
+                assert replace(a, peak=0, largest_tensor=()) == replace(b, peak=0, largest_tensor=())
+                assert 0.7 < a.peak / b.peak < 1.5
+
+
+def test_the_memory_gate_fails(tiny_source, tmp_path):
+    with pytest.raises(vpack.CheckError, match="the memory gate failed"):
+        build(tiny_source, tmp_path / "out", graphs="kv", max_memory="400kB")
+
+
+def test_a_second_build_comes_from_the_cache_of_its_own_back_end(tmp_path):
+    def zh(name, **options):
+        return vpack.build("zh", output=tmp_path / name, graphs="stateless", recipe="fp32", **options)
+
+    first, second, other = zh("a", backend="Core AI"), zh("b", backend="coreai"), zh("c")
+    assert (first.report.from_cache, second.report.from_cache) == (False, True)
+    assert second.manifest == first.manifest
+    assert other.manifest.graphs["stateless"].path.endswith(".mlpackage")
+    assert zh("a", backend="coreai").up_to_date
+    # The plugin has documents of its own for Core ML, and notes on them.
+    assert (first.manifest.hooks["client_documents"], first.manifest.format_version) == ("default", 2)
+    assert other.manifest.hooks["client_documents"] != "default"
+    client = vpack.read_json(first.output / "Resources" / first.manifest.client_manifest)
+    assert (client["format"], client["minimum_ios"]) == ("vpack_client_manifest", 27)
+    assert "compile_note" not in client
+    assert [any("Vime" in note for note in each.report.notes) for each in (first, other)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["verify"],
+        ["score", "--context", "the cat", " sat", " ran"],
+        ["complete", "the c"],
+        ["generate", "the cat"],
+        ["inspect"],
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_a_command_works_and_says_nothing_of_core_ml(ai_release, arguments, capfd):
+    result = invoke(arguments[0], ai_release, *arguments[1:])
+    assert (result.exit_code, result.stderr, capfd.readouterr().err) == (0, "", "")
+    assert "Core ML" not in result.stdout
+    assert (RUNTIME in result.stdout) == (arguments == ["verify"])
+
+
+def test_calls_keep_no_output_alive(ai_release):
+    runner, call = vpack.Release.open(ai_release).runner("stateless"), {"input_ids": [[2] * 48]}
+    size, process = runner.run("main", call)["logits"].nbytes, psutil.Process()
+    before = process.memory_info().rss
+    for _ in range(500):
+        runner.run("main", call)
+    assert process.memory_info().rss - before < 500 * size / 2
+
+
+def test_it_runs_inside_an_event_loop(ai_release, tiny_release):
+    import asyncio
+
+    async def sums():
+        return vpack.score(ai_release, "the cat", [" sat", " ran"]).sums
+
+    assert asyncio.run(sums()) == pytest.approx(vpack.score(tiny_release, "the cat", [" sat", " ran"]).sums, abs=3e-4)
+
+
+def test_evaluate_takes_a_core_ml_release_as_its_baseline(ai_release, tiny_release, rows, write_cases):
+    cases = write_cases(rows[:12])
+    assert vpack.evaluate(ai_release, cases, baseline=tiny_release).comparison.orders_changed == 0
+    assert RUNTIME in invoke("evaluate", ai_release, "--cases", cases).stdout
+
+
+@pytest.mark.parametrize(
+    ("inputs", "words"),
+    [
+        (np.zeros((1, 49), np.int32), r"must be int32 \[1, 1..48\], not \[1, 49\]"),
+        (np.zeros((1, 0), np.int32), r"must be int32 \[1, 1..48\]"),
+        (np.zeros((1, 3), np.int64), "must be int32, not int64"),
+        ([[2, -1]], "ids, positions and lengths start at 0"),
+        ([[2, 320]], "Core AI failed"),
+    ],
+)
+def test_inputs_outside_the_ranges_are_refused(ai_release, inputs, words):
+    with pytest.raises(vpack.InputError, match=words):
+        vpack.Release.open(ai_release).runner("stateless").run("main", {"input_ids": inputs})
+
+
+@pytest.mark.parametrize(
+    "arguments", [["compile"], ["compile", "--require-compiled"], ["swift", "--output", "Models"]], ids=" ".join
+)
+def test_commands_for_core_ml_say_so(ai_copy, arguments, monkeypatch):
+    monkeypatch.chdir(ai_copy.parent)
+    result = invoke(arguments[0], ai_copy, *arguments[1:])
+    assert result.exit_code == 2
+    assert f"`vpack {arguments[0]}` is for Core ML releases" in result.stderr
+    assert [path.name for path in ai_copy.parent.iterdir()] == ["xx"]
+
+
+def test_each_back_end_refuses_the_runtimes_of_the_other(ai_release, tiny_release):
+    for release, runtime in ((ai_release, "portable"), (ai_release, "native"), (tiny_release, "coreai")):
+        with pytest.raises(vpack.InputError, match=r"does not run Core (AI|ML) packages; choose"):
+            vpack.verify(release, runtime)
+
+
+def test_the_two_back_ends_agree_under_the_strict_rule(ai_release, tiny_release):
+    found = vpack.diff(tiny_release, ai_release, runtime="portable")
+    assert (found.runtime, found.new_runtime, found.tensors) == ("portable", "coreai", ())
+    assert found.shared_probes.passed
+    assert 0 < found.shared_probes.max_abs < 1e-4
+    assert found.shared_probes.probes == len(vpack.verify(tiny_release).gates[2].checks) - 1  # but for the tokenizer's
+    shown = invoke("diff", ai_release, tiny_release).stdout
+    assert f"largest difference {found.shared_probes.max_abs:.1e}" in shown
+    assert RUNTIME in shown
+    assert vpack.diff(ai_release, ai_release).shared_probes is None
+
+
+def test_diff_replays_the_graphs_that_both_have_and_only_for_one_recipe(ai_release, tiny_source, tmp_path):
+    kv = tiny.build(tiny_source, tmp_path / "kv", graphs="kv").output
+    assert all(vpack.diff(*pair).shared_probes.passed for pair in ((kv, ai_release), (ai_release, kv)))
+    fp32 = tiny.build(tiny_source, tmp_path / "fp32", graphs="kv", recipe="fp32").output
+    assert "were not run on both, as they have two recipes" in invoke("diff", fp32, ai_release).stdout
+
+
+def with_new_hashes(release):
+    replace(vpack.Release.open(release).manifest, files=listed_files(release)).write(release)
+
+
+def test_a_changed_weight_fails_verify_even_with_new_hashes(ai_copy, ai_package):
+    core_ai.change_one_weight(ai_package, WEIGHT)
+    assert vpack.verify(ai_copy).gates[-1].name == "files"
+    with_new_hashes(ai_copy)
+    assert not vpack.verify(ai_copy).passed
+
+
+def test_a_fault_in_a_saved_graph_fails_the_probes_and_the_other_witness(ai_copy, ai_package, tiny_release):
+    core_ai.swap_inputs(ai_package, "key_cache", "value_cache")
+    with_new_hashes(ai_copy)
+    assert [gate.name for gate in vpack.verify(ai_copy).gates if not gate.passed] == ["probes"]
+    assert "they DO NOT agree" in invoke("diff", tiny_release, ai_copy).stdout
+
+
+def flip_a_byte(package):
+    data = bytearray((path := package / "main.mlirb").read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+def with_other_bytes(package):
+    import hashlib
+
+    (package / "main.mlirb").write_bytes(b"no program")
+    (package / "main.hash").write_bytes(hashlib.sha256(b"no program").digest())
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (flip_a_byte, "main.mlirb does not have the hash in main.hash"),
+        (with_other_bytes, "Core AI cannot read it"),
+        (lambda package: (package / "metadata.json").write_text("{"), "Core AI cannot read it"),
+        (lambda package: (package / "main.hash").unlink(), "it has no main.hash"),
+        (shutil.rmtree, "no such"),
+        (partial(core_ai.change_ranges, change=lambda ranges: ranges.update(kv=3)), "not a table of input shapes"),
+        (
+            partial(core_ai.change_ranges, change=lambda ranges: ranges["kv"]["position"].update(high=[2])),
+            "which metadata.json contradicts",
+        ),
+    ],
+)
+def test_a_damaged_package_gets_one_message(ai_package, damage, words):
+    damage(ai_package)
+    result = invoke("inspect", ai_package)
+    assert (result.exit_code, len(result.stderr.splitlines())) == (2, 1)
+    assert words in result.stderr
+
+
+def test_inspect_lints_a_package_that_apples_converter_wrote(tmp_path):
+    import coreai_torch
+    import torch
+
+    class Model(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x) + torch.tensor([float("nan"), *range(63)])
+
+    program = torch.export.export(Model(64, 64), (torch.ones(3, 64),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    converter = coreai_torch.TorchConverter().add_exported_program(program.run_decompositions())
+    converter.to_coreai().save_asset(path := tmp_path / "Other.aimodel")
+    [package] = vpack.inspect(tmp_path)
+    assert [finding.rule for finding in package.findings] == ["non-finite", "source-paths", "no-range"]
+    assert "does not say how large" in package.memory.functions["main"].reason
+    assert invoke("inspect", path).exit_code == 1
+
+
+@pytest.fixture
+def failure(ai_release, tiny_source, tmp_path, monkeypatch):
+    """Build with a fault in one graph's package of one stage; give the failed gate and its failed checks."""
+
+    def failing_build(graph, plant, stage="fp32"):
+        usual = SavedPackages.open
+
+        def open_with_fault(root, graphs, *rest):
+            if root.name == stage:
+                plant(root / graphs[graph].path)
+            return usual(root, graphs, *rest)
+
+        monkeypatch.setattr(SavedPackages, "open", open_with_fault)
+        with pytest.raises(vpack.CheckError) as caught:
+            build(tiny_source, tmp_path / "out", graphs=graph)
+        [gate] = [gate for gate in json.loads(caught.value.report.read_text())["gates"] if not gate["passed"]]
+        return gate["name"], {check["case"]: check["error"] for check in gate["checks"] if check["error"]}
+
+    return failing_build
+
+
+@pytest.mark.parametrize("stage", ["fp32", "compressed"])
+def test_a_gate_finds_one_changed_weight(failure, stage):
+    gate, cases = failure("stateless", partial(core_ai.change_one_weight, name=WEIGHT), stage)
+    assert gate == stage
+    assert f"{WEIGHT} in TinyINT8.aimodel differs in 1 of" in cases["weights read back"]
+
+
+@pytest.mark.parametrize(
+    ("graph", "inputs", "stage", "case"),
+    [
+        ("kv", ("key_cache", "value_cache"), "compressed", "token by token"),
+        ("batch", ("prefix_key", "prefix_value"), "fp32", "scored: a short call"),
+    ],
+)
+def test_a_gate_finds_swapped_inputs(failure, graph, inputs, stage, case):
+    gate, cases = failure(graph, lambda package: core_ai.swap_inputs(package, *inputs), stage)
+    assert gate == stage
+    assert case in cases
+
+
+def test_a_gate_finds_a_mask_that_looks_the_wrong_way(failure):
+    plant = partial(core_ai.replace, pattern=r"broadcasting_greater", replacement="broadcasting_equal")
+    gate, cases = failure("rank", plant)
+    assert gate == "fp32"
+    assert {"short", "long"} <= cases.keys()
+
+
+@pytest.mark.parametrize(
+    ("what", "old", "new"), [("epsilon", "9.99999974E-6", "1.01E-5"), ("factor", r"0\.176776\d*", "0.176778")]
+)
+def test_a_gate_finds_a_constant_that_is_too_slightly_wrong_for_any_call_to_show(failure, what, old, new):
+    gate, cases = failure("stateless", partial(core_ai.replace, pattern=old, replacement=new))
+    assert (gate, list(cases)) == ("fp32", ["constants read back"])
+    assert cases["constants read back"].startswith(f"the {what} of ")
+
+
+def test_the_lint_finds_a_lost_range(failure):
+    narrow = partial(core_ai.change_ranges, change=lambda ranges: ranges["main"]["input_ids"].update(high=[1, 2]))
+    gate, cases = failure("stateless", narrow)
+    assert gate == "lint"
+    assert "1..2" in cases["interface of main"]

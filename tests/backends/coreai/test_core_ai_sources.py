@@ -1,0 +1,128 @@
+"""What converts to Core AI: every family, an author's own module, and a plugin's graphs."""
+
+import pytest
+import torch
+from torch import nn
+
+import vpack
+from support import core_ai, tiny
+from support.cli import run
+from support.nano_gpt import NanoGpt
+from vpack.backends import backend_named
+from vpack.graphs.module import graph_module
+
+pytestmark = pytest.mark.slow
+
+# Each family once. Every graph meets grouped heads, a window, rotary positions and a layer norm in one of them.
+FAMILIES = {
+    "gpt2": "stateless",
+    "llama3": "stateless",
+    "mistral": "kv",
+    "qwen2": "stateless",
+    "qwen3": "stateless",
+    "gemma3": "rank",
+    "neox": "stateless",
+    "phi3-long": "stateless",
+    "smollm3": "stateless",
+}
+
+
+def build(source, output, plugin=None, **options):
+    return tiny.build(source, output, plugin, **{"backend": "coreai", "graphs": "stateless"} | options)
+
+
+@pytest.mark.parametrize(("name", "graph"), FAMILIES.items())
+def test_a_family_equals_transformers(saved, tmp_path, name, graph):
+    built = build(saved(name), tmp_path / "out", graphs=graph, recipe="fp32")
+    [gate] = [gate for gate in built.report.gates if gate.name == "fp32"]
+    assert (gate.passed, gate.runtime) == (True, "coreai")
+    assert "transformers" in gate.figures["oracle"]
+
+
+def test_a_layer_norms_declared_epsilon_is_read_back(saved, tmp_path):
+    built, backend = build(saved("gpt2"), tmp_path / "out", recipe="fp32"), backend_named("coreai")
+    core_ai.replace(package := built.output / built.manifest.graphs["stateless"].path, r"eps = \S+", "eps = 0.5")
+    found = backend.scalars(backend.open(package, "coreai"), "main", 1e-5, [])
+    assert {each.value for each in found if "declared epsilon" in each.description} == {0.5}
+
+
+def test_two_builds_in_different_folders_have_the_same_bytes_and_no_path(tmp_path):
+    # With layer norms and rotary tables, which the converter names at random.
+    source, files = tiny.write_model(tmp_path / "source", norm="layernorm", rotary=vpack.Rotary(), n_layers=1), []
+    for seed, place in enumerate([tmp_path / "one", tmp_path / "another/deeper"]):
+        place.mkdir(parents=True)
+        options = ("--source", source, "--backend", "coreai", "--merge", "--no-cache")
+        result = run("build", "--lang", "zh", *options, cwd=place, PYTHONHASHSEED=str(seed), TMPDIR=str(place))
+        assert result.returncode == 0, result.stderr
+        assert all(line.endswith("...") for line in result.stderr.splitlines()), "only progress"
+        assert [path.name for path in place.iterdir()] == ["dist"], "no temporary file is left"
+        found = (path for path in place.rglob("*") if path.is_file() and path.stem != "report")
+        files.append({path.relative_to(place): path.read_bytes() for path in found})
+    assert files[0] == files[1]
+    for content in files[0].values():
+        assert not any(path.encode() in content for path in (str(tmp_path), vpack.__path__[0], "site-packages"))
+
+
+class Layers(nn.Module):
+    """Torch's own layers, and products with a vector on each side, which the converter reshapes."""
+
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.head, self.norm = nn.Embedding(320, 64), nn.Linear(64, 320), nn.RMSNorm(64)
+        self.layer = nn.TransformerEncoderLayer(64, 2, 96, batch_first=True)
+        self.vector = nn.Parameter(torch.randn(64) / 8)
+
+    def forward(self, ids):
+        x = self.embedding(ids) + self.embedding.weight[:2].reshape(4, 32).sum()
+        x = x + (x @ self.vector)[..., None] * (self.vector @ x.transpose(1, 2))[..., None]
+        return self.head(
+            self.norm(self.layer(x, nn.Transformer.generate_square_subsequent_mask(x.size(1)), is_causal=True))
+        )
+
+
+class Branching(nn.Embedding):
+    def forward(self, ids):
+        return super().forward(ids) * (1 if ids.sum() >= 0 else 2)
+
+
+def plugin_of(module):
+    class Plugin(tiny.Plugin):
+        @vpack.hookimpl
+        def load_bundle(self):
+            return vpack.bundle_from_module(module, tiny.tokenizer(), context_length=48)
+
+    return Plugin()
+
+
+@pytest.mark.parametrize("make", [NanoGpt, Layers])
+def test_an_authors_module_builds_with_its_matrices_compressed(tmp_path, make):
+    torch.manual_seed(0)
+    built = build(None, tmp_path / "out", plugin_of(module := make()))
+    assert built.report.notes == ()
+    assert build(None, tmp_path / "again", plugin_of(module), no_cache=True).manifest == built.manifest
+    assert vpack.verify(built.output).passed
+
+
+def test_a_module_that_torch_cannot_export_gets_one_message(tmp_path, capfd):
+    with pytest.raises(
+        vpack.VpackError, match=r"the bundle's module: .*torch.export and coreai-torch could not convert"
+    ):
+        build(None, tmp_path / "out", plugin_of(Branching(320, 320)))
+    assert capfd.readouterr() == ("", "")
+
+
+def tracing(change):
+    class Plugin(tiny.Plugin):
+        @vpack.hookimpl
+        def trace_graph(self, bundle, graph, role):
+            module = graph_module(vpack.Decoder(bundle.config, bundle.weights), graph, role)
+            return change(vpack.trace_module(module, vpack.graph_signature(bundle.config, graph, role)))
+
+    return Plugin()
+
+
+def test_a_plugin_with_only_torchscript_is_told_what_is_missing(tiny_source, tmp_path):
+    assert build(tiny_source, tmp_path / "whole", tracing(lambda traced: traced)).report.passed
+    only_script = tracing(lambda traced: vpack.TracedGraph(traced.module, traced.signature))
+    with pytest.raises(vpack.PluginError, match=r"in trace_graph: .*only TorchScript; return vpack.trace_module"):
+        build(tiny_source, tmp_path / "out", only_script)
