@@ -39,8 +39,10 @@ def test_a_family_equals_transformers(saved, tmp_path, name, graph):
     assert "transformers" in gate.figures["oracle"]
 
 
-def test_a_layer_norms_declared_epsilon_is_read_back(saved, tmp_path):
+def test_the_estimate_and_the_gates_look_inside_a_layer_norm(saved, tmp_path):
     built, backend = build(saved("gpt2"), tmp_path / "out", recipe="fp32"), backend_named("coreai")
+    [memory] = built.report.memory.values()
+    assert memory.functions["main"].typical.multiply_adds > 0
     core_ai.replace(package := built.output / built.manifest.graphs["stateless"].path, r"eps = \S+", "eps = 0.5")
     found = backend.scalars(backend.open(package, "coreai"), "main", 1e-5, [])
     assert {each.value for each in found if "declared epsilon" in each.description} == {0.5}

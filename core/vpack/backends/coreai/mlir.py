@@ -40,7 +40,8 @@ def operations(parent: Node) -> Iterator[Node]:
 
 def callee(operation: Node) -> str | None:
     """Name the helper that an operation calls, such as a layer norm."""
-    return str(operation.attributes["callee"]).removeprefix("@") if kind(operation) == "invoke" else None
+    found = re.search(r"@(\w+)", str(operation.attributes["callee"])) if kind(operation) == "invoke" else None
+    return found[1] if found else None
 
 
 def producer(value: Node) -> Node | None:
