@@ -15,6 +15,9 @@ for lang in ja zh; do
     venv/bin/vpack build --lang "$lang" --no-cache
     venv/bin/vpack verify "dist/$lang"
 done
+# Without its extra, Core AI is refused with the command that installs it.
+refusal=$(! venv/bin/vpack build --lang zh --backend coreai --output refused 2>&1)
+grep -q 'pip install.*coreai' <<<"$refusal"
 venv/bin/vpack swift dist --output Models
 # The wheel has every file of the Swift source.
 diff -r -x Releases -x Fixtures -x manifest.json -x .build -x .DS_Store "$checkout/core/vpack/clients/swift/source" Models

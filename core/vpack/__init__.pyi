@@ -31,6 +31,7 @@ from .errors import UnscorableError as UnscorableError
 from .errors import VpackError as VpackError
 from .evaluation.diff import Diff as Diff
 from .evaluation.diff import Difference as Difference
+from .evaluation.diff import SharedProbes as SharedProbes
 from .evaluation.diff import diff as diff
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.result import Evaluation as Evaluation
