@@ -92,6 +92,11 @@ def memory_limit() -> str | None:
     return None
 
 
+def first_line(error: BaseException) -> str:
+    """Shorten a library's message, which may go on with a whole program or traceback."""
+    return str(error).strip().partition("\n")[0]
+
+
 def shortage(error: BaseException | None) -> VpackError | None:
     """Return an out-of-memory error if this exception, or any in its chain, comes from a lack of memory or threads."""
     while error is not None:

@@ -11,7 +11,7 @@ from vpack.errors import InputError
 from vpack.io.folders import MANIFEST, REPORTS
 from vpack.io.hashes import folder_problems, sha256_bytes
 from vpack.plugins.language import Language
-from vpack.release.manifest import Manifest, run_by_core_ml
+from vpack.release.manifest import Manifest, backend_of, run_by_core_ml
 from vpack.release.report import Report, portable_gates
 from vpack.types import RESOURCES
 
@@ -37,6 +37,8 @@ class Existing:
         problems = folder_problems(root, existing.manifest.files, unlisted=(MANIFEST, *REPORTS))
         if problems or not all((root / name).is_file() for name in REPORTS) or not existing.report.passed:
             raise OutdatedError("a file in it is missing, changed or extra")
+        if (backend := backend_of(existing.manifest)).name != job.backend.name:
+            raise OutdatedError(f"it is for {backend.title}, and this build is for {job.backend.title}")
         compiled = existing._compiled_models
         if compiled and settings.no_compile:
             raise OutdatedError("it is compiled")

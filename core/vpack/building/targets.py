@@ -74,7 +74,7 @@ def _require_core_ml(in_swift: Sequence[ConfigTarget]) -> None:
         if not (backend := target.settings.parsed_backend).has_clients:
             raise InputError(
                 f"{target.origin}: builds for {backend.title}, and [swift] is for Core ML releases; "
-                "name only those in swift.targets"
+                "list the Core ML targets in swift.targets, or remove [swift]"
             )
 
 

@@ -11,7 +11,7 @@ from vpack.cli.output import Output
 from vpack.errors import memory_limit
 
 app = typer.Typer(
-    help="Package small language models as Core ML resources, and prove them right on any machine.",
+    help="Package small language models for Core ML or Core AI, and prove them right on any machine.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -98,9 +98,9 @@ def diff(old: Path | str, new: Path | str, *, runtime: str | None = None) -> Dif
 def _why_not_alike(a: Manifest, b: Manifest) -> str | None:
     """Say why two releases need not compute the same values, if so."""
     differences = {
-        "they are of two models": a.model_sha256 != b.model_sha256,
-        "they have two recipes": a.recipe != b.recipe,
-        "they have two context lengths": a.config.context_length != b.config.context_length,
+        "they are of different models": a.model_sha256 != b.model_sha256,
+        "they have different recipes": a.recipe != b.recipe,
+        "they have different context lengths": a.config.context_length != b.config.context_length,
         "they read text by different rules": a.text_rules != b.text_rules,
         "they share no graph": a.graphs.keys().isdisjoint(b.graphs),
     }

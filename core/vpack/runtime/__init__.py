@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from vpack.backends import backend_for
 from vpack.backends.coreml import CoreML
 from vpack.backends.coreml.interpreter import PortableProgram
 from vpack.backends.coreml.package import Package
@@ -32,8 +33,9 @@ def default_runtime() -> str:
 
 
 def open_package(path: Path, runtime: str | None = None, *, pool: WeightPool | None = None) -> Program:
-    """Open a .mlpackage with the named runtime, or the default one. Only the portable one uses `pool`."""
-    return CoreML().open(path, default_runtime() if runtime is None else runtime, pool)
+    """Open a .mlpackage or .aimodel with the named runtime, or its default. Only the portable one uses `pool`."""
+    backend = backend_for(path)
+    return backend.open(path, backend.runtimes()[-1] if runtime is None else runtime, pool)
 
 
 def open_portable(path: Path, *, pool: WeightPool | None = None) -> PortableProgram:

@@ -1,7 +1,10 @@
 """Core AI releases: what a build writes, and each command on one. One file, so that its functions convert once."""
 
+import asyncio
 import json
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -49,8 +52,6 @@ def test_the_report_names_the_runtime_and_claims_no_device(ai_release):
 
 
 def test_the_saved_package_gives_the_plain_forward_pass_without_vpack(tiny_source, tmp_path):
-    import asyncio
-
     from coreai.authoring import AIModelAsset
     from coreai.runtime import NDArray
 
@@ -144,9 +145,41 @@ def test_calls_keep_no_output_alive(ai_release):
     assert process.memory_info().rss - before < 500 * size / 2
 
 
-def test_it_runs_inside_an_event_loop(ai_release, tiny_release):
-    import asyncio
+EXIT_AFTER_A_CALL = """
+import asyncio, hashlib, sys
+import numpy as np, vpack
 
+function = vpack.open_package(sys.argv[1]).function("stateless")
+wake = asyncio.SelectorEventLoop._write_to_self
+
+def wake_and_stay_busy(loop):
+    wake(loop)
+    hashlib.pbkdf2_hmac("sha256", b"", b"", 300_000)  # without the GIL
+    print("left Python", flush=True)
+
+asyncio.SelectorEventLoop._write_to_self = wake_and_stay_busy
+function.run({"input_ids": np.array([[2, 5]], np.int32)})
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux aborts")
+def test_a_process_outlives_the_native_thread_of_its_last_call(ai_release):
+    [package] = ai_release.glob("Resources/*.aimodel")
+    result = subprocess.run([sys.executable, "-c", EXIT_AFTER_A_CALL, package], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "left Python\n"), result.stderr
+
+
+def test_a_package_refuses_the_other_back_ends_runtime(ai_release):
+    with pytest.raises(vpack.InputError, match="choose coreai"):
+        vpack.open_package(next(ai_release.glob("Resources/*.aimodel")), "portable")
+
+
+def test_a_build_without_the_flag_names_the_other_back_end(ai_release, tiny_source):
+    with pytest.raises(vpack.InputError, match="it is for Core AI, and this build is for Core ML"):
+        tiny.build(tiny_source, ai_release)
+
+
+def test_it_runs_inside_an_event_loop(ai_release, tiny_release):
     async def sums():
         return vpack.score(ai_release, "the cat", [" sat", " ran"]).sums
 
@@ -207,7 +240,7 @@ def test_diff_replays_the_graphs_that_both_have_and_only_for_one_recipe(ai_relea
     kv = tiny.build(tiny_source, tmp_path / "kv", graphs="kv").output
     assert all(vpack.diff(*pair).shared_probes.passed for pair in ((kv, ai_release), (ai_release, kv)))
     fp32 = tiny.build(tiny_source, tmp_path / "fp32", graphs="kv", recipe="fp32").output
-    assert "were not run on both, as they have two recipes" in invoke("diff", fp32, ai_release).stdout
+    assert "were not run on both, as they have different recipes" in invoke("diff", fp32, ai_release).stdout
 
 
 def with_new_hashes(release):

@@ -20,6 +20,7 @@ from vpack.backends.protocol import (
     Target,
     WeightPool,
 )
+from vpack.errors import InputError
 from vpack.extras import require_extra
 from vpack.types import Array, Format, TracedGraph
 
@@ -75,6 +76,8 @@ class CoreAI:
         return ("coreai",)
 
     def open(self, path: Path, runtime: str, pool: WeightPool | None = None, compiled: Path | None = None) -> Program:
+        if runtime not in self.runtimes():
+            raise InputError(f"{path}: the runtime {runtime!r} does not run Core AI packages; choose coreai")
         require_extra("coreai", f"{path}: a Core AI package")
         from vpack.backends.coreai.package import AIPackage
         from vpack.backends.coreai.runtime import AIRuntimeProgram

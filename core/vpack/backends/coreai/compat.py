@@ -1,4 +1,4 @@
-"""Every use of a private or undocumented part of coreai-core. Recheck these on each upgrade."""
+"""The private calls of coreai-core. Recheck these on each upgrade, and the IR's names in mlir.py and lint.py."""
 
 import json
 import os

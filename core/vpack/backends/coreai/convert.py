@@ -13,7 +13,7 @@ from vpack.backends.coreai import mlir
 from vpack.backends.coreai.compat import Node, editing, fold_constants, ir
 from vpack.backends.coreai.ranges import InputRange, input_ranges
 from vpack.backends.protocol import Converted
-from vpack.errors import PackageError, shortage
+from vpack.errors import PackageError, first_line, shortage
 from vpack.io.hashes import sha256_bytes
 from vpack.types import LINEAR, LOOKUP, Array, TracedGraph
 
@@ -52,7 +52,7 @@ def convert(traced: TracedGraph, names: Mapping[str, str], sizes: Mapping[str, i
         module, weights = lower(traced.eager, traced.signature, names)
     except Exception as error:  # torch and the converter raise many kinds
         _log.debug("coreai-torch failed", exc_info=True)
-        cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        cause = f"{type(error).__name__}: {first_line(error)}"
         failure = f"torch.export and coreai-torch could not convert it ({cause}); --verbose shows their log"
         raise shortage(error) or PackageError(failure) from error
     with editing(module.context):
@@ -83,7 +83,8 @@ def _renamed(text: str, names: Mapping[str, str]) -> str:
 
 def _fold_arithmetic_on_weights(module: Node, weights: list[Array]) -> None:
     """Compute now what follows from weights alone, such as a reshaped one. Saving would, under a random name."""
-    graph, folds = mlir.graphs(module)["main"], False
+    graph = mlir.graphs(module)["main"]
+    needs_folding = False
     data = dict(zip(mlir.body(graph).arguments, weights, strict=False))
     fixed = set(data)
     for operation in list(mlir.body(graph).operations):
@@ -93,8 +94,9 @@ def _fold_arithmetic_on_weights(module: Node, weights: list[Array]) -> None:
                 if operand in data:
                     blob = ir.DenseResourceElementsAttr.get_from_buffer(data[operand].copy(), "folded", operand.type)
                     with ir.InsertionPoint(operation):
-                        operation.operands[place], folds = mlir.constant(blob), True
-    if folds:
+                        operation.operands[place] = mlir.constant(blob)
+                    needs_folding = True
+    if needs_folding:
         fold_constants(module)
 
 

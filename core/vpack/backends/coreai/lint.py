@@ -49,8 +49,8 @@ def scalars(package: AIPackage, function: str, epsilon: float, factors: Sequence
     for number, operation in enumerate(package.operations(function)):
         kind = mlir.kind(operation)
         if kind == "rsqrt":
-            mean = mlir.producer(operation.operands[0])
-            added = _scalar_operand(mean) if mean is not None and mlir.kind(mean) == "broadcasting_add" else None
+            add = mlir.producer(operation.operands[0])
+            added = _scalar_operand(add) if add is not None and mlir.kind(add) == "broadcasting_add" else None
             yield Scalar(f"the epsilon of rsqrt {number}", added or 0, [epsilon])
         elif kind == "broadcasting_mul" and (factor := _scalar_operand(operation)) is not None:
             yield Scalar(f"the factor of mul {number}", factor, factors)

@@ -60,7 +60,7 @@ def _call(package: AIPackage, name: str, shapes: Mapping[str, tuple[int, ...]]) 
     steps = _steps_of_a_call(graph, arguments)
     values = [*arguments, *outputs, *(result for step in steps for result in step.results)]
     if not all(mlir.is_tensor(value) and None not in mlir.shape(value) for value in values):
-        raise UnknownShapeError("a state, or a shape that depends on the data, is beyond it")
+        raise UnknownShapeError("it has a state, or a shape that depends on the data")
     sizes = {value: mlir.byte_count(value) for value in values}
     accesses = [
         Access(each.operands, each.results, each.operands[0] if mlir.kind(each) in _VIEWS else None) for each in steps
@@ -110,7 +110,8 @@ def _multiply_adds(graph: Node, graphs: Mapping[str, Node]) -> int | None:
     for operation in mlir.operations(graph):
         count: int | None = 0
         if (kind := mlir.kind(operation)) in mlir.MATRIX_PRODUCTS:
-            count = mlir.elements(operation.result) * (mlir.shape(operation.operands[0])[-1] or 0) or None
+            inner, results = mlir.shape(operation.operands[0])[-1], mlir.elements(operation.result)
+            count = inner * results if inner and results else None
         elif name := mlir.callee(operation):
             count = _multiply_adds(graphs[name], graphs) if name in graphs else None
         if count is None or kind.startswith(_OTHER_PRODUCTS):

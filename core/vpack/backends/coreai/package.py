@@ -21,7 +21,7 @@ from vpack.backends.coreai.compat import (
     without_native_log,
 )
 from vpack.backends.coreai.ranges import METADATA_KEY, InputRange
-from vpack.errors import InputError, PackageError, suggest
+from vpack.errors import InputError, PackageError, first_line, suggest
 from vpack.io.hashes import hash_file
 from vpack.types import Axis, Signature, TensorSpec
 
@@ -78,7 +78,7 @@ class AIPackage:
             with editing():
                 self.module = module_of(self.asset.program)
         except Exception as error:  # the native reader raises several kinds
-            raise PackageError(f"Core AI cannot read it ({str(error).strip().partition(chr(10))[0]})") from error
+            raise PackageError(f"Core AI cannot read it ({first_line(error)})") from error
         graphs = mlir.graphs(self.module)
         self.helpers = {name: graph for name, graph in graphs.items() if mlir.is_helper(graph)}
         self.functions = {name: graph for name, graph in graphs.items() if name not in self.helpers}

@@ -1,9 +1,12 @@
 """Run a saved .aimodel with Apple's Core AI runtime, on this machine's CPU."""
 
 import asyncio
+import atexit
 import threading
+import time
 from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -37,7 +40,7 @@ class AIRuntimeProgram:
         with self._lock:
             if name not in self._functions:
                 try:
-                    self._model = self._model or _wait(_compile(self.package.asset))
+                    self._model = self._model or _run_async(_compile(self.package.asset))
                     loaded = _load(self._model, name)
                 except Exception as error:  # the native compiler raises several kinds
                     failure = PackageError(f"{self.package.path}: Core AI cannot load {name!r}: {error}")
@@ -52,8 +55,8 @@ class AIRuntimeProgram:
             with self.package.lock, editing(self.package.module.context):
                 if (tensor := self.package.tensors.get(name)) is None:
                     return None
-                asset = save_module(_returning(tensor.value), Path(folder, "weight.aimodel"), {})
-            return _wait(call(_load(_wait(_compile(asset)), "main"), {}))["weight"]
+                asset = save_module(_decoding_module(tensor.value), Path(folder, "weight.aimodel"), {})
+            return _run_async(call(_load(_run_async(_compile(asset)), "main"), {}))["weight"]
 
 
 class AIRuntimeFunction:
@@ -68,7 +71,7 @@ class AIRuntimeFunction:
         except RunError as error:
             raise RunError(f"{self._label}: {error}") from None
         try:
-            outputs = _wait(call(self._loaded, given))
+            outputs = _run_async(call(self._loaded, given))
         except RuntimeError as error:
             raise shortage(error) or RunError(f"{self._label}: Core AI failed: {error}") from error
         if usage is not None:
@@ -79,10 +82,25 @@ class AIRuntimeFunction:
         return [self.run(inputs, usage) for inputs in calls]
 
 
-def _wait(work: Coroutine[Any, Any, Result]) -> Result:
+def _run_async(work: Coroutine[Any, Any, Result]) -> Result:
     """Run it on a thread of its own, since the caller's may already have an event loop, as in a notebook."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, work).result()
+
+
+@atexit.register
+def _let_native_threads_finish() -> None:
+    """Wait until no other thread is running, for a second at most.
+
+    Core AI's thread enters Python again after it has given a result, and nothing signals when it is done. If Python
+    has begun to exit by then, it ends that thread, and on Linux Swift then aborts the process.
+    """
+    deadline, tasks = time.monotonic() + 1, Path("/proc/self/task")
+    while tasks.is_dir() and time.monotonic() < deadline:
+        with suppress(OSError):  # a thread ended meanwhile
+            if sum("\nState:\tR" in (task / "status").read_text() for task in tasks.iterdir()) == 1:
+                return
+        time.sleep(0.005)
 
 
 async def _compile(asset: AIModelAsset) -> Any:
@@ -98,7 +116,7 @@ def _load(model: Any, name: str) -> Any:
         return model.load_function(name)
 
 
-def _returning(value: Node) -> Node:
+def _decoding_module(value: Node) -> Node:
     module, copies = ir.Module.create(), dict[Node, Node]()
     with ir.InsertionPoint(module.body):
         graph = dialect.GraphOp(name="main", input_types=[], result_types=[], input_names=[])

@@ -28,7 +28,7 @@ from vpack.backends.coreml.compat import (
 )
 from vpack.backends.coreml.package import DATE_KEY, Package
 from vpack.backends.protocol import Converted
-from vpack.errors import PackageError
+from vpack.errors import PackageError, first_line
 from vpack.io.hashes import sha256_bytes
 from vpack.model.weights import tensor_hash
 from vpack.types import LINEAR, LOOKUP, Axis, TracedGraph
@@ -90,7 +90,7 @@ def _run_coremltools(traced: TracedGraph, path: Path, short_passes: bool, defaul
             raise
         except Exception as error:
             _log.debug("coremltools failed", exc_info=True)
-            cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+            cause = f"{type(error).__name__}: {first_line(error)}"
             if shutil.disk_usage(path.parent).free < 1 << 20:  # coremltools' native writer hides this cause
                 raise OSError("No space left on device") from error
             raise PackageError(f"coremltools could not convert it ({cause}); --verbose shows its log") from error
