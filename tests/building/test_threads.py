@@ -110,7 +110,7 @@ def fail(error):
         (lambda: fail(TwoPartError("cannot", "be unpickled")), RuntimeError, "TwoPartError: cannot and be unpickled"),
         (lambda: bytes(1 << 60), vpack.VpackError, "out of memory"),
         (lambda: os._exit(3), vpack.VpackError, "ended with status 3; "),
-        (lambda: signal.raise_signal(signal.SIGUSR1), vpack.VpackError, "ended with SIGUSR1; "),
+        (lambda: signal.raise_signal(signal.SIGPROF), vpack.VpackError, "ended with SIGPROF; "),
         (lambda: signal.raise_signal(signal.SIGKILL), vpack.VpackError, "SIGKILL.*memory"),
     ],
 )

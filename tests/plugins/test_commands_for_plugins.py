@@ -78,7 +78,7 @@ def test_build_and_doctor_name_the_supported_platforms_where_coremltools_has_no_
             (source / path.name).symlink_to(path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     built, doctor = run("build", "--lang", "zh", cwd=tmp_path), run("doctor", "--json")
-    [trial] = json.loads(doctor.stdout)["trials"]
+    [trial] = [each for each in json.loads(doctor.stdout)["trials"] if each["name"] == "convert"]
     assert (built.returncode, doctor.returncode) == (2, 1)
     assert built.stderr == f"error: {trial['detail']}\n"
     assert "Python 3.11 to 3.13, on Linux x86-64 or a Mac" in built.stderr
