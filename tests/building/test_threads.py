@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import vpack
 from support import tiny
-from vpack.backends.coreml.compat import quiet_coremltools
+from vpack.backends.quiet import quiet_converter
 from vpack.parallel import map_threads, single_threaded
 from vpack.processes import in_background
 
@@ -66,7 +66,7 @@ def test_builds_evaluations_diffs_and_verifications(before, tiny_source, tiny_re
 
 
 def test_two_uses_of_quiet_that_end_in_the_order_that_they_began(before):
-    first, second = quiet_coremltools(), quiet_coremltools()
+    first, second = quiet_converter(), quiet_converter()
     first.__enter__()
     second.__enter__()
     first.__exit__(None, None, None)

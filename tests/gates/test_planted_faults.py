@@ -1,13 +1,10 @@
 """Each fault is planted in a saved package, in the middle of a real build, and a gate must stop that build."""
 
-import json
 from functools import partial
 
 import pytest
 
-import vpack
 from support import faults, tiny
-from vpack.gates.results import SavedPackages
 from vpack.graphs import checks
 
 WEIGHT = "blocks_1_ffn_up_weight"
@@ -15,30 +12,7 @@ WEIGHT = "blocks_1_ffn_up_weight"
 
 @pytest.fixture
 def failure(tiny_release, tiny_source, tmp_path, monkeypatch):
-    """Build with a fault in one graph's package of one stage; give the failed gate and its failed checks."""
-
-    def build(graph, plant, stage="fp32"):
-        usual = SavedPackages.open
-
-        def open_with_fault(root, graphs, *rest):
-            if root.name == stage:
-                plant(root / graphs[graph].path)
-            return usual(root, graphs, *rest)
-
-        monkeypatch.setattr(SavedPackages, "open", open_with_fault)
-        with pytest.raises(vpack.CheckError) as caught:
-            tiny.build(tiny_source, tmp_path / "out", graphs=graph)
-        assert sorted(path.name for path in tmp_path.iterdir()) == ["out.failed"]
-        report = json.loads(caught.value.report.read_text())
-        [gate] = [gate for gate in report["gates"] if not gate["passed"]]
-        failed = [check for check in gate["checks"] if check["error"]]
-        assert report["passed"] is False
-        assert failed[0]["case"] in str(caught.value)
-        assert failed[0]["error"] in str(caught.value)
-        assert "quality" in report["not_run"]
-        return gate["name"], {check["case"]: check["error"] for check in failed}
-
-    return build
+    return partial(faults.failing_build, tiny_source, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("stage", ["fp32", "compressed"])

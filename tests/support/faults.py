@@ -1,11 +1,16 @@
 """Faults to plant in saved packages. Each edits the files, as a broken converter would have written them."""
 
+import json
 import struct
 from contextlib import contextmanager
 
 import numpy as np
+import pytest
 
+import vpack
+from support import tiny
 from vpack.backends.coreml.compat import MIL_pb2, Model_pb2
+from vpack.gates.results import SavedPackages
 
 DATA = "Data/com.apple.CoreML"
 
@@ -122,3 +127,26 @@ def narrow_range(package, name, high):
     with editing(package) as (model, _):
         [declared] = [feature for feature in model.description.input if feature.name == name]
         declared.type.multiArrayType.shapeRange.sizeRanges[1].upperBound = high
+
+
+def failing_build(source, tmp_path, monkeypatch, graph, plant, stage="fp32", **options):
+    """Build with a fault in one graph's package of one stage; give the failed gate and its failed checks."""
+    usual = SavedPackages.open
+
+    def open_with_fault(root, graphs, *rest):
+        if root.name == stage:
+            plant(root / graphs[graph].path)
+        return usual(root, graphs, *rest)
+
+    monkeypatch.setattr(SavedPackages, "open", open_with_fault)
+    with pytest.raises(vpack.CheckError) as caught:
+        tiny.build(source, tmp_path / "out", graphs=graph, **options)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.failed"]
+    report = json.loads(caught.value.report.read_text())
+    [gate] = [gate for gate in report["gates"] if not gate["passed"]]
+    failed = [check for check in gate["checks"] if check["error"]]
+    assert report["passed"] is False
+    assert failed[0]["case"] in str(caught.value)
+    assert failed[0]["error"] in str(caught.value)
+    assert "quality" in report["not_run"]
+    return gate["name"], {check["case"]: check["error"] for check in failed}

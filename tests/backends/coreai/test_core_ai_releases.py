@@ -1,7 +1,6 @@
 """Core AI releases: what a build writes, and each command on one. One file, so that its functions convert once."""
 
 import asyncio
-import json
 import shutil
 import subprocess
 import sys
@@ -13,10 +12,9 @@ import psutil
 import pytest
 
 import vpack
-from support import core_ai, tiny
+from support import core_ai, faults, tiny
 from support.cli import invoke
 from vpack.backends import backend_named
-from vpack.gates.results import SavedPackages
 from vpack.graphs.tolerance import compare
 from vpack.release.manifest import listed_files
 
@@ -315,23 +313,7 @@ def test_inspect_lints_a_package_that_apples_converter_wrote(tmp_path):
 
 @pytest.fixture
 def failure(ai_release, tiny_source, tmp_path, monkeypatch):
-    """Build with a fault in one graph's package of one stage; give the failed gate and its failed checks."""
-
-    def failing_build(graph, plant, stage="fp32"):
-        usual = SavedPackages.open
-
-        def open_with_fault(root, graphs, *rest):
-            if root.name == stage:
-                plant(root / graphs[graph].path)
-            return usual(root, graphs, *rest)
-
-        monkeypatch.setattr(SavedPackages, "open", open_with_fault)
-        with pytest.raises(vpack.CheckError) as caught:
-            build(tiny_source, tmp_path / "out", graphs=graph)
-        [gate] = [gate for gate in json.loads(caught.value.report.read_text())["gates"] if not gate["passed"]]
-        return gate["name"], {check["case"]: check["error"] for check in gate["checks"] if check["error"]}
-
-    return failing_build
+    return partial(faults.failing_build, tiny_source, tmp_path, monkeypatch, backend="coreai")
 
 
 @pytest.mark.parametrize("stage", ["fp32", "compressed"])

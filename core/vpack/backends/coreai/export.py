@@ -1,10 +1,8 @@
 """Capture a torch module with `torch.export`, and lower it to Core AI with coreai-torch."""
 
 import io
-import logging
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Mapping
+from contextlib import redirect_stdout
 from itertools import count
 from typing import Any
 
@@ -14,6 +12,7 @@ from torch.export import Dim, ExportedProgram, ShapesCollection
 from torch.export.graph_signature import InputKind
 
 from vpack.backends.coreai.compat import Node, dialect, module_of
+from vpack.backends.quiet import quiet_converter
 from vpack.model.weights import tensor_hash
 from vpack.types import Array, Axis, Signature
 
@@ -29,7 +28,7 @@ def lower(
 
     As inputs they cannot be folded into other constants, so the program is the same for every recipe.
     """
-    with _quiet(), torch.no_grad():
+    with quiet_converter(), redirect_stdout(io.StringIO()), torch.no_grad():  # coreai-torch prints a banner
         import coreai_torch
 
         table = coreai_torch.get_decomp_table()
@@ -42,19 +41,6 @@ def lower(
         converter.register_torch_lowering("aten::matmul.default")(_matmul)
         converter.add_exported_program(program, output_names=[tensor.name for tensor in signature.outputs])
         return module_of(converter.to_coreai()), weights
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Silence the converter's banner, and the warnings and graph dumps of torch, unless vpack's debug log is on."""
-    with ExitStack() as stack:
-        stack.enter_context(redirect_stdout(io.StringIO()))
-        if not logging.getLogger(__name__).isEnabledFor(logging.DEBUG):
-            stack.callback(logging.disable, logging.root.manager.disable)
-            logging.disable(logging.CRITICAL)
-            stack.enter_context(warnings.catch_warnings(action="ignore"))
-            stack.enter_context(redirect_stderr(io.StringIO()))
-        yield
 
 
 def _export(module: torch.nn.Module, signature: Signature) -> ExportedProgram:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import io
-import logging
 import re
 import sys
 import tempfile
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
@@ -20,6 +18,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from vpack.backends.coreml.apple_tools import temporary_copy
+from vpack.backends.quiet import quiet_converter
 from vpack.parallel import shared
 from vpack.processes import is_worker
 from vpack.types import TracedGraph
@@ -70,19 +69,6 @@ def _load_proto_modules(*names: str) -> list[Any]:
 Model_pb2, MIL_pb2, FeatureTypes_pb2 = _load_proto_modules("Model_pb2", "MIL_pb2", "FeatureTypes_pb2")
 
 
-@shared
-@contextmanager
-def quiet_coremltools() -> Iterator[None]:
-    """Silence coremltools' log, warnings and progress bars, unless vpack's debug log is on."""
-    with ExitStack() as stack:
-        if not logging.getLogger(__name__).isEnabledFor(logging.DEBUG):
-            stack.callback(logging.disable, logging.root.manager.disable)
-            logging.disable(logging.CRITICAL)
-            stack.enter_context(warnings.catch_warnings(action="ignore"))
-            stack.enter_context(redirect_stderr(io.StringIO()))
-        yield
-
-
 def import_coremltools() -> Any:
     """Import coremltools without its log lines, and without two imports of a second each that vpack never uses.
 
@@ -90,7 +76,7 @@ def import_coremltools() -> Any:
     """
     with _import_lock, ExitStack() as stack:
         if "coremltools" not in sys.modules:
-            stack.enter_context(quiet_coremltools())
+            stack.enter_context(quiet_converter())
             if "transformers" not in sys.modules:  # coremltools only checks that it is installed
                 sys.modules["transformers"] = None  # type: ignore[assignment]
                 stack.callback(sys.modules.pop, "transformers")

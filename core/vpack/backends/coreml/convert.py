@@ -23,11 +23,11 @@ from vpack.backends.coreml.compat import (
     casting_single_values,
     free_input_names,
     import_coremltools,
-    quiet_coremltools,
     temporary_files_in,
 )
 from vpack.backends.coreml.package import DATE_KEY, Package
 from vpack.backends.protocol import Converted
+from vpack.backends.quiet import quiet_converter
 from vpack.errors import PackageError, first_line
 from vpack.io.hashes import sha256_bytes
 from vpack.model.weights import tensor_hash
@@ -73,7 +73,7 @@ def _run_coremltools(traced: TracedGraph, path: Path, short_passes: bool, defaul
         ct.TensorType(tensor.name, [ranges.get(size, size) for size in tensor.shape], np.dtype(tensor.dtype).type)  # type: ignore[arg-type]
         for tensor in signature.inputs
     ]
-    with quiet_coremltools(), casting_single_values(), temporary_files_in(path.parent):
+    with quiet_converter(), casting_single_values(), temporary_files_in(path.parent):
         try:
             ct.convert(
                 traced.module,
