@@ -5,28 +5,36 @@ python benchmarks/build.py [--rounds 3] [--lang zh]
 
 import argparse
 import os
+import shutil
 import statistics
 import sys
 import tempfile
+from itertools import count
 from pathlib import Path
 
 from common import SHAPES, VPACK, side_by_side, timed, write_model
 
 
 def against_textbook(folder: Path, lang: str, rounds: int) -> None:
-    source = write_model(folder / lang, lang)
+    source, seeds = write_model(folder / lang, lang), count(1)
+
+    def new_checkpoint() -> list[object]:
+        shutil.rmtree(source)
+        write_model(source, lang, seed=next(seeds))
+        return build_command(folder, lang)
+
+    timed(build_command(folder, lang))  # so the shape is known to the cache
     runs = side_by_side(
         {
             "textbook": [sys.executable, Path(__file__).with_name("textbook.py"), source, folder / "textbook"],
-            "vpack": [*build_command(folder, lang), "--no-cache"],
+            "a new checkpoint": new_checkpoint,
+            "--no-cache": [*build_command(folder, lang), "--no-cache"],
         },
         rounds,
     )
-    ours, theirs = runs["vpack"], runs["textbook"]
-    print(
-        f"| {lang} | {theirs.seconds:.1f} s, {theirs.peak_mib:.0f} MiB | {ours.seconds:.1f} s, {ours.peak_mib:.0f} MiB "
-        f"| {ours.seconds / theirs.seconds:.2f} | {ours.peak_mib / theirs.peak_mib:.2f} |"
-    )
+    for name, run in runs.items():
+        ratios = f"{run.seconds / runs['textbook'].seconds:.2f} | {run.peak_mib / runs['textbook'].peak_mib:.2f}"
+        print(f"| {lang} | {name} | {run.seconds:.1f} | {run.peak_mib:.0f} | {ratios} |")
 
 
 def build_command(folder: Path, lang: str) -> list[object]:
@@ -57,7 +65,7 @@ def main() -> None:
         folder = Path(name)
         os.environ["VPACK_CACHE_DIR"] = str(folder / "cache")
         (folder / "textbook").mkdir()
-        print("| shape | textbook, unchecked | vpack, checked | time ratio | memory ratio |\n|---|---|---|---|---|")
+        print("| shape | build | seconds | MiB | time ratio | memory ratio |\n|---|---|---|---|---|---|")
         for lang in languages:
             against_textbook(folder, lang, arguments.rounds)
         quick_commands(folder, languages[-1])

@@ -21,11 +21,11 @@ SHAPES = {"ja": JA_V2, "zh": ZH_V1}
 VPACK = (sys.executable, "-m", "vpack")
 
 
-def write_model(folder: Path, lang: str, config: vpack.ModelConfig | None = None) -> Path:
+def write_model(folder: Path, lang: str, config: vpack.ModelConfig | None = None, seed: int = 0) -> Path:
     """An untrained model of the language's real architecture and size, with the starter's tokenizer."""
     starter, config = vpack.load_language(lang).load_bundle(vpack.Source()), config or SHAPES[lang]
     provenance = replace(starter.provenance, starter=False, version="benchmark", sha256="")
-    weights = vpack.random_weights(config)
+    weights = vpack.random_weights(config, seed)
     return vpack.write_bundle(folder, weights, config, starter.tokenizer, provenance=provenance, rules=starter.rules)
 
 
@@ -72,10 +72,16 @@ def peak_mib(command: Sequence[object]) -> float:
     return peak / 2**20
 
 
-def side_by_side(commands: Mapping[str, Sequence[object]], rounds: int) -> dict[str, Run]:
-    """The median time and the peak memory of each command. They take turns."""
-    peaks = {name: peak_mib(command) for name, command in commands.items()}  # and the disk cache is warm after it
-    times = [[timed(command) for command in commands.values()] for _ in range(rounds)]
+def side_by_side(
+    commands: Mapping[str, Sequence[object] | Callable[[], Sequence[object]]], rounds: int
+) -> dict[str, Run]:
+    """The median time and the peak memory of each command. They take turns. A function makes a new one for each run."""
+
+    def prepared(name: str) -> Sequence[object]:
+        return command() if callable(command := commands[name]) else command
+
+    peaks = {name: peak_mib(prepared(name)) for name in commands}  # and the disk cache is warm after it
+    times = [[timed(prepared(name)) for name in commands] for _ in range(rounds)]
     return {
         name: Run(statistics.median(column), peaks[name])
         for name, column in zip(commands, zip(*times, strict=True), strict=True)

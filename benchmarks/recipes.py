@@ -114,6 +114,7 @@ def main() -> None:
                 limits={"mean_kl": 10},  # a bad recipe is to be measured here, not refused
                 output=Path(folder, "release"),
                 force=True,
+                no_cache=True,  # or the time would be that of a copy
             )
             seconds, release = time.perf_counter() - started, vpack.Release.open(built.output, "portable")
             package = built.output / built.manifest.graphs["stateless"].path

@@ -1,4 +1,4 @@
-"""Trace every function, and convert those that are not in the cache, in parallel."""
+"""Trace and convert, in parallel, the functions that are not in the cache."""
 
 import gc
 import tempfile
@@ -12,14 +12,17 @@ from typing import TypeAlias
 from vpack.backends.fingerprint import fingerprint
 from vpack.backends.protocol import Converted
 from vpack.building.cache import Cache, own_code, versions
+from vpack.building.stand_in import weight_identities, with_stand_ins
 from vpack.errors import PackageError
 from vpack.gates.results import BuildPlan
 from vpack.graphs import GRAPH_ROLES, GRAPHS
+from vpack.graphs.module import trace_decoder
 from vpack.io.hashes import sha256_json
+from vpack.model.weights import name_by_content
 from vpack.parallel import worker_count
 from vpack.plugins.language import Language
 from vpack.processes import in_background
-from vpack.types import TracedGraph
+from vpack.types import TracedGraph, stored_form
 
 FunctionKey: TypeAlias = tuple[str, str]
 """A graph and a role."""
@@ -31,8 +34,8 @@ _PROGRAM = "program"
 @dataclass(frozen=True)
 class _Pending:
     function: FunctionKey
-    traced: TracedGraph
-    is_own: bool
+    foreign: TracedGraph | None
+    """A plugin's trace. vpack's own graphs are traced in the worker, on stand-in weights."""
     cache_key: str
 
 
@@ -41,29 +44,44 @@ def converting(
     plan: BuildPlan, language: Language, cache: Cache | None, scratch: Path
 ) -> Iterator[Callable[[], Functions]]:
     """Start converting, and yield a function that waits for the result. The caller may work meanwhile."""
-    backend, bundle, names = plan.backend, plan.bundle, plan.by_content
-    tools = [backend.package_suffix, backend.target, versions(backend.libraries), own_code()[0]] if cache else []
+    backend, bundle = plan.backend, plan.bundle
+    identities = weight_identities(bundle.weights, plan.by_content)
+
+    def cache_key(function: FunctionKey, foreign: TracedGraph | None) -> str:
+        # A plugin's graph may compute constants from its weights, so it is known by their values too.
+        shape = [function, stored_form(bundle.config), identities]
+        program = fingerprint(foreign, bundle.weights, plan.by_content) if foreign else shape
+        tools = [backend.package_suffix, backend.target, versions(backend.libraries), own_code()[0]]
+        return sha256_json([program, tools])
+
     done: dict[FunctionKey, Converted] = {}
     jobs = []
     for function in ((graph, role) for graph in plan.gated_graphs for role in GRAPH_ROLES[graph]):
-        traced, is_own = language.trace_graph(bundle, *function)
-        key = sha256_json([fingerprint(traced, bundle.weights, names), is_own, tools]) if cache else ""
+        foreign = language.foreign_graph(bundle, *function)
+        key = cache_key(function, foreign) if cache else ""
         if cache and (cached := _load(cache, key, scratch)):
             done[function] = cached
         else:
-            jobs.append(_Pending(function, traced, is_own, key))
+            jobs.append(_Pending(function, foreign, key))
+
+    def convert(job: _Pending) -> Converted:
+        graph, role = job.function
+        if job.foreign:
+            traced, names = job.foreign, plan.by_content
+        else:
+            stand_in = with_stand_ins(bundle, identities)
+            traced, names = trace_decoder(stand_in, graph, role), name_by_content(stand_in.weights)
+        try:
+            return backend.convert(traced, names, scratch, not job.foreign, GRAPHS[graph].functions[role].typical_sizes)
+        except PackageError as error:
+            message = f"the function {graph}/{role}: {error}"
+            hook = "the bundle's module" if bundle.module else "trace_graph"
+            raise (language.blame(hook, message) if job.foreign else PackageError(message)) from error
 
     def run(share: Sequence[_Pending]) -> list[Converted]:
         results = []
         for job in share:
-            graph, role = job.function
-            sizes = GRAPHS[graph].functions[role].typical_sizes
-            try:
-                results.append(backend.convert(job.traced, names, scratch, job.is_own, sizes))
-            except PackageError as error:
-                message = f"the function {graph}/{role}: {error}"
-                hook = "the bundle's module" if bundle.module else "trace_graph"
-                raise (PackageError(message) if job.is_own else language.blame(hook, message)) from error
+            results.append(convert(job))
             if job is not share[-1]:
                 gc.collect()  # a MIL program has reference cycles, and keeps a copy of the weights alive
         return results

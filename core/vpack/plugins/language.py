@@ -140,18 +140,24 @@ class Language:
 
     def trace_graph(self, bundle: Bundle, graph: str, role: str) -> tuple[TracedGraph, bool]:
         """Return the traced function, and whether it is vpack's own."""
-        traced = self._ask_plugin("trace_graph", bundle=bundle, graph=graph, role=role)
-        if traced is None and bundle.module and graph == "stateless":
+        if traced := self.foreign_graph(bundle, graph, role):
+            return traced, False
+        return self._ask_default("trace_graph", bundle=bundle, graph=graph, role=role), True
+
+    def foreign_graph(self, bundle: Bundle, graph: str, role: str) -> TracedGraph | None:
+        """Trace a function of the plugin's, or of the bundle's module. None means that vpack's own is to be used."""
+        traced: TracedGraph | None = self._ask_plugin("trace_graph", bundle=bundle, graph=graph, role=role)
+        if traced is not None:
+            with self._checking("trace_graph"):
+                validation.check_traced(traced, bundle.config, graph, role)
+        elif bundle.module and graph == "stateless":
             with self._calling("the bundle's module"):
-                return self._ask_default("trace_graph", bundle=bundle, graph=graph, role=role), False
-        if traced is None and bundle.forward is not None:
+                traced = self._ask_default("trace_graph", bundle=bundle, graph=graph, role=role)
+        elif bundle.forward is not None:
             remedy = "a module builds only with --graphs stateless" if bundle.module else "check --graphs"
             raise InputError(f"{self._name} cannot trace the graph {graph!r} of its own architecture; {remedy}")
-        if traced is None:
-            return self._ask_default("trace_graph", bundle=bundle, graph=graph, role=role), True
-        with self._checking("trace_graph"):
-            validation.check_traced(traced, bundle.config, graph, role)
-        return traced, False
+        self.answered_by.setdefault("trace_graph", DEFAULT)
+        return traced
 
     def select_quantizable(self, bundle: Bundle, eligible: tuple[str, ...]) -> tuple[str, ...]:
         check = partial(validation.check_selection, eligible=eligible)
