@@ -2,7 +2,7 @@
 
 python benchmarks/typing_words.py RELEASE [--text FILE] [--bigrams FILE...] [--characters N] [--graph NAME]
 
-RELEASE is a build of distilgpt2, as docs/completion.md shows. The typist sees three suggestions, and one tap types a
+RELEASE is a build of distilgpt2, as docs/benchmarks.md shows. The typist sees three suggestions, and one tap types a
 word and its space. The default text is the English example's passages, which are model-written.
 
 One bigram list is counted on each file of --bigrams, less the passages that are typed. Without any, a third of the

@@ -42,7 +42,7 @@ def test_the_code_of_the_manual_runs(workspace, tmp_path):
     printed = [line.split()[:2] for line in ran.stdout.splitlines()]
     assert [(text, float(score)) for text, score in printed] == [
         (best.text, pytest.approx(best.log_probability_sum, abs=1e-4))
-    ] * 3
+    ] * 2
 
 
 def test_an_unknown_name_lists_the_models(driver):

@@ -1,4 +1,4 @@
-"""The examples of docs/plugins.md, each put in the file that its first line names."""
+"""The examples of docs/plugins.md and docs/models.md, each put in the file that its first line names."""
 
 import importlib
 import re
@@ -13,7 +13,7 @@ import vpack
 from support import tiny
 from vpack.plugins.language import HOOKS
 
-PAGE = (Path(__file__).parents[2] / "docs/plugins.md").read_text(encoding="utf-8")
+PAGE = "".join((Path(__file__).parents[2] / "docs" / name).read_text("utf-8") for name in ("plugins.md", "models.md"))
 
 
 @pytest.fixture(autouse=True)

@@ -20,6 +20,7 @@ from vpack.parallel import map_threads
 from vpack.release.report import Check, Gate
 from vpack.types import Array, Encoded, Pool
 
+# Only KL has a default limit, as near-ties flip the likeliest token.
 # Correct INT8 gives about 0.002 nats on most models, and a few times that on GPT-2.
 MEAN_KL_FOR_8_BITS, MEAN_KL_FOR_FEWER = 0.01, 0.25
 _SAMPLED_PROMPTS, _GREEDY = 4, Sampling(temperature=0, max_new_tokens=8)

@@ -1,4 +1,4 @@
-"""Whole words that finish or follow what was typed, by a best-first search. docs/completion.md states its rules."""
+"""Whole words that finish or follow what was typed, by a best-first search. docs/inference.md states its rules."""
 
 import heapq
 import math

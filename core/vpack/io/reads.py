@@ -71,7 +71,10 @@ class Reads:
 
 
 def stamp(path: Path) -> Stamp | None:
-    """Return a fingerprint that changes when the file is written or replaced, or None if it is no regular file."""
+    """Return a fingerprint that changes when the file is written or replaced, or None if it is no regular file.
+
+    A write that keeps the size can be missed within one tick of the file system's clock.
+    """
     with suppress(OSError, ValueError):
         if S_ISREG((status := path.stat()).st_mode):
             return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

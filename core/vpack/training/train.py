@@ -30,7 +30,10 @@ class Trained:
     steps: int
     seed: int
     held_out_loss: float
-    """The saved model's, in nats for each token, on lines that it was not trained on."""
+    """The saved model's, in nats for each token, on lines that it was not trained on.
+
+    It compares only runs with the same tokenizer.
+    """
     losses: dict[int, float]
     """The held-out loss by step, from 0."""
     seconds: float

@@ -1,4 +1,8 @@
-"""kvbatch-v4, the form in which Vime loads the batch graph: its manifest and its three fixture files."""
+"""kvbatch-v4, the form in which Vime loads the batch graph: its manifest and its three fixture files.
+
+The client does not read what differs from VimeML's files: the package's default function is `scored`, it has
+metadata, and the manifest has no `search_check`.
+"""
 
 import json
 from collections import defaultdict
