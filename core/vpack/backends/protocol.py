@@ -261,9 +261,13 @@ class Backend(Protocol):
         """Tell whether a package may store a weight in this format."""
 
     def convert(
-        self, traced: TracedGraph, names: Mapping[str, str], scratch: Path, is_own: bool, sizes: Mapping[str, int]
+        self, traced: TracedGraph, names: Mapping[str, str], scratch: Path, is_builtin: bool, sizes: Mapping[str, int]
     ) -> Converted:
-        """Convert a function, or raise `PackageError`. `is_own` says that vpack traced it; `sizes` are typical ones."""
+        """Convert a function, or raise `PackageError`.
+
+        `names` is from `name_by_content`, and `sizes` gives a typical size of each flexible axis. `is_builtin` is True
+        for a graph of vpack's own decoder, and False for a plugin's graph or an author's module.
+        """
 
     def weight_uses(self, functions: Iterable[Converted]) -> dict[str, set[str]]:
         """Tell how the programs use each of their weights: as LINEAR, as LOOKUP, or as some other parameter."""

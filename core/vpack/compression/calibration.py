@@ -62,7 +62,7 @@ def calibration_for(job: CompressionJob) -> Calibration:
         windows = pack(read, bos, length, wanted // length)
     if not windows.ids.size:
         raise InputError("the model's own samples are empty or repeat the quality gate's texts; give --calibration")
-    plain = windows.ids.size
+    text_tokens = windows.ids.size
     if job.readings:
         windows = _with_prompts(job, windows)
     notes += [
@@ -73,7 +73,7 @@ def calibration_for(job: CompressionJob) -> Calibration:
     ]
     digest = sha256_bytes(np.stack(windows).astype("<i4"))
     source: Literal["file", "samples"] = "samples" if job.calibration is None else "file"
-    record = CalibrationRecord(source, windows.ids.size, digest, windows.ids.size - plain)
+    record = CalibrationRecord(source, windows.ids.size, digest, windows.ids.size - text_tokens)
     return Calibration(windows, record, tuple(notes))
 
 

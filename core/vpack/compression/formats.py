@@ -14,7 +14,7 @@ _FOR_ANY_SHAPE = "pal3 pal4 pal6 int4-channel int8-channel int8-b32 fp32"
 _FOR_LINEAR = "pal3-r2 pal3-channel pal4-r8 pal4-r2 pal4-channel pal4-c1 pal6-r32 pal6-r8 pal6-r4 pal6-r2 pal6-c4"
 # An embedding's columns differ far more than its rows, and are long enough to pay for several palettes each.
 _FOR_EMBEDDINGS = "pal3-c1 pal3-r512-c1 pal4-c1 pal4-r2048-c1 pal4-r512-c1 pal6-c1 pal6-r4096-c1"
-_STEPS, _CURVE_POINTS = 1 << 15, 24
+_BUDGET_STEPS, _CURVE_POINTS = 1 << 15, 24
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def allocate(options: Mapping[str, Sequence[FormatOption]], budget: int) -> dict
         budget - sum(choices[0].bytes for choices in options.values()),
         2 * sum(choices[-1].bytes for choices in options.values()),
     )
-    unit = max(1, -(-spare // _STEPS))
+    unit = max(1, -(-spare // _BUDGET_STEPS))
     costs = {name: [-((choices[0].bytes - c.bytes) // unit) for c in choices] for name, choices in options.items()}
     least, picks = np.zeros(spare // unit + 1), {}  # the least loss so far, for each amount spent at most
     for name, choices in options.items():

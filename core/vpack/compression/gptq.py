@@ -30,23 +30,23 @@ class HessianFactor:
     """Unit lower triangular, in that order: how much of each earlier error goes into an index's target."""
 
     @classmethod
-    def of(cls, curvature: torch.Tensor, shrinkage: float) -> "HessianFactor":
+    def of(cls, hessian: torch.Tensor, shrinkage: float) -> "HessianFactor":
         """Factor a Hessian [N, N], which is overwritten to save memory, or only its diagonal [N].
 
         The off-diagonal entries are multiplied by 1 − `shrinkage`.
         """
-        diagonal = (curvature if curvature.dim() == 1 else curvature.diagonal()).double()
+        diagonal = (hessian if hessian.dim() == 1 else hessian.diagonal()).double()
         # Damp by the median: a few massive activations can put the mean far above every ordinary channel.
         diagonal = diagonal + max(_DAMPING * float(diagonal.median()), 1e-6 * float(diagonal.mean()), 1e-30)
         order = torch.argsort(diagonal, descending=True, stable=True)
-        if curvature.dim() == 1:
+        if hessian.dim() == 1:
             return cls(order.numpy(), diagonal.float().numpy())
         backwards = order.flip(0)
-        matrix = curvature[backwards][:, backwards].double() * (1 - shrinkage)
+        matrix = hessian[backwards][:, backwards].double() * (1 - shrinkage)
         matrix.diagonal().copy_(diagonal[backwards])
         factor = torch.linalg.cholesky((matrix + matrix.T) / 2).flip(0, 1).T
         costs = (factor.diagonal() ** 2)[torch.argsort(order)]
-        feedback = curvature.copy_(factor / factor.diagonal()[:, None])
+        feedback = hessian.copy_(factor / factor.diagonal()[:, None])
         return cls(order.numpy(), costs.float().numpy(), feedback.numpy())
 
 
@@ -64,8 +64,8 @@ def gptq_round(weight: Array, grid: Grid, outputs: HessianFactor, inputs: Hessia
     for start in range(0, height, step):
         band = slice(start, start + step)
         rows = outputs.order[band]
-        owed = torch.from_numpy(outputs.feedback[band, :start] @ errors[:start])
-        shift = torch.linalg.solve_triangular(torch.from_numpy(outputs.feedback[band, band]), owed, upper=False)
+        propagated = torch.from_numpy(outputs.feedback[band, :start] @ errors[:start])
+        shift = torch.linalg.solve_triangular(torch.from_numpy(outputs.feedback[band, band]), propagated, upper=False)
         codes[rows], values = _round_band(weight[rows] + shift.numpy(), Rounder(grid, rows), inputs)
         errors[band] = weight[rows] - values
     return codes
@@ -73,10 +73,10 @@ def gptq_round(weight: Array, grid: Grid, outputs: HessianFactor, inputs: Hessia
 
 def _round_band(band: Array, rounder: Rounder, inputs: HessianFactor) -> tuple[Array, Array]:
     """Quantize some rows, column by column. Return their codes and the dequantized values."""
-    everywhere = np.arange(band.shape[1])
+    all_columns = np.arange(band.shape[1])
     if inputs.feedback is None:
-        codes = rounder.codes(band.T, everywhere)
-        return codes.T, rounder.values(codes, everywhere).T
+        codes = rounder.codes(band.T, all_columns)
+        return codes.T, rounder.values(codes, all_columns).T
     wanted, order = band.T[inputs.order], inputs.order.tolist()
     codes, errors = np.empty(wanted.shape, np.uint8), np.empty(wanted.shape, np.float32)
     for start in range(0, len(order), _COLUMNS_AT_ONCE):
@@ -85,4 +85,4 @@ def _round_band(band: Array, rounder: Rounder, inputs: HessianFactor) -> tuple[A
         for at, (column, target) in enumerate(zip(order[run], targets, strict=True), start):
             codes[column] = chosen = rounder.codes(target + inputs.feedback[at, start:at] @ errors[start:at], column)
             errors[at] = wanted[at] - rounder.values(chosen, column)
-    return codes.T, rounder.values(codes, everywhere).T
+    return codes.T, rounder.values(codes, all_columns).T

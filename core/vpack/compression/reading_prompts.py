@@ -32,12 +32,12 @@ def prompt_rows(
 
 
 def _conversions(bundle: Bundle, readings: Sequence[str], passages: Sequence[Sequence[int]]) -> Iterator[Ids]:
-    tokenizer, chance = bundle.tokenizer, random.Random(0)
+    tokenizer, rng = bundle.tokenizer, random.Random(0)
     encoder = TextEncoder(tokenizer, bundle.rules, bundle.config.context_length)
 
     def prompter() -> Prompter:
-        context = tokenizer.decode(chance.choice(passages)[: chance.randint(0, _CONTEXT_TOKENS)])
-        return Prompter(encoder, context, chance.choice(readings))
+        context = tokenizer.decode(rng.choice(passages)[: rng.randint(0, _CONTEXT_TOKENS)])
+        return Prompter(encoder, context, rng.choice(readings))
 
     def answered(task: tuple[int, list[Prompter]]) -> list[Ids]:
         seed, prompters = task

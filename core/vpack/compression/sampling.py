@@ -41,11 +41,11 @@ class _Sampler:
         self._decoder, self._view = Decoder(bundle.config, bundle.weights), _SamplingCache(bundle.config, rows, length)
         self._size, special = bundle.tokenizer.vocab_size, bundle.tokenizer.special
         self.generator = torch.Generator().manual_seed(seed)
-        barred = {*bundle.rules.forbidden_ids, special.pad, special.unk, special.bos, special.eos}.difference(ends)
+        forbidden = {*bundle.rules.forbidden_ids, special.pad, special.unk, special.bos, special.eos}.difference(ends)
         self.allowed = torch.arange(bundle.config.vocab_size) < self._size
-        self.allowed[[token for token in barred if token is not None]] = False
+        self.allowed[[token for token in forbidden if token is not None]] = False
 
-    def after(self, tokens: Tensor, positions: Tensor) -> Tensor:
+    def draw_next(self, tokens: Tensor, positions: Tensor) -> Tensor:
         self._view.advance(positions)
         states = self._decoder.states(tokens[:, None], positions[:, None], self._view, len(tokens))
         cumulative = self._decoder.logits(states)[:, 0].masked_fill_(~self.allowed, -torch.inf).softmax(-1).cumsum(-1)
@@ -68,7 +68,7 @@ def sample_passages(bundle: Bundle, rows: int, length: int, seed: int) -> list[l
 
     positions, drawn = torch.zeros(rows, dtype=torch.int64), [tokens]
     for _ in range(length - 1):
-        tokens, positions = sampler.after(tokens, positions), positions + 1
+        tokens, positions = sampler.draw_next(tokens, positions), positions + 1
         if ends is not None and special.bos is not None:
             positions[tokens == ends] = 0
             tokens[tokens == ends] = special.bos
@@ -77,16 +77,16 @@ def sample_passages(bundle: Bundle, rows: int, length: int, seed: int) -> list[l
 
 
 @torch.inference_mode()
-def sample_answers(bundle: Bundle, prompts: Sequence[Ids], most: int, ends: Ids, seed: int) -> list[Ids]:
-    """Continue each prompt by up to `most` tokens, stopping before one of `ends`. The result has the prompts too."""
-    length = min(max(map(len, prompts)) + most, bundle.config.context_length)
+def sample_answers(bundle: Bundle, prompts: Sequence[Ids], max_tokens: int, ends: Ids, seed: int) -> list[Ids]:
+    """Continue each prompt by up to `max_tokens` tokens, stopping before one of `ends`. The result has the prompts too."""
+    length = min(max(map(len, prompts)) + max_tokens, bundle.config.context_length)
     sampler = _Sampler(bundle, len(prompts), length, seed, ends)
     rows = torch.tensor([prompt + (-1,) * (length - len(prompt)) for prompt in prompts])
     for at in range(1, length):
-        drawn = sampler.after(rows[:, at - 1], torch.full((len(prompts),), at - 1))
+        drawn = sampler.draw_next(rows[:, at - 1], torch.full((len(prompts),), at - 1))
         rows[:, at] = torch.where(rows[:, at] < 0, drawn, rows[:, at])
     return [
-        (*prompt, *takewhile(lambda token: token not in ends, row[len(prompt) :][:most]))
+        (*prompt, *takewhile(lambda token: token not in ends, row[len(prompt) :][:max_tokens]))
         for prompt, row in zip(prompts, rows.tolist(), strict=True)
     ]
 

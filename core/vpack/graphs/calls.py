@@ -21,7 +21,7 @@ Caches: TypeAlias = Callable[[int], Array]
 """From a sequence's number to its keys and values [2, L, H, tokens, E]."""
 
 # All 16 rows of a 128-token context fit in one call, up to this many weights. Larger models get fewer.
-_MOST_TOKENS, _WEIGHTS_FOR_MOST_TOKENS = MAX_ROWS * 128, 25_000_000
+_MAX_TOKENS, _WEIGHTS_FOR_MAX_TOKENS = MAX_ROWS * 128, 25_000_000
 _SHORT, _ORDINARY_TOKENS = 16, 512
 
 
@@ -113,8 +113,8 @@ def plan_calls(config: ModelConfig, graphs: Iterable[str], trunk: Sequence[int],
 
     `trunk` is ordinary text, as long as the context, and `tokens` is from `ordinary_tokens`.
     """
-    share = min(1, _WEIGHTS_FOR_MOST_TOKENS / max(config.parameter_count, 1))
-    max_tokens = max(2 * config.context_length, _MOST_TOKENS // 4, int(_MOST_TOKENS * share))
+    share = min(1, _WEIGHTS_FOR_MAX_TOKENS / max(config.parameter_count, 1))
+    max_tokens = max(2 * config.context_length, _MAX_TOKENS // 4, int(_MAX_TOKENS * share))
     tokens = (*tokens, *trunk[1:])
     sequences, calls = _Sequences(trunk, tokens, config.vocab_size), []
     for graph in graphs:

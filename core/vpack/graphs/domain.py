@@ -84,15 +84,20 @@ def _extents(signature: Signature, context_length: int) -> list[_Extent]:
     extents: dict[str, _Extent] = {}
     for tensor in signature.inputs:
         if tensor.dtype == "float32":
-            name, own = cache_axis(tensor), isinstance(tensor.shape[1], Axis)
+            name, slots, in_each_row = cache_axis(tensor), tensor.shape[CACHE_SLOTS], isinstance(tensor.shape[1], Axis)
+            usual = 5 if in_each_row else 4
             # One position is left for the new token.
-            extents[name] = _Extent(name, context_length - 1, 5 if own else 4, True, tensor.shape[CACHE_SLOTS], own)
+            extents[name] = _Extent(
+                name, context_length - 1, usual, takes_positions=True, slots=slots, in_each_row=in_each_row
+            )
         for size in tensor.shape:
             if isinstance(size, Axis) and size.name not in extents:
                 if size.high is None:
                     raise ValueError(f"the axis {size.name} has no end, so no gate could cover it")
                 if size == tokens:
-                    extents[size.name] = _Extent(size.name, size.high, 9 if is_tree else 3, not is_tree, None, True)
+                    extents[size.name] = _Extent(
+                        size.name, size.high, 9 if is_tree else 3, takes_positions=not is_tree, in_each_row=True
+                    )
                 else:
                     extents[size.name] = _Extent(size.name, size.high, 2 if size == rows else 5 + len(extents))
     return list(extents.values())

@@ -219,7 +219,7 @@ def _move_into_place(new: Path, target: Path) -> None:
 def _exchange(first: Path, second: Path) -> bool:
     """Swap two folders atomically. Return False if the OS or the file system cannot."""
     libc = ctypes.CDLL(None)
-    swap, here = 2, -100  # RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS; AT_FDCWD
+    swap, cwd = 2, -100  # RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS; AT_FDCWD
     if sys.platform == "darwin":
         return bool(libc.renamex_np(bytes(first), bytes(second), swap) == 0)
-    return hasattr(libc, "renameat2") and libc.renameat2(here, bytes(first), here, bytes(second), swap) == 0
+    return hasattr(libc, "renameat2") and libc.renameat2(cwd, bytes(first), cwd, bytes(second), swap) == 0

@@ -22,7 +22,7 @@ from vpack.sources.weights import finite_fp32, require_vocabulary
 from vpack.tokenizer import as_tokenizer
 from vpack.types import Array, Bundle, Forward, ModelConfig, Provenance, TextRules, Tokenizer, Weights
 
-_SHAPE = "it must take ids [1, T] and give logits [1, T, V]"
+_SHAPE_REMEDY = "it must take ids [1, T] and give logits [1, T, V]"
 
 
 def logits_in(output: Any) -> Any:
@@ -41,11 +41,11 @@ def call(function: Callable[[Any], Any], ids: Any, who: str) -> Array:
     except Exception as error:  # the author's code may raise anything
         if lack := shortage(error):
             raise lack from error
-        raise InputError(f"{who}: the model fails with {type(error).__name__}: {error}; {_SHAPE}") from error
+        raise InputError(f"{who}: the model fails with {type(error).__name__}: {error}; {_SHAPE_REMEDY}") from error
     if logits.dtype not in (torch.float32, torch.float64):
         raise InputError(f"{who}: the model gives {logits.dtype}; call its .float() first, and turn autocast off")
     if logits.dim() not in (2, 3) or (logits.dim() == 3 and len(logits) != 1):
-        raise InputError(f"{who}: the model gives the shape {list(logits.shape)}; {_SHAPE}")
+        raise InputError(f"{who}: the model gives the shape {list(logits.shape)}; {_SHAPE_REMEDY}")
     return logits.reshape(logits.shape[-2:]).float().numpy()
 
 

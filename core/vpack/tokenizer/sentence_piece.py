@@ -76,9 +76,9 @@ class SentencePiece:
         return ids
 
     def decode(self, ids: Sequence[int]) -> str:
-        spoken = (token for token in ids if token < self._size or token not in self._specials)
+        kept = (token for token in ids if token < self._size or token not in self._specials)
         text = ""
-        for is_added, group in groupby(spoken, lambda token: token >= self._size):
+        for is_added, group in groupby(kept, lambda token: token >= self._size):
             run = list(group)
             processor = self._without_prefix if text and not self.settings.get("legacy") else self._processor
             text += "".join(map(self.piece, run)) if is_added else processor.decode(run)

@@ -11,7 +11,7 @@ from torch import Tensor
 from vpack.tokenizer.sentence_piece import BOS, EOS
 
 ROW_TOKENS = 64
-RUN_ON_EVERY = 16
+FULL_CONTEXT_EVERY = 16
 """One step in this many has passages run together to the full context, which trains the late positions."""
 
 
@@ -49,13 +49,13 @@ def training_batches(
         while True:
             yield from (passages[index] for index in random.permutation(len(passages)))
 
-    def run_on() -> Iterator[Sequence[int]]:
+    def concatenated() -> Iterator[Sequence[int]]:
         stream = itertools.chain.from_iterable(shuffled())
         while True:
             yield list(itertools.islice(stream, context_length - 1))
 
     short = min(ROW_TOKENS, context_length)
-    apart, together = pack(shuffled(), short), pack(run_on(), context_length)
+    apart, together = pack(shuffled(), short), pack(concatenated(), context_length)
     for step in itertools.count(1):
-        rows, length = (together, context_length) if step % RUN_ON_EVERY == 0 else (apart, short)
+        rows, length = (together, context_length) if step % FULL_CONTEXT_EVERY == 0 else (apart, short)
         yield as_batch(itertools.islice(rows, max(2, tokens // length)))

@@ -34,17 +34,17 @@ def read_corpus(path: Path, seed: int) -> Corpus:
     require_file(path)
     if (size := path.stat().st_size) > MAX_BYTES:
         raise InputError(f"{path}: {size_text(size)} is over the limit of {size_text(MAX_BYTES)}; give a part of it")
-    chance = random.Random(seed)
-    passages = [text for text in read_passages(path) if size <= _KEPT_BYTES or chance.random() * size < _KEPT_BYTES]
+    rng = random.Random(seed)
+    passages = [text for text in read_passages(path) if size <= _KEPT_BYTES or rng.random() * size < _KEPT_BYTES]
     distinct, found = list(dict.fromkeys(passages)), sum(len(text.encode()) for text in passages)
     if found < MIN_BYTES or len(distinct) < MIN_PASSAGES:
         raise InputError(
             f"{path}: too little text: {found:,} bytes in {counted(len(distinct), 'different line')}; training needs "
             f"at least {MIN_BYTES:,} bytes in {MIN_PASSAGES} different lines, and a useful model about 5 MB"
         )
-    held_out = chance.sample(distinct, min(_MAX_HELD_OUT, max(1, int(_HELD_OUT_SHARE * len(distinct)))))
+    held_out = rng.sample(distinct, min(_MAX_HELD_OUT, max(1, int(_HELD_OUT_SHARE * len(distinct)))))
     unseen = set(held_out)
-    chance.shuffle(training := [text for text in passages if text not in unseen])
+    rng.shuffle(training := [text for text in passages if text not in unseen])
     return Corpus(training, held_out)
 
 

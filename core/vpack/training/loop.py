@@ -26,7 +26,7 @@ BATCH_TOKENS = 2048
 _PARTS = 2
 _FULL_SOFTMAX_SHARE = 0.04
 """The share of the steps, at the end, that use the whole vocabulary."""
-_NOISE_SHARE = 0.03
+_NEGATIVE_SHARE = 0.03
 """The share of the vocabulary, drawn evenly, that joins a batch's own targets in the sampled softmax."""
 _MEASUREMENTS = 10
 
@@ -46,12 +46,12 @@ def fit(
     counts = np.bincount(
         np.fromiter(chain.from_iterable((*ids, EOS) for ids in passages), int), minlength=config.vocab_size
     )
-    inclusion = 1 - (1 - _NOISE_SHARE) * np.exp(-BATCH_TOKENS / _PARTS * counts / counts.sum())
+    inclusion = 1 - (1 - _NEGATIVE_SHARE) * np.exp(-BATCH_TOKENS / _PARTS * counts / counts.sum())
     corrections = torch.from_numpy(-np.log(inclusion)).float()
 
-    def gradients(noise: Tensor | None, part: Batch) -> Sequence[Tensor]:
+    def gradients(negatives: Tensor | None, part: Batch) -> Sequence[Tensor]:
         torch.set_flush_denormal(True)  # for this thread only
-        return torch.autograd.grad(_loss(model, part, noise, corrections) / _PARTS, parameters)
+        return torch.autograd.grad(_loss(model, part, negatives, corrections) / _PARTS, parameters)
 
     losses = {0: held_out_loss(model, held_out)}
     for step, batch in zip(
@@ -59,10 +59,12 @@ def fit(
     ):
         progress(Step("Training", step - 1, steps, _latest(losses)))
         is_sampled = step <= steps * (1 - _FULL_SOFTMAX_SHARE)
-        noise = (
-            torch.from_numpy(np.flatnonzero(random.random(config.vocab_size) < _NOISE_SHARE)) if is_sampled else None
+        negatives = (
+            torch.from_numpy(np.flatnonzero(random.random(config.vocab_size) < _NEGATIVE_SHARE)) if is_sampled else None
         )
-        for parameter, *found in zip(parameters, *map_threads(partial(gradients, noise), _parts(batch)), strict=True):
+        for parameter, *found in zip(
+            parameters, *map_threads(partial(gradients, negatives), _parts(batch)), strict=True
+        ):
             parameter.grad = torch.add(*found)
         map_threads(_step, optimizers)
         for schedule in schedules:
@@ -99,13 +101,13 @@ def _step(optimizer: torch.optim.Optimizer) -> None:
     optimizer.step()
 
 
-def _loss(model: Decoder, batch: Batch, noise: Tensor | None, corrections: Tensor) -> Tensor:
-    """Cross-entropy over the whole vocabulary, or over the batch's targets and the `noise` tokens."""
+def _loss(model: Decoder, batch: Batch, negatives: Tensor | None, corrections: Tensor) -> Tensor:
+    """Cross-entropy over the whole vocabulary, or over the batch's targets and the `negatives` tokens."""
     states = model.states(batch.ids, batch.positions, passage_view(batch.positions), len(batch.ids)).flatten(0, 1)
     targets = batch.targets.flatten()
-    if noise is None:
+    if negatives is None:
         return functional.cross_entropy(model.logits(states), targets)
-    sample, places = torch.cat([targets, noise]).unique(return_inverse=True)
+    sample, places = torch.cat([targets, negatives]).unique(return_inverse=True)
     places = places[: len(targets), None]
     # A sampled token stands for 1 / its chance of them; a row's own target is always there, so only for itself.
     weights = corrections[sample]

@@ -125,8 +125,8 @@ class Encoded:
     @property
     def nbytes(self) -> int:
         """The bytes of the data as stored, without the headers and padding of the weight file."""
-        floats = (part for part in (self.scales, self.palette) if part is not None)
-        return -(-self.codes.size * self.bits // 8) + sum(part.nbytes for part in floats)
+        tables = (part for part in (self.scales, self.palette) if part is not None)
+        return -(-self.codes.size * self.bits // 8) + sum(part.nbytes for part in tables)
 
     def decode(self) -> Array:
         """Dequantize to an FP32 matrix, as Core ML's operations define it."""

@@ -50,7 +50,7 @@ class CoreAI:
         return stored.bits != 3  # Apple's converter never writes 3-bit indices, so no device is known to read them
 
     def convert(
-        self, traced: TracedGraph, names: Mapping[str, str], scratch: Path, is_own: bool, sizes: Mapping[str, int]
+        self, traced: TracedGraph, names: Mapping[str, str], scratch: Path, is_builtin: bool, sizes: Mapping[str, int]
     ) -> Converted:
         from vpack.backends.coreai.convert import convert
 

@@ -10,7 +10,7 @@ from vpack.backends.protocol import CallEstimate, FunctionMemory, PackageMemory
 from vpack.types import Axis
 
 _VIEWS = ("expand_dims", "reshape", "shrink_dims")  # these move no element
-_OTHER_PRODUCTS = ("conv", "while", "if", "scaled_dot_product")
+_UNKNOWN_WORK = ("conv", "while", "if", "scaled_dot_product")
 
 
 class UnknownShapeError(Exception):
@@ -114,7 +114,7 @@ def _multiply_adds(graph: Node, graphs: Mapping[str, Node]) -> int | None:
             count = inner * results if inner and results else None
         elif name := mlir.callee(operation):
             count = _multiply_adds(graphs[name], graphs) if name in graphs else None
-        if count is None or kind.startswith(_OTHER_PRODUCTS):
+        if count is None or kind.startswith(_UNKNOWN_WORK):
             return None
         total += count
     return total

@@ -52,11 +52,11 @@ class CoreML:
         return True
 
     def convert(
-        self, traced: TracedGraph, names: Mapping[str, str], scratch: Path, is_own: bool, sizes: Mapping[str, int]
+        self, traced: TracedGraph, names: Mapping[str, str], scratch: Path, is_builtin: bool, sizes: Mapping[str, int]
     ) -> Converted:
         from vpack.backends.coreml.convert import convert
 
-        return convert(traced, names, scratch, is_own, sizes)
+        return convert(traced, names, scratch, is_builtin, sizes)
 
     def weight_uses(self, functions: Iterable[Converted]) -> dict[str, set[str]]:
         from vpack.backends.coreml.convert import weight_uses

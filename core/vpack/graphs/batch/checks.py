@@ -9,7 +9,7 @@ from vpack.types import Array
 
 class BatchChecks(GraphChecks):
     def trials(self, texts: TrialTexts) -> Iterator[Trial]:
-        yield from case_trials(texts, self.next_token_scores, True)
+        yield from case_trials(texts, self.next_token_scores, scored=True)
         yield Trial("rows regrouped", partial(self._regrouped, texts))
 
     def _regrouped(self, texts: TrialTexts) -> Iterator[Observation]:

@@ -18,7 +18,7 @@ class KeyValueChecks(GraphChecks):
         for name, ids in texts.stepped.items():
             yield Trial(name, partial(self._token_by_token, name, ids), _TOKENS_FOR_A_CALL * len(ids))
         yield Trial("chunks of 1, 3 and the rest", partial(self._chunks, texts))
-        yield from case_trials(texts, lambda ids: self._read(ids)[0], False)
+        yield from case_trials(texts, lambda ids: self._read(ids)[0], scored=False)
         yield Trial("branches A, B, A", partial(self._branches, texts))
 
     def _read(self, ids: Ids, position: int = 0, caches: _KeysAndValues | None = None) -> tuple[Array, _KeysAndValues]:

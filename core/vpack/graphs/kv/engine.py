@@ -23,8 +23,8 @@ class KeyValueEngine(Engine):
     def _read(self, branches: Sequence[Branch]) -> Iterator[tuple[Array, Snapshot]]:
         slots = self.config.context_length
         longest = max((len(ids) for _, ids in branches), default=0)
-        values = 2 * math.prod(self.config.cache_shape(slots)) + longest * self.config.vocab_size
-        for group in in_groups(branches, max(1, VALUES_AT_ONCE // values)):
+        per_call = 2 * math.prod(self.config.cache_shape(slots)) + longest * self.config.vocab_size
+        for group in in_groups(branches, max(1, VALUES_AT_ONCE // per_call)):
             caches = (padded_caches(self.config, [snapshot], slots) for snapshot, _ in group)
             calls = (
                 {"input_ids": [ids], "key_cache": keys, "value_cache": values, "position": [len(snapshot.ids)]}

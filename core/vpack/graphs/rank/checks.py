@@ -19,7 +19,7 @@ _PREFIX_CACHES = ("prefix_key", "prefix_value")
 
 class RankChecks(GraphChecks):
     def trials(self, texts: TrialTexts) -> Iterator[Trial]:
-        yield from case_trials(texts, self.next_token_scores, True)
+        yield from case_trials(texts, self.next_token_scores, scored=True)
         yield from (Trial("random tries", partial(self._random, texts, seed)) for seed in range(3))
 
     def _random(self, texts: TrialTexts, seed: int) -> Iterator[Observation]:

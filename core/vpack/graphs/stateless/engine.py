@@ -22,6 +22,6 @@ class StatelessEngine(Engine):
         return TailScores(scores, Snapshot())
 
     def _logits(self, sequences: Sequence[Ids]) -> Iterator[Array]:
-        values = max(map(len, sequences)) * self.config.vocab_size
-        for group in in_groups(sequences, max(1, VALUES_AT_ONCE // values)):
+        per_call = max(map(len, sequences)) * self.config.vocab_size
+        for group in in_groups(sequences, max(1, VALUES_AT_ONCE // per_call)):
             yield from (output["logits"][0] for output in self._run("main", *({"input_ids": [ids]} for ids in group)))

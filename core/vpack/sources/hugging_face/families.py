@@ -29,11 +29,11 @@ _ACTIVATIONS: dict[str, Literal["silu", "gelu", "gelu_tanh", "relu"]] = {
 
 # transformers ignores a setting that the family does not have, and so does vpack. But one that speaks of the
 # arithmetic means that the model was trained with other code, which the gates cannot compare with.
-_OF_THE_ARITHMETIC = re.compile(
+_ARITHMETIC_KEYS = re.compile(
     r"softcap|scal(e|ing|ar)|multiplier|rope|rotary|alibi|window|norm|bias|expert|moe|att(n|ention)|activation|_act$"
     r"|residual|position|qkv|head_dim|heads|layer_types"
 )
-_OF_TRAINING_OR_OUTPUT = re.compile(
+_TRAINING_OR_OUTPUT_KEYS = re.compile(
     r"drop|flash|implementation|upcast|checkpoint|loss|grad|lr_|init|optim|data|text|image|^(output|summary|train)"
 )
 _REFUSED = {
@@ -85,7 +85,7 @@ def read_config(values: Mapping[str, Any], origin: str) -> tuple[FamilyMapping, 
 
 
 def _is_harmless(key: str, value: Any) -> bool:
-    return value is False or not _OF_THE_ARITHMETIC.search(key) or bool(_OF_TRAINING_OR_OUTPUT.search(key))
+    return value is False or not _ARITHMETIC_KEYS.search(key) or bool(_TRAINING_OR_OUTPUT_KEYS.search(key))
 
 
 def _gpt2(settings: ConfigFields) -> ModelConfig:

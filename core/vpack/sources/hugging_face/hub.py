@@ -21,7 +21,7 @@ Answer = TypeVar("Answer")
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 TIMEOUT_SECONDS = 10
 RETRY_SECONDS = (0.5, 2.0)
-_stand_ins: ContextVar[list[str]] = ContextVar("stand_ins")
+_offline_warnings: ContextVar[list[str]] = ContextVar("stand_ins")
 _NAME = re.compile(r"(?P<repository>(?:\w[\w.-]*/)?\w[\w.-]*)(?:@(?P<revision>\w[\w./-]*))?", re.ASCII)
 _COMMIT = re.compile("[0-9a-f]{40}")
 _IN_CACHE = re.compile("(?P<root>.*/models--(?P<name>[^/]+))/(snapshots/(?P<commit>[0-9a-f]{40})|refs|blobs)")
@@ -56,11 +56,11 @@ class _UnreachableError(InputError):
 @contextmanager
 def noting_stand_ins() -> Iterator[list[str]]:
     """Collect a warning for each branch or tag for which the local cache stood in."""
-    token = _stand_ins.set(notes := list[str]())
+    token = _offline_warnings.set(notes := list[str]())
     try:
         yield notes
     finally:
-        _stand_ins.reset(token)
+        _offline_warnings.reset(token)
 
 
 def lone_adapter(origin: object) -> InputError:
@@ -133,7 +133,7 @@ def _resolve(hub: str) -> str:
             f"Warning: Hugging Face is out of reach ({error.cause}), so the cached commit {folder.name[:8]} stands in "
             f"for {repository}@{revision}, which may have moved on."
         )
-        if note not in (notes := _stand_ins.get([])):
+        if note not in (notes := _offline_warnings.get([])):
             notes.append(note)
     return f"{repository}@{folder.name}"
 

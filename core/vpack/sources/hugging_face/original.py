@@ -22,7 +22,7 @@ from vpack.sources.weights import HEAD
 from vpack.types import Array, Forward
 
 # transformers refuses some values of these, and none is part of a forward pass.
-_NOT_PASSED = ("_token_id", "_implementation", "auto_map", "id2label", "label2id", "num_labels", "dtype")
+_DROPPED_KEY_SUFFIXES = ("_token_id", "_implementation", "auto_map", "id2label", "label2id", "num_labels", "dtype")
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class SavedCheckpoint:
         import torch
         from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig
 
-        values = {key: value for key, value in self.settings.items() if not key.endswith(_NOT_PASSED)}
+        values = {key: value for key, value in self.settings.items() if not key.endswith(_DROPPED_KEY_SUFFIXES)}
         with TemporaryDirectory(prefix="vpack-config-") as scratch:  # only from a file does it choose the class
             Path(scratch, CONFIG).write_text(json.dumps(values | {"pad_token_id": None}))
             config = AutoConfig.from_pretrained(scratch, local_files_only=True, trust_remote_code=False)

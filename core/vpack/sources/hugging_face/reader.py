@@ -42,7 +42,7 @@ from vpack.types import Array, Bundle, Original, Provenance, Source, TextRules
 CARD, GENERATION = "README.md", "generation_config.json"
 _REMEDY = "use the config.json that came with the weights, and save no other model's tensors with them"
 _PLAIN_TEXT = "The weather is mild, 3.14 km away. 土曜日は晴れ？今天很好，😀"
-_SHARED_BY_ROWS = 0.5
+_MAX_MEAN_ROW_SHARE = 0.5
 
 
 def read_hugging_face(source: Source) -> Bundle:
@@ -59,7 +59,7 @@ def read_hugging_face(source: Source) -> Bundle:
     # Old checkpoints such as GPT-2 name their end token only in config.json.
     resolved = resolve_tokenizer(tokenizer_files, settings, config.vocab_size, next(iter(end_ids), None))
     require_vocabulary(tokenizer := resolved.tokenizer, config, tokenizer_files[0], padded=True)
-    rival_notes = [] if source.tokenizer else _disagreement(checkpoint, tokenizer)
+    mismatch_notes = [] if source.tokenizer else _disagreement(checkpoint, tokenizer)
     stop_ids, stop_notes = _stop_ids(end_ids, tokenizer)
     cards = _optional(checkpoint, CARD)
 
@@ -85,7 +85,7 @@ def read_hugging_face(source: Source) -> Bundle:
         compared="log_probabilities",
         original=Original("transformers", saved.load, partial(saved.load, fp64=True)),
         source_tokenizer=resolved.source,
-        notes=(*resolved.notes, *rival_notes, *stop_notes, *head_notes, *([adapter.note] if adapter else [])),
+        notes=(*resolved.notes, *mismatch_notes, *stop_notes, *head_notes, *([adapter.note] if adapter else [])),
     )
 
 
@@ -101,7 +101,7 @@ def _centre_head(weights: dict[str, Array]) -> list[str]:
     if (head := weights.get(HEAD)) is None:
         return []
     mean = head.mean(0, dtype=np.float64)
-    if np.square(mean).sum() <= _SHARED_BY_ROWS * np.square(head).sum(dtype=np.float64) / len(head):
+    if np.square(mean).sum() <= _MAX_MEAN_ROW_SHARE * np.square(head).sum(dtype=np.float64) / len(head):
         return []
     head -= mean.astype(np.float32)
     return ["The head's rows were centred: the probabilities are the source's, but each position's logits are shifted."]

@@ -17,7 +17,7 @@ from vpack.backends.coreml.mil import Argument, Operation
 from vpack.errors import PackageError
 from vpack.types import Array
 
-MAX_MADE_ELEMENTS = 2**28
+MAX_RESULT_ELEMENTS = 2**28
 
 Ints: TypeAlias = tuple[int, ...]
 
@@ -100,8 +100,8 @@ def operation(
 def check_size(shape: Iterable[int]) -> None:
     """Refuse a huge result, so that a tiny malformed program cannot exhaust memory."""
     sizes = list(shape)
-    if math.prod(sizes) > MAX_MADE_ELEMENTS:
-        raise ValueError(f"a result of shape {sizes} is over the limit of {MAX_MADE_ELEMENTS:,} elements")
+    if math.prod(sizes) > MAX_RESULT_ELEMENTS:
+        raise ValueError(f"a result of shape {sizes} is over the limit of {MAX_RESULT_ELEMENTS:,} elements")
 
 
 def find_kernel(operation: Operation) -> Kernel:

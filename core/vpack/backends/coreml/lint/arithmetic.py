@@ -12,7 +12,7 @@ from vpack.backends.protocol import Finding, Scalar
 # The pattern of coremltools' rms_norm, from its mean backwards: each parameter, and the operations that may feed it.
 _RMS_NORM = (("x", ("square", "mul", "pow")), ("x", ("real_div",)), ("y", ("reduce_max",)), ("x", ("abs",)))
 # These only compare with an extreme value, which is safe. coremltools itself writes one for a one-sided clamp.
-_BOUNDS = frozenset(
+_COMPARISONS = frozenset(
     ["clip", "maximum", "minimum", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 )
 # The operations that an attention mask may pass through on its way to a softmax.
@@ -54,12 +54,12 @@ def extreme_constants(index: PackageIndex) -> Iterator[Finding]:
                 extremes[part.source] = _extreme(part)
         value = next(filter(None, (extremes[part.source] for part in tensor.parts)), None)
         kinds = {kind for kind, _ in tensor.users}
-        if value is None or (value != "NaN" and kinds <= _BOUNDS):
+        if value is None or (value != "NaN" and kinds <= _COMPARISONS):
             continue
         what, function = f"the constant {tensor.name!r} holds {value}", tensor.graph.name
         if value == "NaN" or tensor.decodings:
             yield Finding("non-finite", "error", f"{what}; check the weights that it came from", function)
-        elif kinds <= _BOUNDS | {"select"} or (tensor.type.element.bits == 16 and value == "finfo.min"):
+        elif kinds <= _COMPARISONS | {"select"} or (tensor.type.element.bits == 16 and value == "finfo.min"):
             message = f"{what}, which gives NaN in a row that is all masked, or in a sum; mask with -1e9"
             yield Finding("non-finite", "warning", message, function)
         else:

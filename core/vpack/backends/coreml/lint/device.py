@@ -15,7 +15,7 @@ DEVICE_OPERATIONS = frozenset(
 )
 """The operations known to run in a shipping keyboard: iOS 18, CPU only, FP32."""
 
-_DECLARE = "load it with CPU_ONLY, and say so in the metadata `compute_units`"
+_USE_CPU_ONLY = "load it with CPU_ONLY, and say so in the metadata `compute_units`"
 
 
 def _cpu_only(index: PackageIndex) -> bool:
@@ -27,11 +27,11 @@ def compute_units(index: PackageIndex) -> Iterator[Finding]:
         return
     compressed = [tensor for tensor in index.tensors if tensor.decodings]
     if table := next((tensor for tensor in compressed if tensor.is_table), None):
-        message = f"a gather from the compressed {table.name!r} aborts on the GPU; {_DECLARE}"
+        message = f"a gather from the compressed {table.name!r} aborts on the GPU; {_USE_CPU_ONLY}"
         yield Finding("compute-units", "warning", message, table.graph.name)
     for tensor in compressed:
         if {"constexpr_lut_to_dense", "constexpr_blockwise_shift_scale"} <= {op.type for op in tensor.decodings}:
-            message = f"a palette with scales, such as {tensor.name!r}, crashes the Neural Engine; {_DECLARE}"
+            message = f"a palette with scales, such as {tensor.name!r}, crashes the Neural Engine; {_USE_CPU_ONLY}"
             yield Finding("compute-units", "warning", message, tensor.graph.name)
             return
 

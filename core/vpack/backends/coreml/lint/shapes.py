@@ -11,7 +11,7 @@ from vpack.backends.protocol import Finding
 from vpack.types import Axis, TensorSpec
 
 # The upper bound that coremltools makes up for a flexible size that nobody stated.
-_STAND_IN_BOUND = 2
+_DEFAULT_UPPER_BOUND = 2
 _BROADCASTING = frozenset(["add", "sub", "mul", "real_div", "maximum", "minimum", "select"])
 
 
@@ -32,7 +32,7 @@ def description_against_program(index: PackageIndex) -> Iterator[Finding]:
             elif spec in interface.signature.inputs and None in declared.shape:
                 if spec.name not in interface.ranged and spec.name not in interface.enumerated:
                     yield Finding("lost-range", "error", f"{both}; state its range when converting", function)
-                elif Axis("", 1, _STAND_IN_BOUND) in spec.shape:
+                elif Axis("", 1, _DEFAULT_UPPER_BOUND) in spec.shape:
                     message = (
                         f"{spec.name!r} is {spec.describe()}, which coremltools makes up for a flexible size whose "
                         "range it was not told; if that is not meant, give `ct.convert` the input with a `RangeDim`"

@@ -78,8 +78,8 @@ def lstm(
     if kinds != ("forward", "sigmoid", "tanh", "tanh") or peephole is not None or clip is not None:
         raise ValueError("the portable runtime runs only a plain forward LSTM, as torch's")
     hidden, cell, states = initial_h, initial_c, []
-    for read in linear(x, weight_ih, bias):
-        let_in, kept, let_out, new = np.split(read + linear(hidden, weight_hh), 4, axis=-1)
-        cell = sigmoid(kept) * cell + sigmoid(let_in) * np.tanh(new)
-        states.append(hidden := sigmoid(let_out) * np.tanh(cell))
+    for projected in linear(x, weight_ih, bias):
+        input_gate, forget_gate, output_gate, cell_gate = np.split(projected + linear(hidden, weight_hh), 4, axis=-1)
+        cell = sigmoid(forget_gate) * cell + sigmoid(input_gate) * np.tanh(cell_gate)
+        states.append(hidden := sigmoid(output_gate) * np.tanh(cell))
     return [np.stack(states if output_sequence else states[-1:]), hidden, cell]
