@@ -165,7 +165,7 @@ class PackageMemory:
     stored: int
     decoded: int
     counted: int
-    """Those in one of the back end's `undecoded_formats` as stored, and all others as decoded."""
+    """The stored size of weights in the back end's `undecoded_formats`, plus the decoded size of all others."""
     functions: dict[str, FunctionMemory]
 
 

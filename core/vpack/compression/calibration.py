@@ -78,7 +78,7 @@ def calibration_for(job: CompressionJob) -> Calibration:
 
 
 def _with_prompts(job: CompressionJob, text: Windows) -> Windows:
-    """Add a third as many rows again, of reading prompts whose contexts are cut from the text."""
+    """Add one row of reading prompts for every three rows of text. Their contexts are cut from the text."""
     rows, length = text.ids.shape
     job.progress(Step("Sampling conversions"))
     passages = np.split(text.ids.ravel(), np.flatnonzero(text.positions.ravel() == 0)[1:])

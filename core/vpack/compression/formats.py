@@ -67,7 +67,7 @@ def stored_bytes(stored: Format, shape: tuple[int, ...]) -> int:
 
 
 def candidates(shape: tuple[int, ...], holds: Callable[[Format], bool] | None = None) -> list[Format]:
-    """List the formats that `auto` may choose for a matrix, smallest first. `holds` is the back end's."""
+    """List the formats that `auto` may choose for a matrix, smallest first. `holds` is `Backend.holds`."""
     names = f"{_FOR_ANY_SHAPE} {_FOR_EMBEDDINGS if shape[0] >= 8 * shape[1] else _FOR_LINEAR}".split()
     formats = dict.fromkeys(fitted(Format.parse(name), shape) for name in names)
     return sorted(filter(holds, formats), key=lambda stored: stored_bytes(stored, shape))

@@ -46,7 +46,7 @@ class CompressionJob:
     held_out: tuple[str, ...] = ()
     """The quality gate's texts, which calibration must not overlap."""
     readings: tuple[str, ...] = ()
-    """For a model with a reading prompt: what a part of the calibration converts."""
+    """For a model with a reading prompt: the readings from which the calibration's prompts are made."""
     progress: Progress = silent
 
 

@@ -78,7 +78,7 @@ def sample_passages(bundle: Bundle, rows: int, length: int, seed: int) -> list[l
 
 @torch.inference_mode()
 def sample_answers(bundle: Bundle, prompts: Sequence[Ids], max_tokens: int, ends: Ids, seed: int) -> list[Ids]:
-    """Continue each prompt by up to `max_tokens` tokens, stopping before one of `ends`. The result has the prompts too."""
+    """Continue each prompt by up to `max_tokens`, stopping before one of `ends`. The result has the prompts too."""
     length = min(max(map(len, prompts)) + max_tokens, bundle.config.context_length)
     sampler = _Sampler(bundle, len(prompts), length, seed, ends)
     rows = torch.tensor([prompt + (-1,) * (length - len(prompt)) for prompt in prompts])

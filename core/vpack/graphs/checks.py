@@ -23,7 +23,7 @@ SHORT = 16
 FORK = 6
 """Where the branches leave the long sequence."""
 WHOLE = "the whole context"
-"""The case that is added where a reference's `long` is shorter than that."""
+"""The name of the case that is added when a reference's `long` does not fill the context."""
 
 
 class NamedIds(NamedTuple):

@@ -47,7 +47,7 @@ class GraphModule(nn.Module):
         """Apply each reduction to the logits [N, V] of normed states [N, D].
 
         Half of the rows go at a time, so that their logits and `stable_logsumexp`'s shifted ones add up to one copy.
-        The price is that the head is read twice. Splitting the vocabulary instead took more memory when Vime tried it.
+        The price is that the head is read twice. Splitting the vocabulary instead is reported to take more memory.
         """
         count = normed.shape[0]
         half = _numbers(0, count, 2).shape[0]  # rounded up; no keyboard is known to run floor_div

@@ -34,7 +34,7 @@ class Pass:
 
     @property
     def rotation(self) -> tuple[Tensor, Tensor] | None:
-        """Give those of the first kind, which is the only one in most models."""
+        """The first of `rotations`, which is the only one in most models. It is public, for plugins."""
         return next(iter(self.rotations.values()), None)
 
 

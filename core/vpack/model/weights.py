@@ -33,7 +33,7 @@ def name_by_content(weights: Weights) -> dict[str, str]:
 
 def model_sha256(bundle: Bundle, names: Mapping[str, str] | None = None) -> str:
     """Hash the FP32 weights, architecture and tokenizer. `names`, from `name_by_content`, saves hashing again."""
-    # Those hashes are of a build's weights, whose position table may have been cut to its context length.
+    # The position table is hashed again, as `names` may describe one that a build cut to its context length.
     known = {name: digest for digest, name in (names or {}).items() if name != POSITIONS}
     tensors = {name: known.get(name) or tensor_hash(weight) for name, weight in sorted(bundle.weights.items())}
     tokens = sha256_bytes(next(iter(bundle.tokenizer.files.values())))

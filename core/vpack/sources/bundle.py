@@ -205,7 +205,7 @@ def _weights(state: Mapping[str, Any], config: ModelConfig, names: str | None) -
 
 
 def _family_of(state: Mapping[str, Any], config: ModelConfig) -> str | None:
-    """Find the family that has the most of the state dict's names, if one has half of them."""
+    """Find the family that has the most of the state dict's names, if that is over half of them."""
     mappers = {name: WeightMapper(family.names, config) for name, family in FAMILIES.items()}
     counts = {name: sum(bool(mapper.known_name(str(key))) for key in state) for name, mapper in mappers.items()}
     best = max(counts, key=lambda name: (counts[name], name == "llama"))

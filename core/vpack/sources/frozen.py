@@ -31,7 +31,7 @@ def freeze(original: Callable[[Any], Any], config: ModelConfig, tokenizer: Token
     with _running(original) as run:
         if len(logits := run(ids)) == length:
             logits = logits[positions]
-        else:  # nanoGPT gives the last position's alone
+        else:  # nanoGPT gives logits for the last position only
             logits = np.stack([run(ids[: position + 1])[-1] for position in positions])
     if logits.shape[1] != config.vocab_size:
         raise InputError(

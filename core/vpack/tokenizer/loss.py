@@ -10,7 +10,7 @@ from vpack.tokenizer.tokenizer_json import TokenizerJson
 from vpack.types import Tokenizer
 
 SPACE_MARK = "\u2581"
-"""SentencePiece's own sign for a space, which it cannot tell from one."""
+"""SentencePiece writes a space as this character, so one in a text decodes as a space."""
 
 
 def lost_characters(tokenizer: Tokenizer, text: str, ids: Sequence[int] | None = None) -> str:

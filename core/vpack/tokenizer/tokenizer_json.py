@@ -70,7 +70,7 @@ class TokenizerJson:
     def encode(self, text: str) -> list[int]:
         try:
             return list(self._engine.encode(text, add_special_tokens=False).ids)
-        except Exception:  # the library raises a bare one where a model with no unknown token needs it
+        except Exception:  # a bare Exception, if the text needs an unknown token and the model has none
             if not (unknown := set(self.unknown(text))):
                 raise
             return self.encode("".join(character for character in text if character not in unknown))
@@ -155,7 +155,7 @@ def _engine(document: Mapping[str, Any]) -> tokenizers.Tokenizer:
 def _rename_tokens(document: dict[str, Any], names: Mapping[str, str]) -> None:
     """Give tokens other texts throughout a tokenizer.json, keeping their ids."""
     for token in document.get("added_tokens") or ():
-        if token["content"] in names:  # matched anywhere, or the new text would be tokenized
+        if token["content"] in names:  # the alias must always match, or it would be tokenized as plain text
             token |= {"content": names[token["content"]], "normalized": False, "single_word": False}
     model = document["model"]
     if isinstance(model["vocab"], list):

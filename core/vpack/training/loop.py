@@ -46,6 +46,7 @@ def fit(
     counts = np.bincount(
         np.fromiter(chain.from_iterable((*ids, EOS) for ids in passages), int), minlength=config.vocab_size
     )
+    # Each token's probability of being in a part's sampled softmax, as a target or as a negative.
     inclusion = 1 - (1 - _NEGATIVE_SHARE) * np.exp(-BATCH_TOKENS / _PARTS * counts / counts.sum())
     corrections = torch.from_numpy(-np.log(inclusion)).float()
 
@@ -65,7 +66,7 @@ def fit(
         for parameter, *found in zip(
             parameters, *map_threads(partial(gradients, negatives), _parts(batch)), strict=True
         ):
-            parameter.grad = torch.add(*found)
+            parameter.grad = torch.add(*found)  # _PARTS is 2
         map_threads(_step, optimizers)
         for schedule in schedules:
             schedule.step()
@@ -102,14 +103,14 @@ def _step(optimizer: torch.optim.Optimizer) -> None:
 
 
 def _loss(model: Decoder, batch: Batch, negatives: Tensor | None, corrections: Tensor) -> Tensor:
-    """Cross-entropy over the whole vocabulary, or over the batch's targets and the `negatives` tokens."""
+    """Cross-entropy over the whole vocabulary, or over the batch's targets and the `negatives`."""
     states = model.states(batch.ids, batch.positions, passage_view(batch.positions), len(batch.ids)).flatten(0, 1)
     targets = batch.targets.flatten()
     if negatives is None:
         return functional.cross_entropy(model.logits(states), targets)
     sample, places = torch.cat([targets, negatives]).unique(return_inverse=True)
     places = places[: len(targets), None]
-    # A sampled token stands for 1 / its chance of them; a row's own target is always there, so only for itself.
+    # The log-Q correction: each logit gets -log(inclusion), except a row's own target, which is always included.
     weights = corrections[sample]
     logits = functional.linear(model.final_norm(states), model.head(sample), weights)
     return functional.cross_entropy(logits.scatter_add_(1, places, -weights[places]), places[:, 0])
@@ -137,6 +138,7 @@ def _optimizers(
     warmup = min(30, 1 + steps // 5)
 
     def rate(step: int) -> float:
+        """Warm up, stay at the full rate, and decay linearly over the last 80% of the steps."""
         return min((step + 1) / warmup, 1, (1 - step / steps) / 0.8)
 
     return optimizers, [torch.optim.lr_scheduler.LambdaLR(optimizer, rate) for optimizer in optimizers]

@@ -17,10 +17,10 @@ class Muon(torch.optim.Optimizer):
         (group,) = self.param_groups
         for matrix in group["params"]:
             momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
-            update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.05), 0.95)
+            update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.05), 0.95)  # Nesterov momentum of 0.95
             tall = matrix.shape[0] > matrix.shape[1]
             update = (update.T if tall else update) / (update.norm() + 1e-12)
-            for _ in range(5):
+            for _ in range(5):  # X ← a X + (b A + c A²) X, with A = X Xᵀ and Muon's usual a, b and c
                 gram = update @ update.T
                 update = torch.addmm(
                     update, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), update, beta=3.4445

@@ -17,7 +17,7 @@ from vpack.types import ModelConfig, Provenance
 
 DEFAULT_STEPS, MIN_DEFAULT_STEPS, MAX_STEPS = 1500, 40, 1_000_000
 _PASSES = 5
-"""By default the text is read at most this often, as the model then starts to learn it by heart."""
+"""By default the text is read at most this often, as more passes would overfit."""
 _SIZES = {"d_model": 128, "n_layers": 3, "n_heads": 4, "n_kv_heads": 4, "head_dim": 32, "d_ff": 288}
 _MOST_BYTES_PER_TOKEN = 8
 

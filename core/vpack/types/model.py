@@ -32,7 +32,7 @@ class Rotary:
     low_freq_factor: float = 1.0
     high_freq_factor: float = 4.0
     original_length: int = 8192
-    """This and the two settings above belong to `llama3`."""
+    """The context length before scaling. Only `llama3` scaling computes with this and the two settings above."""
     width: int | None = None
     """How many of a head's first elements are rotated. None is all."""
     divisors: tuple[float, ...] = ()

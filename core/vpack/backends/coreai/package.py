@@ -26,7 +26,7 @@ from vpack.io.hashes import hash_file
 from vpack.types import Axis, Signature, TensorSpec
 
 CODES, SCALES, PALETTE = ".codes", ".scales", ".palette"
-"""What follows a compressed weight's name in those of its blobs."""
+"""The suffixes that name the blobs of a compressed weight."""
 
 _ANY_SIZE = Axis("", 0, None)
 _RANGES = TypeAdapter(dict[str, dict[str, InputRange]])
@@ -72,7 +72,7 @@ class AIPackage:
             raise PackageError(f"{PROGRAM} does not have the hash in {HASH}")
         try:
             self.asset = AIModelAsset.load(self.path)
-            with without_native_log():  # reading the whole of a program that this finds nothing in aborts the process
+            with without_native_log():  # the summary first: reading a program with no function would abort the process
                 if not self.asset.summary(include_statistics=False).function_names:
                     raise ValueError("it finds no function; a newer coreai-core may have written it")
             with editing():

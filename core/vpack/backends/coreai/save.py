@@ -71,7 +71,7 @@ class _Blobs:
         return dialect.lut_to_dense(codes, palette, np.array(0, np.int16))
 
     def _scaled(self, data: Node, scales: Node) -> Node:
-        """The operation also takes an offset before scaling and one after. A constant of one value takes no room."""
+        """Scale blockwise. The operation also requires two offsets; they are zero splats, which take no space."""
         zeros = (ir.IntegerAttr.get(data.type.element_type, 0), ir.FloatAttr.get_f32(0))
         offsets = (
             ir.DenseElementsAttr.get_splat(ir.RankedTensorType.get(scales.type.shape, zero.type), zero)

@@ -1,4 +1,4 @@
-"""Every use of a private or undocumented part of coremltools and TorchScript. Recheck these on each upgrade."""
+"""The private calls of coremltools and TorchScript. Recheck these on each upgrade, and those in ../fingerprint.py."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from vpack.model.tokens import Ids
 from vpack.types import Array
 
 _KeysAndValues = tuple[Array, Array]
-_TOKENS_FOR_A_CALL = 16  # reading the weights takes about as long as this many tokens do
+_TOKENS_FOR_A_CALL = 16  # a call's fixed cost, reading the weights, is about that of this many tokens
 
 
 class KeyValueChecks(GraphChecks):

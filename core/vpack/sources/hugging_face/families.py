@@ -215,7 +215,8 @@ def _qwen3(settings: ConfigFields) -> ModelConfig:
 def _smollm3(settings: ConfigFields) -> ModelConfig:
     config = _with_biases(settings, _llama_like(settings, theta=2e6, length=32768, kv_heads=4, tied=True))
     layers, interval = range(config.n_layers), settings.size("no_rope_layer_interval", 4)
-    has_rope = settings.get("no_rope_layers", list, [(layer + 1) % interval for layer in layers])  # sic
+    # Despite the name, a 1 in `no_rope_layers` means that the layer has RoPE.
+    has_rope = settings.get("no_rope_layers", list, [(layer + 1) % interval for layer in layers])
     if len(has_rope) < config.n_layers:
         settings.refuse("no_rope_layers", f"it has {len(has_rope)} entries for {config.n_layers} layers")
     settings.optional("max_window_layers", int)  # left over from Qwen, and not read

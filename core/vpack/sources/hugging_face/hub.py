@@ -21,7 +21,7 @@ Answer = TypeVar("Answer")
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 TIMEOUT_SECONDS = 10
 RETRY_SECONDS = (0.5, 2.0)
-_offline_warnings: ContextVar[list[str]] = ContextVar("stand_ins")
+_offline_warnings: ContextVar[list[str]] = ContextVar("offline_warnings")
 _NAME = re.compile(r"(?P<repository>(?:\w[\w.-]*/)?\w[\w.-]*)(?:@(?P<revision>\w[\w./-]*))?", re.ASCII)
 _COMMIT = re.compile("[0-9a-f]{40}")
 _IN_CACHE = re.compile("(?P<root>.*/models--(?P<name>[^/]+))/(snapshots/(?P<commit>[0-9a-f]{40})|refs|blobs)")
@@ -55,7 +55,7 @@ class _UnreachableError(InputError):
 
 @contextmanager
 def noting_stand_ins() -> Iterator[list[str]]:
-    """Collect a warning for each branch or tag for which the local cache stood in."""
+    """Collect a warning for each branch or tag that was resolved from the local cache, as the hub was unreachable."""
     token = _offline_warnings.set(notes := list[str]())
     try:
         yield notes

@@ -88,7 +88,7 @@ def _rank_and_scale(settings: Fields) -> tuple[int, float]:
     values = settings.values
     unusual = [key for key in values if _VARIANTS.match(key) and values[key]]
     unusual += ["peft_type"] * (str(values.get("peft_type")).upper() != "LORA")
-    # The other ways to start also change the base model's weights.
+    # The other initializations also change the base model's weights.
     unusual += ["init_lora_weights"] * (values.get("init_lora_weights") not in (None, True, False, "gaussian", "eva"))
     if unusual:
         raise settings.error(f"{unusual[0]} is {values.get(unusual[0])!r}, but vpack merges only a plain LoRA adapter")

@@ -84,7 +84,7 @@ class SavedCheckpoint:
         )
         if loading["missing_keys"]:
             raise ValueError(f"it finds no tensor {min(loading['missing_keys'])}")
-        # Beside the layers, as in training, so that a wrong merge cannot agree with itself.
+        # The adapter runs unmerged, as in training, so that the gates catch a mistake in vpack's merge.
         if adapter := self.adapter:
             for name, factors in adapter.factors.items():
                 down, up = (torch.tensor(factor, dtype=model.dtype) for factor in factors)

@@ -84,7 +84,7 @@ class StagedTokenizer:
             options = {key: getattr(added, key) for key in _OPTIONS}
             if token >= size and repr(added.content) not in self.mentions:
                 continue  # a default of the class, which this model never had
-            # Such as "!" for padding. It must still be read from text.
+            # A single character, such as "!" used for padding, is never special: text must still encode to it.
             options["special"] = (added.special or added.content in special) and len(added.content.strip()) > 1
             if rows is None or token < rows:
                 kept[token] = options

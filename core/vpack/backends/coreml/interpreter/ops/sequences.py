@@ -1,4 +1,4 @@
-"""Convolution and recurrence, which modules that are not transformers use to look back."""
+"""Convolution and recurrence, for models that are not transformers."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -23,7 +23,7 @@ def pad(x: Array, pad: Array, mode: str = "constant", constant_val: Array | floa
     return padded
 
 
-_pad = pad
+_pad = pad  # inside `conv`, a parameter has this name
 
 
 @operation(multiply_adds=lambda result, x, weight, *_: result.size * weight[0].size)
