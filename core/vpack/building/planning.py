@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from vpack.backends import MODEL_SUFFIXES
-from vpack.building.held_texts import held_texts, with_usable_readings
 from vpack.building.job import BuildJob
 from vpack.building.packages import Selection, uncompressed_warning
 from vpack.building.start_token import with_start_token
+from vpack.building.usable_texts import encodable_texts, with_usable_readings
 from vpack.compression.calibration_text import read_excerpts
 from vpack.compression.job import check_overrides
 from vpack.config.settings import DEFAULT_MAX_CONTEXT, MIN_CONTEXT, Settings
@@ -49,7 +49,7 @@ def plan_build(job: BuildJob) -> BuildPlan:
     check_overrides(recipe, [name for name, weight in bundle.weights.items() if weight.ndim == 2])
     graphs = settings.graphs or tuple(graph for graph in GRAPHS if graph in bundle.default_graphs)
     settings = settings.model_copy(update={"graphs": graphs})
-    texts, notes = held_texts(language.fixture_texts(bundle), bundle.tokenizer, str(source), language.code)
+    texts, notes = encodable_texts(language.fixture_texts(bundle), bundle.tokenizer, str(source), language.code)
     if not any(len(bundle.tokenizer.encode(passage)) > 1 for passage in texts.quality):
         raise language.blame("fixture_texts", "quality has no passage of two or more tokens; give about 2,000 tokens")
     bundle = with_start_token(replace(bundle, notes=(*bundle.notes, *notes)), texts, settings.start_token)

@@ -83,11 +83,11 @@ class ReleaseCache:
             for entry, needs in self._entries()
         )
 
-    def built_from_other_inputs(self, is_it: Callable[[Path], bool]) -> bool:
-        """Check whether the release that `is_it` recognises is cached, but only for other settings or files."""
-        if any(is_it(entry.content) and self._has_same_inputs(needs) for entry, needs in self._entries()):
+    def built_from_other_inputs(self, is_release: Callable[[Path], bool]) -> bool:
+        """Check whether the release that `is_release` recognises is cached, but only for other settings or files."""
+        if any(is_release(entry.content) and self._has_same_inputs(needs) for entry, needs in self._entries()):
             return False
-        return any(is_it(entry.content) for entry in self._store.find("releases", "[!.]"))
+        return any(is_release(entry.content) for entry in self._store.find("releases", "[!.]"))
 
     def store(
         self,

@@ -56,7 +56,7 @@ def swift(
             files |= each.files()
     listed = records(files)
     files[MANIFEST] = json_bytes({"format": SWIFT_FORMAT, "format_version": VERSION, "files": listed})
-    up_to_date = not force and _has(destination, files)
+    up_to_date = not force and _has_files(destination, files)
     if not up_to_date:
         with staged_folder(destination, force, named.values(), SWIFT_FORMAT) as staging:
             _write(files, staging.folder)
@@ -71,7 +71,7 @@ def _by_name(given: Iterable[Path]) -> dict[str, Path]:
     found: dict[str, tuple[str, Path]] = {}
     for folder in _release_folders(given):
         name = folder.resolve().name if folder.name in ("", "..") else folder.name
-        if folder.exists() and not is_safe_name("".join(filter(_is_no_mark, name))):
+        if folder.exists() and not is_safe_name("".join(filter(_is_base_character, name))):
             raise InputError(
                 f"{folder}: an app opens a model by its folder's name; rename it with letters, digits, '.', '-' and '_'"
             )
@@ -83,7 +83,7 @@ def _by_name(given: Iterable[Path]) -> dict[str, Path]:
     return dict(sorted(found.values()))
 
 
-def _is_no_mark(character: str) -> bool:
+def _is_base_character(character: str) -> bool:
     return not unicodedata.category(character).startswith("M")
 
 
@@ -98,7 +98,7 @@ def _release_folders(given: Iterable[Path]) -> Iterator[Path]:
             yield target
 
 
-def _has(folder: Path, files: Files) -> bool:
+def _has_files(folder: Path, files: Files) -> bool:
     present: Files = {name: folder / name for name in files if (folder / name).is_file()}
     return records(present) == records(files)
 

@@ -42,7 +42,7 @@ def output_folder(
     return stack.enter_context(staged_folder(Path(output), force, keep, kind)).folder
 
 
-def same_graph(other: Release, graph: str) -> Engine:
+def baseline_engine(other: Release, graph: str) -> Engine:
     """Make the baseline's engine: on the same graph if it has it, or else on its cheapest."""
     return other.scorer(graph if graph in other.manifest.graphs else None).engine
 

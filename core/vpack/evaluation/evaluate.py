@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypedDict, Unpack, overload
 
 from vpack.errors import InputError
-from vpack.evaluation.baseline import open_baseline, output_folder, same_graph
+from vpack.evaluation.baseline import baseline_engine, open_baseline, output_folder
 from vpack.evaluation.result import CHANGES, FORMAT, SCORES, VERSION, Evaluation, Subject, subject_of
 from vpack.evaluation.saved import SavedScores, finish_folder, score_row
 from vpack.evaluation.summary import summary_lines
@@ -154,4 +154,4 @@ def _run(release: Release, runner: GraphRunner, cases: Iterator[Case]) -> tuple[
 def _baseline_run(other: Release | SavedScores, graph: str, cases: Iterator[Case]) -> tuple[Subject, Iterator[Outcome]]:
     if isinstance(other, SavedScores):
         return other.subject, other.outcomes()
-    return _run(other, same_graph(other, graph).runner, cases)
+    return _run(other, baseline_engine(other, graph).runner, cases)

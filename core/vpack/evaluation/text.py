@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from vpack.errors import InputError, UnscorableError
-from vpack.evaluation.baseline import open_baseline, output_folder, same_graph
+from vpack.evaluation.baseline import baseline_engine, open_baseline, output_folder
 from vpack.evaluation.keystrokes import SUGGESTIONS, Typist
 from vpack.evaluation.result import Subject, subject_of
 from vpack.evaluation.saved import finish_folder
@@ -97,9 +97,9 @@ def evaluate_text(
         )
 
     def measure(each: Release, on: Engine, stage: str) -> tuple[Subject, TextMetrics]:
-        scoring = _shown(passages[0], scored, f"Scoring the text{stage}", progress)
-        nats, tokens = _surprise(on, each.encoder, scoring, path)
-        typing = _typing(each, on.runner.graph, _shown(passages[1], typed, f"Typing the text{stage}", progress))
+        scoring = _with_progress(passages[0], scored, f"Scoring the text{stage}", progress)
+        nats, tokens = _total_loss(on, each.encoder, scoring, path)
+        typing = _typing(each, on.runner.graph, _with_progress(passages[1], typed, f"Typing the text{stage}", progress))
         bits = nats / math.log(2) / scored.characters
         return subject_of(each, on.runner.graph), TextMetrics(bits, math.exp(nats / tokens), tokens, typing)
 
@@ -126,7 +126,7 @@ def evaluate_text(
         if isinstance(other, TextEvaluation):
             evaluation = replace(evaluation, baseline=other.release, baseline_metrics=other.metrics)
         elif other:
-            subject, metrics = measure(other, same_graph(other, engine.runner.graph), " on the baseline")
+            subject, metrics = measure(other, baseline_engine(other, engine.runner.graph), " on the baseline")
             evaluation = replace(evaluation, baseline=subject, baseline_metrics=metrics)
         require_unchanged(counted)
         if staging:
@@ -134,14 +134,14 @@ def evaluate_text(
         return evaluation
 
 
-def _shown(passages: _SampledText, sample: TextSample, stage: str, progress: Progress) -> Iterator[str]:
+def _with_progress(passages: _SampledText, sample: TextSample, stage: str, progress: Progress) -> Iterator[str]:
     progress(Step(stage, done := 0, sample.characters))
     for text in passages:
         yield text
         progress(Step(stage, done := done + len(text), sample.characters))
 
 
-def _surprise(engine: Engine, encoder: TextEncoder, passages: Iterator[str], path: Path) -> tuple[float, int]:
+def _total_loss(engine: Engine, encoder: TextEncoder, passages: Iterator[str], path: Path) -> tuple[float, int]:
     """Add up the passages' negative log-probabilities, and count their tokens. Each is the start of a text."""
     start, nats, tokens = encoder.start or encoder.opening, 0.0, 0
     room = encoder.context_length + 1 - len(start)

@@ -12,7 +12,7 @@ from vpack.types import MAX_ALLOWANCE, STRICT, Allowance, Bundle, Compared, Forw
 
 NOISY = 0.5
 """From this share of the strict tolerance on, two correct programs can differ by all of it."""
-MULTIPLE = 3
+NOISE_MULTIPLE = 3
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class Noise:
     @property
     def allowance(self) -> Allowance:
         shares = (self.predictions, self.caches)
-        if MULTIPLE * max(shares) > MAX_ALLOWANCE:
+        if NOISE_MULTIPLE * max(shares) > MAX_ALLOWANCE:
             return STRICT
-        return Allowance(*(round(MULTIPLE * share, 1) if share > NOISY else 1.0 for share in shares))
+        return Allowance(*(round(NOISE_MULTIPLE * share, 1) if share > NOISY else 1.0 for share in shares))
 
     @property
     def note(self) -> str | None:
@@ -39,7 +39,9 @@ class Noise:
         found += f", and {self.caches:.1f} times in its keys and values." if self.caches else "."
         if self.allowance == STRICT:
             return f"{found} That is too much to allow for, so the strict rule stays."
-        return f"{found} The gates and probes allow {MULTIPLE} times that noise, and no less than the strict rule."
+        return (
+            f"{found} The gates and probes allow {NOISE_MULTIPLE} times that noise, and no less than the strict rule."
+        )
 
 
 def measure_noise(bundle: Bundle, sequences: Sequence[Ids], with_caches: bool, fp32: Forward | None = None) -> Noise:

@@ -48,10 +48,10 @@ class ForwardOracle:
         return self._reader(ids)
 
     def logits(self, observed: Observed) -> Array:
-        reading = self.read(observed.ids)
+        forward_pass = self.read(observed.ids)
         if len(observed.ids) <= SHORT:
-            self._known.setdefault(observed.ids, reading)
-        return reading[0]
+            self._known.setdefault(observed.ids, forward_pass)
+        return forward_pass[0]
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Coverage:
             logits = logits[first:].copy() if first else logits
             return _ForwardPass(first, logits, np.array([_logsumexp(row) for row in logits]), caches)
 
-        self._readings = map_threads(read, range(len(plan.sequences)))
+        self._passes = map_threads(read, range(len(plan.sequences)))
 
     def trials(self, runner: GraphRunner) -> Iterator[Trial]:
         source = cache(partial(self._cache_source, runner))
@@ -126,8 +126,8 @@ class Coverage:
 
     def _cache_source(self, runner: GraphRunner) -> tuple[Caches, str]:
         """Choose the source of correct KV caches, with its name. A plugin's own cache layout is checked by using it."""
-        plain = (lambda number: np.asarray(self._readings[number].caches)), _PLAIN_CACHES
-        if self._readings[0].caches is not None and (not self._traced_by_plugin or self._can_read(runner, plain)):
+        plain = (lambda number: np.asarray(self._passes[number].caches)), _PLAIN_CACHES
+        if self._passes[0].caches is not None and (not self._traced_by_plugin or self._can_read(runner, plain)):
             return plain
         return caches_read_by(runner, self._plan.sequences), _OWN_CACHES
 
@@ -149,7 +149,7 @@ class Coverage:
         outputs = runner.run(call.role, inputs)
         # A plugin's graph may leave anything in the slots after the last token; vpack's own leaves what was there.
         unused = outputs if self._traced_by_plugin else {f"new_{name}": inputs[name] for name in call.caches}
-        truth = _ExpectedOutputs(placed, self._readings, caches, unused)
+        truth = _ExpectedOutputs(placed, self._passes, caches, unused)
         promised = graph_signature(runner.config, call.graph, call.role).outputs
         expected = {each.name: _OUTPUTS[each.name](truth, each.name, len(each.shape)) for each in promised}
         actual = comparable_outputs({name: outputs[name] for name in expected}, self._compared)
@@ -162,16 +162,16 @@ class _ExpectedOutputs:
     """The expected outputs of one call. Each method takes the output's name and rank."""
 
     def __init__(
-        self, placed: PlacedCall, readings: Sequence[_ForwardPass], caches: Caches, unused: Mapping[str, Array]
+        self, placed: PlacedCall, passes: Sequence[_ForwardPass], caches: Caches, unused: Mapping[str, Array]
     ) -> None:
         self._inputs, self._places = placed.call.integers, placed.places
-        self._readings, self._caches, self._unused = readings, caches, unused
+        self._passes, self._caches, self._unused = passes, caches, unused
 
     def logits(self, name: str, rank: int) -> Array:
-        return self._at(self._places if rank == 3 else self._places[:, -1], lambda reading, row: reading.logits[row])
+        return self._at(self._places if rank == 3 else self._places[:, -1], lambda each, row: each.logits[row])
 
     def logsumexp(self, name: str, rank: int) -> Array:
-        return self._at(self._places[:, -1], lambda reading, row: reading.logsumexp[row])
+        return self._at(self._places[:, -1], lambda each, row: each.logsumexp[row])
 
     def allowed_logits(self, name: str, rank: int) -> Array:
         return self.logits(name, rank)[:, self._inputs["allowed"]]
@@ -181,7 +181,7 @@ class _ExpectedOutputs:
         if "target_rows" in inputs:
             places = places[0][np.array(inputs["rows"])[inputs["target_rows"]]]
         targets = iter(np.ravel(inputs["targets"]))
-        return self._at(places, lambda reading, row: reading.logits[row, next(targets)] - reading.logsumexp[row])
+        return self._at(places, lambda each, row: each.logits[row, next(targets)] - each.logsumexp[row])
 
     def new_tokens(self, name: str, rank: int) -> Array:
         """Keys or values [L, B, H, T, E]."""
@@ -195,7 +195,7 @@ class _ExpectedOutputs:
         return whole
 
     def _at(self, places: Array, take: Callable[[_ForwardPass, int], Array]) -> Array:
-        found = [take(self._readings[n], at - self._readings[n].first) for n, at in places.reshape(-1, 2).tolist()]
+        found = [take(self._passes[n], at - self._passes[n].first) for n, at in places.reshape(-1, 2).tolist()]
         return np.array(found).reshape(*places.shape[:-1], *found[0].shape)
 
 

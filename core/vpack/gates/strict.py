@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vpack.errors import PackageError, RunError
-from vpack.gates.noise import MULTIPLE, NOISY, Noise, measure_noise
+from vpack.gates.noise import NOISE_MULTIPLE, NOISY, Noise, measure_noise
 from vpack.gates.oracles import ForwardOracle, FrozenOracle, logits_only, plain_reader
 from vpack.gates.results import SavedFp32, SavedPackages, SavedToShip, UnderTest
 from vpack.gates.trials import STATELESS, TrialResults, run_trials
@@ -194,7 +194,7 @@ def _gate(
     summary += f"{figures['tolerance_used']:.0%} of tolerance"
     if allowance != STRICT:
         figures["allowance"] = to_plain(allowance)
-        summary += f" ({MULTIPLE} times the source's own rounding noise, not the strict rule)"
+        summary += f" ({NOISE_MULTIPLE} times the source's own rounding noise, not the strict rule)"
     return Gate(
         name=name,
         summary=summary,

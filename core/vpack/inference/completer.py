@@ -137,7 +137,7 @@ class _Search:
             elif self._may_read(path):
                 self._read[path.stage] += 1
                 self._cheapest.setdefault(path.stage, path.cost)
-                for longer in self._after(path, self._tree.log_probabilities(path.ids, self._soon())):
+                for longer in self._expand(path, self._tree.log_probabilities(path.ids, self._soon())):
                     heapq.heappush(self._heap, longer)
         return list(self._found.values())
 
@@ -151,7 +151,7 @@ class _Search:
         # Without this, a rare word is reached only after every likelier way to spell a part of it.
         return all(path.cost <= cost + MARGIN for stage, cost in self._cheapest.items() if path.stage <= stage < 0)
 
-    def _after(self, path: _Path, values: Array) -> Iterator[_Path]:
+    def _expand(self, path: _Path, values: Array) -> Iterator[_Path]:
         """End the path's word here, and continue it with the likeliest tokens that fit."""
         cursor, draft = self._cursor, path.draft
         if draft.word and not draft.owed:

@@ -12,7 +12,7 @@ from pathlib import Path
 from vpack.errors import InputError
 from vpack.io.fields import Fields, Row, read_rows, row_fields
 from vpack.io.text import read_lines, require_file, text_problem, text_start
-from vpack.ranking.spelling import folded, meant, trimmed
+from vpack.ranking.spelling import correct_candidates, folded, trimmed
 from vpack.types import Case
 
 MAX_ANSWER_CHARACTERS = 2_000
@@ -209,7 +209,7 @@ def _pool_problem(cell: str, pool: Sequence[str], answers: Sequence[str]) -> str
     """Detect candidates listed with another separator, which would be scored as the wrong texts."""
     if len(pool) > 1 and cell.count(" | ") == len(pool) - 1:
         return f"the spaces round | would be scored as part of the candidates; remove them, {_OR_COLUMNS}"
-    if pool != [cell] or meant(answers, pool):
+    if pool != [cell] or correct_candidates(answers, pool):
         return None
     words = _words(cell)
     if cell.startswith(("['", '["', "[{")) or any(set() < _words(answer) < words for answer in answers):

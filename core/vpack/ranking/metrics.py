@@ -14,7 +14,7 @@ import numpy as np
 
 from vpack.messages import counted
 from vpack.ranking.scoring import Outcome, answer_rank
-from vpack.ranking.spelling import Notes, as_seen, meant, trimmed
+from vpack.ranking.spelling import Notes, as_seen, correct_candidates, trimmed
 
 ALL, SCORED = "all", "scored"
 _BUILT_IN = (ALL, "with_context", "without_context", SCORED)
@@ -162,7 +162,7 @@ def _case_metrics(order: Sequence[str], answers: Sequence[str]) -> dict[str, flo
 
 def _normalized_answers(answers: Sequence[str], pool: Sequence[str]) -> Iterator[str]:
     """Spell each answer as the pool does, if it is there, and without invisible characters."""
-    spelt = {answer: candidate for candidate, answer in meant(answers, pool).items()}
+    spelt = {answer: candidate for candidate, answer in correct_candidates(answers, pool).items()}
     return (as_seen(spelt.get(answer, answer)) for answer in answers)
 
 

@@ -11,7 +11,7 @@ from vpack.graphs.engine import GraphRunner, engine_for
 from vpack.inference.encoder import TextEncoder
 from vpack.inference.scorer import Scorer
 from vpack.parallel import map_threads, worker_count
-from vpack.ranking.spelling import meant, place
+from vpack.ranking.spelling import correct_candidates, place
 from vpack.types import Case, TextRules
 
 MAX_GROUPS = 10_000
@@ -64,7 +64,7 @@ class Outcome:
 
 def answer_rank(order: Sequence[str], answers: Sequence[str]) -> int | None:
     """Return the rank of the first correct candidate, from 1."""
-    right = meant(answers, order)
+    right = correct_candidates(answers, order)
     return next((rank for rank, text in enumerate(order, 1) if text in right), None)
 
 

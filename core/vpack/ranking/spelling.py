@@ -31,7 +31,7 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", trimmed(text)).casefold().translate(_LOOK_ALIKES)
 
 
-def meant(
+def correct_candidates(
     answers: Sequence[str], pool: Sequence[str], forms: Sequence[Callable[[str], str]] = (str, as_seen, trimmed)
 ) -> dict[str, str]:
     """Map each correct candidate to its answer. Each normalization in `forms` is tried until the answer is found."""
@@ -73,8 +73,8 @@ class Notes:
         self._first_spellings: dict[str, str] = {}
 
     def add(self, case: Case) -> None:
-        hits = meant(case.answers, case.candidates)
-        near = hits or meant(case.answers, case.candidates, [folded])
+        hits = correct_candidates(case.answers, case.candidates)
+        near = hits or correct_candidates(case.answers, case.candidates, [folded])
         if pair := next(((answer, text) for text, answer in near.items() if text not in case.answers), None):
             answer, text = map(shortened, pair)
             outcome = "it counts as that candidate" if hits else "it counts as a miss, so correct it if they are one"

@@ -24,7 +24,8 @@ from vpack.io.text import json_text, read_json
 from vpack.model.tokens import Ids
 from vpack.parallel import map_threads, single_threaded
 from vpack.release.folder import Release
-from vpack.release.recorded_calls import CallRecorder, RecordedCall, misfit, varied_calls, with_likely_targets
+from vpack.release.manifest import Manifest
+from vpack.release.recorded_calls import CallRecorder, RecordedCall, call_problem, varied_calls, with_likely_targets
 from vpack.release.report import Check
 from vpack.types import Allowance, Array, FixtureTexts, Forward, Pool, stored_form
 
@@ -90,7 +91,7 @@ def read_probes(folder: Path) -> Probes:
 def replay_probes(release: Release) -> list[Check]:
     """Replay the release's stored probes on its runtime, and compare the outputs under the strict rule."""
     probes = read_probes(release.root)
-    _check_usable(probes, release, release.root / PROBES)
+    _check_usable(probes, release.manifest, release.root / PROBES)
     wrong = [row for row in probes.tokenization if tuple(release.tokenizer.encode(row.text)) != row.ids]
     error = f"{len(wrong)} texts get other ids, such as {wrong[0].text!r}" if wrong else None
     checks = [Check("tokenization", error=error, figures={"values": len(probes.tokenization)})]
@@ -105,7 +106,7 @@ def replay_probes(release: Release) -> list[Check]:
 def replay_on_both(first: Release, second: Release) -> list[Agreement]:
     """Run one release's probes on both, for the graphs that both have, and compare the two runtimes' outputs."""
     source, probes = max(((each, read_probes(each.root)) for each in (first, second)), key=lambda p: len(p[1].calls))
-    _check_usable(probes, source, source.root / PROBES)
+    _check_usable(probes, source.manifest, source.root / PROBES)
     ours, theirs = ({(each.graph, each.case): each for each in _replays(side, probes)} for side in (first, second))
 
     def agreement(key: tuple[str, str]) -> Agreement:
@@ -149,16 +150,16 @@ def _unprobed(release: Release, probes: Probes) -> Iterator[str]:
             yield graph
 
 
-def _check_usable(probes: Probes, release: Release, path: Path) -> None:
-    config, tokens = release.manifest.config, chain(probes.sequence, probes.sampled_tokens, *probes.call_sequences)
+def _check_usable(probes: Probes, manifest: Manifest, path: Path) -> None:
+    config, tokens = manifest.config, chain(probes.sequence, probes.sampled_tokens, *probes.call_sequences)
     if len(probes.sequence) != config.context_length + 1:
         cause = f"its sequence has {len(probes.sequence)} tokens, not {config.context_length + 1}"
     elif not all(0 <= token < config.vocab_size for token in tokens):
         cause = f"it has a token outside the vocabulary of {config.vocab_size}"
     elif not (probes.sampled_tokens and probes.pools):
         cause = "it has no pools or no sampled tokens"
-    elif misfits := [why for call in probes.calls if (why := misfit(call, probes.call_sequences, release.manifest))]:
-        cause = misfits[0]
+    elif problems := [why for call in probes.calls if (why := call_problem(call, probes.call_sequences, manifest))]:
+        cause = problems[0]
     else:
         return
     raise InputError(f"{path}: does not fit {MANIFEST}, as {cause}; restore both files")

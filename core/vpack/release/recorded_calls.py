@@ -123,7 +123,7 @@ def _sample_indices(output: Array, count: int) -> Array:
     return np.unique(np.append(np.ravel_multi_index((*vector, last), output.shape), [0, output.size - 1]))
 
 
-def misfit(call: RecordedCall, sequences: Sequence[Ids], manifest: Manifest) -> str | None:
+def call_problem(call: RecordedCall, sequences: Sequence[Ids], manifest: Manifest) -> str | None:
     """Say why a stored call cannot be made on this release, if it cannot."""
     if call.role not in getattr(manifest.graphs.get(call.graph), "functions", ()):
         return f"it calls {call.graph}/{call.role}, which the release lacks"

@@ -139,9 +139,9 @@ class VimePlugin:
         return lines
 
     def _line_of(self, provenance: Provenance) -> ModelLine | None:
-        from vpack.contrib.vime.family import line_of
+        from vpack.contrib.vime.family import family_of
 
-        family = line_of([line.family for line in self._lines()], provenance)
+        family = family_of([line.family for line in self._lines()], provenance)
         return next((line for line in self._lines() if line.family is family), None)
 
 

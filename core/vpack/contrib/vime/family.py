@@ -97,7 +97,7 @@ class Family:
         return load_from([self], source)
 
     def describes(self, bundle: Bundle) -> bool:
-        return line_of([self], bundle.provenance) is self
+        return family_of([self], bundle.provenance) is self
 
     def _locate(self, path: Path) -> Path | None:
         """Find the checkpoint or hashed folder that a path means. None leaves it to the default readers."""
@@ -240,13 +240,13 @@ class Family:
         return replace(bundle, reference=reference, files={**bundle.files, **files})
 
 
-def line_of(families: Sequence[Family], provenance: Provenance) -> Family | None:
+def family_of(families: Sequence[Family], provenance: Provenance) -> Family | None:
     """Find the family of a bundle or a release."""
     same = [family for family in families if family.architecture == provenance.architecture]
-    return _named(same, provenance.details.get("release_name"))
+    return _by_release_name(same, provenance.details.get("release_name"))
 
 
-def _named(families: Sequence[Family], release_name: object) -> Family | None:
+def _by_release_name(families: Sequence[Family], release_name: object) -> Family | None:
     fitting = (family for family in families if str(release_name or "").startswith(family.release_name))
     return max(fitting, key=lambda family: len(family.release_name), default=None)
 
@@ -264,7 +264,7 @@ def load_from(families: Sequence[Family], source: Source) -> Bundle:
         bundle = (family._read_folder if path.is_dir() else family._read_checkpoint)(path, record, source)
     else:
         bundle = load_source(replace(source, reference=None))
-        family = line_of(families, bundle.provenance) or family
+        family = family_of(families, bundle.provenance) or family
         if family.describes(bundle):
             family.pieces.check(bundle.tokenizer, Path(str(source)) / next(iter(bundle.tokenizer.files)))
             bundle = replace(bundle, rules=family.rules)
@@ -282,7 +282,7 @@ def _reader_of(families: Sequence[Family], record: Fields) -> Family:
         raise InputError(
             f"{record.origin}: {name} is a model for {named[1]!r}, not {code!r}; build it with --lang {named[1]}"
         )
-    if (family := _named(readers, name)) or not readers:
+    if (family := _by_release_name(readers, name)) or not readers:
         return family or families[0]
     if name:
         what = f"the release {name!r} is another language's, or another version's"

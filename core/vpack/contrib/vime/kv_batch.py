@@ -134,7 +134,7 @@ def _client_pools(encoder: TextEncoder, texts: FixtureTexts) -> Iterator[_Client
         for text in texts.quality
         if text[12:]
     )
-    narrowed = filter(None, (_parting_together(encoder, pool) for pool in (*reversed(texts.scoring), *spare)))
+    narrowed = filter(None, (_with_one_prefix(encoder, pool) for pool in (*reversed(texts.scoring), *spare)))
     earlier: list[Ids] = []
     for pool in sorted(narrowed, key=lambda pool: len(pool.tails) == 1):
         cached = pool.prefix[:-1]
@@ -143,7 +143,7 @@ def _client_pools(encoder: TextEncoder, texts: FixtureTexts) -> Iterator[_Client
             yield pool
 
 
-def _parting_together(encoder: TextEncoder, pool: Pool) -> _ClientPool | None:
+def _with_one_prefix(encoder: TextEncoder, pool: Pool) -> _ClientPool | None:
     """Keep the most candidates that part from the context at one token: the client scores each from its own."""
     groups: dict[Ids, dict[str, Ids]] = defaultdict(dict)
     for text in pool.candidates:

@@ -16,21 +16,23 @@ _LEAST_SHARE = 0.05
 """A tokenizer that holds less of the language's characters is another language's."""
 
 
-def held_texts(texts: FixtureTexts, tokenizer: Tokenizer, origin: str, code: str) -> tuple[FixtureTexts, list[str]]:
+def encodable_texts(
+    texts: FixtureTexts, tokenizer: Tokenizer, origin: str, code: str
+) -> tuple[FixtureTexts, list[str]]:
     """Leave out the candidates and prompts that would lose characters, and give a note on them."""
     lost = cache(partial(lost_characters, tokenizer))
 
-    def holds(text: str) -> bool:
+    def encodes(text: str) -> bool:
         return not lost(text).strip(SPACE_MARK)  # that one is the plugin's mistake, and is reported as such
 
     def stripped(text: str) -> str:
-        return "".join(filter(holds, text))
+        return "".join(filter(encodes, text))
 
     def distinct(many: Iterable[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(filter(None, map(stripped, many))))
 
-    pools, prompts = _pools(texts.scoring, tokenizer, holds), tuple(filter(holds, texts.prompts))
-    if (pools, prompts) == (tuple(map(_plain, texts.scoring)), tuple(texts.prompts)):
+    pools, prompts = _scorable_pools(texts.scoring, tokenizer, encodes), tuple(filter(encodes, texts.prompts))
+    if (pools, prompts) == (tuple(map(_with_tuple_candidates, texts.scoring)), tuple(texts.prompts)):
         return texts, []
     passages = "".join(texts.quality)
     candidates = sum(len(pool.candidates) for pool in texts.scoring) - sum(len(pool.candidates) for pool in pools)
@@ -41,8 +43,8 @@ def held_texts(texts: FixtureTexts, tokenizer: Tokenizer, origin: str, code: str
     if not pools or not prompts:
         note += " Since that is all of a kind, those stay without the characters that it lacks."
         bare = (Pool(stripped(pool.context), distinct(pool.candidates)) for pool in texts.scoring)
-        pools = pools or _pools(bare, tokenizer, holds)
-        prompts = prompts or tuple(filter(holds, distinct(texts.prompts)))
+        pools = pools or _scorable_pools(bare, tokenizer, encodes)
+        prompts = prompts or tuple(filter(encodes, distinct(texts.prompts)))
     if (share := len(stripped(passages)) / len(passages)) < _LEAST_SHARE or not pools or not prompts:
         raise InputError(
             f"{origin}: its tokenizer cannot encode the texts of {code!r}: it has tokens for {share:.0%} of their "
@@ -77,14 +79,14 @@ def with_usable_readings(texts: FixtureTexts, bundle: Bundle) -> tuple[FixtureTe
     return replace(texts, scoring=pools, calibration_readings=readings), notes
 
 
-def _plain(pool: Pool) -> Pool:
+def _with_tuple_candidates(pool: Pool) -> Pool:
     return replace(pool, candidates=tuple(pool.candidates))
 
 
-def _pools(pools: Iterable[Pool], tokenizer: Tokenizer, holds: Callable[[str], bool]) -> tuple[Pool, ...]:
+def _scorable_pools(pools: Iterable[Pool], tokenizer: Tokenizer, encodes: Callable[[str], bool]) -> tuple[Pool, ...]:
     def is_scored(context: str, text: str) -> bool:
         # A normalizer may remove a whole candidate. One that is empty as given is the plugin's mistake.
-        return holds(context + text) and (not text or tokenizer.encode(context + text) != tokenizer.encode(context))
+        return encodes(context + text) and (not text or tokenizer.encode(context + text) != tokenizer.encode(context))
 
     narrowed = (
         replace(pool, candidates=tuple(filter(partial(is_scored, pool.context), pool.candidates))) for pool in pools
