@@ -41,6 +41,7 @@ from vpack.io.text import json_bytes, read_json
 FORMAT, VERSION = "vpack_cache_entry", 1
 DEFAULT_SIZE = "5GB"
 OPTIONAL = ("transformers",)
+"""Libraries that can change a release, but need not be installed."""
 _CONTENT = "content"
 _STAGING_GRACE_SECONDS = 60
 _MAX_HASHED_BYTES = 10_000_000  # a larger file beside a plugin is likely a checkpoint, too slow to hash each time

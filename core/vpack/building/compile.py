@@ -110,7 +110,7 @@ def _documents_plugin(release: Release) -> Language:
 def _compile_staged(
     staging: Staging, language: Language, output: Path, progress: Progress, require_compiled: bool
 ) -> None:
-    """If the replay fails, the reports go beside `output`. An earlier compile's results are replaced."""
+    """Compile the staged release, replacing any earlier compile. A failed replay's reports go beside `output`."""
     root, started = staging.folder, time.perf_counter()
     report = _without_native_gate(Report.read(root))
     progress(Step("Compiling"))

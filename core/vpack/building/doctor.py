@@ -45,7 +45,7 @@ class Diagnosis:
 
 @exclusive()
 def doctor(*, progress: Progress = silent) -> Diagnosis:
-    """Diagnose this installation. A broken library gives a failed trial, not an error; an absent extra, none."""
+    """Diagnose this installation. A broken library fails its trial; a back end that is not installed has no trial."""
     plugins, installed = (
         tuple(list_plugins()),
         [each for each in BACKENDS if not (each.extra and missing_module(each.extra))],

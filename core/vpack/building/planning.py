@@ -76,7 +76,7 @@ def plan_build(job: BuildJob) -> BuildPlan:
 
 
 def with_selection(plan: BuildPlan, language: Language, selection: Selection) -> BuildPlan:
-    """Note what a recipe could not compress."""
+    """Add a warning on weights that cannot be compressed. With none selected, make the plan an fp32 build."""
     if not plan.recipe.is_lossless and (warning := uncompressed_warning(plan.bundle.weights, selection)):
         plan = replace(plan, bundle=replace(plan.bundle, notes=(*plan.bundle.notes, warning)))
     return plan if selection.selected else as_fp32_build(plan, language)
@@ -140,7 +140,7 @@ def _renamed(names: ResourceNames, bundle: Bundle, settings: Settings) -> Resour
         for key, name in (packages | chosen).items()
         if (old := names.packages.get(key) if key in packages else getattr(names, key)) not in (None, name)
     }
-    if not settings.parsed_backend.has_clients:  # or about documents whose content is generic instead
+    if not settings.parsed_backend.has_clients:  # its documents are the generic ones, so drop those notes too
         replaced |= {names.manifest, names.fixtures}
     notes = tuple(
         note for note in names.notes if not any(re.search(rf"\b{re.escape(str(old))}\b", note) for old in replaced)

@@ -87,7 +87,7 @@ class ReleaseCache:
         """Check whether the release that `is_release` recognises is cached, but only for other settings or files."""
         if any(is_release(entry.content) and self._has_same_inputs(needs) for entry, needs in self._entries()):
             return False
-        return any(is_release(entry.content) for entry in self._store.find("releases", "[!.]"))
+        return any(is_release(entry.content) for entry in self._store.find("releases", "[!.]"))  # a glob: every key
 
     def store(
         self,
@@ -96,7 +96,7 @@ class ReleaseCache:
         amend: Callable[[Path], None] | None = None,
         watched: tuple[Reads, Reads] | None = None,
     ) -> None:
-        """Cache a copy of the folder, which `amend` may edit. `read` is `Bundle.files`; `watched` is `reads_of`'s."""
+        """Cache a copy of the folder, which `amend` may edit. `read` is `Bundle.files`; `reads_of` gives `watched`."""
 
         def fill(entry: Path) -> None:
             shutil.copytree(folder, entry, copy_function=shutil.copyfile)

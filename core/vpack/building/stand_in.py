@@ -16,7 +16,7 @@ _MIN_BLOB_ELEMENTS = 10  # coremltools writes a smaller tensor into the program 
 
 
 def weight_identities(weights: Weights, names: Mapping[str, str]) -> dict[str, str]:
-    """Say all that a program knows of each weight: the first name that its value has, or the hash of a tiny one.
+    """Identify each weight as a converted program does: by the first name with its value, or if tiny, by its hash.
 
     `names` is from `name_by_content`. Equal weights get one name, so that they are stored and compressed once.
     """

@@ -16,11 +16,11 @@ from vpack.types import Array, Bundle, FixtureTexts
 _OPENINGS, _OPENING_TOKENS = 24, 12
 _MAX_CANDIDATES = 8
 _CHANCE = 0.98
-"""Above this share of a uniform guess's loss, the differences between start tokens are noise."""
+"""If the best loss is over this share of a uniform guess's, the differences between start tokens are noise."""
 
 
 def with_start_token(bundle: Bundle, texts: FixtureTexts, wanted: str | int | None) -> Bundle:
-    """Give a model with no BOS its start token, with a note on the choice. `wanted` is the setting."""
+    """Apply the `start_token` setting, `wanted`. Without it, choose for a model with no BOS, and note the choice."""
     if wanted is not None:
         return _starting_with(bundle, _named_token(bundle, wanted))
     if bundle.rules.start_ids or bundle.tokenizer.special.bos is not None:

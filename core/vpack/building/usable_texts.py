@@ -1,4 +1,4 @@
-"""Narrow a language's fixture texts to those that a model's tokenizer can hold, and its prompt can use."""
+"""Narrow a language's fixture texts to those that a model's tokenizer can encode, and its prompt can use."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ from vpack.tokenizer.loss import SPACE_MARK, lost_characters, named
 from vpack.types import Bundle, FixtureTexts, Pool, Tokenizer
 
 _LEAST_SHARE = 0.05
-"""A tokenizer that holds less of the language's characters is another language's."""
+"""A tokenizer that encodes a smaller share of the passages' characters is taken to be another language's."""
 
 
 def encodable_texts(
@@ -23,7 +23,7 @@ def encodable_texts(
     lost = cache(partial(lost_characters, tokenizer))
 
     def encodes(text: str) -> bool:
-        return not lost(text).strip(SPACE_MARK)  # that one is the plugin's mistake, and is reported as such
+        return not lost(text).strip(SPACE_MARK)  # a text with that mark stays, and is blamed on the plugin later
 
     def stripped(text: str) -> str:
         return "".join(filter(encodes, text))

@@ -64,7 +64,7 @@ def diff(
     runtime: Runtime = None,
     as_json: Json = False,
 ) -> None:
-    """Compare two releases' files, interfaces, sizes and quality. Core ML and Core AI also run the same probes."""
+    """Compare two releases' files, interfaces, sizes and quality. Across back ends, run the same probes on both."""
     with command(as_json) as out:
         from vpack.evaluation.summary import sample_lines
 

@@ -215,7 +215,7 @@ class Settings(BaseModel):
     max_size: Annotated[int, BeforeValidator(parse_size)] | None = None
     max_memory: Annotated[int, BeforeValidator(parse_size)] | None = None
     graphs: Annotated[tuple[str, ...], BeforeValidator(_graphs)] = ()
-    """Empty until the model is loaded, if it is left to choose."""
+    """Empty means the model's default graphs, which `plan_build` fills in."""
     merge: StrictBool = False
     context_length: Annotated[StrictInt, Field(ge=MIN_CONTEXT, le=MAX_CONTEXT)] | None = None
     start_token: Annotated[str | int | None, BeforeValidator(_token)] = None

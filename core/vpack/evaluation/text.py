@@ -35,8 +35,8 @@ from vpack.tokenizer.loss import lost_characters, named
 
 CHARACTERS = 40_000
 _GOLDEN = (math.sqrt(5) - 1) / 2
-_TYPED_SHARE = 10
-"""Typing takes about one call for each character, and scoring one for each passage."""
+_TYPED_ONE_IN = 10
+"""Less is typed than scored: typing takes about one call for each character, and scoring one for each passage."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,9 @@ def evaluate_text(
         total = sum(map(len, read_passages(path)))
     if not total:
         raise InputError(f"{path}: holds no text; give plain text, with a sentence or a paragraph on each line")
-    passages = [_SampledText(path, math.ceil(total * part / characters), release.encoder) for part in (1, _TYPED_SHARE)]
+    passages = [
+        _SampledText(path, math.ceil(total * part / characters), release.encoder) for part in (1, _TYPED_ONE_IN)
+    ]
     scored, typed = (each.sample() for each in passages)
     lost = list(filter(None, map(passages[0].lost, passages[0].sampled())))
     if not scored.passages:

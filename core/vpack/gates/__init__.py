@@ -20,7 +20,7 @@ class GateSpec:
     judges: type[Judged]
     """It runs when a step has given a result of this class, unless a gate of its name is already on record."""
     run: Callable[[Any], Gate | Sequence[Gate]]
-    """An early check returns no gate if it finds no fault."""
+    """It may give several gates, or none, as an early check does when it finds no fault."""
     when: Callable[[BuildPlan], object] = lambda plan: True
     otherwise: Callable[[BuildPlan], str] | None = None
     """Why it did not run, for the report. None leaves it out there."""

@@ -11,7 +11,7 @@ from vpack.parallel import map_threads
 from vpack.types import MAX_ALLOWANCE, STRICT, Allowance, Bundle, Compared, Forward
 
 NOISY = 0.5
-"""From this share of the strict tolerance on, two correct programs can differ by all of it."""
+"""With noise over this share of the strict tolerance, two correct programs can differ by more than the tolerance."""
 NOISE_MULTIPLE = 3
 
 

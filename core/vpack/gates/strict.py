@@ -55,7 +55,7 @@ def noise_of(gates: Sequence[Gate]) -> Noise:
 
 
 def _compare_frozen(saved: SavedPackages, frozen: FrozenOutputs, results: TrialResults) -> None:
-    """Add one comparison to the results. Only the stateless graph runs, as `fp32` holds all to the same decoder."""
+    """Add one comparison to the results. One graph is enough, as `fp32` compares them all with the same decoder."""
     runner = saved.runners["stateless"]
     kept = frozen.positions < runner.config.context_length
     ids = frozen.ids[: frozen.positions[kept].max() + 1].tolist()

@@ -13,7 +13,7 @@ from vpack.tokenizer import load_tokenizer
 from vpack.tokenizer.loss import SPACE_MARK, lost_characters, named
 from vpack.types import FixtureTexts, SourceTokenizer, Tokenizer
 
-# Where two tokenizers part: case, widths, marks, spaces, digits, rare planes and sequences of code points.
+# Where two tokenizers tend to disagree: case, widths, marks, spaces, digits, rare planes and emoji sequences.
 HARD_TEXTS = (
     *("Hello, World! It's 3.14 km.", "İstanbul STRAẞE ΟΔΟΣ ǅ", "ＡＢｃ１２３，？！", "ｶﾞｷﾞ ﬁ ㍿ ① ½ …"),
     *("café cafe\u0301", "が か\u3099", "한글 \u1112\u1161\u11ab", "葛\U000e0100 \ufa19 𠮷𩸽", "今天天气很好。"),

@@ -22,7 +22,7 @@ MAX_COUNT = 100
 MAX_TOKENS = 32
 """The most tokens in one suggestion."""
 WIDTH = 32
-"""The most paths of one stage that a search reads, unless twice its count is more."""
+"""The most paths of one `_Path.stage` that a search extends, or twice the number of suggestions if that is more."""
 MARGIN = 7.0
 """In nats: how far a path within the typed letters may fall behind another that has spelled as many of them."""
 
@@ -113,7 +113,7 @@ class _Path(NamedTuple):
 
     @property
     def stage(self) -> int:
-        """Group paths whose costs compare: below 0, by how much of the typed text they spell, and then by length."""
+        """Group paths with comparable costs: negative while typed text is left to spell, then the token count."""
         owed, partial = len(self.draft.owed), len(self.draft.partial)
         return partial - 4 * owed if owed else len(self.ids)
 
@@ -142,7 +142,7 @@ class _Search:
         return list(self._found.values())
 
     def _key(self, path: _Path) -> str:
-        """Give what makes two suggestions one word."""
+        """Give the form in which suggestions of the same word are equal."""
         return self._cursor.vocabulary.words.folded(self._cursor.suggestion(path.draft.word))
 
     def _may_read(self, path: _Path) -> bool:

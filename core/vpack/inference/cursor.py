@@ -24,11 +24,13 @@ class Draft(NamedTuple):
     spelled: bytes
     word: str
     partial: bytes = b""
+    """The first bytes of one more character."""
     owed: str = ""
     """What was typed and is not spelled yet, folded."""
     is_over: bool = False
     """Whether the tokens go past the word's end."""
     is_spaced: bool = False
+    """Whether the tokens put a space that was not typed before the word."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ def back_up(text: str, encoder: TextEncoder, room: int) -> Cursor | None:
     read = vocabulary.text_of(encoder.encode(head[-LOOK_BACK:] + probe, "the text")).removesuffix(" ")
     read_word = words.trailing(read) or read[-1:] * words.is_phrase(read[-1:])
     has_space = read.removesuffix(read_word).endswith(" ") if read_word else head.endswith(" ")
-    has_space &= head.removesuffix(" ").endswith(" ") or not before.endswith(" ")  # some end each word with one
+    has_space &= head.removesuffix(" ").endswith(" ") or not before.endswith(" ")  # the tokenizer may have added it
 
     lead = " " * has_space
     if not has_space:
@@ -127,7 +129,7 @@ def back_up(text: str, encoder: TextEncoder, room: int) -> Cursor | None:
 
 
 def _healed(ids: Ids, vocabulary: Vocabulary) -> tuple[Ids, str]:
-    """Take back the most tokens that a longer one starts with and goes on from, as ありがとう does ありがと."""
+    """Token healing: take back the last tokens if one longer token extends them, as ありがとう does ありがと."""
     spelled, words, healed = b"", vocabulary.words, (ids, "")
     for kept in reversed(range(len(ids))[-4 * LOOK_BACK :]):  # a character is at most four tokens
         if not vocabulary.spellings[ids[kept]]:

@@ -45,7 +45,7 @@ class TextEncoder:
 
     @property
     def opening(self) -> Ids:
-        """Return the token that predicts a text's first, for a release of format 1 whose model has no `start`."""
+        """Return the token to put before a text when `start` is empty, as it can be in a release of format 1."""
         if not self.possible_opening:
             raise UnscorableError("this model has no token to start from; give it a longer context", "empty_context")
         return self.possible_opening
@@ -70,7 +70,7 @@ class TextEncoder:
 
     @property
     def cut_step(self) -> int:
-        """Long text loses its start this many tokens at a time, as each cut moves all positions and costs the cache."""
+        """Long text loses its start this many tokens at a time, as each cut moves all positions and voids the cache."""
         return max(1, self.context_length // 4)
 
     @property

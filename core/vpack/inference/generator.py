@@ -108,7 +108,7 @@ class Generator:
         return self.generate_many([prompt], sampling)[0]
 
     def generate_many(self, prompts: Sequence[str], sampling: Sampling | None = None) -> list[Generation]:
-        """Continue each prompt with its own generator from the seed, as if it were alone."""
+        """Continue each prompt with its own random generator from the seed, as if it were alone."""
         sampling = sampling or Sampling()
         starts = [self.encoder.prompt(prompt) for prompt in prompts]
         randoms = [np.random.default_rng(sampling.seed) for _ in prompts]

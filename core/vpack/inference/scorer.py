@@ -84,7 +84,7 @@ class Scorer:
         """`for_logits` makes the engine that scores the ends of words, if this one gives no logits."""
         self.engine, self.encoder = engine, encoder
         self._engines, self._for_logits = [engine], for_logits
-        # A reading's prompt parts from the plain context at its start, so each has its own cache.
+        # A reading's prompt and the plain context differ from their start, so each has its own cache.
         self.snapshot = self._prompt_snapshot = EMPTY
         self._pools = self._hits = self._reused = 0
 
@@ -202,7 +202,7 @@ class Scorer:
         return ReadingScores(tuple(scored), weight, **self._count_pool(before))
 
     def _generated(self, conversions: Mapping[str, Conversion]) -> dict[str, float]:
-        """Score each output after its prompt. A long one has a shorter prompt, and goes first: the rest stay cached."""
+        """Score each output after its prompt. Prompts cut for a long output go first, so the full one stays cached."""
         sums: dict[str, float] = {}
         for prompt in sorted({each.prompt for each in conversions.values()}, key=len):
             outputs = {text: each.output for text, each in conversions.items() if each.prompt == prompt}

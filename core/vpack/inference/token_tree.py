@@ -24,7 +24,7 @@ class TokenTree:
         self._paths: dict[Ids, Snapshot] = {}
 
     def move_to(self, ids: Ids) -> None:
-        """Make these tokens the trunk. Only those that were never read are read."""
+        """Make these tokens the trunk. The model runs only on those that are not cached."""
         trunk = self._trunk.rewound(common_length(self._trunk.ids, ids))
         while len(trunk.ids) < len(ids) and (node := self._nodes.get(ids[: len(trunk.ids) + 1])):
             trunk = trunk.joined(node.snapshot)
@@ -36,7 +36,7 @@ class TokenTree:
         self._trunk, self._paths = trunk, {(): EMPTY}
 
     def log_probabilities(self, path: Ids, soon: Iterable[Ids]) -> Array:
-        """Give those of the token after the trunk and a path. The path less its last token must have been asked for.
+        """Give the next token's log-probabilities after the trunk and a path. `path[:-1]` must have been asked for.
 
         `soon` lists such paths that may be next, likeliest first. If a call is needed, they fill its other rows.
         """

@@ -13,7 +13,7 @@ from vpack.inference.words import Kind, Words
 from vpack.tokenizer.spelling import Spelling
 from vpack.types import Array, TextRules, Tokenizer
 
-# All of a token that decides whether it ends a word: the rest of a character, or else its first after any space.
+# A token's opening, which alone decides if it ends a word: the rest of a character, or any space and one character.
 _OPENING = re.compile(rb"[\x80-\xbf]+| ?.?[\x80-\xbf]*", re.DOTALL)
 _LAST = chr(0x10FFFF)
 

@@ -32,6 +32,8 @@ class Fallback:
 
 @dataclass(frozen=True)
 class ByReading:
+    """The order of a case that was ranked by its reading, and the two scores behind each final one."""
+
     order: tuple[str, ...]
     gen_scores: tuple[float | None, ...] = ()
     lm_scores: tuple[float | None, ...] = ()

@@ -42,7 +42,7 @@ def scalar_set(characters: Iterable[str], *, is_inverted: bool = False) -> Array
 
 
 def scalar_map(replacements: Mapping[str, str]) -> Content:
-    """Store single characters' replacements. Hangul syllables that become what their letters do are left out."""
+    """Store single characters' replacements. Hangul syllables are left out if replacing their letters is the same."""
     kept = {old: new for old, new in replacements.items() if ord(old) not in HANGUL_SYLLABLES}
     by_letter = str.maketrans(kept)
     splits = all(replacements.get(chr(code)) == _hangul_letters(code).translate(by_letter) for code in HANGUL_SYLLABLES)
@@ -89,7 +89,7 @@ def _mark_ranks(decompose: Rewrite, decomposed: Mapping[str, str]) -> dict[str, 
     whole = dict.fromkeys(map(ord, decomposed))
 
     def has_mark(text: str) -> bool:
-        # A mark lets these two change places. Any other character keeps them apart.
+        # Decomposing sorts a run of marks, so the two probe marks swap only if a mark is between them.
         kept = text.translate(whole)
         probe = _HIGHEST_MARK + f"{_LOWEST_MARK}{_HIGHEST_MARK}".join(kept) + _LOWEST_MARK
         return bool(kept) and decompose(probe) != probe

@@ -137,7 +137,7 @@ def _rankings(release: Release, texts: FixtureTexts, keeps_cache: bool) -> Itera
     yield from (Request(passage[:length], candidates) for length in (10, 12, 16, 15, 11, 20))  # typing and deleting
     yield Request(pools[0].context, candidates, whole_words=True)
     yield Request("".join(texts.quality) * 4, candidates, keep_end=True)
-    if keeps_cache:  # more than one call takes
+    if keeps_cache:  # a list too long for one call
         pieces = (text[at : at + 12] for text in texts.quality for at in range(0, len(text), 12))
         yield Request("", tuple(dict.fromkeys(pieces))[:_LONG_LIST])
 

@@ -18,9 +18,9 @@ from vpack.types.language import Template
 FORMAT, VERSION = "vpack_swift_model", 1
 TOKENIZER_TABLE, WORD_TABLE = "tokenizer.table", "words.table"
 _KEPT_PREDICTIONS = 128
-"""Completion keeps room for what the model predicted after this many paths, which holds all of a usual search."""
+"""Completion's cache has room for this many next-token distributions, which is enough for a usual search."""
 _TOKENS_PER_CALL = 256
-"""As on the rank graph. Each token that is scored takes a row of logits while the call runs."""
+"""The limit for a scoring call of the batch graph, where each token takes a row of logits while the call runs."""
 
 
 def model_json(name: str, release: Release, models: Mapping[str, str], ranking: str, completion: str | None) -> Content:
@@ -126,7 +126,7 @@ def _graph(release: Release, graph: str, model: str) -> Content:
         "model": PurePosixPath(model).name,
         "is_compiled": model != entry.path,
         "sha256": sha256_json(manifest.files_under(model)),
-        # Apple's tools rewrite a package's JSON, and only a package is checked: before it is compiled.
+        # Only an uncompiled package is checked, and not its JSON, which Apple's tools rewrite.
         "checksums": {
             name: _checksum(release.root / model / name)
             for name in manifest.files_under(model)

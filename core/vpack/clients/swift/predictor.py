@@ -1,6 +1,6 @@
-"""The other end of the pipe from the Swift package's stand-in for Core ML, which Linux/CoreML/Predictor.swift has.
+"""Serve predictions over a pipe to the Swift package's stand-in for Core ML, in Linux/CoreML/Predictor.swift.
 
-Packages that an older vpack wrote start this one, so its protocol has a version.
+A package that an older vpack wrote may start this server, so the protocol has a version.
 """
 
 import json

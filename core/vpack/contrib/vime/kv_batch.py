@@ -124,7 +124,7 @@ class _ClientPool(NamedTuple):
 
 
 def _client_pools(encoder: TextEncoder, texts: FixtureTexts) -> Iterator[_ClientPool]:
-    """Yield the pools that suit the client's test: those with a choice first, from the end, where the odd ones are.
+    """Yield pools for the client's test: those with several candidates first, in reverse, as unusual ones come last.
 
     The client keeps its last prefix. No cached part here starts another, so in any order each costs one `prefix` call.
     """
@@ -144,7 +144,7 @@ def _client_pools(encoder: TextEncoder, texts: FixtureTexts) -> Iterator[_Client
 
 
 def _with_one_prefix(encoder: TextEncoder, pool: Pool) -> _ClientPool | None:
-    """Keep the most candidates that part from the context at one token: the client scores each from its own."""
+    """Keep the largest group of candidates with one prefix, since the client finds each candidate's prefix alone."""
     groups: dict[Ids, dict[str, Ids]] = defaultdict(dict)
     for text in pool.candidates:
         with suppress(UnscorableError):

@@ -63,7 +63,7 @@ def _examine(version: str, saved: SavedModel, is_first: bool) -> Findings:
     record.expect("tokenizer_identity.vocab_size", config.vocab_size, "the tokenizer has")
     record.expect("tokenizer_identity.special_ids", PIECES.special_ids, "the tokenizer has")
     for key in ("tokenizer_identity.reserved_ids", *["reserved_ids"] * saved.is_folder):
-        # Only the first line records them. `PIECES` has checked the tokenizer itself.
+        # Only the first model line, zh-v1, records these ids. `PIECES` has checked the tokenizer itself.
         if record.optional(key, dict):
             record.expect(key, PIECES.reserved_ids, "the tokenizer has")
         elif is_first:

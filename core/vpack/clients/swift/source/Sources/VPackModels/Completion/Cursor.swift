@@ -41,7 +41,7 @@ struct Cursor {
             .removingSuffix([" "])
         let readWord = words.isPhrase(read.suffix(1)) ? read.suffix(1) : words.trailing(read)
         var hasSpace = (readWord.isEmpty ? head.last : read.dropLast(readWord.count).last) == " "
-        hasSpace = hasSpace && (settled.last == " " || before.last != " ")  // some end each word with one
+        hasSpace = hasSpace && (settled.last == " " || before.last != " ")  // the tokenizer may have added it
 
         lead = hasSpace ? [" "] : vocabulary.heal(&ids, lookBack: limits.lookBack)
         let (start, room) = (try encoder.opening(), min(limits.maxTokens, encoder.rules.cutTokens))
@@ -104,7 +104,7 @@ struct Cursor {
 }
 
 extension Vocabulary {
-    /// Takes back the most tokens that a longer one starts with and goes on from, as ありがとう does ありがと.
+    /// Token healing: takes back the last tokens if one longer token extends them, as ありがとう does ありがと.
     /// Returns their text.
     fileprivate func heal(_ ids: inout Ids, lookBack: Int) -> Text {
         var (spelled, kept, lead) = ([UInt8](), ids.count, Text())

@@ -7,7 +7,7 @@ final class Search {
         let ids: Ids
         let draft: Draft
 
-        /// Groups paths whose costs compare: below 0, by how much of the typed text they spell, and then by length.
+        /// Groups paths with comparable costs: negative while typed text is left to spell, then the token count.
         var stage: Int { draft.owed.isEmpty ? ids.count : draft.partial.count - 4 * draft.owed.count }
 
         static func < (first: Path, second: Path) -> Bool {
@@ -64,7 +64,7 @@ final class Search {
         return found
     }
 
-    /// What makes two suggestions one word.
+    /// The form in which suggestions of the same word are equal.
     private func word(of path: Path) -> Text { cursor.vocabulary.words.folded(cursor.suggestion(path.draft.word)) }
 
     private func mayRead(_ path: Path) -> Bool {

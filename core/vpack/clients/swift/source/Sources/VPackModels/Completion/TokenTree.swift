@@ -15,7 +15,7 @@ final class TokenTree {
         self.keptBytes = keptBytes
     }
 
-    /// Makes these tokens the trunk. Only those that were never read are read.
+    /// Makes these tokens the trunk. The model runs only on those that are not cached.
     func move(to ids: Ids) throws {
         paths = [:]
         trunk.rewind(to: ids)
@@ -28,7 +28,7 @@ final class TokenTree {
         }
     }
 
-    /// Gives those of the token after the trunk and a path. The path less its last token must have been asked for.
+    /// Predicts the token after the trunk and a path. The path less its last token must have been asked for.
     ///
     /// `soon` lists such paths that may be next, likeliest first. If a call is needed, they fill its other rows.
     func logProbabilities(after path: Ids, soon: () -> [Ids]) throws -> [Float] {

@@ -10,7 +10,7 @@ final class Vocabulary {
         let sorted: MappedArray<Int32>
         /// The tokens that start within a character.
         let continuing: MappedArray<Int32>
-        /// A token's opening is all of it that decides whether it ends a word. A control token has a negative one.
+        /// A token's opening is its start, which decides if it ends a word. `openingOf` is -1 for a control token.
         let openings: MappedStrings
         let openingOf: MappedArray<Int32>
     }
@@ -124,7 +124,7 @@ final class Vocabulary {
             byOpening[opening] = ends
             if ends { found.ending.append(token) } else { found.others.append(token) }
         }
-        // Those with no partial character are few, and take the longest to find.
+        // Keep the endings with no partial character: they are few, and take the longest to find.
         if endings.count >= Self.keptEndings { endings = endings.filter { $0.key.partial.isEmpty } }
         endings[ending] = found
         return found

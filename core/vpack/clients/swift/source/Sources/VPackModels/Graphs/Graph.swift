@@ -21,14 +21,14 @@ protocol PredictingGraph: ScoringGraph {
 /// Tokens after a cached context.
 struct Branch {
     let ids: Ids
-    /// Those of its first tokens, which were read before. At least one token is left to read.
+    /// The keys and values of its first tokens, which were read before. At least one token is left to read.
     var known: [KeyValues] = []
 }
 
 /// What the model gave after a token.
 struct Prediction {
     let logProbabilities: [Float]
-    /// Those of that token alone. Nil from a graph without a cache.
+    /// The keys and values of that token alone. Nil from a graph without a cache.
     let keyValues: KeyValues?
 
     init(logits: Output, at place: [Int], keyValues: KeyValues? = nil) throws {

@@ -2,7 +2,7 @@
 final class Scorer {
     private let graph: any ScoringGraph
     private let encoder: TextEncoder
-    // A reading's prompt parts from the plain context at its start, so each has its own cache.
+    // A reading's prompt and the plain context differ from their start, so each has its own cache.
     private let contextCache: PrefixCache
     private let promptCache: PrefixCache
 
@@ -52,7 +52,7 @@ final class Scorer {
         return placed.sorted { $0.place < $1.place }.map(\.scored)
     }
 
-    /// Scores each output after its prompt. A long one has a shorter prompt, and goes first: the rest stay cached.
+    /// Scores each output after its prompt. Prompts cut for a long output go first, so the full one stays cached.
     private func sums(of conversions: [Int: Prompter.Conversion]) throws -> [Int: Double] {
         var found: [Int: Double] = [:]
         let byPrompt = Dictionary(grouping: conversions.sorted { $0.key < $1.key }, by: \.value.prompt)

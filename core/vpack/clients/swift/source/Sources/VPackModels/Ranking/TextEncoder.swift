@@ -21,7 +21,7 @@ struct TextEncoder {
         return ids
     }
 
-    /// Counts the tokens to drop from a text that is `over` too long. Each cut costs the cache, so it takes many.
+    /// Counts the tokens to drop from a text that is `over` too long, in large steps, as each cut voids the cache.
     func dropped(over: Int) -> Int { wholeSteps(over, rules.cutTokens) }
 
     /// Cuts a long text before it is tokenized, again in steps, so that the work does not grow with it.

@@ -20,7 +20,7 @@ final class ModelFunction {
     /// Runs one call.
     ///
     /// - Parameters:
-    ///   - sizes: Those of the flexible axes, except the prefix's.
+    ///   - sizes: The sizes of the flexible axes, except the prefix's.
     ///   - integers: The inputs by role, row after row.
     ///   - prefix: The cached context, which is passed as a view.
     ///   - own: The caches of the rows themselves, likewise.

@@ -1,6 +1,6 @@
 /// The tokens of a context that were read already, with their keys and values.
 ///
-/// Typing on writes the new slots, and backspace only shortens `ids`. Nothing is copied or allocated again.
+/// Further typing writes only the new slots, and backspace only shortens `ids`. Nothing is copied or allocated again.
 final class PrefixCache {
     private(set) var ids = Ids()
     private let shape: CacheShape?
