@@ -109,6 +109,12 @@ def test_the_gate_measures_what_a_source_baseline_does(tiny_source, coarse, rows
     assert built.report.gates[-1].figures["comparison"] == json.loads(json_text(found.comparison))
 
 
+def test_a_source_baseline_starts_with_the_same_token_as_the_release(tiny_source, rows, write_cases, tmp_path):
+    built = tiny.build(tiny_source, tmp_path / "fp32", recipe="fp32", graphs="stateless", start_token=3)
+    found = vpack.evaluate(built.output, write_cases(rows[:3]), baseline=tiny_source, language=language())
+    assert found.comparison.max_score_change == pytest.approx(0, abs=1e-5)
+
+
 def test_the_gate_refuses_bad_cases_first_and_fails_if_none_is_scored(tiny_source, write_cases, tmp_path):
     steps = []
     with pytest.raises(vpack.InputError, match="line 1"):

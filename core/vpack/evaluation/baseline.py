@@ -104,6 +104,7 @@ def _fp32_release(
         raise InputError(f"the baseline is neither a release nor saved scores, and as a source: {error}") from None
     _require_same_model(release, source, model_sha256(bundle))
     is_installed = any(entry.provider == language.provider for entry in installed_languages())
+    start = release.manifest.text_rules.start_ids  # the source's own, unless the build set or chose one token
     try:
         build(
             language.code if is_installed else language,  # only an installed plugin's releases are cached
@@ -114,6 +115,7 @@ def _fp32_release(
             recipe="fp32",
             graphs=[graph, *([release.generator().engine.runner.graph] if release.can_generate else [])],
             context_length=release.manifest.config.context_length,
+            start_token=start[0] if len(start) == 1 and start != bundle.rules.start_ids else None,
             output=output,
             no_compile=True,
         )
