@@ -116,12 +116,15 @@ def _chunk_steps(engine: vpack.Engine, pools: Sequence[vpack.ScoredPool]) -> Ite
     """Decode each candidate as the client does: one call for the shared prefix, then one call for each token."""
     starts = engine.advance([vpack.Branch(vpack.Snapshot(), pool.prefix_ids) for pool in pools])
     for pool, start in zip(pools, starts, strict=True):
+        states, tails = {tuple[int, ...](): start}, [each.token_ids for each in pool.scores.candidates]
+        for depth in range(1, max(map(len, tails))):  # the calls of one depth go together, to read the weights once
+            read = sorted({tail[:depth] for tail in tails if len(tail) > depth})
+            branches = [vpack.Branch(states[ids[:-1]].snapshot, ids[-1:]) for ids in read]
+            states.update(zip(read, engine.advance(branches), strict=True))
         for candidate in pool.scores.candidates:
-            targets, states = candidate.token_ids, [start]
-            for token in targets[:-1]:
-                states += engine.advance([vpack.Branch(states[-1].snapshot, (token,))])
+            targets = candidate.token_ids
             values = np.array(
-                [vpack.log_softmax(state.logits)[token] for state, token in zip(states, targets, strict=True)]
+                [vpack.log_softmax(states[targets[:at]].logits)[token] for at, token in enumerate(targets)]
             )
             yield {
                 "context": pool.context,

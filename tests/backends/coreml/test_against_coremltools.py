@@ -1,6 +1,7 @@
 """vpack's shortcuts give what coremltools' own long way gives: its passes, its compression, its merging."""
 
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache, partial
 
@@ -79,6 +80,13 @@ def dataflow(function):
 def test_the_short_pass_list_gives_the_default_program(converted, config, graph, role):
     short, default = (dataflow(converted(graph, role, config, short)) for short in (True, False))
     assert short == default
+
+
+@pytest.mark.slow
+def test_coremltools_own_way_of_running_its_passes_gives_the_same_bytes(converted, monkeypatch):
+    ours = converted("kv", "main", SWITCHED, False)
+    monkeypatch.setattr("vpack.backends.coreml.convert.validating_once", nullcontext)
+    assert converted.__wrapped__("kv", "main", SWITCHED, False) == ours
 
 
 def test_a_local_variable_may_have_the_name_of_an_input(tmp_path):
@@ -173,6 +181,7 @@ def test_merging_equals_save_multifunction(converted, tmp_path):
     assert ours.bytes <= theirs.bytes
 
 
+@pytest.mark.slow
 def test_a_merged_release_stores_the_weights_once(tiny_release, tiny_source, tmp_path):
     built = tiny.build(tiny_source, tmp_path / "merged", graphs="stateless,kv,rank,batch", merge=True)
     [merged], apart = vpack.inspect(built.output), vpack.inspect(tiny_release)

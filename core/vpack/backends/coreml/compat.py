@@ -112,6 +112,27 @@ def casting_single_values() -> Iterator[None]:
         ops._cast = usual
 
 
+@shared
+@contextmanager
+def validating_once() -> Iterator[None]:
+    """Run coremltools' passes without validating and printing the whole program between them.
+
+    That takes a third of a conversion. Its exporter still validates the program that the passes end with.
+    """
+    from coremltools.converters.mil.mil.passes.pass_pipeline import PASS_REGISTRY, PassPipelineManager
+
+    def apply(program: Any, pipeline: Any) -> None:
+        for name in pipeline.passes:
+            PASS_REGISTRY[name].set_options(pipeline.get_options(name))
+            PASS_REGISTRY[name](program)
+
+    usual, PassPipelineManager.apply_pipeline = vars(PassPipelineManager)["apply_pipeline"], staticmethod(apply)
+    try:
+        yield
+    finally:
+        PassPipelineManager.apply_pipeline = usual
+
+
 @contextmanager
 def temporary_files_in(folder: Path) -> Iterator[None]:
     """Redirect temporary files. coremltools deletes its own only at exit, and never if it is killed."""

@@ -24,6 +24,7 @@ from vpack.backends.coreml.compat import (
     free_input_names,
     import_coremltools,
     temporary_files_in,
+    validating_once,
 )
 from vpack.backends.coreml.package import DATE_KEY, Package
 from vpack.backends.protocol import Converted
@@ -73,7 +74,7 @@ def _run_coremltools(traced: TracedGraph, path: Path, short_passes: bool, defaul
         ct.TensorType(tensor.name, [ranges.get(size, size) for size in tensor.shape], np.dtype(tensor.dtype).type)  # type: ignore[arg-type]
         for tensor in signature.inputs
     ]
-    with quiet_converter(), casting_single_values(), temporary_files_in(path.parent):
+    with quiet_converter(), casting_single_values(), validating_once(), temporary_files_in(path.parent):
         try:
             ct.convert(
                 traced.module,
