@@ -12,8 +12,8 @@ import vpack
 from vpack.contrib.vime import ModelLine, device_fixtures, kv_batch, zh13
 from vpack_zh_v1.v1_batch_fixtures import batch_fixtures
 
-# VimeML's own scorer for this line, which is laxer than the client.
 _SHARED = zh13.family("zh", "zh-v1", "", None)
+# The rules of VimeML's own scorer for this line, which is laxer than the client.
 RULES = replace(_SHARED.rules, context_must_round_trip=False, sum_dtype="float32")
 FAMILY = replace(_SHARED, rules=RULES, starter=Path(__file__).with_name("starter"))
 BATCH_MANIFEST = "VimeLMManifestZhKVBatchV4-fp32kv.json"
