@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -67,3 +69,10 @@ def test_an_export_builds_the_same_release_and_pins_it(plugin, tiny_source, tmp_
     assert json.loads((built.output / "manifest.json").read_text())["source_sha256"] == exported.sha256
     with pytest.raises(vpack.InputError, match=f"is {exported.sha256}, but source_sha256 pins 0+;"):
         vpack.build("xx", source=exported.output, output=tmp_path / "not", **options | {"source_sha256": "0" * 64})
+
+
+@pytest.mark.skipif(not shutil.which("lscpu"), reason="needs lscpu, as a second witness")
+def test_the_report_names_the_processor_that_the_bytes_depend_on(tiny_release):
+    listing = subprocess.run(["lscpu"], capture_output=True, text=True, env=os.environ | {"LC_ALL": "C"}).stdout
+    name = re.search(r"^Model name: *(.*)", listing, re.MULTILINE)[1]
+    assert vpack.read_json(tiny_release / "report.json")["host"]["processor"].startswith(f"{name} (")

@@ -1,6 +1,7 @@
 """Assemble a build's results: run the gates, make the report, and write the release's files."""
 
 import platform
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,14 +29,17 @@ from vpack.release.probes import write_probes
 from vpack.release.report import Gate, Report
 from vpack.types import RESOURCES, FixtureTexts
 
-NO_MAC = "needs Core ML: run `vpack compile` on macOS 15 or later with Xcode"
+_NO_MAC = "needs Core ML: run `vpack compile` on macOS 15 or later with Xcode"
 _NO_DEVICE = "a phone has other kernels than this machine: check the fixtures in the app"
+_CPU_INFO = Path("/proc/cpuinfo")
 STARTER_NOTE = (
     "This is the starter model: a tiny one, for trying vpack and wiring up an app. Build your own with --source."
 )
 
 
 class StageTimer:
+    """Passes progress on, and times each stage for the report."""
+
     def __init__(self, progress: Progress) -> None:
         self._progress, self._starts = progress, list[tuple[str, float]]()
 
@@ -96,8 +100,21 @@ def make_report(result: BuildResult, gates: Sequence[Gate], timer: StageTimer) -
         memory=shipped.packages.memory if shipped else {},
         timings=timer.seconds(),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        host={"system": platform.system(), "machine": platform.machine(), "python": platform.python_version()},
+        host={
+            "system": platform.system(),
+            "machine": platform.machine(),
+            "processor": _processor(),
+            "python": platform.python_version(),
+        },
     )
+
+
+def _processor() -> str:
+    """Name the processor and its vector instructions. BLAS picks its kernels by both, and those decide the bytes."""
+    import torch  # a build has loaded it; `vpack compile` must not
+
+    listed = _CPU_INFO.is_file() and re.search(r"model name\s*: (.*)", _CPU_INFO.read_text())
+    return f"{listed[1] if listed else platform.processor()} ({torch.backends.cpu.get_cpu_capability()})"
 
 
 def _not_run_here(backend: Backend, gates: Sequence[Gate]) -> dict[str, str]:
@@ -105,7 +122,7 @@ def _not_run_here(backend: Backend, gates: Sequence[Gate]) -> dict[str, str]:
     if not backend.compiler:
         return {"device": _NO_DEVICE}
     stopped_on_a_mac = "native" in backend.runtimes() and not all(gate.passed for gate in gates)
-    return {NATIVE_GATE: "an earlier gate failed" if stopped_on_a_mac else NO_MAC}
+    return {NATIVE_GATE: "an earlier gate failed" if stopped_on_a_mac else _NO_MAC}
 
 
 def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, pool: WeightPool) -> Release:
