@@ -12,7 +12,7 @@ from vpack.model.tokens import log_softmax
 from vpack.parallel import exclusive
 from vpack.plugins.language import Language, load_language
 from vpack.sources.bundle import FORMAT, write_bundle
-from vpack.sources.hugging_face.hub import noting_stand_ins
+from vpack.sources.hugging_face.hub import collecting_offline_warnings
 from vpack.types import Bundle, Source
 
 _CHECKED_TOKENS = 64
@@ -41,7 +41,7 @@ def export(
     language, folder = load_language(lang), Path(output)
     wanted = Source.parse(source, Path(tokenizer) if tokenizer else None)
     check_destination(folder, force, filter(None, (wanted.path, wanted.tokenizer)), FORMAT)
-    with noting_stand_ins() as warnings:
+    with collecting_offline_warnings() as warnings:
         bundle = language.load_bundle(wanted)
     check_destination(folder, force, bundle.files, FORMAT)  # only loading tells where a starter or a hub model is
     if bundle.forward is not None:

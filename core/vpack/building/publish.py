@@ -17,7 +17,7 @@ from vpack.parallel import exclusive
 from vpack.plugins.language import DEFAULT, reads_of
 from vpack.release.manifest import Manifest, is_compiled
 from vpack.release.report import Report
-from vpack.sources.hugging_face.hub import noting_stand_ins
+from vpack.sources.hugging_face.hub import collecting_offline_warnings
 from vpack.types import Bundle
 
 Make: TypeAlias = Callable[[BuildJob, Staging], Bundle]
@@ -28,7 +28,7 @@ Make: TypeAlias = Callable[[BuildJob, Staging], Bundle]
 def publish(job: BuildJob, make: Make, keep: Iterable[Path] = ()) -> Built:
     """Publish the job's release. An output that contains an input, or a path in `keep`, is never replaced."""
     settings, output = job.settings, job.settings.destination
-    with noting_stand_ins() as warnings:
+    with collecting_offline_warnings() as warnings:
         try:
             with staged_folder(output, settings.force, [*settings.inputs.values(), *keep], RELEASE_FORMAT) as staging:
                 _fill(job, make, staging)

@@ -41,7 +41,7 @@ def encodable_texts(
         "language's fixtures are left out, as the tokenizer cannot hold them."
     )
     if not pools or not prompts:
-        note += " Since that is all of a kind, those stay without the characters that it lacks."
+        note += " That would leave no pool or no prompt, so those are kept, without the characters that it lacks."
         bare = (Pool(stripped(pool.context), distinct(pool.candidates)) for pool in texts.scoring)
         pools = pools or _scorable_pools(bare, tokenizer, encodes)
         prompts = prompts or tuple(filter(encodes, distinct(texts.prompts)))

@@ -107,7 +107,7 @@ def _observe(decoder: Decoder, names: Sequence[str], ids: Tensor, positions: Ten
         for name, module in modules.items():
             hooks.enter_context(module.register_forward_hook(partial(record, name)))
         states = decoder.final_norm(decoder.states(ids, positions, passage_view(positions), len(ids)))
-    gradient, variances, spread = _head_gradient(states.detach().flatten(0, 1), decoder.head.weight, seed)
+    gradient, by_token, by_state = _head_gradient(states.detach().flatten(0, 1), decoder.head.weight, seed)
     outputs = [output for _, output in calls.values()]
     gradients = torch.autograd.grad(states, outputs, gradient.view_as(states)) if outputs else ()
 
@@ -115,7 +115,7 @@ def _observe(decoder: Decoder, names: Sequence[str], ids: Tensor, positions: Ten
         (name, partial(_add_lookup if isinstance(modules[name], Table) else _add_linear, inputs, gradient))
         for (name, (inputs, _)), gradient in zip(calls.items(), gradients, strict=True)
     ]
-    head = partial(_add_head, states.detach().flatten(0, 1), variances, spread)
+    head = partial(_add_head, states.detach().flatten(0, 1), by_token, by_state)
     return updates + [(name, head) for name, module in modules.items() if module is decoder.head]
 
 
@@ -156,6 +156,6 @@ def _add_lookup(ids: Tensor, gradients: Tensor, sums: FisherSums) -> None:
     sums.outputs.index_add_(0, ids.flatten(), gradients.square().sum(1))
 
 
-def _add_head(states: Tensor, variances: Tensor, spread: Tensor, sums: FisherSums) -> None:
-    sums.inputs.addmm_(states.T, states * spread)
-    sums.outputs += variances * states.square().sum(1).mean()
+def _add_head(states: Tensor, by_token: Tensor, by_state: Tensor, sums: FisherSums) -> None:
+    sums.inputs.addmm_(states.T, states * by_state)
+    sums.outputs += by_token * states.square().sum(1).mean()

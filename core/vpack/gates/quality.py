@@ -26,6 +26,7 @@ MEAN_KL_FOR_8_BITS, MEAN_KL_FOR_FEWER = 0.01, 0.25
 _SAMPLED_PROMPTS, _GREEDY = 4, Sampling(temperature=0, max_new_tokens=8)
 _TOKENS_AT_ONCE = 192  # short windows run side by side, so that each weight is read once for them all
 _ROWS = 8  # of logits at a time, to stay in the CPU cache
+_MAX_EXPONENT = 700  # beyond which a float overflows
 _AFTER_READINGS = "mean_kl after readings"
 _HISTOGRAM_EDGES = 10 ** (np.arange(-16, 5) / 2)
 
@@ -59,6 +60,7 @@ def quality_gate(shipped: SavedToShip) -> Gate:
     measured, prompted = every[: len(windows)], every[len(windows) :]
 
     kl = np.concatenate([window.kl for window in measured])
+    extra_loss = np.concatenate([window.extra_loss for window in measured])
     changes = _ranking_changes(pools, old_orders, new_orders)
     strict = sum((window.strict for window in measured), Agreement())
     figures: dict[str, Any] = {
@@ -67,7 +69,7 @@ def quality_gate(shipped: SavedToShip) -> Gate:
         "mean_kl_interval": _bootstrap_interval([window.kl for window in measured]),
         "p99_kl": float(np.percentile(kl, 99)),
         "top1_agreement": float(np.concatenate([window.same_top1 for window in measured]).mean()),
-        "perplexity_ratio": math.exp(min(np.concatenate([window.extra_loss for window in measured]).mean(), 700)),
+        "perplexity_ratio": math.exp(min(extra_loss.mean(), _MAX_EXPONENT)),
         "pools": len(pools),
         "changed_rankings": len(changes),
         "strict_fp32": {"passed": strict.passed, **strict.figures()},

@@ -54,7 +54,7 @@ class _UnreachableError(InputError):
 
 
 @contextmanager
-def noting_stand_ins() -> Iterator[list[str]]:
+def collecting_offline_warnings() -> Iterator[list[str]]:
     """Collect a warning for each branch or tag that was resolved from the local cache, as the hub was unreachable."""
     token = _offline_warnings.set(notes := list[str]())
     try:
