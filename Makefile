@@ -5,7 +5,7 @@ EXTRAS ?= hf,coreai,dev
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test quick lint wheel-check setup
+.PHONY: demo test test-hub quick lint wheel-check setup
 
 # Build both languages from their starter models, into dist/.
 demo: $(READY)
@@ -14,10 +14,14 @@ demo: $(READY)
 	$(BIN)/vpack score dist/zh --context 今天的 田七 天气 天启
 
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m "not hub"
+
+# The tests that download pretrained models.
+test-hub: $(READY)
+	$(BIN)/pytest -n 2 --dist loadfile -m hub
 
 quick: $(READY)
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow and not hub"
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import random
@@ -30,6 +31,13 @@ def pytest_runtest_setup(item):
         stop("needs Swift 6 on PATH; on Debian or Ubuntu, tools/install_swift.sh installs it")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _freeze_what_is_loaded():
+    """Or every full collection would walk through the millions of objects of torch and transformers."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def _real_apple_tools(request):
     with pytest.MonkeyPatch.context() as patch:
@@ -52,9 +60,10 @@ def core_ml(monkeypatch):
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    """One cache for the run: graphs are converted once, and the user's cache is left alone."""
+    """One cache for the run and all of its workers: each shape is converted once, and the user's is left alone."""
+    own = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VPACK_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("VPACK_CACHE_DIR", str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"))
         yield
 
 

@@ -77,6 +77,7 @@ def test_a_failure_leaves_the_release_as_it_was(release, xcrun, monkeypatch, fau
     assert inventory(release.parent) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("loads_compiled", "ran"), [(True, "Resources/*.mlmodelc"), (False, "Packages/*.mlpackage")])
 def test_the_native_gate_is_bound_to_what_ran(release, xcrun, core_ml, loads_compiled, ran):
     core_ml.refuses = () if loads_compiled else [".mlmodelc"]
@@ -95,6 +96,7 @@ def test_the_native_gate_is_bound_to_what_ran(release, xcrun, core_ml, loads_com
     assert vpack.compile(release).manifest == built.manifest
 
 
+@pytest.mark.slow
 def test_other_numbers_from_core_ml_stop_the_compile(release, xcrun, core_ml):
     core_ml.drift, before = 0.01, inventory(release)
     with pytest.raises(vpack.CheckError, match="the native gate failed") as raised:

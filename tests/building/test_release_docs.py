@@ -35,9 +35,8 @@ def keys_in_tables(name):
 def test_the_commands_of_the_release_page(tmp_path):
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
     script = 'vpack() { "$0" -m vpack "$@"; }\n' + "".join(blocks("releases.md", "sh"))
-    # The page's own cache starts warm, as in CI, and is the one that its last command clears.
-    first, rest = script.split("export ", 1)
-    script = f'{first}cp -R "$VPACK_CACHE_DIR" ci-cache\nexport {rest}'
+    # The page's own cache is warm by the time it is named, as in CI, and is the one that its last command clears.
+    script = f"export VPACK_CACHE_DIR=ci-cache\n{script}"
     result = subprocess.run(["sh", "-ec", script, sys.executable], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "3 of 3 targets built\n" in result.stdout

@@ -70,6 +70,7 @@ def test_doctor_runs_a_model_and_reports_a_converter_that_fails(monkeypatch):
     assert "FAILED  ZeroDivisionError" in result.stdout
 
 
+@pytest.mark.slow
 def test_build_and_doctor_name_the_supported_platforms_where_coremltools_has_no_native_code(tmp_path, monkeypatch):
     installed = Path(find_spec("coremltools").origin).parent
     (source := tmp_path / "coremltools").mkdir()

@@ -11,6 +11,18 @@ from vpack_zh_v1 import v1
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(autouse=True)
+def _few_texts(monkeypatch):
+    """Sizes do not depend on the texts either, and running them all would take half of the time."""
+    usual = vpack.Language.fixture_texts
+
+    def few(*arguments):
+        texts = usual(*arguments)
+        return replace(texts, quality=texts.quality[:2], scoring=texts.scoring[:2], prompts=texts.prompts[:1])
+
+    monkeypatch.setattr(vpack.Language, "fixture_texts", few)
+
+
 def build_full_size(language, folder, **options):
     starter = vpack.load_language(language).load_bundle(vpack.Source())
     sizes = {"ja": v2, "zh": v1}[language].LINE.released
@@ -19,7 +31,7 @@ def build_full_size(language, folder, **options):
     source = vpack.write_bundle(
         folder / "source", vpack.random_weights(config), config, starter.tokenizer, provenance=provenance
     )
-    return vpack.build(language, source=source, output=folder / "release", no_cache=True, **options)
+    return vpack.build(language, source=source, output=folder / "release", **options)
 
 
 def bytes_under(path):

@@ -11,27 +11,28 @@ from support.hugging_face import build_model, edit_json, greedy_by_transformers,
 
 pytestmark = pytest.mark.slow
 
-ALL = "stateless,kv,rank,batch"
+# `batch` takes as long to convert as the rest together. Four families give it each kind of position, window and head.
+ALL, SINGLE = "stateless,kv,rank,batch", "stateless,kv,rank"
 CONTEXT, CANDIDATES = "She sells sea shells by the", [" sea shore, and the shells", " sea shore, and a dog", " fox"]
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "recipe"),
+    ("name", "options", "recipe", "graphs"),
     [
-        ("gpt2", {}, "int8-b32"),
-        ("qwen3", {"dtype": "bfloat16"}, "fp32"),
-        ("mistral", {"tokenizer": "sentencepiece"}, "int8-b32"),
-        ("qwen2", {"dtype": "float16", "shard_size": "60KB"}, "fp32"),
-        ("llama3", {"tokenizer": "unigram"}, "fp32"),
-        ("gemma3", {}, "fp32"),
-        ("neox", {}, "int8-b32-gptq"),
-        ("phi3-long", {}, "fp32"),
-        ("smollm3", {}, "fp32"),
+        ("gpt2", {}, "int8-b32", ALL),
+        ("qwen3", {"dtype": "bfloat16"}, "fp32", SINGLE),
+        ("mistral", {"tokenizer": "sentencepiece"}, "int8-b32", ALL),
+        ("qwen2", {"dtype": "float16", "shard_size": "60KB"}, "fp32", SINGLE),
+        ("llama3", {"tokenizer": "unigram"}, "fp32", SINGLE),
+        ("gemma3", {}, "fp32", ALL),
+        ("neox", {}, "int8-b32-gptq", ALL),
+        ("phi3-long", {}, "fp32", SINGLE),
+        ("smollm3", {}, "fp32", SINGLE),
     ],
 )
-def test_every_graph_scores_and_generates_as_transformers_does(saved, tmp_path, name, options, recipe):
+def test_every_graph_scores_and_generates_as_transformers_does(saved, tmp_path, name, options, recipe, graphs):
     folder = saved(name, **options)
-    built = build_model(folder, tmp_path / "out", graphs=ALL, recipe=recipe, merge=True, context_length=40)
+    built = build_model(folder, tmp_path / "out", graphs=graphs, recipe=recipe, merge=True, context_length=40)
     assert built.manifest.compared == "log_probabilities"
     assert len({entry.path for entry in built.manifest.graphs.values()}) == 1
     gates = {gate["name"]: gate for gate in json.loads((built.output / "report.json").read_text())["gates"]}
