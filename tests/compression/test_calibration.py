@@ -88,6 +88,14 @@ def test_a_short_file_is_filled_up_with_samples(calibrate):
     assert "samples of the model fill it up" in result.notes[0]
 
 
+def test_a_model_that_is_slow_to_sample_is_told_that_a_file_is_quicker(job, calibrate, monkeypatch):
+    assert calibration_for(job("int4-b32-gptq")).notes == ()
+    monkeypatch.setattr("vpack.compression.calibration._SLOW_SAMPLING", 1e8)
+    [note] = calibration_for(job("int4-b32-gptq")).notes
+    assert "--calibration with about 2,048 tokens" in note
+    assert calibrate("\n".join(LINES)).notes == ()
+
+
 def test_a_long_file_is_read_from_all_over_and_only_as_far_as_needed(calibrate, bundle):
     result = calibrate("the cat sat.\n" * 20_000 + "a dog ran.\n" * 20_000)
     text = bundle.tokenizer.decode(result.windows.ids.reshape(-1).tolist())

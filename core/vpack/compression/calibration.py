@@ -23,6 +23,7 @@ WINDOW = 128
 MIN_TOKENS, MAX_TOKENS = 2048, 24_576
 # For sampling: rows in a task, tasks in a round, and extra rounds allowed to replace samples that were dropped.
 _ROWS, _TASKS, _SPARE_ROUNDS = 48, 2, 4
+_SLOW_SAMPLING = 1e12  # multiply-adds, which take about a minute
 
 
 class Windows(NamedTuple):
@@ -47,6 +48,11 @@ def calibration_for(job: CompressionJob) -> Calibration:
     passages, notes = _Passages(job), []
     if job.calibration is None:
         windows = pack(passages.sampled(length, wanted), bos, length, wanted // length)
+        if wanted * sum(weight.size for weight in job.bundle.weights.values()) > _SLOW_SAMPLING:
+            notes.append(
+                "The model wrote its own calibration text, which is slow at its size. "
+                f"--calibration with about {max(wanted // 2, MIN_TOKENS):,} tokens of ordinary text is quicker."
+            )
     else:
         read = list(passages.read(read_excerpts(job.calibration), wanted))
         if not read:
