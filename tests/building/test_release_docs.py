@@ -35,8 +35,8 @@ def keys_in_tables(name):
 def test_the_commands_of_the_release_page(tmp_path):
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
     script = 'vpack() { "$0" -m vpack "$@"; }\n' + "".join(blocks("releases.md", "sh"))
-    # The page's own cache is warm by the time it is named, as in CI, and is the one that its last command clears.
-    script = f"export VPACK_CACHE_DIR=ci-cache\n{script}"
+    # The page's own cache is warm from a job before, as in CI, and is the one that its last command clears.
+    script = re.sub(r"(?m)^vpack build .*--target.*\n", r"\g<0>\g<0>", script)
     result = subprocess.run(["sh", "-ec", script, sys.executable], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "3 of 3 targets built\n" in result.stdout
@@ -87,6 +87,7 @@ def test_every_key_is_documented(tiny_release):
 @pytest.mark.slow
 def test_the_examples_of_the_compression_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("vpack.compression.calibration.MAX_TOKENS", 2048)  # three full calibrations take a minute
     for line in blocks("compression.md", "sh")[0].splitlines():
         assert invoke(*line.split()[1:]).exit_code == 0
     packages = Path("dist/zh-small/Resources").glob("*.mlpackage")

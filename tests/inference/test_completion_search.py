@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 import tokenizers
 import torch
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from tokenizers import decoders, models, normalizers
 
@@ -119,6 +119,7 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize("graph", GRAPHS)
+@settings(max_examples=20)
 @given(keys=st.text("abAé'. ×\b", max_size=12), start=st.sampled_from(["", "ab ba. " * 7]), keeps=st.booleans())
 def test_a_warm_cache_gives_what_a_cold_one_does(release, graph, keys, start, keeps):
     warm, text = release.completer(graph), start

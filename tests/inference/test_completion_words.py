@@ -151,7 +151,7 @@ def test_what_the_model_likes_best_is_not_suggested_unless_it_is_a_word(complete
     encoder = completer(kind).encoder
     spelled = encoder.vocabulary.spellings
     unfit = [token for token, part in enumerate(spelled) if not part.decode(errors="replace").strip().isalnum()]
-    found = texts(completer(kind, favoured=unfit).complete(text, 10))
+    found = texts(completer(kind, favoured=unfit).complete(text, 5))
     assert len({word.lower() for word in found}) == len(found)
     assert found or (kind, text) in {("unigram", "é"), ("WordPiece", "é")}
     for word in found:

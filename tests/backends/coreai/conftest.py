@@ -3,8 +3,16 @@ import shutil
 import pytest
 
 from support import tiny
+from vpack.backends.quiet import quiet_converter
 
 ALL_GRAPHS = "stateless,kv,rank,batch"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _converter_loaded():
+    """Or each forked worker would import it again. The tests that run the command start without it."""
+    with quiet_converter():
+        import coreai_torch  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""What converts to Core AI: every family, an author's own module, and a plugin's graphs."""
+"""What converts to Core AI: the families, an author's own module, and a plugin's graphs."""
 
 import pytest
 import torch
@@ -13,18 +13,8 @@ from vpack.graphs.module import graph_module
 
 pytestmark = pytest.mark.slow
 
-# Each family once. Every graph meets grouped heads, a window, rotary positions and a layer norm in one of them.
-FAMILIES = {
-    "gpt2": "stateless",
-    "llama3": "stateless",
-    "mistral": "kv",
-    "qwen2": "stateless",
-    "qwen3": "stateless",
-    "gemma3": "rank",
-    "neox": "stateless",
-    "phi3-long": "stateless",
-    "smollm3": "stateless",
-}
+# Between them, these have every operation of every family. The others differ in constants, or in leaving some out.
+FAMILIES = {"gpt2": "stateless", "llama3": "stateless", "mistral": "kv", "gemma3": "rank", "neox": "stateless"}
 
 
 def build(source, output, plugin=None, **options):
