@@ -46,12 +46,12 @@ def converting(
     """Start converting, and yield a function that waits for the result. The caller may work meanwhile."""
     backend, bundle = plan.backend, plan.bundle
     identities = weight_identities(bundle.weights, plan.by_content)
+    tools = [backend.package_suffix, backend.target, versions(backend.libraries), own_code()[0]] if cache else []
 
     def cache_key(function: FunctionKey, foreign: TracedGraph | None) -> str:
         # A plugin's graph may compute constants from its weights, so it is known by their values too.
         shape = [function, stored_form(bundle.config), identities]
         program = fingerprint(foreign, bundle.weights, plan.by_content) if foreign else shape
-        tools = [backend.package_suffix, backend.target, versions(backend.libraries), own_code()[0]]
         return sha256_json([program, tools])
 
     done: dict[FunctionKey, Converted] = {}
