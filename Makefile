@@ -29,7 +29,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 ifneq ($(shell command -v swift)$(VPACK_REQUIRE_SWIFT),)
-	swift format lint --strict --recursive core tests benchmarks
+	swift format lint --strict --recursive swift tests benchmarks
 else
 	@echo "Skipped \`swift format lint\`: there is no Swift on PATH."
 endif

@@ -46,7 +46,6 @@ def quick_commands(folder: Path, lang: str) -> None:
     timed(build_command(folder, lang))
     print("\n| whole process | seconds |\n|---|---|")
     for name, command, status in (
-        ("an unchanged rebuild", build_command(folder, lang), 0),
         ("vpack --help", [*VPACK, "--help"], 0),
         ("vpack plugins list", [*VPACK, "plugins", "list"], 0),
         ("a config error", [*VPACK, "build", "--config", config], 2),

@@ -2,39 +2,44 @@
 
 python benchmarks/gates.py [--edits 1400] [--calls 100] [--seed 0]
 
-Each graph of two tiny models is built alone, in FP32. The edits go round the models, the seven functions and the
-five kinds in edits.py. An edit that passes the gates is then given many random valid calls, beside the program as
-it was. The exit status is 1 if one of those changes an output, or if the probes catch under 99%.
+The edits go round two tiny models, the seven functions and the five kinds in edits.py. Each is made in a converted
+program, which is then built twice. In FP32, the FP32 packages run every call. In INT8 they run few, and the
+compressed packages run the rest. An edit that passes the gates is then given many random valid calls, beside the
+program as it was. The exit status is 1 if either build passes an edit that changes an output, or if the probes catch
+under 99%.
 """
 
 import argparse
 import itertools
 import math
 import multiprocessing
+import os
 import random
 import shutil
 import sys
 import tempfile
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import vpack
 from edits import EDITS, Program
 from random_calls import RandomCalls
 from vpack.backends.coreml.compat import Model_pb2
-from vpack.gates.lint import lint_gate
-from vpack.gates.oracles import source_oracle
-from vpack.gates.results import SavedFp32, SavedPackages, UnderTest
-from vpack.gates.strict import fp32_gates
+from vpack.building import convert
+from vpack.building.job import BuildJob, GateFailedError
+from vpack.building.planning import plan_build
+from vpack.building.steps import make_release
+from vpack.config.settings import make_settings
 from vpack.graphs import GRAPH_ROLES
-from vpack.graphs.calls import ordinary_tokens, plan_calls
-from vpack.graphs.checks import TrialTexts
-from vpack.graphs.tolerance import compare
+from vpack.graphs.checks.tolerance import compare
+from vpack.io.folders import Staging
+from vpack.messages import silent
 from vpack.parallel import single_threaded, worker_count
 from vpack.release.manifest import listed_files
 from vpack.release.probes import replay_probes
-from vpack.runtime import WeightPool
 from vpack.tokenizer.sentence_piece import SentencePiece, train_pieces
 
 LEARNED = vpack.ModelConfig(
@@ -46,6 +51,7 @@ MODELS = {
         LEARNED, n_heads=4, head_dim=16, fused_qkv=False, qk_norm=True, rotary=vpack.Rotary(), windows=(7, None)
     ),
 }
+RECIPES = ("fp32", "int8-b32")
 FUNCTIONS = [(graph, role) for graph, roles in GRAPH_ROLES.items() for role in roles]
 TEXT = "the ferry leaves at nine, so we walk down to the quay with bread and a flask of tea. gulls follow us there."
 
@@ -66,7 +72,9 @@ class Outcome:
     model: str
     kind: str
     edit: str
-    by_gates: bool
+    in_fp32: bool
+    in_int8: bool
+    """Whether the gates stopped a build with that recipe."""
     by_probes: bool
     error: float
     """The largest that any call showed, as a share of the tolerance; infinite if the program no longer runs."""
@@ -80,32 +88,31 @@ class Built:
     """One graph of one model, with what the gates and the random calls need."""
 
     def __init__(self, folder: Path, graph: str) -> None:
-        self.bundle, self.release, self.graph = (
-            vpack.read_bundle(folder / "source"),
-            vpack.Release.open(folder / graph, "portable"),
-            graph,
-        )
-        cases = TrialTexts.make(
-            self.bundle.tokenizer, self.release.encoder.start, self.bundle.config.context_length, (TEXT,), None
-        )
-        plan = plan_calls(
-            self.bundle.config, dict.fromkeys(("stateless", graph)), cases.long, ordinary_tokens(self.bundle.tokenizer)
-        )
-        self.under_test = UnderTest(self.bundle, (), cases, plan, traced_by_plugin=False)
-        self.oracle = source_oracle(self.bundle, cases.long, needs_caches=True)
+        self.source, self.graph = folder / "source", graph
+        self.bundle, self.release = vpack.read_bundle(self.source), vpack.Release.open(folder / graph, "portable")
+        job = self._job("fp32")
+        with convert.converting(plan_build(job), job.language, job.cache, folder) as converted:
+            self.functions = converted()
 
-    def gates(self, root: Path) -> tuple[bool, float]:
-        """Whether a gate fails, and the most of the tolerance that one of their calls used."""
+    def _job(self, recipe: str) -> BuildJob:
+        keys = {"lang": "xx", "source": self.source, "graphs": self.graph, "recipe": recipe, "no_compile": True}
+        return BuildJob(make_settings(keys), silent, vpack.Language("xx", Plugin()))
+
+    def build(self, recipe: str, role: str, program: bytes, scratch: Path) -> tuple[bool, float]:
+        """Whether a build with this program is stopped, and the most of the tolerance that its failed gate saw."""
+        key, staging = (self.graph, role), Staging(scratch / recipe / "new", scratch / recipe)
+        functions = {**self.functions, key: replace(self.functions[key], program=program)}
+        staging.folder.mkdir(parents=True)
         try:
-            saved = SavedPackages.open(root, self.release.manifest.graphs, self.bundle.config, WeightPool())
+            with patch.object(convert, "converting", lambda *_: nullcontext(lambda: functions)):
+                make_release(self._job(recipe), staging)
+        except GateFailedError as failure:
+            gate = failure.so_far.gates[-1]
+            cannot_run = gate.runtime and any(check.graph and not check.figures for check in gate.failures)
+            return True, math.inf if cannot_run else gate.figures.get("tolerance_used", 0)
         except vpack.PackageError:
             return True, math.inf
-        result = SavedFp32(None, saved, self.under_test, self.oracle, ())  # these two gates need no plan
-        [fp32] = fp32_gates(result)
-        cannot_run = any(check.graph and not check.figures for check in fp32.failures)
-        return not (fp32.passed and lint_gate(result).passed), math.inf if cannot_run else fp32.figures[
-            "tolerance_used"
-        ]
+        return False, 0
 
     def random_error(self, edited: vpack.Release, role: str, calls: int) -> float:
         """The most of the tolerance that a random call uses, against the program as it was."""
@@ -133,18 +140,26 @@ def try_edit(folder: Path, kind: str, number: int, seed: int, calls: int) -> Out
     model, (graph, role) = rounds[number % len(rounds)]
     built = opened(folder / model, graph)
     manifest = built.release.manifest
+
+    def edited(program: bytes, function: str) -> tuple[bytes, str]:
+        spec = Model_pb2.Model.FromString(program)
+        edit = EDITS[kind](Program(spec, function, manifest.config.norm_eps, random.Random(f"{seed} {number}")))
+        return spec.SerializeToString(), edit
+
     with tempfile.TemporaryDirectory(dir=folder) as scratch, single_threaded():
+        program, edit = edited(built.functions[graph, role].program, "main")
+        (in_fp32, error), (in_int8, _) = (built.build(each, role, program, Path(scratch)) for each in RECIPES)
+        # The same edit in a release that has passed, for the random calls and the probes.
         root = shutil.copytree(built.release.root, Path(scratch, "release"))
         path = root / manifest.graphs[graph].path / "Data/com.apple.CoreML/model.mlmodel"
-        spec = Model_pb2.Model.FromString(path.read_bytes())
-        edit = EDITS[kind](Program(spec, role, manifest.config.norm_eps, random.Random(f"{seed} {number}")))
-        path.write_bytes(spec.SerializeToString())
-        edited = vpack.Release(root, replace(manifest, files=listed_files(root)), "portable")
-        by_gates, error = built.gates(root)
+        saved, same_edit = edited(path.read_bytes(), role)
+        assert same_edit == edit
+        path.write_bytes(saved)
+        release = vpack.Release(root, replace(manifest, files=listed_files(root)), "portable")
         if error <= 1:
-            error = max(error, built.random_error(edited, role, calls))
-        by_probes = error > 1 and any(check.error for check in replay_probes(edited))
-    return Outcome(model, kind, f"{graph}/{role}, {edit}", by_gates, by_probes, error)
+            error = built.random_error(release, role, calls)
+        by_probes = error > 1 and any(check.error for check in replay_probes(release))
+    return Outcome(model, kind, f"{graph}/{role}, {edit}", in_fp32, in_int8, by_probes, error)
 
 
 def build_models(folder: Path) -> None:
@@ -157,21 +172,24 @@ def build_models(folder: Path) -> None:
 
 
 def report(outcomes: list[Outcome], calls: int) -> bool:
-    print("| edits of | made | change an output | of those, still run | caught by the gates | by the probes |")
-    print("|---" * 6 + "|")
+    catchers = {"in_fp32": "an FP32 build", "in_int8": "an INT8 build", "by_probes": "the probes"}
+    print(f"| edits of | made | change an output | of those, still run | caught by {' | '.join(catchers.values())} |")
+    print("|---" * 7 + "|")
     for group in (*EDITS, *MODELS, "all"):
         own = [each for each in outcomes if group in (each.kind, each.model, "all")]
         harmful = [each for each in own if each.changes_output]
-        caught = (sum(each.by_gates for each in harmful), sum(each.by_probes for each in harmful))
+        caught = [sum(getattr(each, catcher) for each in harmful) for catcher in catchers]
         counts = (len(own), len(harmful), sum(math.isfinite(each.error) for each in harmful), *caught)
         print(f"| {group} | {' | '.join(f'{count:,}' for count in counts)} |")
     print()
     for each in outcomes:
-        if not each.by_gates or (each.changes_output and not each.by_probes):
-            survived = "the probes" if each.by_gates else "the gates"
+        missed = [name for catcher, name in catchers.items() if not getattr(each, catcher)]
+        if missed and (each.changes_output or not (each.in_fp32 and each.in_int8)):
             verdict = "CHANGES AN OUTPUT" if each.changes_output else f"no changed output in {calls} random calls"
-            print(f"passed {survived}; {verdict} ({each.error:.2f} of the tolerance): {each.model}, {each.edit}")
-    return caught[0] == len(harmful) > 0 and caught[1] >= 0.99 * len(harmful)
+            print(
+                f"passed {', '.join(missed)}; {verdict} ({each.error:.2f} of the tolerance): {each.model}, {each.edit}"
+            )
+    return caught[0] == caught[1] == len(harmful) > 0 and caught[2] >= 0.99 * len(harmful)
 
 
 def main() -> None:
@@ -182,6 +200,7 @@ def main() -> None:
     parser.add_argument("--kind", choices=EDITS, action="append", help="make only these kinds of edit")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
+        os.environ["VPACK_CACHE_DIR"] = str(Path(name, "cache"))
         build_models(folder := Path(name))
         kinds = itertools.islice(itertools.cycle(arguments.kind or EDITS), arguments.edits)
         jobs = [(folder, kind, number, arguments.seed, arguments.calls) for number, kind in enumerate(kinds)]

@@ -16,7 +16,8 @@ from threadpoolctl import threadpool_limits
 
 import vpack
 from common import write_model
-from vpack.runtime import Function, open_portable
+from vpack.backends.protocol import Function
+from vpack.runtime import open_package
 
 ROWS, SHORT, LONG = 16, 8, 16  # 256 row-tokens is the most that Vime puts in a call of `score`
 
@@ -36,7 +37,7 @@ def compare(folder: Path) -> None:
     per_row_token = []
     print("| function | typical, MB | measured | largest, MB | measured | typical multiply-adds |\n" + "|---" * 6 + "|")
     for graph, entry in vpack.Release.open(folder).manifest.graphs.items():
-        program, memory = open_portable(folder / entry.path), memories[folder / entry.path]
+        program, memory = open_package(folder / entry.path, "portable"), memories[folder / entry.path]
         for role, name in entry.functions.items():
             function, estimate = program.function(name), memory.functions[name]
             calls = (estimate.typical, estimate.largest)

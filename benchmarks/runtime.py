@@ -15,15 +15,15 @@ from threadpoolctl import threadpool_limits
 import vpack
 from common import ZH_V1, median_times, write_model
 from vpack.backends.coreml.convert import variable_name
-from vpack.runtime import open_portable
+from vpack.runtime import open_package
 
 TOKENS = (1, 4, 16, 48, 128)
 
 
 def compare(path: Path, rounds: int) -> None:
-    (load,) = median_times([lambda: open_portable(path).function()], 3)
+    (load,) = median_times([lambda: open_package(path, "portable").function()], 3)
     print(f"opening the package and decoding its weights: {load * 1e3:.0f} ms\n")
-    program = open_portable(path)
+    program = open_package(path, "portable")
     weights = {name: np.array(program.constant(variable_name(name))) for name in ZH_V1.weight_shapes()}
     # PyTorch gets the decoded weights in memory from its own allocator, which is aligned as its BLAS likes.
     decoder = vpack.Decoder(ZH_V1, {name: torch.tensor(weight).numpy() for name, weight in weights.items()})

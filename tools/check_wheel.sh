@@ -20,4 +20,4 @@ refusal=$(! venv/bin/vpack build --lang zh --backend coreai --output refused 2>&
 grep -q 'pip install.*coreai' <<<"$refusal"
 venv/bin/vpack swift dist --output Models
 # The wheel has every file of the Swift source.
-diff -r -x Releases -x Fixtures -x manifest.json -x .build -x .DS_Store "$checkout/core/vpack/clients/swift/source" Models
+diff -r -x Releases -x Fixtures -x manifest.json -x .build -x .DS_Store "$checkout/swift" Models

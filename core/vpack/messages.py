@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 RUNTIMES = {
@@ -28,6 +28,11 @@ Progress: TypeAlias = Callable[[Step], None]
 
 def silent(step: Step) -> None:
     """Ignore a progress update."""
+
+
+def prefixed(progress: Progress, name: str) -> Progress:
+    """Pass on the progress of one part of a larger job."""
+    return lambda step: progress(replace(step, stage=f"{name}: {step.stage}"))
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -46,31 +45,6 @@ def fork(task: Callable[[], object], name: str) -> BaseProcess:
     return child
 
 
-def _can_fork() -> bool:
-    return sys.platform == "linux" and not multiprocessing.current_process().daemon
-
-
-def run_isolated(function: Callable[..., object], arguments: Sequence[str], seconds: float) -> int:
-    """Call a module's function in a process of its own, and return its exit status or raise `TimeoutError`.
-
-    A fork saves a fifth of a second of imports. Where forking is unsafe, a new interpreter starts.
-    """
-    if not _can_fork():
-        code = f"import sys; sys.path = {list(map(str, sys.path))!a}; import {function.__module__} as module"
-        command = [sys.executable, "-P", "-c", f"{code}; module.{function.__name__}(*sys.argv[1:])", *arguments]
-        return run_program(command, seconds).returncode
-    child, deadline = fork(partial(function, *arguments), "vpack isolated"), time.monotonic() + seconds
-    try:
-        while child.exitcode is None:  # a timed `join` would also wait for the child's own children
-            if time.monotonic() > deadline:
-                raise TimeoutError
-            time.sleep(0.002)
-        return child.exitcode
-    finally:
-        child.kill()
-        child.join()
-
-
 @contextmanager
 def in_background(task: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     """Start pure-Python work in a forked process, and yield a function that waits for its result.
@@ -78,7 +52,7 @@ def in_background(task: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     The child's memory is returned when it ends. Where forking is unsafe (macOS), the task runs here when
     its result is first asked for.
     """
-    if not _can_fork():
+    if sys.platform != "linux" or multiprocessing.current_process().daemon:
         yield cache(task)
         return
     receiver, sender = multiprocessing.Pipe(duplex=False)

@@ -8,10 +8,10 @@ from itertools import product
 from pathlib import Path
 from typing import TypeVar
 
-from vpack.building.build import build
 from vpack.building.packages import NOT_SELECTED
+from vpack.commands.build import build
+from vpack.commands.verify import verify
 from vpack.errors import CheckError, InputError, NoStarterError, PluginError, VpackError
-from vpack.gates.verify import verify
 from vpack.graphs import GRAPH_ROLES
 from vpack.messages import Progress, Step, counted, silent
 from vpack.model.weights import random_weights
@@ -22,7 +22,7 @@ from vpack.sources.bundle import write_bundle
 from vpack.tokenizer.sentence_piece import FIXED_PIECES, SentencePiece, train_pieces
 from vpack.types import DEFAULT_RECIPE, Bundle, ModelConfig, Provenance, Recipe, Source
 
-__all__ = ["Conformance", "HookCheck", "check_plugin", "write_tiny_model"]
+__all__ = ["Conformance", "HookCheck", "check_plugin"]
 
 Answer = TypeVar("Answer")
 
@@ -106,7 +106,7 @@ class _Suite:
         try:
             self.bundle = self.language.load_bundle(Source.parse(self.source))
         except NoStarterError:
-            self.source = write_tiny_model(self.language, self.scratch / "generated")
+            self.source = _write_tiny_model(self.language, self.scratch / "generated")
             self.bundle, model = self.language.load_bundle(Source(self.source)), "a tiny generated model"
         return f"{model}, {sum(weight.size for weight in self.bundle.weights.values()):,} weights"
 
@@ -197,9 +197,8 @@ _STEPS: dict[str, Callable[[_Suite], str]] = {
 }
 
 
-def write_tiny_model(lang: str | Language, folder: Path | str) -> Path:
+def _write_tiny_model(language: Language, folder: Path) -> Path:
     """Write a bundle with seeded weights and a tokenizer trained on the plugin's texts, and return its folder."""
-    language = load_language(lang) if isinstance(lang, str) else lang
     # The hook needs a bundle, so pass it a dummy whose context fits any text.
     texts = language.fixture_texts(_bundle(_train(["a"]), context_length=4096))
     whole = [pool.context + text for pool in texts.scoring for text in ("", *pool.candidates)] + list(texts.prompts)

@@ -55,18 +55,6 @@ def test_a_mac_is_not_asked_for_when_an_earlier_gate_fails_on_one(build, core_ml
     assert Report.read(raised.value.report.parent).not_run["native"] == "an earlier gate failed"
 
 
-@pytest.mark.slow
-def test_the_cache_neither_skips_nor_keeps_the_native_gate(core_ml, tmp_path, monkeypatch):
-    options = {"graphs": "stateless", "output": tmp_path / "zh", "force": True, "model_version": "native"}
-    assert vpack.build("zh", **options).report.gates[-1].name == "native"
-    core_ml.drift = 0.01
-    with pytest.raises(vpack.CheckError, match="the native gate failed"):
-        vpack.build("zh", **options)
-    monkeypatch.setattr("vpack.backends.coreml.apple_tools.has_core_ml", lambda: False)
-    report = vpack.build("zh", **options).report
-    assert (report.from_cache, report.gates[-1].name, "native" in report.not_run) == (True, "quality", True)
-
-
 def test_require_compiled_passes_only_if_the_shipped_model_ran(build, xcrun, core_ml):
     built = build(require_compiled=True)
     assert list(built.report.gates[-1].packages) == ["TinyINT8.mlmodelc"]

@@ -129,7 +129,7 @@ def test_the_plugin_that_wrote_the_documents_is_asked_for(release, xcrun):
 
 
 @pytest.mark.slow
-def test_build_compiles_where_it_can_and_caches_the_uncompiled_release(xcrun, tmp_path, monkeypatch):
+def test_build_compiles_where_it_can_as_compile_would(xcrun, tmp_path, monkeypatch):
     output = tmp_path / "zh"
     options = {"output": output, "merge": True, "force": True, "model_version": "compiled"}
     compiled = vpack.build("zh", **options)
@@ -137,8 +137,7 @@ def test_build_compiles_where_it_can_and_caches_the_uncompiled_release(xcrun, tm
     assert {entry.compiled for entry in compiled.manifest.graphs.values()} == {f"Resources/{model.name}"}
 
     monkeypatch.setenv("XCRUN_FAULT", "no Xcode")
-    plain = vpack.build("zh", **options)
-    assert plain.report.from_cache
+    vpack.build("zh", **options)
     assert not list(output.rglob("*.mlmodelc"))
 
     monkeypatch.delenv("XCRUN_FAULT")

@@ -1,7 +1,5 @@
 import json
 import os
-import re
-import shutil
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -38,15 +36,13 @@ def fixed_files(folder):
 @pytest.mark.parametrize(("lang", "graphs"), [("ja", "stateless,kv"), ("zh", "batch")])
 def test_another_folder_day_zone_seed_and_number_of_threads_and_cores(tmp_path, lang, graphs):
     here = vpack.build(lang, graphs=graphs, output=tmp_path / "here")
-    again = vpack.build(lang, graphs=graphs, output=tmp_path / "again")
     (elsewhere := tmp_path / "別の folder").mkdir()
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "3")
     environment = os.environ | threads | {"TZ": "Pacific/Kiritimati", "PYTHONHASHSEED": "7", "LC_ALL": "C"}
     command = [sys.executable, "-c", ELSEWHERE, "build", "--lang", lang, "--graphs", graphs, "--no-cache"]
     subprocess.run(command, cwd=elsewhere, env=environment, umask=0o027, check=True, capture_output=True)
     there = elsewhere / "dist" / lang
-    assert again.report.from_cache
-    assert fixed_files(here.output) == fixed_files(again.output) == fixed_files(there)
+    assert fixed_files(here.output) == fixed_files(there)
     modes = {(path.is_dir(), path.stat().st_mode & 0o777) for path in (there, *there.rglob("*"))}
     assert modes == {(True, 0o750), (False, 0o640)}
 
@@ -69,10 +65,3 @@ def test_an_export_builds_the_same_release_and_pins_it(plugin, tiny_source, tmp_
     assert json.loads((built.output / "manifest.json").read_text())["source_sha256"] == exported.sha256
     with pytest.raises(vpack.InputError, match=f"is {exported.sha256}, but source_sha256 pins 0+;"):
         vpack.build("xx", source=exported.output, output=tmp_path / "not", **options | {"source_sha256": "0" * 64})
-
-
-@pytest.mark.skipif(not shutil.which("lscpu"), reason="needs lscpu, as a second witness")
-def test_the_report_names_the_processor_that_the_bytes_depend_on(tiny_release):
-    listing = subprocess.run(["lscpu"], capture_output=True, text=True, env=os.environ | {"LC_ALL": "C"}).stdout
-    name = re.search(r"^Model name: *(.*)", listing, re.MULTILINE)[1]
-    assert vpack.read_json(tiny_release / "report.json")["host"]["processor"].startswith(f"{name} (")

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 
 import pytest
@@ -30,40 +29,29 @@ def no_long_work(step):
     assert "converting" not in step.stage
 
 
-def test_an_unchanged_config_changes_nothing_and_imports_nothing_heavy(plugin, tiny_source, tmp_path):
+def test_an_unchanged_config_is_built_and_gated_again_and_nothing_is_written(plugin, tiny_source, tmp_path):
     (config := tmp_path / "a.toml").write_text(
         f'[targets.a]\nlang = "xx"\nsource = "{tiny_source}"\ngraphs = "stateless"\noutput = "dist"\nno_compile = true'
     )
     assert not json.loads(invoke("build", "--config", config, "--json").stdout)["targets"][0]["up_to_date"]
-    before = stamps(tmp_path / "dist")
-    command = [sys.executable, "-X", "importtime", "-m", "vpack", "build", "--config", config]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert result.stdout.startswith("Up to date")
-    assert not {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()} & {"numpy", "torch"}
+    before, result = stamps(tmp_path / "dist"), invoke("build", "--config", config)
+    assert (result.stdout.startswith("Up to date"), "Measuring quality" in result.stderr) == (True, True)
     assert json.loads(invoke("build", "--config", config, "--json").stdout)["targets"][0]["up_to_date"]
     assert stamps(tmp_path / "dist") == before
 
 
-def test_without_the_cache_it_is_built_and_compared(build):
-    first = build()
-    before, again = stamps(first.output.parent), build(no_cache=True)
-    assert (again.up_to_date, again.report, stamps(first.output.parent)) == (True, first.report, before)
-    for change in ({"overrides": {"token_embedding.*": "fp32"}}, {"limits": {"mean_kl": 1e-12}}):
-        with pytest.raises(vpack.InputError, match=r"already exists.*not up to date"):
-            build(no_cache=True, **change)
-    assert stamps(first.output.parent) == before
-
-
-def test_a_change_is_refused_before_the_long_work(build, plugin, tmp_path):
-    build()
-    changes = [{"recipe": "fp32"}, {"graphs": "kv"}, {"context_length": 32}, {"model_version": "2"}]
-    changes += [{"source": tiny.write_model(tmp_path / "other", seed=1)}]
-    for change in (*changes, *(change | {"no_cache": True} for change in changes), {"limits": {"mean_kl": 0.5}}):
-        with pytest.raises(vpack.InputError, match=r"already exists; pass --force.*not up to date"):
-            build(progress=no_long_work, **change)
-    (plugin / "prompt.txt").write_text("a dog")
-    with pytest.raises(vpack.InputError, match="other inputs"):
-        build(progress=no_long_work)
+def test_any_difference_is_named_and_refused(build, tmp_path):
+    before = stamps(build().output.parent)
+    for change, difference in [
+        ({"recipe": "fp32"}, "differs in model_version, recipe, "),
+        ({"source": tiny.write_model(tmp_path / "other", seed=1)}, "differs in provenance, source_sha256, "),
+        ({"overrides": {"token_embedding.*": "fp32"}}, "differs in tensors, "),
+        ({"limits": {"mean_kl": 0.5}}, "its gates had other limits"),
+        ({"limits": {"mean_kl": 1e-12}}, "the quality gate failed"),
+    ]:
+        with pytest.raises(vpack.InputError, match=f"already exists; pass --force.*not up to date: .*{difference}"):
+            build(**change)
+    assert stamps(tmp_path / "dist") == before
 
 
 def test_a_damaged_release_is_not_up_to_date(build):
@@ -88,7 +76,7 @@ def test_a_compiled_release(build, plugin, tmp_path, monkeypatch):
         build(no_compile=True)
     monkeypatch.setattr("vpack.clients.documents.generic_documents", lambda *_: [vpack.Document("Newer.json", b"{}")])
     with pytest.raises(vpack.InputError, match="other client documents"):
-        build(no_cache=True)
+        build()
 
 
 def test_verify_checks_every_target(release):

@@ -36,7 +36,7 @@ def _build(root):
     vpack.build("ja", graphs="rank,batch", merge=True, output=root / "dist/ja")
     vpack.swift(root / "dist", root / "Models")
     app = shutil.copytree(ROOT / "tests/clients/app", root / "App")
-    pages = ("README.md", "docs/swift.md", "core/vpack/clients/swift/source/README.md")
+    pages = ("README.md", "docs/swift.md", "swift/README.md")
     blocks = [block for page in pages for block in swift_blocks(page)]
     programs = [f"do {{\n{block.replace('import VPackModels', '')}}}\n" for block in blocks if "UIKit" not in block]
     for target, name, code in (

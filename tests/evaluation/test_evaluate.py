@@ -7,9 +7,9 @@ import pytest
 import vpack
 from support import tiny
 from support.cli import invoke
+from vpack.cases import scoring
 from vpack.io.text import json_text
 from vpack.model.weights import model_sha256
-from vpack.ranking import scoring
 
 pytestmark = pytest.mark.slow
 

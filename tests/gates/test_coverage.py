@@ -141,6 +141,6 @@ def test_a_sample_of_random_edits_is_caught_by_the_gates_and_the_probes(request)
     result = subprocess.run([sys.executable, script, "--edits", "70", "--calls", "20"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     [total] = [line for line in result.stdout.splitlines() if line.startswith("| all ")]
-    made, harmful, _, by_gates, by_probes = map(int, total.split("|")[2:-1])
+    made, harmful, _, in_fp32, in_int8, by_probes = map(int, total.split("|")[2:-1])
     assert made == 70
-    assert 35 < harmful == by_gates == by_probes
+    assert 35 < harmful == in_fp32 == in_int8 == by_probes

@@ -14,7 +14,7 @@ import torch
 import vpack
 from support import tiny
 from vpack import compression as compressor
-from vpack.graphs.tolerance import comparable_outputs, compare
+from vpack.graphs.checks.tolerance import comparable_outputs, compare
 
 
 def loading(change):

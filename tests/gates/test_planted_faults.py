@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from support import faults, tiny
-from vpack.graphs import checks
+from vpack.graphs.checks import base
 
 WEIGHT = "blocks_1_ffn_up_weight"
 
@@ -94,7 +94,7 @@ def test_an_output_of_another_rank(failure):
     assert cases["interface of main"].startswith("the output logits is float32 [?, 320], not float32 [1, T")
 
 
-def test_a_bug_in_a_trial_is_not_blamed_on_the_package(tiny_release, tiny_source, tmp_path, monkeypatch):
-    monkeypatch.setattr(checks, "next_tokens", lambda ids: ids[999])
+def test_a_bug_in_a_check_is_not_blamed_on_the_package(tiny_release, tiny_source, tmp_path, monkeypatch):
+    monkeypatch.setattr(base, "next_tokens", lambda ids: ids[999])
     with pytest.raises(IndexError):
         tiny.build(tiny_source, tmp_path / "out", graphs="rank")

@@ -3,7 +3,7 @@
 import pytest
 
 import vpack
-from vpack.runtime import Package
+from vpack.backends.coreml.package import Package
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,11 @@
 """A plugin's mistake gets one error with its distribution and the cause, and harms no other language."""
 
 import json
-import sys
 
 import pytest
 
 import vpack
-from support.cli import invoke, run
-from vpack.plugins import listing
+from support.cli import invoke
 
 SOUND = """
 import vpack, random, dataclasses
@@ -95,48 +93,11 @@ def test_a_wrong_answer_stops_the_build(install, tiny_source, tmp_path, message)
     assert [path.name for path in tmp_path.iterdir()] == ["site"]
 
 
-@pytest.mark.parametrize(
-    ("source", "message"),
-    [
-        ("import os; print('hello'); os.write(1, b'hello'); os._exit(0)", "it ended the process with status 0"),
-        ("import os; os.kill(os.getpid(), 9)", "it ended the process with SIGKILL"),
-    ],
-)
-def test_a_crash_spoils_neither_the_list_nor_its_json(install, source, message):
-    result = run("plugins", "list", "--json", PYTHONPATH=str(install(source)))
-    plugins = {plugin["code"]: plugin for plugin in json.loads(result.stdout)["plugins"]}
-    assert (result.returncode, [code for code in plugins if plugins[code]["broken"]]) == (0, ["qq"])
-    assert message in plugins["qq"]["error"]
-
-
-@pytest.mark.parametrize(
-    ("source", "message"),
-    [(SOUND, None), ("import nowhere", "No module named 'nowhere'"), ("import os; os._exit(3)", "with status 3")],
-    ids=["sound", "broken", "crashing"],
-)
-def test_listing_does_not_fork_on_a_mac(install, monkeypatch, source, message):
-    install(source)
-    monkeypatch.setattr("sys.platform", "darwin")
-    monkeypatch.delattr("os.fork")
-    found = states()
-    assert (found["ja"], found["zh"]) == (None, None)
-    assert message in found["qq"] if message else found["qq"] is None
-
-
-@pytest.mark.parametrize("system", [sys.platform, "darwin"])
-def test_a_process_that_a_plugin_starts_is_not_waited_for(install, monkeypatch, system):
-    install(SOUND + "import os, time\nif not os.fork():\n    time.sleep(30)\n    os._exit(0)")
-    monkeypatch.setattr("sys.platform", system)
-    outcomes = []
-    usual = listing.run_isolated
-    monkeypatch.setattr(listing, "run_isolated", lambda *given: outcomes.append(usual(*given[:2], 25)) or 0)
-    assert (states()["qq"], outcomes) == (None, [0, 0, 0])
-
-
-def test_an_import_that_hangs_is_given_up(install, monkeypatch):
-    install("import time; time.sleep(600)")
-    monkeypatch.setattr(listing, "IMPORT_SECONDS", 0.3)
-    assert "it took over 0.3 s" in states()["qq"]
+def test_a_plugin_that_prints_does_not_spoil_the_lists_json(install):
+    install(SOUND + "print('hello')")
+    assert [plugin["broken"] for plugin in json.loads(invoke("plugins", "list", "--json").stdout)["plugins"]] == [
+        False
+    ] * 3
 
 
 def test_a_taken_code_names_both_claimants(install):

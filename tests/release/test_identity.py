@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import vpack
-from vpack.io.hashes import inventory
+from support import tiny
 from vpack.model.weights import model_sha256
 
 STORED = Path(__file__).with_name("stored") / "v1"
@@ -35,7 +35,15 @@ def test_so_does_a_new_rotary_field(bundle):
     assert old == "098b477064b78c99d1c6c8bf38884a2f2dac6977f5e863e2dc4edb3cf1d97dcd"  # as version 1 gave it
 
 
-def test_an_export_keeps_the_hash_that_a_config_pins(bundle, tmp_path):
+def test_a_bundle_that_is_written_again_keeps_its_pin_and_no_other_gains_it(bundle, tmp_path):
     config, rules, provenance = map(with_new_field, (bundle.config, bundle.rules, bundle.provenance))
-    vpack.write_bundle(tmp_path / "new", bundle.weights, config, bundle.tokenizer, rules=rules, provenance=provenance)
-    assert inventory(tmp_path / "new") == inventory(STORED / "bundle")
+
+    def build(name, rules):
+        folder = tmp_path / name
+        vpack.write_bundle(folder, bundle.weights, config, bundle.tokenizer, rules=rules, provenance=provenance)
+        assert vpack.read_json(folder / "manifest.json")["format_version"] > 1
+        return tiny.build(folder, tmp_path / "out", graphs="stateless", source_sha256=bundle.sha256)
+
+    assert build("same", rules).manifest.model_sha256 == model_sha256(bundle)
+    with pytest.raises(vpack.InputError, match="but source_sha256 pins"):
+        build("other", replace(rules, sentence_ends="!"))

@@ -29,7 +29,6 @@ def test_the_verdict_comes_first_and_the_page_needs_nothing_else(report, tiny_re
     assert "portable runtime, not Core ML</b>: fp32, compressed, quality" in page
     assert page.count('"state">not run') == len(report.not_run) > 0
     assert not re.search(r"<script|src=|href=|url\(", page)
-    assert "came from the cache" in render_report(replace(report, from_cache=True))
 
 
 def test_users_text_stays_text(report):

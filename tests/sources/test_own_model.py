@@ -105,7 +105,6 @@ def test_a_wrong_config_fails_the_build(tmp_path, wrong):
 def test_without_frozen_outputs_the_terminal_and_the_report_say_what_was_checked(tmp_path):
     flags = ["--source", write(tmp_path / "model", NanoGpt()), "--graphs", "stateless", "--output", tmp_path / "out"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("vpack.building.job.find_language", lambda code: None)
         patch.setattr("vpack.building.job.load_language", lambda code: vpack.Language("xx", tiny.Plugin()))
         printed = invoke("build", "--lang", "xx", *flags).stdout
     for text in (printed, *((tmp_path / "out" / name).read_text() for name in ("report.json", "report.html"))):

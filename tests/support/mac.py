@@ -48,7 +48,7 @@ def install_core_ml(monkeypatch):
     from coremltools.models import _compiled_model, model
 
     from vpack.backends.coreml import apple_tools
-    from vpack.runtime import open_portable
+    from vpack.runtime import open_package
 
     class Proxy:
         refuses = ()
@@ -61,7 +61,9 @@ def install_core_ml(monkeypatch):
             if path.suffix in self.refuses:
                 raise RuntimeError(f"{path} is made for another platform")
             with tempfile.TemporaryDirectory() as scratch:
-                program = open_portable(path if path.suffix == ".mlpackage" else _decompiled(path, Path(scratch)))
+                program = open_package(
+                    path if path.suffix == ".mlpackage" else _decompiled(path, Path(scratch)), "portable"
+                )
                 if function_name and not program.package.spec.description.functions:
                     raise RuntimeError("the function name must be nil unless the model has functions")
                 self.function = program.function(function_name or None)

@@ -12,7 +12,7 @@ import pytest
 from support.mac import NO_MAC
 from vpack.clients.swift.contents import RELEASES, ServedRelease
 from vpack.clients.swift.fixtures import PythonAnswers
-from vpack.graphs.tolerance import ATOL, RTOL
+from vpack.graphs.checks.tolerance import ATOL, RTOL
 
 HARD = (
     *("が", "か\u3099", "ﾊﾟ", "ｶﾞｷﾞ", "ｱｲｳ", "ー", "㍿", "①", "ﬁ", "ª", "Ａｂ", "，", "。", "今天", "𠮷", "\uf900"),

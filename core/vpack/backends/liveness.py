@@ -1,12 +1,18 @@
 """The part of a memory estimate that no format changes: which tensors are live at once, and which are caches."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Generic, NamedTuple, TypeVar
 
+from vpack.backends.protocol import CallEstimate, FunctionMemory
+
 Variable = TypeVar("Variable", bound=Hashable)
 _CACHE_NAME = re.compile("key|value|cache", re.IGNORECASE)
+
+
+class NoEstimateError(Exception):
+    """Some size cannot be known without running the program. The message says which."""
 
 
 class Access(NamedTuple, Generic[Variable]):
@@ -15,6 +21,20 @@ class Access(NamedTuple, Generic[Variable]):
     reads: Iterable[Variable]
     makes: Iterable[Variable]
     views: Variable | None = None
+
+
+def function_memory(typical: Callable[[], CallEstimate], largest: Callable[[], CallEstimate]) -> FunctionMemory:
+    """Make both estimates. One that raises `NoEstimateError` is left out, with the reason."""
+    reasons = []
+
+    def attempt(estimate: Callable[[], CallEstimate]) -> CallEstimate | None:
+        try:
+            return estimate()
+        except NoEstimateError as error:
+            reasons.append(str(error))
+            return None
+
+    return FunctionMemory(attempt(typical), attempt(largest), next(iter(reasons), None))
 
 
 def lifetimes(steps: Sequence[Access[Variable]], outputs: Iterable[Variable]) -> dict[Variable, tuple[int, int]]:

@@ -74,6 +74,9 @@ class SavedPackage(Protocol):
     def signatures(self) -> Mapping[str, Signature]:
         """By function name."""
 
+    @property
+    def default_function(self) -> str: ...
+
 
 class Program(Protocol):
     """A package, opened by a runtime."""
@@ -181,13 +184,12 @@ class PackageInfo:
     tensors: tuple[TensorInfo, ...]
     metadata: dict[str, str]
     findings: tuple[Finding, ...]
-    memory: PackageMemory | None = None
+    memory: PackageMemory
 
 
 @dataclass(frozen=True)
 class Target:
     minimum_ios: int
-    compute_dtype: str
     compute_units: str
 
 
@@ -232,7 +234,7 @@ class Compiler:
 
 
 class Backend(Protocol):
-    """One package format. Importing a back end must be quick, as a build from the cache loads no NumPy."""
+    """One package format. Importing a back end must be quick, as reading a config loads no NumPy."""
 
     name: str
     """As `--backend` takes it."""

@@ -10,21 +10,22 @@ from itertools import pairwise
 from pathlib import Path
 
 from vpack.backends.protocol import Backend, WeightPool
-from vpack.building.cache import building_libraries, versions
 from vpack.building.job import GateFailedError
+from vpack.building.versions import building_libraries, versions
 from vpack.gates import not_run, run_gates
+from vpack.gates.expected import plain_reader
 from vpack.gates.memory import largest_call_warning, several_packages_warning
-from vpack.gates.oracles import plain_reader
 from vpack.gates.quality import unusual_loss
-from vpack.gates.results import BuildPlan, BuildResult, SavedToShip
+from vpack.gates.results import BuildResult, SavedToShip
 from vpack.gates.strict import noise_of
 from vpack.gates.tokenizer import loss_note
-from vpack.graphs.calls import CallPlan
+from vpack.graphs.checks.calls import CallPlan
 from vpack.messages import Progress, Step
 from vpack.model.weights import model_sha256
 from vpack.plugins.language import Language
 from vpack.release.folder import Release
-from vpack.release.manifest import NATIVE_GATE, Manifest, listed_files, needed_version
+from vpack.release.manifest import NATIVE_GATE, Manifest, listed_files
+from vpack.release.plan import BuildPlan
 from vpack.release.probes import write_probes
 from vpack.release.report import Gate, Report
 from vpack.types import RESOURCES, FixtureTexts
@@ -138,7 +139,6 @@ def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, poo
         (root / RESOURCES / name).write_bytes(content)
     quality = next((gate for gate in gates if gate.name == "quality"), None)
     manifest = Manifest(
-        format_version=needed_version(bundle, shipped.model.allowance, plan.backend),
         language=plan.language,
         model_version=plan.model_version,
         recipe=plan.recipe.name,
@@ -148,7 +148,7 @@ def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, poo
         config=bundle.config,
         text_rules=bundle.rules,
         compared=bundle.compared,
-        allowance=shipped.model.allowance,
+        allowance=noise_of(gates).allowance,
         tokenizer=tokenizer,
         client_manifest=plan.names.manifest,
         client_fixtures=plan.names.fixtures,

@@ -1,7 +1,6 @@
 """Trace and convert, in parallel, the functions that are not in the cache."""
 
 import gc
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -9,26 +8,23 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
-from vpack.backends.fingerprint import fingerprint
 from vpack.backends.protocol import Converted
-from vpack.building.cache import Cache, own_code, versions
+from vpack.building.cache import Cache
 from vpack.building.stand_in import weight_identities, with_stand_ins
+from vpack.building.versions import own_code_hash, versions
 from vpack.errors import PackageError
-from vpack.gates.results import BuildPlan
 from vpack.graphs import GRAPH_ROLES, GRAPHS
-from vpack.graphs.module import trace_decoder
 from vpack.io.hashes import sha256_json
 from vpack.model.weights import name_by_content
 from vpack.parallel import worker_count
 from vpack.plugins.language import Language
 from vpack.processes import in_background
+from vpack.release.plan import BuildPlan
 from vpack.types import TracedGraph, stored_form
 
 FunctionKey: TypeAlias = tuple[str, str]
 """A graph and a role."""
 Functions: TypeAlias = Mapping[FunctionKey, Converted]
-
-_PROGRAM = "program"
 
 
 @dataclass(frozen=True)
@@ -44,9 +40,12 @@ def converting(
     plan: BuildPlan, language: Language, cache: Cache | None, scratch: Path
 ) -> Iterator[Callable[[], Functions]]:
     """Start converting, and yield a function that waits for the result. The caller may work meanwhile."""
+    from vpack.backends.fingerprint import fingerprint  # these load torch, for which bad input need not wait
+    from vpack.graphs.module import trace_decoder
+
     backend, bundle = plan.backend, plan.bundle
     identities = weight_identities(bundle.weights, plan.by_content)
-    tools = [backend.package_suffix, backend.target, versions(backend.libraries), own_code()[0]] if cache else []
+    tools = [backend.package_suffix, backend.target, versions(backend.libraries), own_code_hash()]
 
     def cache_key(function: FunctionKey, foreign: TracedGraph | None) -> str:
         # A plugin's graph may compute constants from its weights, so it is known by their values too.
@@ -59,7 +58,7 @@ def converting(
     for function in ((graph, role) for graph in plan.gated_graphs for role in GRAPH_ROLES[graph]):
         foreign = language.foreign_graph(bundle, *function)
         key = cache_key(function, foreign) if cache else ""
-        if cache and (cached := _load(cache, key, scratch)):
+        if cache and (cached := cache.get(key)):
             done[function] = cached
         else:
             jobs.append(_Pending(function, foreign, key))
@@ -96,21 +95,7 @@ def converting(
                 for job, result in zip(share, results(), strict=True):
                     done[job.function] = result
                     if cache:
-                        cache.put("graphs", job.cache_key, partial(_write, result), {})
+                        cache.put(job.cache_key, result)
             return done
 
         yield wait
-
-
-def _write(converted: Converted, folder: Path) -> None:
-    folder.mkdir()
-    for name, content in {_PROGRAM: converted.program, **converted.constants}.items():
-        (folder / name).write_bytes(content)
-
-
-def _load(cache: Cache, key: str, scratch: Path) -> Converted | None:
-    for entry in cache.find("graphs", key):
-        if _PROGRAM in entry.files and entry.copy_to(folder := Path(tempfile.mkdtemp(dir=scratch))):
-            contents = {name: (folder / name).read_bytes() for name in entry.files}
-            return Converted(contents.pop(_PROGRAM), contents)
-    return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -10,8 +10,11 @@ from vpack.building.job import BuildJob
 from vpack.errors import InputError
 from vpack.io.folders import MANIFEST, REPORTS
 from vpack.io.hashes import folder_problems, sha256_bytes
+from vpack.messages import listed
 from vpack.plugins.language import Language
-from vpack.release.manifest import Manifest, backend_of, run_by_core_ml
+from vpack.release.folder import Release
+from vpack.release.manifest import Manifest, backend_of, is_compiled, run_by_core_ml
+from vpack.release.probes import read_probes
 from vpack.release.report import Report, portable_gates
 from vpack.types import RESOURCES
 
@@ -48,38 +51,21 @@ class Existing:
             raise OutdatedError("Core ML has not run its compiled models")
         return existing
 
-    def is_made_from(self, folder: Path) -> bool:
-        """Check that this release equals the uncompiled one in `folder`, apart from being compiled."""
-        with suppress(InputError, OSError):
-            other = Manifest.read(folder)
-            is_same = _portable(other) == _portable(self.manifest) if self._compiled_models else other == self.manifest
-            gates = portable_gates(self.report.gates)
-            return is_same and Report.read(folder).gates == gates  # only the report shows the limits and cases
-        return False
+    def require_same(self, folder: Path, language: Language) -> None:
+        """Require that this release equals the uncompiled one in `folder`, apart from being compiled."""
+        old, new = self.manifest, Manifest.read(folder)
+        if is_compiled(old):
+            old, new = _portable(old), _portable(new)
+        if keys := _differing(vars(old), vars(new)):
+            files = f" ({listed(_differing(old.files, new.files), 3)})" if "files" in keys else ""
+            raise OutdatedError(f"its {MANIFEST} differs in {', '.join(keys)}{files}")
+        if Report.read(folder).gates != portable_gates(self.report.gates):  # only the report has the limits and cases
+            raise OutdatedError("its gates had other limits, cases or results")
+        if is_compiled(self.manifest):
+            self._require_same_documents(language)
 
-    def require_same_plan(self, job: BuildJob) -> None:
-        """Raise on any difference that shows once the source is loaded, which spares a full build."""
-        from vpack.building.planning import as_fp32_build, plan_build
-
-        manifest, plan = _portable(self.manifest), plan_build(job)
-        if manifest.recipe == "fp32":  # there may be nothing to compress
-            plan = as_fp32_build(plan, job.language)
-        for name, old, new in (
-            ("language", manifest.language, plan.language),
-            ("source", manifest.source_sha256, plan.bundle.sha256),
-            ("recipe", manifest.recipe, plan.recipe.name),
-            ("context length", manifest.config.context_length, plan.bundle.config.context_length),
-            ("model version", manifest.model_version, plan.model_version),
-            ("set of packages", manifest.graphs, plan.graphs),
-        ):
-            if old != new:
-                raise OutdatedError(f"it has another {name}")
-
-    def require_same_documents(self, language: Language) -> None:
+    def _require_same_documents(self, language: Language) -> None:
         """Ask the plugin for the documents again: compiling rewrites them, so an uncompiled build's would differ."""
-        from vpack.release.folder import Release
-        from vpack.release.probes import read_probes
-
         files, written = self.manifest.files, self.manifest.documents
         before = replace(
             self.manifest, documents=(), files={name: files[name] for name in files if name not in written}
@@ -91,6 +77,10 @@ class Existing:
     @property
     def _compiled_models(self) -> set[str]:
         return {PurePosixPath(entry.compiled).name for entry in self.manifest.graphs.values() if entry.compiled}
+
+
+def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    return [key for key in {**old, **new} if old.get(key) != new.get(key)]
 
 
 def _portable(manifest: Manifest) -> Manifest:

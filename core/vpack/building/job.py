@@ -2,17 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from vpack.backends.protocol import Backend
 from vpack.building.cache import Cache
-from vpack.building.release_cache import ReleaseCache
 from vpack.config.settings import Settings
 from vpack.errors import CheckError, InputError
 from vpack.io.folders import FAILED_SUFFIX, MANIFEST, REPORTS
 from vpack.messages import Progress
-from vpack.plugins.discovery import find_language
 from vpack.plugins.language import Language, load_language
 from vpack.release.manifest import Manifest
 from vpack.release.report import REPORT, Check, Gate, Report
@@ -28,29 +25,17 @@ class Built:
 
 
 class BuildJob:
-    """One build. Loading the plugin and computing the cache key are slow, so both are lazy."""
+    """One build, which has passed the checks that need no model."""
 
     def __init__(self, settings: Settings, progress: Progress, language: Language | None = None) -> None:
         self.settings, self.progress, self.backend = settings, progress, settings.parsed_backend
-        self._given, self._entry = language, None if language else find_language(settings.lang)
+        self.language = language or load_language(settings.lang)
         require_inputs(settings)
         self.backend.require_platform()
         if settings.require_compiled:
             require_compiler_and_core_ml(self.backend)
         self.cache = None if settings.no_cache else Cache.from_environment()
-
-    @cached_property
-    def language(self) -> Language:
-        return self._given or load_language(self.settings.lang)
-
-    @cached_property
-    def releases(self) -> ReleaseCache | None:
-        """Return None if the cache is off, or if the plugin is an object, which has no files for a cache key."""
-        return ReleaseCache(self.cache, self.settings, self._entry) if self.cache and self._entry else None
-
-    @cached_property
-    def will_compile(self) -> bool:
-        return self.settings.require_compiled or (not self.settings.no_compile and bool(find_compiler(self.backend)))
+        self.will_compile = settings.require_compiled or (not settings.no_compile and bool(find_compiler(self.backend)))
 
 
 def require_inputs(settings: Settings) -> None:

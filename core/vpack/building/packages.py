@@ -9,11 +9,12 @@ import numpy as np
 from vpack.backends.protocol import PackageFunction, Stored, WeightPool
 from vpack.building.convert import Functions
 from vpack.compression.job import Compression, CompressionJob, allowed_formats, reasons_to_keep
-from vpack.gates.results import BuildPlan, SavedPackages
+from vpack.gates.results import SavedPackages
 from vpack.messages import Progress, listed, size_text
 from vpack.parallel import map_threads
 from vpack.plugins.language import Language
 from vpack.release.manifest import TensorRecord
+from vpack.release.plan import BuildPlan
 from vpack.types import FP32, MIN_ELEMENTS, Array, Encoded, Weights
 
 NOT_SELECTED = "not selected by the plugin"

@@ -10,17 +10,19 @@ from vpack.building.job import BuildJob
 from vpack.building.packages import Selection, uncompressed_warning
 from vpack.building.start_token import with_start_token
 from vpack.building.usable_texts import encodable_texts, with_usable_readings
+from vpack.cases.outcomes import count_cases
 from vpack.compression.calibration_text import read_excerpts
 from vpack.compression.job import check_overrides
 from vpack.config.settings import DEFAULT_MAX_CONTEXT, MIN_CONTEXT, Settings
 from vpack.errors import InputError, UnscorableError
-from vpack.gates.oracles import ForwardOracle, source_oracle
-from vpack.gates.results import BuildPlan, UnderTest
+from vpack.gates.expected import ForwardPass, source_forward
+from vpack.gates.results import UnderTest
 from vpack.graphs import GRAPH_ROLES, GRAPHS
-from vpack.graphs.calls import CallPlan, ordinary_tokens, plan_calls
+from vpack.graphs.checks.calls import CallPlan, ordinary_tokens, plan_calls
 from vpack.plugins.language import DEFAULT, Language
 from vpack.plugins.validation import BadAnswerError, check_names
-from vpack.ranking.scoring import count_cases
+from vpack.release.plan import BuildPlan
+from vpack.sources.bundle import matches_pin
 from vpack.sources.weights import require_memory
 from vpack.types import FP32, POSITIONS, Bundle, Recipe, ResourceNames
 
@@ -39,7 +41,7 @@ def plan_build(job: BuildJob) -> BuildPlan:
     if settings.calibration:
         read_excerpts(settings.calibration)
     whole = language.load_bundle(source)
-    if settings.source_sha256 not in (None, whole.sha256):
+    if settings.source_sha256 and not matches_pin(whole, settings.source_sha256):
         raise InputError(
             f"{source}: its SHA-256 is {whole.sha256}, but source_sha256 pins {settings.source_sha256}; "
             "restore the pinned source, or pin this one"
@@ -76,31 +78,27 @@ def plan_build(job: BuildJob) -> BuildPlan:
 
 
 def with_selection(plan: BuildPlan, language: Language, selection: Selection) -> BuildPlan:
-    """Add a warning on weights that cannot be compressed. With none selected, make the plan an fp32 build."""
+    """Add a warning on weights that cannot be compressed. With none selected, make it an fp32 build by name too."""
     if not plan.recipe.is_lossless and (warning := uncompressed_warning(plan.bundle.weights, selection)):
         plan = replace(plan, bundle=replace(plan.bundle, notes=(*plan.bundle.notes, warning)))
-    return plan if selection.selected else as_fp32_build(plan, language)
-
-
-def as_fp32_build(plan: BuildPlan, language: Language) -> BuildPlan:
-    """Rename a build that turns out to have nothing to compress: an FP32 package is not called INT8."""
-    if plan.recipe.is_lossless:
+    if selection.selected or plan.recipe.is_lossless:
         return plan
     names, version = _names_and_version(language, plan.settings, plan.bundle, Recipe(FP32))
     names = replace(names, notes=(_NOTHING_NOTE, *names.notes))
     return replace(plan, recipe=Recipe(FP32), names=names, model_version=version)
 
 
-def plan_trials(plan: BuildPlan) -> tuple[ForwardOracle, CallPlan]:
-    """Return the oracle that the FP32 packages are compared with, and the calls that cover every function."""
-    bundle, long, graphs = plan.bundle, plan.trial_texts.long, list(plan.gated_graphs)
-    oracle = source_oracle(bundle, long, needs_caches=any(GRAPHS[graph].keeps_cache for graph in graphs))
-    return oracle, plan_calls(bundle.config, graphs, long, ordinary_tokens(bundle.tokenizer))
+def plan_checks(plan: BuildPlan) -> tuple[ForwardPass, CallPlan]:
+    """Return the forward pass that the FP32 packages must match, and the calls that cover every function."""
+    bundle, long, graphs = plan.bundle, plan.check_texts.long, list(plan.gated_graphs)
+    needs_caches = plan.recipe.is_lossless and any(GRAPHS[graph].keeps_cache for graph in graphs)
+    calls = plan_calls(bundle.config, graphs, long, ordinary_tokens(bundle.tokenizer))
+    return source_forward(bundle, long, needs_caches), calls
 
 
 def under_test(plan: BuildPlan, language: Language, stored: Collection[str], calls: CallPlan) -> UnderTest:
     is_foreign = plan.bundle.module is not None or language.answered_by["trace_graph"] != DEFAULT
-    return UnderTest(plan.bundle, stored, plan.trial_texts, calls, is_foreign)
+    return UnderTest(plan.bundle, stored, plan.check_texts, calls, is_foreign)
 
 
 def _names_and_version(

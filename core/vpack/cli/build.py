@@ -64,29 +64,7 @@ def build(
     verbose: Verbose = False,
 ) -> None:
     """Build and check a language's resources, or a config's targets."""
-    flags: dict[str, Any] = {
-        "lang": lang,
-        "source": source,
-        "tokenizer": tokenizer,
-        "reference": reference,
-        "asset": asset or None,
-        "backend": backend,
-        "recipe": recipe,
-        "graphs": ",".join(graphs) if graphs else None,
-        "merge": merge,
-        "context_length": context_length,
-        "start_token": int(start_token) if start_token and start_token.isdecimal() else start_token,
-        "calibration": calibration,
-        "max_size": max_size,
-        "max_memory": max_memory,
-        "model_version": model_version,
-        "output": output,
-        "force": force or None,
-        "no_cache": no_cache or None,
-        "no_compile": no_compile or None,
-        "require_compiled": require_compiled or None,
-    }
-    given = {name: value for name, value in flags.items() if value is not None}
+    given = _config_keys(locals())
     if verbose:
         be_verbose()
     with command(as_json) as out:
@@ -107,6 +85,19 @@ def build(
             print_built(out, built)
             if not built.up_to_date:
                 _print_next_steps(out, built)
+
+
+def _config_keys(flags: dict[str, Any]) -> dict[str, Any]:
+    """Turn the flags that were given into the config keys of the same names."""
+    from vpack.config.settings import Settings
+
+    given = {key: value for key, value in flags.items() if key in Settings.model_fields and value not in (None, [])}
+    if "graphs" in given:
+        given["graphs"] = ",".join(given["graphs"])
+    if given.get("start_token", "").isdecimal():
+        given["start_token"] = int(given["start_token"])
+    # Only --merge has a --no- form. Any other switch that is off was not given.
+    return {key: value for key, value in given.items() if value is not False or key == "merge"}
 
 
 def export(
@@ -154,8 +145,7 @@ def print_built(out: Output, built: vpack.Built) -> None:
         out.line(f"Up to date: {built.output}, {report.model_version} (checked {report.created})", bold=True)
         print_notes(out, [note for note in report.notes if note.startswith("Warning:")])
         return
-    when = f"from the cache, checked {report.created}" if report.from_cache else f"{sum(report.timings.values()):.1f} s"
-    out.line(f"Built {built.output}: {report.model_version} ({when})", bold=True)
+    out.line(f"Built {built.output}: {report.model_version} ({sum(report.timings.values()):.1f} s)", bold=True)
     out.table([(name, size_text(size)) for name, size in report.sizes.items()], right=[1])
     print_memory_summary(out, report.memory, built.manifest)
     print_gates(out, report.gates, report.not_run, report.runtime)

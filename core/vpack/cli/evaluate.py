@@ -109,7 +109,7 @@ def _print_shared_probes(out: Output, found: "vpack.Diff") -> None:
         )
         if found.tensors:
             out.line("  They store some tensors in different formats, so their weights differ too.")
-    out.table([("old ran on", RUNTIMES_HERE[found.runtime]), ("new ran on", RUNTIMES_HERE[str(found.new_runtime)])])
+    out.table([("old ran on", RUNTIMES_HERE[found.runtime]), ("new ran on", RUNTIMES_HERE[found.new_runtime])])
 
 
 def _row(pair: "vpack.Difference") -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from vpack.messages import size_text
 Code = Annotated[str, typer.Argument(metavar="CODE", help="A language code, such as ko.")]
 
 plugins_app = typer.Typer(help="List the installed languages, start a new one, or check one.", no_args_is_help=True)
-cache_app = typer.Typer(help="Show or clear the cache of releases and converted graphs.", no_args_is_help=True)
+cache_app = typer.Typer(help="Show or clear the cache of converted graphs.", no_args_is_help=True)
 
 
 @plugins_app.command("list")
@@ -127,5 +127,5 @@ def doctor(as_json: Json = False) -> None:
             out.line("Plugins", bold=True)
             print_plugins(out, found.plugins)
             out.line("A tiny model", bold=True)
-            out.table((trial.name, "passed" if trial.passed else "FAILED", trial.detail) for trial in found.trials)
+            out.table((check.name, "passed" if check.passed else "FAILED", check.detail) for check in found.checks)
         raise typer.Exit(0 if found.passed else 1)

@@ -27,7 +27,7 @@ def verify(
 ) -> None:
     """Check a release from its folder alone. Covers every hash, the lint, and the probes."""
     with command(as_json) as out:
-        from vpack.gates.verify import target_folders
+        from vpack.commands.verify import target_folders
 
         if target_folders(folder):
             raise typer.Exit(_print_targets(out, vpack.verify_targets(folder, runtime)))
@@ -108,8 +108,7 @@ def _print_package(out: Output, package: PackageInfo) -> None:
         for tensor in package.tensors
     ]
     out.table([("name", "shape", "stored as", "bytes", "bits"), *rows], right=[3, 4])
-    if package.memory:
-        print_package_memory(out, package.memory, backend_for(package.path))
+    print_package_memory(out, package.memory, backend_for(package.path))
     out.line("Lint" if package.findings else "Lint: nothing found", bold=True)
     out.table(_finding_rows(package))
     out.line()

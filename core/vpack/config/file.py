@@ -18,10 +18,9 @@ from vpack.types import HUB_PREFIX
 MAX_CONFIG_BYTES = 1_000_000
 # Each target is checked with all the defaults, so the work is the product of these two.
 MAX_TARGETS, MAX_OVERRIDES = 256, 2_000
-_MAX_DEPTH = 16
-# Parsing time is quadratic in the parts of a dotted key, so a key with too many is refused before parsing.
+# Parsing time is quadratic in the parts of a dotted key: a file within tomli's own limits can take over a minute.
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
-_DEEP_KEY = re.compile(rf"^[ \t\[]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{_MAX_DEPTH}}}", re.MULTILINE)
+_DEEP_KEY = re.compile(rf"^[ \t\[]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{16}}", re.MULTILINE)
 _TABLES = ("defaults", "targets", "swift")
 _SWIFT_KEYS = ("output", "targets")
 # Values for the keys that a target or a flag may still add, so that a table can be validated by itself.
@@ -103,7 +102,8 @@ def read_swift_table(path: Path) -> SwiftTable | None:
 def _parse(path: Path) -> dict[str, Any]:
     text = read_text(path, MAX_CONFIG_BYTES)
     try:
-        if not _DEEP_KEY.search(text) and not _is_too_deep_or_large(document := tomli.loads(text)):
+        if not _DEEP_KEY.search(text):
+            repr(document := tomli.loads(text))  # a message may have to quote any value
             return document
     except tomli.TOMLDecodeError as error:
         line = text.split("\n")[error.lineno - 1]
@@ -112,14 +112,6 @@ def _parse(path: Path) -> dict[str, Any]:
     except (RecursionError, ValueError):
         pass
     raise InputError(f"{path}: nested too deeply or holds an absurd number; is it the right file?")
-
-
-def _is_too_deep_or_large(value: Any, depth: int = 0) -> bool:
-    """Detect a value that Python could not quote in an error message."""
-    if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
-        return depth > _MAX_DEPTH or any(_is_too_deep_or_large(item, depth + 1) for item in items)
-    return isinstance(value, int) and value.bit_length() > 1000
 
 
 def _remedy(error: tomli.TOMLDecodeError, line: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -168,35 +168,6 @@ class Limits(BaseModel):
     changed_rankings: Annotated[StrictInt, Field(ge=0)] | None = None
     top1_loss: _Share | None = None
     """The loss of top-1 accuracy on `cases`: 0.01 is one percentage point."""
-
-
-class Options(TypedDict, total=False):
-    """What `vpack.build` takes besides the language: the fields of `Settings`, before validation."""
-
-    source: str | Path | None
-    tokenizer: str | Path | None
-    reference: str | Path | None
-    asset: Mapping[str, str | Path] | list[str]
-    source_sha256: str | None
-    backend: str
-    recipe: str
-    overrides: Mapping[str, str]
-    calibration: str | Path | None
-    max_size: str | int | None
-    max_memory: str | int | None
-    graphs: str | tuple[str, ...] | list[str]
-    merge: bool
-    context_length: int | None
-    start_token: str | int | None
-    model_version: str | None
-    resource_names: Mapping[str, str]
-    limits: Mapping[str, float]
-    cases: str | Path | None
-    output: str | Path | None
-    force: bool
-    no_cache: bool
-    no_compile: bool
-    require_compiled: bool
 
 
 class Settings(BaseModel):

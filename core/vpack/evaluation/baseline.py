@@ -5,16 +5,18 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from vpack.building.build import build
+from vpack.building.job import BuildJob
+from vpack.building.publish import publish
+from vpack.config.settings import make_settings
 from vpack.errors import CheckError, InputError
 from vpack.evaluation import result, text_result
 from vpack.evaluation.result import METRICS, SCORES
 from vpack.evaluation.saved import saved_subject
 from vpack.graphs.engine import Engine
 from vpack.io.folders import MANIFEST, RELEASE_FORMAT, format_of, staged_folder
-from vpack.messages import Progress, Step
+from vpack.messages import Progress, Step, prefixed
 from vpack.model.weights import model_sha256
-from vpack.plugins.discovery import installed_languages, unknown_language
+from vpack.plugins.discovery import unknown_language
 from vpack.plugins.language import Language
 from vpack.release.folder import Release, open_alongside
 from vpack.release.manifest import backend_of
@@ -103,22 +105,21 @@ def _fp32_release(
     except InputError as error:
         raise InputError(f"the baseline is neither a release nor saved scores, and as a source: {error}") from None
     _require_same_model(release, source, model_sha256(bundle))
-    is_installed = any(entry.provider == language.provider for entry in installed_languages())
     start = release.manifest.text_rules.start_ids  # the source's own, unless the build set or chose one token
+    keys = {
+        "lang": language.code,
+        "source": None if source.is_starter else str(source),
+        "tokenizer": source.tokenizer,
+        "backend": backend_of(release.manifest).name,
+        "recipe": "fp32",
+        "graphs": [graph, *([release.generator().engine.runner.graph] if release.can_generate else [])],
+        "context_length": release.manifest.config.context_length,
+        "start_token": start[0] if len(start) == 1 and start != bundle.rules.start_ids else None,
+        "output": output,
+        "no_compile": True,
+    }
     try:
-        build(
-            language.code if is_installed else language,  # only an installed plugin's releases are cached
-            progress=lambda step: progress(Step(f"FP32 baseline: {step.stage}", step.done, step.total)),
-            source=None if source.is_starter else str(source),
-            tokenizer=source.tokenizer,
-            backend=backend_of(release.manifest).name,
-            recipe="fp32",
-            graphs=[graph, *([release.generator().engine.runner.graph] if release.can_generate else [])],
-            context_length=release.manifest.config.context_length,
-            start_token=start[0] if len(start) == 1 and start != bundle.rules.start_ids else None,
-            output=output,
-            no_compile=True,
-        )
+        publish(BuildJob(make_settings(keys), prefixed(progress, "FP32 baseline"), language))
     except CheckError as error:  # its report is deleted with the scratch folder
         raise CheckError(f"{source}: as FP32, {error.cause}; build it with --recipe fp32 to see the report") from None
     return Release.open(output, release.runtime)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from vpack.cases.metrics import Comparison, Metrics
 from vpack.inference.generator import Piece, Sampling
 from vpack.io.folders import PROBES
-from vpack.ranking.metrics import Comparison, Metrics
 from vpack.release.folder import Release
 from vpack.release.probes import read_probes
 
@@ -36,7 +36,7 @@ class Subject:
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
     format: str = FORMAT
-    format_version: int = 1
+    format_version: int = VERSION
     release: Subject
     cases: int
     metrics: Mapping[str, Metrics]

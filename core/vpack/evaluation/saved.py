@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vpack.cases.outcomes import ByReading, Fallback, Outcome, answer_rank
 from vpack.errors import InputError
 from vpack.evaluation.result import FORMAT, METRICS, SCORES, SUMMARY, VERSION, Subject
 from vpack.io.fields import read_tables
@@ -14,7 +15,7 @@ from vpack.io.folders import MANIFEST
 from vpack.io.hashes import FileRecord, check_file, inventory
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_bytes, read_json, to_plain
-from vpack.ranking.scoring import ByReading, Fallback, Outcome, answer_rank
+from vpack.messages import printable
 from vpack.types import Case
 
 _Scores = tuple[float | None, ...]
@@ -35,7 +36,7 @@ def score_row(outcome: Outcome) -> dict[str, Any]:
 def finish_folder(folder: Path, evaluation: object, summary: Iterable[str], *keys: str) -> None:
     """Write the figures, their summary, and the manifest, which repeats the evaluation's `keys`."""
     (folder / METRICS).write_bytes(json_bytes(evaluation))
-    (folder / SUMMARY).write_text("\n".join(summary) + "\n", encoding="utf-8")
+    (folder / SUMMARY).write_text("\n".join(map(printable, summary)) + "\n", encoding="utf-8")
     head = {key: getattr(evaluation, key) for key in ("format", "format_version", "release", *keys)}
     (folder / MANIFEST).write_bytes(json_bytes(head | {"files": inventory(folder)}))
 

@@ -2,19 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from vpack.cases.metrics import ALL, SCORED, Accuracy, Comparison
 from vpack.evaluation.result import Evaluation, Sample, Subject
-from vpack.messages import RUNTIMES, counted, printable, shortened, table_lines
-from vpack.ranking.metrics import ALL, SCORED, Accuracy, Comparison
+from vpack.messages import RUNTIMES, counted, shortened, table_lines
 
 _SHOWN_CHANGES, _SHOWN_CONTEXT = 8, 20
 
 
 def summary_lines(evaluation: Evaluation) -> Iterator[str]:
-    """Format an evaluation, with any control characters from a case or a release escaped."""
-    return map(printable, _lines(evaluation))
-
-
-def _lines(evaluation: Evaluation) -> Iterator[str]:
     whole, baseline, comparison = evaluation.metrics[ALL], evaluation.baseline, evaluation.comparison
     yield described(evaluation.release)
     yield (

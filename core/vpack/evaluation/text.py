@@ -27,7 +27,7 @@ from vpack.graphs import FOR_GENERATING
 from vpack.graphs.engine import EMPTY, Engine
 from vpack.inference.encoder import TextEncoder
 from vpack.io.passages import read_passages
-from vpack.io.reads import require_unchanged, watching
+from vpack.io.stamps import require_unchanged, stamps_of
 from vpack.messages import Progress, Step
 from vpack.plugins.language import Language
 from vpack.release.folder import Release
@@ -83,8 +83,8 @@ def evaluate_text(
         raise InputError(f"--characters is {characters}; it must be 1 or more")
     engine = release.scorer(graph).engine
     progress(Step("Reading the text"))
-    with watching() as counted:
-        total = sum(map(len, read_passages(path)))
+    before = stamps_of([path])
+    total = sum(map(len, read_passages(path)))
     if not total:
         raise InputError(f"{path}: holds no text; give plain text, with a sentence or a paragraph on each line")
     passages = [
@@ -130,7 +130,7 @@ def evaluate_text(
         elif other:
             subject, metrics = measure(other, baseline_engine(other, engine.runner.graph), " on the baseline")
             evaluation = replace(evaluation, baseline=subject, baseline_metrics=metrics)
-        require_unchanged(counted)
+        require_unchanged(before)
         if staging:
             finish_folder(staging, evaluation, summary_lines(evaluation), "scored", "typed")
         return evaluation

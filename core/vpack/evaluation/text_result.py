@@ -9,7 +9,7 @@ from vpack.evaluation.saved import checked_file
 from vpack.evaluation.summary import described, sample_lines, table
 from vpack.io.records import parse_record
 from vpack.io.text import read_json
-from vpack.messages import counted, printable
+from vpack.messages import counted
 
 FORMAT, VERSION = "vpack_text_evaluation", 1
 
@@ -65,10 +65,6 @@ def read_saved(folder: Path) -> TextEvaluation:
 
 
 def summary_lines(evaluation: TextEvaluation) -> Iterator[str]:
-    return map(printable, _lines(evaluation))
-
-
-def _lines(evaluation: TextEvaluation) -> Iterator[str]:
     metrics, old = evaluation.metrics, evaluation.baseline_metrics
     yield described(evaluation.release)
     yield f"Scored {_sampled(evaluation.scored, evaluation.characters)}; {counted(metrics.tokens, 'token')}"

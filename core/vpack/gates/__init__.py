@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from vpack.gates import lint, memory, quality, ranking, release, size, source, strict, tokenizer
-from vpack.gates.results import BuildPlan, BuildResult, Loaded, SavedFp32, SavedToShip
+from vpack.gates.results import BuildResult, Loaded, SavedFp32, SavedToShip
 from vpack.messages import Progress, Step, silent
 from vpack.release.folder import Release
 from vpack.release.manifest import NATIVE_GATE
+from vpack.release.plan import BuildPlan
 from vpack.release.report import Gate
 
 Judged: TypeAlias = BuildResult | release.NativeLoad | Release

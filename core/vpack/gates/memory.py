@@ -10,8 +10,9 @@ from pathlib import PurePosixPath
 from vpack.backends.protocol import FunctionMemory, PackageMemory
 from vpack.compression.formats import block_counts, fitted, stored_bytes
 from vpack.compression.job import requested_format
-from vpack.gates.results import BuildPlan, Loaded, SavedFp32, SavedToShip
+from vpack.gates.results import Loaded, SavedFp32, SavedToShip
 from vpack.messages import listed, size_text
+from vpack.release.plan import BuildPlan
 from vpack.release.report import Check, Gate
 from vpack.types import MIN_ELEMENTS, Format, Recipe
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from vpack.gates.oracles import Reader, logits_only
-from vpack.graphs.tolerance import comparable_outputs, compare
+from vpack.gates.expected import Reader, logits_only
+from vpack.graphs.checks.tolerance import comparable_outputs, compare
 from vpack.model.tokens import Ids
 from vpack.parallel import map_threads
 from vpack.types import MAX_ALLOWANCE, STRICT, Allowance, Bundle, Compared, Forward
@@ -42,6 +42,9 @@ class Noise:
         return (
             f"{found} The gates and probes allow {NOISE_MULTIPLE} times that noise, and no less than the strict rule."
         )
+
+
+NOT_MEASURED = Noise()
 
 
 def measure_noise(bundle: Bundle, sequences: Sequence[Ids], with_caches: bool, fp32: Forward | None = None) -> Noise:

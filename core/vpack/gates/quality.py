@@ -10,8 +10,8 @@ import numpy as np
 
 from vpack.gates.results import SavedPackages, SavedToShip
 from vpack.graphs import GRAPHS
+from vpack.graphs.checks.tolerance import Agreement, compare
 from vpack.graphs.engine import engine_for
-from vpack.graphs.tolerance import Agreement, compare
 from vpack.inference.encoder import TextEncoder
 from vpack.inference.generator import Generator, Sampling
 from vpack.inference.scorer import Scorer

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from vpack.cases.metrics import ALL, Comparer, Tally
+from vpack.cases.outcomes import score_cases
 from vpack.gates.results import SavedToShip
 from vpack.graphs import FOR_SCORING
 from vpack.io.text import to_plain
 from vpack.messages import Step, counted
-from vpack.ranking.metrics import ALL, Comparer, Tally
-from vpack.ranking.scoring import score_cases
 from vpack.release.report import Check, Gate
 
 DEFAULT_TOP1_LOSS = 0.01

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from vpack.compression.formats import candidates, fitted, stored_bytes
 from vpack.compression.job import requested_format
 from vpack.errors import InputError
-from vpack.gates.results import BuildPlan, Loaded, SavedFp32, SavedToShip
+from vpack.gates.results import Loaded, SavedFp32, SavedToShip
+from vpack.release.plan import BuildPlan
 from vpack.release.report import Check, Gate
 from vpack.types import MIN_ELEMENTS
 

@@ -1,25 +1,31 @@
-"""The strict gates: saved packages compute what a plain forward pass computes on the same weights."""
+"""The strict gates: saved packages compute what a plain forward pass computes on the same weights.
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+The FP32 and the compressed packages have one program, so only those that ship run every call.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vpack.errors import PackageError, RunError
-from vpack.gates.noise import NOISE_MULTIPLE, NOISY, Noise, measure_noise
-from vpack.gates.oracles import ForwardOracle, FrozenOracle, logits_only, plain_reader
+from vpack.gates.comparisons import STATELESS, Comparisons, GraphCalls, all_calls, app_calls, compare_calls
+from vpack.gates.expected import ForwardPass, FrozenLogits, logits_only, plain_reader
+from vpack.gates.noise import NOISE_MULTIPLE, NOISY, NOT_MEASURED, Noise, measure_noise
 from vpack.gates.results import SavedFp32, SavedPackages, SavedToShip, UnderTest
-from vpack.gates.trials import STATELESS, TrialResults, run_trials
 from vpack.graphs import GRAPHS
-from vpack.graphs.tolerance import ATOL, RTOL, compare
+from vpack.graphs.checks.base import CallGroup, Observed
+from vpack.graphs.checks.tolerance import ATOL, RTOL, compare
 from vpack.io.text import to_plain
 from vpack.messages import counted
-from vpack.model.tokens import log_softmax
+from vpack.model.tokens import Ids, log_softmax
 from vpack.parallel import map_threads
 from vpack.release.report import Check, Gate
-from vpack.types import STRICT, Allowance, Array, Compared, Encoded, FrozenOutputs
+from vpack.types import STRICT, Array, Compared, Encoded, Forward, FrozenOutputs
 
+_SEQUENCES = "the texts of the covering calls"
 _FROZEN = "the original's frozen outputs"
 # FP32 rounds the quotient that picks a code, and the product that decodes it, each by up to 128 · 2^-24 steps.
 _STEP_ROUNDING = 2**-15
@@ -27,40 +33,63 @@ _STEP_ROUNDING = 2**-15
 
 def fp32_gates(fp32: SavedFp32) -> list[Gate]:
     """Give the gate `fp32` and, from the same calls, `reference` where the author's outputs were frozen."""
-    saved, model, oracle = fp32.packages, fp32.model, fp32.oracle
+    saved, model, forward = fp32.packages, fp32.model, fp32.forward
     bundle, stored = model.bundle, model.stored
-    frozen = [FrozenOracle(bundle.reference)] if bundle.reference else []
-    results, noise = run_trials(saved, model, oracle, frozen), None
+    frozen = [FrozenLogits(bundle.reference)] if bundle.reference else []
+    calls = all_calls(saved, model, forward) if fp32.plan.recipe.is_lossless else _calls_for_the_source(saved, model)
+    results = compare_calls(calls, [forward, *frozen], bundle.compared)
     if bundle.frozen:
         _compare_frozen(saved, bundle.frozen, results)
-    if results.tolerance_used > NOISY:  # measured only then, as it takes a second copy of the model, in FP64
-        with_caches = any(GRAPHS[graph].keeps_cache for graph in saved.runners)
-        noise = measure_noise(bundle, model.calls.sequences, with_caches, lambda ids: oracle.read(tuple(ids))[0])
-    allowance = noise.allowance if noise else STRICT
-    checks, names = results.checks(allowance), {_FROZEN, *(other.name for other in frozen)}
+    noise = _noise(results, saved, model, lambda ids: forward.read(tuple(ids))[0])
+    checks, names = results.checks(noise.allowance), {_FROZEN, *(other.name for other in frozen)}
     own = [check for check in checks if check.against not in names]
     read_back, _ = _read_back(saved, stored, lambda name: bundle.weights[name], "the source")
     own += [read_back, *_constants_checks(saved, model)]
-    extra = {"oracle": oracle.name} | ({"rounding_noise": to_plain(noise)} if noise else {})
-    gates = [_gate("fp32", saved, own, bundle.compared, extra, allowance)]
+    gates = [_gate("fp32", saved, own, bundle.compared, noise)]
     if frozen or bundle.frozen:
         against_author = [_with_remedy(check) for check in checks if check.against in names]
-        gates.append(_gate("reference", saved, against_author, bundle.compared, {}, allowance))
+        gates.append(_gate("reference", saved, against_author, bundle.compared, noise))
     return gates
 
 
+def _calls_for_the_source(saved: SavedPackages, model: UnderTest) -> list[GraphCalls]:
+    """Choose the calls for FP32 packages that do not ship: those whose expected values `compressed` cannot have.
+
+    Each graph also reads the whole context, so that a gross fault stops the build before a long calibration.
+    """
+    calls = [each for each in app_calls(saved, model) if model.bundle.reference or each[1].name == "long"]
+
+    def read(ids: Ids) -> Iterator[Observed]:
+        yield Observed(_SEQUENCES, ids, 0, len(ids), _stateless_logits(saved, ids))
+
+    sequences = model.calls.sequences if model.bundle.original else ()
+    return calls + [("stateless", CallGroup(_SEQUENCES, partial(read, ids), len(ids))) for ids in sequences]
+
+
+def _stateless_logits(saved: SavedPackages, ids: Sequence[int]) -> Array:
+    logits: Array = saved.runners["stateless"].run("main", {"input_ids": [ids]})["logits"][0]
+    return logits
+
+
+def _noise(results: Comparisons, saved: SavedPackages, model: UnderTest, source: Forward | None = None) -> Noise:
+    """Measure the source's noise only if the results call for it, as that takes a second copy of the model, in FP64."""
+    if model.noise != NOT_MEASURED or results.tolerance_used <= NOISY:
+        return model.noise
+    with_caches = any(GRAPHS[graph].keeps_cache for graph in saved.runners)
+    return measure_noise(model.bundle, model.calls.sequences, with_caches, source)
+
+
 def noise_of(gates: Sequence[Gate]) -> Noise:
-    """Give the noise that the `fp32` gate measured, which is none for a model well within the strict rule."""
-    return Noise(**next((gate.figures.get("rounding_noise", {}) for gate in gates if gate.name == "fp32"), {}))
+    """Give the noise that a gate measured. None did for a model well within the strict rule."""
+    return Noise(**next(filter(None, (gate.figures.get("rounding_noise") for gate in gates)), {}))
 
 
-def _compare_frozen(saved: SavedPackages, frozen: FrozenOutputs, results: TrialResults) -> None:
-    """Add one comparison to the results. One graph is enough, as `fp32` compares them all with the same decoder."""
-    runner = saved.runners["stateless"]
-    kept = frozen.positions < runner.config.context_length
+def _compare_frozen(saved: SavedPackages, frozen: FrozenOutputs, results: Comparisons) -> None:
+    """Add one comparison to the results. One graph is enough, as all are compared with the same decoder."""
+    kept = frozen.positions < saved.runners["stateless"].config.context_length
     ids = frozen.ids[: frozen.positions[kept].max() + 1].tolist()
     try:
-        logits = runner.run("main", {"input_ids": [ids]})["logits"][0, frozen.positions[kept]]
+        logits = _stateless_logits(saved, ids)[frozen.positions[kept]]
         agreement = compare(frozen.log_probabilities[kept], log_softmax(logits)[:, frozen.tokens])
         results.found["long", "stateless", _FROZEN] = [(None, agreement)]
     except (RunError, PackageError) as error:
@@ -84,9 +113,9 @@ def compressed_gate(shipped: SavedToShip) -> Gate:
     try:
         read_back, weights = _read_back(saved, stored, chosen, "the compressor's choice")
     except PackageError as error:
-        return _gate("compressed", saved, [Check("weights read back", error=str(error))], bundle.compared, {})
+        return _gate("compressed", saved, [Check("weights read back", error=str(error))], bundle.compared)
     if read_back.error:
-        return _gate("compressed", saved, [read_back], bundle.compared, {})
+        return _gate("compressed", saved, [read_back], bundle.compared)
     # A weight with the same values as another is stored as that one, and so is compressed with it.
     for name, source in bundle.weights.items():
         if name not in weights:
@@ -104,19 +133,18 @@ def compressed_gate(shipped: SavedToShip) -> Gate:
         error_text = f"{worst} is {steps:.3f} steps from the source" if steps > 0.5 + _STEP_ROUNDING else None
         checks.append(Check("within half a step", against="the source", error=error_text, figures={"steps": steps}))
 
-    def stateless(ids: Sequence[int]) -> Array:
-        logits: Array = saved.runners["stateless"].run("main", {"input_ids": [ids]})["logits"][0]
-        return logits
-
     readers = {"the plain forward pass on the weights read back": plain_reader(bundle, weights)}
-    readers |= {STATELESS: logits_only(stateless)} if len(saved.runners) > 1 else {}
+    readers |= {STATELESS: logits_only(partial(_stateless_logits, saved))} if len(saved.runners) > 1 else {}
+    noise = model.noise
     try:
-        plain, *others = map_threads(lambda name: ForwardOracle(name, readers[name], model.texts.long), readers)
-        checks += run_trials(saved, model, plain, others).checks(model.allowance)
+        sources = map_threads(lambda name: ForwardPass(name, readers[name], model.texts.long), readers)
+        results = compare_calls(all_calls(saved, model, sources[0]), sources, bundle.compared)
+        noise = _noise(results, saved, model)
+        checks += results.checks(noise.allowance)
     except (RunError, PackageError) as error:
         checks.append(Check("long", "stateless", error=str(error)))
-    figures = {"tensor_errors": {name: relative for name, (relative, _) in errors.items()}}
-    return _gate("compressed", saved, checks, bundle.compared, figures, model.allowance)
+    tensor_errors = {name: relative for name, (relative, _) in errors.items()}
+    return _gate("compressed", saved, checks, bundle.compared, noise, tensor_errors=tensor_errors)
 
 
 def _rounding_error(source: Array, decoded: Array, grid: Encoded | None) -> tuple[float, float]:
@@ -175,9 +203,11 @@ def _gate(
     saved: SavedPackages,
     checks: Sequence[Check],
     compared: Compared,
-    extra: Mapping[str, Any],
-    allowance: Allowance = STRICT,
+    noise: Noise = NOT_MEASURED,
+    **extra: Any,
 ) -> Gate:
+    allowance = noise.allowance
+
     def over(key: str) -> list[float]:
         return [check.figures[key] for check in checks if key in check.figures] or [0]
 
@@ -201,5 +231,5 @@ def _gate(
         runtime=saved.runtime,
         packages=saved.hashes,
         checks=tuple(checks),
-        figures=figures | dict(extra),
+        figures=figures | extra | ({"rounding_noise": to_plain(noise)} if noise != NOT_MEASURED else {}),
     )

@@ -1,4 +1,4 @@
-"""The graphs. Each is a folder: its spec, then module.py (torch), engine.py (inference) and checks.py (trials)."""
+"""The graphs. Each is a folder: its spec, then module.py (torch), engine.py (inference) and checks.py (test calls)."""
 
 from vpack.graphs import batch, kv, rank, stateless
 from vpack.types import ModelConfig, Signature

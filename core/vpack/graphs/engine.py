@@ -6,23 +6,24 @@ Each graph has its own engine for the same three operations: prefill, advance an
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pkgutil import resolve_name
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from vpack.backends.protocol import Program, Usage
 from vpack.errors import RunError
 from vpack.graphs import GRAPHS, graph_signature
-from vpack.graphs.calls import Caches
 from vpack.model.tokens import Ids
 from vpack.types import Array, Axis, ModelConfig, Signature
 
 CallInputs = Mapping[str, Any]
 """Inputs by name. Lists of whole numbers become int32 arrays; arrays are passed as they are."""
+Caches: TypeAlias = Callable[[int], Array]
+"""From a sequence's number to its keys and values [2, L, H, tokens, E]."""
 
 _cached_signature = lru_cache(64)(graph_signature)
 Item = TypeVar("Item")
@@ -44,10 +45,7 @@ class GraphRunner:
         return self.program.package.signatures[self.functions[role]]
 
     def run(self, role: str, call: CallInputs, usage: Usage | None = None) -> dict[str, Array]:
-        inputs = self._inputs(call)
-        outputs = self.program.function(self.functions[role]).run(inputs, usage)
-        self._check_shapes(role, inputs, outputs)
-        return outputs
+        return self.run_many(role, [call], usage)[0]
 
     def run_many(self, role: str, calls: Sequence[CallInputs], usage: Usage | None = None) -> list[dict[str, Array]]:
         """Run independent calls. The portable runtime batches them."""

@@ -62,17 +62,6 @@ def list_files(folder: Path) -> list[str]:
     return sorted(walk_files(folder))
 
 
-def linked_inventory(folder: Path, above: frozenset[Path] = frozenset()) -> dict[str, object]:
-    """Hash a folder's files, following symlinks except those that form a loop."""
-    above |= {folder.resolve()}
-    names = sorted(walk_files(folder, lambda name: is_ignored_file(name) or name == "__pycache__"))
-    return {
-        name: hash_file(path) if path.is_file() else linked_inventory(path, above)
-        for name in names
-        if (path := folder / name).is_file() or (path.is_dir() and path.resolve() not in above)
-    }
-
-
 def inventory(folder: Path) -> dict[str, FileRecord]:
     return {name: hash_file(folder / name) for name in list_files(folder)}
 

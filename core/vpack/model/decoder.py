@@ -32,11 +32,6 @@ class Pass:
     rotations: dict[Rotary, tuple[Tensor, Tensor]]
     """For each kind of rotary positions, the tokens' cosines and sines."""
 
-    @property
-    def rotation(self) -> tuple[Tensor, Tensor] | None:
-        """The first of `rotations`, which is the only one in most models. It is public, for plugins."""
-        return next(iter(self.rotations.values()), None)
-
 
 def shared_tensor(array: Array) -> Tensor:
     """View an array as a tensor, even one that is read-only."""

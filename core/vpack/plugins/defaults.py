@@ -41,7 +41,7 @@ def client_documents(release: Release, texts: FixtureTexts) -> Sequence[Document
 
 @hookimpl
 def load_cases(path: Path) -> Iterable[Case]:
-    from vpack.ranking.cases import read_cases
+    from vpack.cases.read import read_cases
 
     return read_cases(path)
 

@@ -44,8 +44,8 @@ def unknown_language(code: str) -> str:
     return f"language {code!r} is not installed; {choice}start a plugin with `vpack plugins new`"
 
 
-def find_language(code: str, installed: list[LanguageEntry] | None = None) -> LanguageEntry:
-    claimants = [entry for entry in installed or installed_languages() if entry.code == code.strip().lower()]
+def find_language(code: str) -> LanguageEntry:
+    claimants = [entry for entry in installed_languages() if entry.code == code.strip().lower()]
     if not claimants:
         raise InputError(unknown_language(code))
     if len(claimants) > 1:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,9 +15,9 @@ import pluggy
 
 from vpack.errors import InputError, PluginError, VpackError, shortage, suggest
 from vpack.graphs import GRAPH_ROLES
-from vpack.io.reads import Reads, unchanged, watching
+from vpack.io.stamps import require_unchanged, stamps_near
 from vpack.plugins import defaults, hookspecs, validation
-from vpack.plugins.discovery import LanguageEntry, find_language
+from vpack.plugins.discovery import find_language
 from vpack.types import (
     Array,
     Bundle,
@@ -42,21 +41,14 @@ REQUIRED_HOOKS = ("fixture_texts", "resource_names")
 DEFAULT = "default"
 _READING_HOOKS = ("load_bundle", "load_cases")
 _NO_PLUGIN = object()
-# What each plugin module has read in this process. It may still use a file that it loaded for an earlier build.
-_READS_BY_MODULE: dict[str, Reads] = {}
 
 
 def load_language(code: str) -> Language:
     """Load an installed language's plugin as a new `Language`. No other plugin is imported."""
-    return Language.of_entry(find_language(code))
-
-
-def reads_of(language: Language) -> tuple[Reads, Reads]:
-    """Return what was read for a language's source and cases, and what its plugin read for itself."""
-    own = Reads()
-    own.update(language._own_reads)
-    own.update(language._module_reads)
-    return language._source_reads, own
+    entry = find_language(code)
+    with _wrap_plugin_errors(f"{entry} failed to import"):
+        plugin = entry.entry_point.load()
+    return Language(entry.code, plugin, entry.provider)
 
 
 class _Assets(Mapping[str, Path]):
@@ -84,24 +76,10 @@ class Language:
         self.answered_by: dict[str, str] = {}
         """For each hook asked so far: the provider, or "default"."""
         self._name = f"plugin {self.provider} (language {code!r})"
-        self._source_reads, self._own_reads, self._module_reads = Reads(), Reads(), Reads()
         self._manager, self._defaults = _new_manager(), _new_manager()
         self._defaults.register(defaults)
         self.hooks = self._register(plugin)
         """The hooks that the plugin implements."""
-
-    @classmethod
-    def of_entry(cls, entry: LanguageEntry) -> Language:
-        module = entry.entry_point.module
-        was_imported = module in sys.modules
-        with _wrap_plugin_errors(f"{entry} failed to import"), watching() as reads:
-            plugin = entry.entry_point.load()
-        if was_imported and module not in _READS_BY_MODULE and not getattr(sys.modules[module], "__package__", None):
-            reads.conflicts.append(module)  # a one-file plugin imported outside `watching` may have read anything
-        language = cls(entry.code, plugin, entry.provider)
-        language._module_reads = _READS_BY_MODULE.setdefault(module, Reads(conflicts=reads.conflicts))
-        language._record_reads(reads)
-        return language
 
     @classmethod
     def of_defaults(cls, code: str) -> Language:
@@ -110,15 +88,9 @@ class Language:
 
     def load_bundle(self, source: Source) -> Bundle:
         assets = _Assets(source.assets)
-        with unchanged(
-            filter(None, (source.path, source.tokenizer, source.reference, *source.assets.values()))
-        ) as reads:
-            bundle: Bundle = self._ask("load_bundle", validation.check_bundle, source=replace(source, assets=assets))
-            for path in reads.written.difference(listed := [Path(path).absolute() for path in bundle.files]):
-                reads.files.pop(path, None)  # a temporary file of the plugin's
-            for path in listed:
-                reads.add_file(path)
-        self._source_reads.update(reads)
+        before = stamps_near(filter(None, (source.path, source.tokenizer, source.reference, *source.assets.values())))
+        bundle: Bundle = self._ask("load_bundle", validation.check_bundle, source=replace(source, assets=assets))
+        require_unchanged(before, bundle.files)
         if (language := bundle.provenance.language) not in (None, self.code):
             raise InputError(
                 f"{source}: is a model for {language!r}, not {self.code!r}; build it with --lang {language}"
@@ -221,21 +193,11 @@ class Language:
         return answer
 
     def _ask_plugin(self, hook: str, **arguments: Any) -> Any:
-        with self._calling(hook), watching() as reads:
+        with self._calling(hook):
             answer = getattr(self._manager.hook, hook)(**arguments)
-        if hook in _READING_HOOKS:
-            self._source_reads.update(reads)
-            reads = Reads({path: seen for path, seen in reads.files.items() if path.suffix == ".py"})
-        self._record_reads(reads.outside(arguments["release"].root.absolute()) if "release" in arguments else reads)
         if answer is not None:
             self.answered_by[hook] = self.provider
         return answer
-
-    def _record_reads(self, reads: Reads) -> None:
-        self._own_reads.update(reads)
-        self._module_reads.files |= reads.files
-        self._module_reads.folders |= reads.folders
-        self._module_reads.revisions |= reads.revisions
 
     def _ask_default(self, hook: str, **arguments: Any) -> Any:
         self.answered_by.setdefault(hook, DEFAULT)

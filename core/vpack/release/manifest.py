@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from vpack.backends import DEFAULT_BACKEND, MODEL_SUFFIXES, backend_for
+from vpack.backends import MODEL_SUFFIXES, backend_for
 from vpack.backends.protocol import Backend
 from vpack.errors import InputError
 from vpack.graphs import GRAPH_ROLES
@@ -14,18 +14,7 @@ from vpack.io.folders import MANIFEST, RELEASE_FORMAT, REPORTS, format_of
 from vpack.io.hashes import FileRecord, hash_file, list_files, path_inside
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_bytes, read_json
-from vpack.types import (
-    MAX_ALLOWANCE,
-    STRICT,
-    Allowance,
-    Bundle,
-    Compared,
-    ModelConfig,
-    Provenance,
-    TextRules,
-    fits_version_1,
-    stored_form,
-)
+from vpack.types import MAX_ALLOWANCE, STRICT, Allowance, Compared, ModelConfig, Provenance, TextRules, stored_form
 
 FORMAT, VERSION = RELEASE_FORMAT, 2
 NATIVE_GATE = "native"
@@ -65,7 +54,7 @@ class GateRecord:
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
     format: str = FORMAT
-    format_version: int = 1
+    format_version: int = VERSION
     language: str
     model_version: str
     recipe: str
@@ -126,23 +115,12 @@ class Manifest:
 
     def write(self, folder: Path) -> None:
         values = vars(self) | {"config": stored_form(self.config), "text_rules": stored_form(self.text_rules)}
-        if self.allowance == STRICT:
-            del values["allowance"]
         (folder / MANIFEST).write_bytes(json_bytes(values))
 
     def files_under(self, path: str) -> dict[str, FileRecord]:
         """Return the inventory of a folder in the release, such as a package, relative to that folder."""
         start = path + "/"
         return {name.removeprefix(start): record for name, record in self.files.items() if name.startswith(start)}
-
-
-def needed_version(bundle: Bundle, allowance: Allowance, backend: Backend) -> int:
-    """Give the oldest format that holds the release, so that an older vpack opens all that it can read right."""
-    lower_cases = "tokenizer.model" in bundle.tokenizer.files and getattr(bundle.tokenizer, "settings", {}).get(
-        "do_lower_case"
-    )
-    is_plain = fits_version_1(bundle.config) and fits_version_1(bundle.rules) and allowance == STRICT
-    return 1 if is_plain and not lower_cases and backend is DEFAULT_BACKEND else VERSION
 
 
 def backend_of(manifest: Manifest) -> Backend:

@@ -12,15 +12,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import jinja2
 
 from vpack.backends import MODEL_SUFFIXES, backend_for
 from vpack.io.text import json_text
 from vpack.messages import RUNTIMES, call_text, number_text, printable, shortened, size_text, work_text
-
-if TYPE_CHECKING:
-    from jinja2 import Template
 
 Json: TypeAlias = Mapping[str, Any]
 
@@ -123,13 +121,9 @@ def render_report(report: Json) -> str:
 
 
 @cache
-def _template() -> Template:
-    import jinja2  # a build from the cache renders nothing
-
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(
-            lambda name: files("vpack.release").joinpath("templates", name).read_text(encoding="utf-8")
-        ),
+        loader=jinja2.PackageLoader("vpack.release"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

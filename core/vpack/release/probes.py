@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from vpack.errors import InputError
-from vpack.graphs.calls import CallPlan
-from vpack.graphs.checks import checks_for
+from vpack.graphs.checks.base import checks_for
+from vpack.graphs.checks.calls import CallPlan
+from vpack.graphs.checks.tolerance import Agreement, compare
 from vpack.graphs.engine import EMPTY
 from vpack.graphs.rank.checks import PackedRank
-from vpack.graphs.tolerance import Agreement, compare
 from vpack.io.folders import MANIFEST, PROBES
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_text, read_json
@@ -27,7 +27,7 @@ from vpack.release.folder import Release
 from vpack.release.manifest import Manifest
 from vpack.release.recorded_calls import CallRecorder, RecordedCall, call_problem, varied_calls, with_likely_targets
 from vpack.release.report import Check
-from vpack.types import Allowance, Array, FixtureTexts, Forward, Pool, stored_form
+from vpack.types import Allowance, Array, FixtureTexts, Forward, Pool
 
 FORMAT, VERSION = "vpack_probes", 2
 _POOLS, _SAMPLED_TOKENS = 3, 64
@@ -78,8 +78,7 @@ def write_probes(release: Release, texts: FixtureTexts, plan: CallPlan, forward:
     recorder = CallRecorder(release, plan.sequences)
     recorded = tuple(map_threads(lambda call: recorder.record(with_likely_targets(call, sequence, forward)), calls))
     probes = replace(probes, call_sequences=plan.sequences, calls=recorded)
-    document = vars(probes) | {"pools": stored_form(probes.pools), "texts": stored_form(texts)}
-    (release.root / PROBES).write_text(json_text(document, indent=None) + "\n", encoding="utf-8")
+    (release.root / PROBES).write_text(json_text(probes, indent=None) + "\n", encoding="utf-8")
 
 
 def read_probes(folder: Path) -> Probes:

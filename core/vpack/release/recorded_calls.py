@@ -8,10 +8,10 @@ from itertools import groupby
 import numpy as np
 
 from vpack.graphs import graph_signature
-from vpack.graphs.calls import Call, CallPlan
+from vpack.graphs.checks.calls import Call, CallPlan
+from vpack.graphs.checks.tolerance import comparable_outputs
 from vpack.graphs.engine import caches_read_by
 from vpack.graphs.spec import MAX_ROWS
-from vpack.graphs.tolerance import comparable_outputs
 from vpack.io.text import to_plain
 from vpack.model.tokens import Ids
 from vpack.release.folder import Release

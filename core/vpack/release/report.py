@@ -88,8 +88,6 @@ class Report:
     """Seconds in each stage."""
     created: str
     host: Mapping[str, str]
-    from_cache: bool = False
-    """Whether this copy came from the cache: the gates ran at `created`, on these same bytes."""
     memory: Mapping[str, PackageMemory] = field(default_factory=dict)
     """The estimates for each package, by file name. Empty if the build stopped before it had compressed them."""
 

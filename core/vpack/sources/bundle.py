@@ -14,8 +14,7 @@ from safetensors.numpy import load_file, save
 
 from vpack.errors import InputError, NoStarterError, suggest
 from vpack.io.folders import MANIFEST, RELEASE_FORMAT, staged_folder
-from vpack.io.hashes import FileRecord, folder_problems, hash_file, inventory, sha256_folder
-from vpack.io.reads import unchanged
+from vpack.io.hashes import FileRecord, folder_problems, hash_file, inventory, sha256_bytes, sha256_folder
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_bytes, read_json
 from vpack.sources.frozen import FROZEN, freeze, read_frozen
@@ -36,7 +35,6 @@ from vpack.types import (
     Source,
     TextRules,
     Tokenizer,
-    fits_version_1,
     stored_form,
 )
 
@@ -55,7 +53,6 @@ class _BundleManifest:
     files: Mapping[str, FileRecord]
 
 
-@unchanged()
 def load_source(source: Source) -> Bundle:
     """Load a bundle or a Hugging Face model, as the default `load_bundle` does. A plugin may adjust the result."""
     if source.hub is not None or (source.path and _is_hugging_face(source.path)):
@@ -108,7 +105,6 @@ def check_folder(folder: Path, listed: Any, unlisted: Sequence[str] = ()) -> dic
     return {folder / MANIFEST: hash_file(folder / MANIFEST)} | {folder / name: records[name] for name in records}
 
 
-@unchanged()
 def read_bundle(folder: Path | str) -> Bundle:
     """Load a folder that `write_bundle` or `vpack export` wrote."""
     folder = Path(folder)
@@ -176,15 +172,22 @@ def write_bundle(
         if original is not None:
             frozen = original if isinstance(original, FrozenOutputs) else freeze(original, config, tokenizer)
             (staging.folder / FROZEN).write_bytes(save(vars(frozen)))
-        # The oldest format that holds it, so that the same model keeps the same hash.
-        version = 1 if original is None and fits_version_1(config) and fits_version_1(rules) else VERSION
         manifest = _BundleManifest(
-            FORMAT, version, origin, rules, compared, padded_vocabulary, inventory(staging.folder)
+            FORMAT, VERSION, origin, rules, compared, padded_vocabulary, inventory(staging.folder)
         )
         (staging.folder / MANIFEST).write_bytes(
             json_bytes({key: stored_form(part) for key, part in vars(manifest).items()})
         )
     return Path(output)
+
+
+def matches_pin(bundle: Bundle, pinned: str) -> bool:
+    """Tell whether a source has a pinned hash. A pin outlives writing its bundle again in a later format version."""
+    if pinned == bundle.sha256:
+        return True
+    own = (path for path, record in bundle.files.items() if (path.name, record.sha256) == (MANIFEST, bundle.sha256))
+    earlier = (read_json(path) | {"format_version": version} for path in own for version in range(1, VERSION))
+    return any(sha256_bytes(json_bytes(manifest)) == pinned for manifest in earlier)
 
 
 def _require_decoder(config: ModelConfig, origin: Path | str) -> None:

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from vpack.errors import InputError
-from vpack.graphs.calls import ordinary_tokens
+from vpack.graphs.checks.calls import ordinary_tokens
 from vpack.model.tokens import log_softmax
 from vpack.types import Array, FrozenOutputs, ModelConfig, Tokenizer
 

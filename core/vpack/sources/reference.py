@@ -13,7 +13,6 @@ from numpy.lib import format as npy
 from vpack.errors import InputError
 from vpack.io.fields import Fields
 from vpack.io.hashes import FileRecord, hash_file
-from vpack.io.reads import unchanged
 from vpack.io.text import read_json, require_file
 from vpack.types import Array, ModelConfig, Reference, ReferenceCase
 
@@ -22,7 +21,6 @@ MAX_BYTES = 4_000_000_000
 _REMEDY = "give --reference the folder that was made for this model"
 
 
-@unchanged()
 def read_reference(
     folder: Path,
     config: ModelConfig,

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from vpack.errors import InputError
 from vpack.io.text import read_bytes
@@ -18,7 +18,6 @@ from vpack.tokenizer.settings import ADDED, SETTINGS, named_token, settings_byte
 from vpack.types import SpecialIds
 
 BOS, EOS = 2, 3
-_USUAL_IDS = SpecialIds(pad=0, unk=1, bos=BOS, eos=EOS)
 FIXED_PIECES = 4 + 256
 """The special tokens and the bytes, which every model from `train_pieces` has."""
 
@@ -97,7 +96,7 @@ class SentencePiece:
 
     def as_run(self) -> Any:
         """Give the `ModelProto` that `encode` runs, as the settings changed it."""
-        return _parsed(self._processor.serialized_model_proto())
+        return ModelProto.FromString(self._processor.serialized_model_proto())
 
     def added_words(self) -> list[dict[str, Any]]:
         """List the added tokens that text can encode to, each with its `id` and its options."""
@@ -136,18 +135,12 @@ class SentencePiece:
 
     def _edited(self, prefix: bool) -> SentencePieceProcessor:
         """Load the model with the special tokens as control symbols, which no text encodes to."""
-        model = _parsed(self.files["tokenizer.model"])
+        model = ModelProto.FromString(self.files["tokenizer.model"])
         kind = model.SentencePiece
         model.normalizer_spec.add_dummy_prefix &= prefix
         for piece in (model.pieces[token] for token in self._specials if token < self._size):
             piece.type = kind.CONTROL if piece.type in (kind.NORMAL, kind.USER_DEFINED) else piece.type
         return SentencePieceProcessor(model_proto=model.SerializeToString())
-
-
-def _parsed(model: bytes) -> Any:
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
-
-    return ModelProto.FromString(model)
 
 
 def _added_tokens(settings: Mapping[str, Any]) -> dict[int, Mapping[str, Any]]:
@@ -160,7 +153,7 @@ def _added_tokens(settings: Mapping[str, Any]) -> dict[int, Mapping[str, Any]]:
     }
 
 
-def train_pieces(sentences: Iterable[str], special: SpecialIds = _USUAL_IDS, **options: Any) -> bytes:
+def train_pieces(sentences: Iterable[str], **options: Any) -> bytes:
     """Train a model with byte fallback and no normalization, and return its bytes. `options` go to the trainer."""
     model = io.BytesIO()
     SentencePieceTrainer.train(
@@ -172,7 +165,10 @@ def train_pieces(sentences: Iterable[str], special: SpecialIds = _USUAL_IDS, **o
         remove_extra_whitespaces=False,
         num_threads=1,
         minloglevel=2,
-        **{f"{name}_id": token for name, token in asdict(special).items()},
+        pad_id=0,
+        unk_id=1,
+        bos_id=BOS,
+        eos_id=EOS,
         **options,
     )
     return model.getvalue()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -168,3 +168,12 @@ def _rename_tokens(document: dict[str, Any], names: Mapping[str, str]) -> None:
     if "merges" in model:
         pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
         model["merges"] = [pair for pair in pairs if names.keys().isdisjoint((*pair, "".join(pair)))]
+
+
+def flat_steps(step: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
+    """Yield a normalizer or a pre-tokenizer, or each one inside it if it is a sequence."""
+    if step and step["type"] == "Sequence":
+        for inner in step.get("normalizers") or step.get("pretokenizers") or ():
+            yield from flat_steps(inner)
+    elif step:
+        yield step

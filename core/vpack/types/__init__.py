@@ -12,7 +12,6 @@ from vpack.types.bundle import (
     ReferenceCase,
     Source,
     SourceTokenizer,
-    fits_version_1,
     stored_form,
 )
 from vpack.types.language import (

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from vpack.io.hashes import FileRecord
-from vpack.types.language import FixtureTexts, Pool, TextRules, Tokenizer
+from vpack.types.language import TextRules, Tokenizer
 from vpack.types.model import ModelConfig, Rotary
 from vpack.types.tensors import Array, Forward, Module, Weights
 
@@ -124,7 +124,7 @@ class Bundle:
     sha256: str
     """The hash that `source_sha256` pins: of this source's manifest, or of the checkpoint."""
     files: Mapping[Path, FileRecord]
-    """Every file that was read, so that a rebuild can check the hashes without loading anything."""
+    """Every file that was read. The gate `source` checks that each still has this hash."""
     rules: TextRules = field(default_factory=TextRules)
     compared: Compared = "logits"
     """Which values the `fp32` and `compressed` gates compare."""
@@ -155,8 +155,6 @@ _VERSION_1_FIELDS = {
     Rotary: "theta scaling factor low_freq_factor high_freq_factor original_length",
     Provenance: "architecture version sha256 language starter licence details",
     TextRules: "sentence_ends separators forbidden_ids stop_ids context_must_round_trip sum_dtype",
-    Pool: "context candidates",
-    FixtureTexts: "tokenization scoring prompts quality",
 }
 
 
@@ -180,10 +178,3 @@ def stored_form(record: Any) -> Any:
         != (field.default if field.default_factory is MISSING else field.default_factory())
     )
     return {name: stored_form(getattr(record, name)) for name in (*first, *later)}
-
-
-def fits_version_1(record: Any) -> bool:
-    """Say whether a record uses nothing that came after version 1 of the formats that store it."""
-    first = next(names.split() for kind, names in _VERSION_1_FIELDS.items() if isinstance(record, kind))
-    rotary = getattr(record, "rotary", None)
-    return list(stored_form(record)) == first and (rotary is None or fits_version_1(rotary))

@@ -14,13 +14,14 @@ from support import tiny
 from vpack.backends.coreml.compat import Model_pb2, import_coremltools
 from vpack.backends.coreml.convert import convert, main_block, variable_name
 from vpack.backends.coreml.lint.device import DEVICE_OPERATIONS
+from vpack.backends.coreml.package import Package
 from vpack.backends.coreml.save import save_package
 from vpack.backends.protocol import PackageFunction
 from vpack.compression.round_to_nearest import round_to_nearest
 from vpack.graphs import GRAPH_ROLES
 from vpack.graphs.module import graph_module
 from vpack.model.weights import name_by_content
-from vpack.runtime import Package, open_portable
+from vpack.runtime import open_package
 from vpack.types import Encoded, Format
 
 ct = import_coremltools()
@@ -50,7 +51,7 @@ def converted(tmp_path_factory):
         weights = vpack.random_weights(config)
         module = graph_module(vpack.Decoder(config, weights), graph, role)
         traced = vpack.trace_module(module, vpack.graph_signature(config, graph, role))
-        return convert(traced, name_by_content(weights), tmp_path_factory.mktemp("scratch"), short)
+        return convert(traced, name_by_content(weights), tmp_path_factory.mktemp("scratch"), short, {})
 
     return get
 
@@ -85,7 +86,7 @@ def test_the_short_pass_list_gives_the_default_program(converted, config, graph,
 @pytest.mark.slow
 def test_coremltools_own_way_of_running_its_passes_gives_the_same_bytes(converted, monkeypatch):
     ours = converted("kv", "main", SWITCHED, False)
-    monkeypatch.setattr("vpack.backends.coreml.convert.validating_once", nullcontext)
+    monkeypatch.setattr("vpack.backends.coreml.convert.adjusted_converter", nullcontext)
     assert converted.__wrapped__("kv", "main", SWITCHED, False) == ours
 
 
@@ -97,7 +98,9 @@ def test_a_local_variable_may_have_the_name_of_an_input(tmp_path):
 
     spec = partial(vpack.TensorSpec, dtype="float32", shape=(3,))
     traced = vpack.trace_module(Module(), vpack.Signature((spec("positions"),), (spec("doubled"),)))
-    function = open_portable(saved(tmp_path / "a.mlpackage", {"main": convert(traced, {}, tmp_path)})).function()
+    function = open_package(
+        saved(tmp_path / "a.mlpackage", {"main": convert(traced, {}, tmp_path, False, {})}), "portable"
+    ).function()
     assert function.run({"positions": np.float32([0, 1, 2])})["doubled"].tolist() == [2, 4, 6]
 
 
@@ -160,7 +163,7 @@ def test_coremltools_reads_every_encoding_as_vpack_means_it(converted, tmp_path)
     theirs = [item.val for item in ct.optimize.coreml.get_weights_metadata(plain).values()]
     for name, tensor in encoded.items():
         assert any(np.array_equal(value, tensor.decode()) for value in theirs), name
-        np.testing.assert_array_equal(open_portable(path).constant(variable_name(name)), tensor.decode())
+        np.testing.assert_array_equal(open_package(path, "portable").constant(variable_name(name)), tensor.decode())
 
 
 @pytest.mark.slow

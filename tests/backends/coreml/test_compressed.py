@@ -7,7 +7,7 @@ from coremltools.converters.mil import Builder as mb
 
 from support.programs import convert, editing, floats, operation_of, save, sub_byte
 from vpack.errors import PackageError
-from vpack.runtime import open_portable
+from vpack.runtime import open_package
 
 SHAPE = (12, 20)
 
@@ -26,7 +26,7 @@ def check(folder, weight, width=SHAPE[1]):
     model.save(str(folder / "model.mlpackage"))
     dense = optimize.get_weights_metadata(optimize.decompress_weights(model), weight_threshold=0)
     (expected,) = [entry.val for entry in dense.values() if entry.val.ndim == 2]
-    program = open_portable(folder / "model.mlpackage")
+    program = open_package(folder / "model.mlpackage", "portable")
     np.testing.assert_array_equal(program.constant("w"), expected, strict=True)
     np.testing.assert_array_equal(program.function().run({"x": identity})["y"], expected.T)
 
@@ -80,7 +80,7 @@ def test_scales_that_do_not_divide_the_weight_are_refused(scratch):
         rows, columns = scale.type.tensorType.dimensions
         rows.constant.size, columns.constant.size = 32, 3
     with pytest.raises(PackageError, match=r"does not divide into \[32, 3\] blocks"):
-        open_portable(scratch).function()
+        open_package(scratch, "portable").function()
 
 
 def test_an_endless_chain_of_decodings_is_refused(tmp_path):
@@ -91,7 +91,7 @@ def test_an_endless_chain_of_decodings_is_refused(tmp_path):
         return mb.linear(x=x, weight=weight)
 
     with pytest.raises(PackageError, match="chain of more than"):
-        open_portable(save(tmp_path, body, floats(1, 20))).function()
+        open_package(save(tmp_path, body, floats(1, 20)), "portable").function()
 
 
 def test_a_few_bytes_cannot_ask_for_any_amount_of_memory(scratch):
@@ -99,4 +99,4 @@ def test_a_few_bytes_cannot_ask_for_any_amount_of_memory(scratch):
         decoding = operation_of(model, "constexpr_blockwise_shift_scale")
         decoding.outputs[0].type.tensorType.dimensions[0].constant.size = 2**24
     with pytest.raises(PackageError, match="too many for a package"):
-        open_portable(scratch).function()
+        open_package(scratch, "portable").function()

@@ -13,7 +13,7 @@ from support.cli import invoke
 from support.memory import measured
 from support.programs import convert, flexible, floats, ints, merge, save, save_tied
 from vpack.backends.coreml.inspection import inspect_package
-from vpack.runtime import open_portable
+from vpack.runtime import open_package
 
 ROWS = flexible((2, 1000), 256)
 SIZE = 1000 * 256 * 4
@@ -56,7 +56,7 @@ def test_a_tensor_is_live_until_its_last_use(tmp_path, body, copies):
     path = save(tmp_path, reduced, ROWS)
     call = estimate(path).largest
     assert call.peak == pytest.approx(copies * SIZE, abs=32)
-    assert measured(open_portable(path).function(), call.shapes)[0] == pytest.approx(call.peak, rel=0.01)
+    assert measured(open_package(path, "portable").function(), call.shapes)[0] == pytest.approx(call.peak, rel=0.01)
 
 
 def test_a_call_of_terabytes_is_estimated_without_making_it(tmp_path):

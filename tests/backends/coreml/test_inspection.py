@@ -14,7 +14,7 @@ from support.programs import TABLE, convert, floats, merge, save, save_tied
 from vpack.backends.coreml.inspection import inspect_package
 from vpack.backends.protocol import TensorInfo
 from vpack.errors import PackageError
-from vpack.runtime import open_portable
+from vpack.runtime import open_package
 from vpack.types import Axis, TensorSpec
 
 
@@ -72,7 +72,7 @@ def test_an_fp16_image_classifier_for_ios_15(tmp_path):
     assert {spec.dtype for spec in function.outputs} == {"string", "dictionary"}
     assert (info.tensors[0].encoding, info.tensors[0].bits_per_weight) == ("float16", 16)
     with pytest.raises(PackageError, match="only arrays, and 'picture' is image"):
-        open_portable(tmp_path / "model.mlpackage").function()
+        open_package(tmp_path / "model.mlpackage", "portable").function()
 
 
 def test_a_state(tmp_path):
@@ -85,7 +85,7 @@ def test_a_state(tmp_path):
     model = ct.convert(program, minimum_deployment_target=ct.target.iOS18, skip_model_load=True)
     assert inspected(model, tmp_path).functions[0].states == (TensorSpec("total", "float16", (2, 3)),)
     with pytest.raises(PackageError, match="no states, such as 'total'"):
-        open_portable(tmp_path / "model.mlpackage").function()
+        open_package(tmp_path / "model.mlpackage", "portable").function()
 
 
 def test_nested_blocks(tmp_path):

@@ -9,6 +9,7 @@ from coremltools.converters.mil.mil import get_new_symbol, types
 
 from support import tiny
 from support.programs import MODEL, TABLE, editing, flexible, floats, ints, merge, quantized, save, save_tied, sub_byte
+from vpack.backends.coreml.index import index_package
 from vpack.backends.coreml.lint import lint
 from vpack.backends.coreml.package import Package
 
@@ -18,27 +19,31 @@ LOWEST = np.finfo(np.float32).min
 IDS = ints([1, 2])
 
 
+def linted(path):
+    return lint(index_package(Package(path)))
+
+
 def found(path, cpu_only=True):
     """The rules and severities, less what every package from coremltools has."""
     with editing(path) as model:
         model.description.metadata.userDefined["compute_units"] = "CPU_ONLY" if cpu_only else "ALL"
     usual = ("file-mode", "dated", "untried-operation")
-    return [(finding.rule, finding.severity) for finding in lint(Package(path)) if finding.rule not in usual]
+    return [(finding.rule, finding.severity) for finding in linted(path) if finding.rule not in usual]
 
 
 def test_a_sound_package_has_no_finding(tmp_path):
     path = save_tied(tmp_path)
-    assert {finding.rule for finding in lint(Package(path))} >= {"compute-units", "dated"}
+    assert {finding.rule for finding in linted(path)} >= {"compute-units", "dated"}
     with editing(path) as model:
         model.description.metadata.userDefined.clear()
         model.description.metadata.userDefined["compute_units"] = "CPU_ONLY"
     for file in path.rglob("*.*"):
         file.chmod(0o755 if file.is_dir() else 0o644)
-    assert lint(Package(path)) == ()
+    assert linted(path) == ()
     (path / MODEL).chmod(0o600)  # as coremltools saves it
-    assert lint(Package(path)) == ()
+    assert linted(path) == ()
     (path / MODEL).chmod(0o755)
-    (finding,) = lint(Package(path))
+    (finding,) = linted(path)
     assert (finding.rule, finding.function) == ("file-mode", None)
     assert "model.mlmodel has the mode 0755" in finding.message
 
@@ -76,7 +81,7 @@ def test_a_reshape_to_the_traced_length(tmp_path, rows, expected):
 def test_a_range_that_nobody_stated_is_blamed_on_that(tmp_path):
     program = mb.program([mb.TensorSpec((1, get_new_symbol()))], opset_version=ct.target.iOS18)(lambda x: mb.relu(x=x))
     ct.convert(program, minimum_deployment_target=ct.target.iOS18, skip_model_load=True).save(tmp_path / "a.mlpackage")
-    [message] = [each.message for each in lint(Package(tmp_path / "a.mlpackage")) if each.rule == "lost-range"]
+    [message] = [each.message for each in linted(tmp_path / "a.mlpackage") if each.rule == "lost-range"]
     assert "whose range it was not told" in message
 
 
@@ -194,7 +199,7 @@ def test_fused_attention_and_untried_operations(tmp_path):
     path = save(tmp_path, lambda x: mb.scaled_dot_product_attention(query=x, key=x, value=mb.tanh(x=x)), X[None])
     assert found(path, cpu_only=False) == [("fused-attention", "warning")]
     assert found(path) == [("fused-attention", "note")]
-    (note,) = [finding for finding in lint(Package(path)) if finding.rule == "untried-operation"]
+    (note,) = [finding for finding in linted(path) if finding.rule == "untried-operation"]
     assert "scaled_dot_product_attention, tanh" in note.message
 
 
@@ -256,7 +261,7 @@ def test_a_table_stored_again_transposed(tmp_path, table, head, expected):
 def test_scaled_palettes_get_a_note(tiny_source, tmp_path, recipe, noted):
     built = tiny.build(tiny_source, tmp_path / "out", graphs="stateless", recipe=recipe)
     [package] = built.output.glob("Resources/*.mlpackage")
-    assert [each.severity for each in lint(Package(package)) if each.rule == "scaled-palette"] == ["note"] * noted
+    assert [each.severity for each in linted(package) if each.rule == "scaled-palette"] == ["note"] * noted
 
 
 def test_functions_compressed_apart(tmp_path):

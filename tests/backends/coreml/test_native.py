@@ -14,9 +14,10 @@ import pytest
 from coremltools.converters.mil import Builder as mb
 
 from support.programs import ints, merge, save
+from vpack.backends.coreml import CoreML
 from vpack.backends.coreml.apple_tools import compile_package
 from vpack.errors import InputError, PackageError, RunError
-from vpack.runtime import Usage, available_runtimes, default_runtime, open_compiled, open_package
+from vpack.runtime import Usage, open_package
 
 CALL = {"ids": ints([1, 2])}
 
@@ -26,8 +27,12 @@ def merged(tied, tmp_path_factory):
     return merge(tmp_path_factory.mktemp("merged"), first=tied, second=tied)
 
 
+def open_compiled(model, package):
+    return CoreML().open(package, "native", compiled=model)
+
+
 def test_without_core_ml_only_the_portable_runtime_is_offered(tied):
-    assert (default_runtime(), available_runtimes()) == ("portable", ("portable",))
+    assert open_package(tied).runtime == "portable"
     with pytest.raises(InputError, match=r"needs Core ML, on macOS"):
         open_package(tied, "native")
     with pytest.raises(InputError, match="did you mean 'native'"):
@@ -38,7 +43,7 @@ def test_without_core_ml_only_the_portable_runtime_is_offered(tied):
 def test_a_mac_before_macos_15_uses_the_portable_runtime(monkeypatch, kernel, runtime):
     monkeypatch.setattr("sys.platform", "darwin")
     monkeypatch.setattr("platform.release", lambda: kernel)
-    assert default_runtime() == runtime
+    assert CoreML().runtimes()[-1] == runtime
 
 
 def test_a_function_is_loaded_once_on_the_cpu(tied, core_ml):

@@ -13,12 +13,11 @@ from coremltools.converters.mil.mil.ops.registry import SSAOpRegistry
 
 from support.programs import floats, ints, save
 from vpack.backends.coreml.interpreter.kernels import CONVERSIONS
-from vpack.backends.coreml.interpreter.ops import blas
+from vpack.backends.coreml.interpreter.ops import KERNELS, blas
 from vpack.backends.coreml.lint.device import DEVICE_OPERATIONS
 from vpack.backends.coreml.memory.shapes import RULES, SIZE_PARAMETERS, placeholder
 from vpack.errors import RunError
-from vpack.runtime import open_portable
-from vpack.runtime.ops import KERNELS
+from vpack.runtime import open_package
 
 X, Y = floats(2, 3, 4) * 3, floats(3, 1, seed=1)
 POSITIVE = np.abs(X) + 0.1
@@ -182,7 +181,7 @@ def run(folder, kind, arguments):
         wide = [mb.cast(x=result, dtype="fp32") for result in results]
         return [mb.add(x=result, y=unused) for result in wide]
 
-    program = open_portable(save(folder, body, np.zeros(1, np.float32)))
+    program = open_package(save(folder, body, np.zeros(1, np.float32)), "portable")
     assert kind in {operation.type for operation in program.package.functions["main"].operations}
     return list(program.function().run({"unused": np.zeros(1, np.float32)}).values())
 
@@ -281,7 +280,7 @@ def test_defaults_and_result_types_are_those_of_the_definition(kind, arguments, 
     ],
 )
 def test_what_a_definition_forbids_is_an_error(tmp_path, body, value, message):
-    function = open_portable(save(tmp_path, body, value)).function()
+    function = open_package(save(tmp_path, body, value), "portable").function()
     with pytest.raises(RunError, match=message):
         function.run({"i": value})
 
@@ -289,7 +288,7 @@ def test_what_a_definition_forbids_is_an_error(tmp_path, body, value, message):
 def test_an_exclusive_cumsum(tmp_path):
     """coremltools' value_inference fails on this, so it cannot be given constants."""
     path = save(tmp_path, lambda x: mb.cumsum(x=x, axis=-1, exclusive=True, name="y"), X)
-    np.testing.assert_allclose(open_portable(path).function().run({"x": X})["y"], T.cumsum(2) - T, atol=2e-6)
+    np.testing.assert_allclose(open_package(path, "portable").function().run({"x": X})["y"], T.cumsum(2) - T, atol=2e-6)
 
 
 def test_erf_is_as_close_as_fp32_allows():

@@ -14,7 +14,7 @@ from support.programs import MODEL, WEIGHTS, block_of, copy, editing, floats, in
 from vpack.backends.coreml.inspection import inspect_package
 from vpack.backends.coreml.package import Package
 from vpack.errors import PackageError, RunError
-from vpack.runtime import open_portable
+from vpack.runtime import open_package
 from vpack.types import Axis, Signature, TensorSpec
 
 
@@ -43,8 +43,8 @@ def test_a_package_gives_its_signature_and_maps_its_blobs(tied):
 def test_reading_a_package_imports_neither_torch_nor_coremltools(tied):
     code = (
         "import sys; from vpack.backends.coreml.inspection import inspect_package;"
-        "from vpack.runtime import open_portable;"
-        "inspect_package(sys.argv[1]); open_portable(sys.argv[1]).function();"
+        "from vpack.runtime import open_package;"
+        "inspect_package(sys.argv[1]); open_package(sys.argv[1], 'portable').function();"
         "sys.exit(bool({'torch', 'coremltools'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code, tied], check=False).returncode == 0
@@ -70,7 +70,7 @@ def test_a_bom_stray_files_and_a_link_to_the_package_are_ordinary(scratch):
     (scratch / ".DS_Store").write_bytes(b"\0")
     link = scratch.parent / "モデル 1.mlpackage"
     link.symlink_to(scratch)
-    assert open_portable(link).function().run({"ids": ints([1])})["logits"].shape == (1, 1, 96)
+    assert open_package(link, "portable").function().run({"ids": ints([1])})["logits"].shape == (1, 1, 96)
 
 
 def cut(name, length):
@@ -193,7 +193,7 @@ def use(path):
     """Whatever the package holds, only vpack's own errors may come out."""
     try:
         inspect_package(path)
-        open_portable(path).function().run_many([{"ids": ints([1, 2])}] * 2)
+        open_package(path, "portable").function().run_many([{"ids": ints([1, 2])}] * 2)
     except (PackageError, RunError) as error:
         return str(error)
     return str(path)

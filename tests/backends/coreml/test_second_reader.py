@@ -11,8 +11,8 @@ import vpack
 from support import tiny
 from vpack.backends.coreml.compat import import_coremltools
 from vpack.graphs import GRAPH_ROLES
+from vpack.graphs.checks.tolerance import compare
 from vpack.graphs.engine import caches_read_by
-from vpack.graphs.tolerance import compare
 from vpack.release.probes import read_probes
 
 ct = import_coremltools()

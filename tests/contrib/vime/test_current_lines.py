@@ -152,7 +152,7 @@ def test_calibration_has_none_of_the_gates_readings(language):
 
 
 @pytest.mark.slow
-def test_the_cache_follows_an_index_that_appears_changes_or_is_left_behind(copy_of, tmp_path):
+def test_a_release_follows_an_index_that_appears_changes_or_is_left_behind(copy_of, tmp_path):
     model = copy_of("ja-v6")
     index, original = model.root / "kana-index.json", read(model.root / "kana-index.json")
 
@@ -160,19 +160,14 @@ def test_the_cache_follows_an_index_that_appears_changes_or_is_left_behind(copy_
         built = vpack.build("ja", source=source, recipe="fp32", output=tmp_path / "out", force=True, **options)
         shipped = built.output / "Resources" / RESOURCE
         assert shipped.exists() != any(f"will lack {RESOURCE}" in note for note in built.report.notes)
-        return (read(shipped) if shipped.exists() else None), built.report.from_cache
+        return read(shipped) if shipped.exists() else None
 
     index.unlink()
-    assert build() == (None, False)
+    assert build() is None
     write(index, original)
-    assert [build(), build()] == [(original, False), (original, True)]
-    assert build(shutil.copytree(model.bundle, tmp_path / "elsewhere/bundle")) == (None, True)
+    assert build() == original
     write(given := tmp_path / "given.json", changed := original | {"readings": 1})
-    assert [build(asset={"kana_index": given}) for _ in range(2)] == [(changed, False), (changed, True)]
-    write(given, original)
-    assert build(asset={"kana_index": given}) == (original, False)
-    write(index, changed)
-    assert build() == (changed, False)
+    assert build(asset={"kana_index": given}) == changed
 
 
 @pytest.mark.slow

@@ -2,24 +2,15 @@
 
 import hashlib
 import json
-import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
-from huggingface_hub import constants, hf_hub_download
+from huggingface_hub import constants
 
 import vpack
-from support import tiny
 from support.hugging_face import Plugin, edit_json
 from vpack import InputError, Source
-from vpack.building.cache import Cache
-from vpack.building.release_cache import ReleaseCache
-from vpack.config.settings import make_settings
-from vpack.plugins.discovery import find_language
-from vpack.plugins.language import reads_of
 from vpack.sources.hugging_face.hub import resolve_revision
 from vpack.sources.hugging_face.reader import read_hugging_face
 
@@ -107,37 +98,11 @@ def test_a_download_is_pinned_and_then_works_offline(hub):
     assert load().provenance == online.provenance
 
 
-@pytest.mark.parametrize(
-    ("source", "is_pinned"),
-    [
-        (lambda _: Source(hub="org/tiny"), False),
-        (lambda names: Source(Path([hf_hub_download("org/tiny", name) for name in names].pop()).parent), False),
-        (lambda _: Source(hub=f"org/tiny@{COMMIT}"), True),
-    ],
-    ids=["by name", "fetched by the plugin", "pinned"],
-)
-def test_the_cache_follows_a_plugins_own_hub_model(hub, tmp_path, source, is_pinned):
-    class Plugin(tiny.Plugin):
-        @vpack.hookimpl
-        def load_bundle(self):
-            return vpack.load_source(source(path.name for path in hub.folder.iterdir()))
-
-    def releases():
-        return ReleaseCache(Cache(tmp_path / "cache", 10**6), make_settings({"lang": "zh"}), find_language("zh"))
-
-    language = vpack.Language("zh", Plugin())
-    (release := tmp_path / "release").mkdir()
-    (release / "data").touch()
-    releases().store(release, language.load_bundle(Source()).files, watched=reads_of(language))
-    assert releases().restore(release)
+def test_a_branch_that_moves_gives_the_new_commit(hub):
+    load()
     hub.commit = "f" * 40
-    assert releases().restore(release) == is_pinned
-
-
-def test_finding_the_commit_needs_no_numpy():
-    script = "import sys, vpack.sources.hugging_face.hub; from huggingface_hub import HfApi"
-    script += "; exit('numpy' in sys.modules)"
-    subprocess.run([sys.executable, "-c", script], check=True)
+    assert load().provenance.details["revision"] == "f" * 40
+    assert resolve_revision(f"org/tiny@{COMMIT}") == f"org/tiny@{COMMIT}"
 
 
 def test_weights_that_change_before_transformers_reads_them_are_refused(copy_of):

@@ -34,7 +34,7 @@ class CoreAI:
 
     name, title = "coreai", "Core AI"
     extra: str | None = "coreai"
-    target = Target(minimum_ios=27, compute_dtype="float32", compute_units="CPU_ONLY")
+    target = Target(minimum_ios=27, compute_units="CPU_ONLY")
     package_suffix = ".aimodel"
     compiler: Compiler | None = None
     has_clients = False

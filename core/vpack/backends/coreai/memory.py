@@ -5,16 +5,12 @@ from collections.abc import Mapping
 from vpack.backends.coreai import mlir
 from vpack.backends.coreai.compat import Node, clone_module, editing, fix_shapes, ir
 from vpack.backends.coreai.package import AIPackage
-from vpack.backends.liveness import Access, is_cache, lifetimes, most_at_once
+from vpack.backends.liveness import Access, NoEstimateError, function_memory, is_cache, lifetimes, most_at_once
 from vpack.backends.protocol import CallEstimate, FunctionMemory, PackageMemory
 from vpack.types import Axis
 
 _VIEWS = ("expand_dims", "reshape", "shrink_dims")  # these move no element
 _UNKNOWN_WORK = ("conv", "while", "if", "scaled_dot_product")
-
-
-class UnknownShapeError(Exception):
-    """Some size cannot be known without running the program. The message says which."""
 
 
 def estimate_memory(package: AIPackage) -> PackageMemory:
@@ -31,19 +27,15 @@ def estimate_memory(package: AIPackage) -> PackageMemory:
 
 def _function(package: AIPackage, name: str) -> FunctionMemory:
     flexible = [each.name for each in package.signatures[name].inputs if any(isinstance(s, Axis) for s in each.shape)]
-    ranges, reasons = package.ranges.get(name, {}), []
+    ranges = package.ranges.get(name, {})
 
-    def attempt(field: str) -> CallEstimate | None:
-        try:
-            if unknown := [each for each in flexible if each not in ranges or None in getattr(ranges[each], field)]:
-                raise UnknownShapeError(f"the package does not say how large the input {unknown[0]!r} may be")
-            with package.lock, editing(package.module.context):
-                return _call(package, name, {each: getattr(ranges[each], field) for each in flexible})
-        except UnknownShapeError as error:
-            reasons.append(str(error))
-            return None
+    def estimate(field: str) -> CallEstimate:
+        if unknown := [each for each in flexible if each not in ranges or None in getattr(ranges[each], field)]:
+            raise NoEstimateError(f"the package does not say how large the input {unknown[0]!r} may be")
+        with package.lock, editing(package.module.context):
+            return _call(package, name, {each: getattr(ranges[each], field) for each in flexible})
 
-    return FunctionMemory(attempt("typical"), attempt("high"), next(iter(reasons), None))
+    return function_memory(lambda: estimate("typical"), lambda: estimate("high"))
 
 
 def _call(package: AIPackage, name: str, shapes: Mapping[str, tuple[int, ...]]) -> CallEstimate:
@@ -60,7 +52,7 @@ def _call(package: AIPackage, name: str, shapes: Mapping[str, tuple[int, ...]]) 
     steps = _steps_of_a_call(graph, arguments)
     values = [*arguments, *outputs, *(result for step in steps for result in step.results)]
     if not all(mlir.is_tensor(value) and None not in mlir.shape(value) for value in values):
-        raise UnknownShapeError("it has a state, or a shape that depends on the data")
+        raise NoEstimateError("it has a state, or a shape that depends on the data")
     sizes = {value: mlir.byte_count(value) for value in values}
     accesses = [
         Access(each.operands, each.results, each.operands[0] if mlir.kind(each) in _VIEWS else None) for each in steps

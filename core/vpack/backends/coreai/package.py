@@ -21,7 +21,7 @@ from vpack.backends.coreai.compat import (
     without_native_log,
 )
 from vpack.backends.coreai.ranges import METADATA_KEY, InputRange
-from vpack.errors import InputError, PackageError, first_line, suggest
+from vpack.errors import PackageError, first_line
 from vpack.io.hashes import hash_file
 from vpack.types import Axis, Signature, TensorSpec
 
@@ -91,12 +91,6 @@ class AIPackage:
         except ValidationError:
             raise PackageError(f"{METADATA_KEY} in {METADATA} is not a table of input shapes") from None
         self.signatures = {name: _signature(graph, self.ranges.get(name, {})) for name, graph in self.functions.items()}
-
-    def function_name(self, name: str | None) -> str:
-        """Check that the package has the function, and return its name. None means the first."""
-        if name is not None and name not in self.signatures:
-            raise InputError(f"{self.path}: there is no function {name!r}; {suggest(name, self.signatures)}")
-        return self.default_function if name is None else name
 
     def operations(self, function: str) -> list[Node]:
         """List a function's operations, and then those of the helpers that it calls."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import atexit
-import threading
 import time
 from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,37 +16,29 @@ from vpack.backends.coreai import mlir
 from vpack.backends.coreai.compat import AIModelAsset, Node, call, dialect, editing, ir, save_module, without_native_log
 from vpack.backends.coreai.package import AIPackage, decoding_steps
 from vpack.backends.inputs import checked_inputs
-from vpack.backends.protocol import Usage
+from vpack.backends.running import BaseFunction, LazyProgram
 from vpack.errors import PackageError, RunError, shortage
-from vpack.types import Array, Signature
+from vpack.types import Array
 
 Result = TypeVar("Result")
 
 
-class AIRuntimeProgram:
+class AIRuntimeProgram(LazyProgram[AIPackage]):
     """A package, compiled by Core AI when its first function is asked for."""
 
     runtime = "coreai"
 
     def __init__(self, package: AIPackage) -> None:
-        self.package = package
+        super().__init__(package)
         self._model: Any = None
-        self._functions: dict[str, AIRuntimeFunction] = {}
-        self._lock = threading.Lock()
 
-    def function(self, name: str | None = None) -> "AIRuntimeFunction":
-        name = self.package.function_name(name)
-        with self._lock:
-            if name not in self._functions:
-                try:
-                    self._model = self._model or _run_async(_compile(self.package.asset))
-                    loaded = _load(self._model, name)
-                except Exception as error:  # the native compiler raises several kinds
-                    failure = PackageError(f"{self.package.path}: Core AI cannot load {name!r}: {error}")
-                    raise shortage(error) or failure from error
-                label = f"{self.package.path.name}, function {name!r}"
-                self._functions[name] = AIRuntimeFunction(loaded, self.package.signatures[name], label)
-            return self._functions[name]
+    def _load(self, name: str) -> "AIRuntimeFunction":
+        try:
+            self._model = self._model or _run_async(_compile(self.package.asset))
+            return AIRuntimeFunction(self.package, name, _load(self._model, name))
+        except Exception as error:  # the native compiler raises several kinds
+            failure = PackageError(f"{self.package.path}: Core AI cannot load {name!r}: {error}")
+            raise shortage(error) or failure from error
 
     def weight(self, name: str) -> Array | None:
         """Have the runtime decode a weight, in a package of only the saved operations that give it."""
@@ -59,27 +50,18 @@ class AIRuntimeProgram:
             return _run_async(call(_load(_run_async(_compile(asset)), "main"), {}))["weight"]
 
 
-class AIRuntimeFunction:
+class AIRuntimeFunction(BaseFunction):
     """One function, behind the checks of its inputs that the format lacks."""
 
-    def __init__(self, loaded: Any, signature: Signature, label: str) -> None:
-        self._loaded, self.signature, self._label = loaded, signature, label
+    def __init__(self, package: AIPackage, name: str, loaded: Any) -> None:
+        super().__init__(package, name)
+        self._loaded = loaded
 
-    def run(self, inputs: Mapping[str, Array], usage: Usage | None = None) -> dict[str, Array]:
+    def _run(self, calls: Sequence[Mapping[str, Array]]) -> tuple[list[dict[str, Array]], None]:
         try:
-            given = checked_inputs(self.signature, inputs)
-        except RunError as error:
-            raise RunError(f"{self._label}: {error}") from None
-        try:
-            outputs = _run_async(call(self._loaded, given))
+            return [_run_async(call(self._loaded, checked_inputs(self.signature, inputs))) for inputs in calls], None
         except RuntimeError as error:
-            raise shortage(error) or RunError(f"{self._label}: Core AI failed: {error}") from error
-        if usage is not None:
-            usage.record([inputs], [outputs], None)
-        return outputs
-
-    def run_many(self, calls: Sequence[Mapping[str, Array]], usage: Usage | None = None) -> list[dict[str, Array]]:
-        return [self.run(inputs, usage) for inputs in calls]
+            raise shortage(error) or RunError(f"Core AI failed: {error}") from error
 
 
 def _run_async(work: Coroutine[Any, Any, Result]) -> Result:

@@ -100,9 +100,10 @@ class CoreML:
         return scalars(FunctionGraph(function, cast("Package", program.package).functions[function]), epsilon, factors)
 
     def lint(self, program: Program) -> tuple[Finding, ...]:
+        from vpack.backends.coreml.index import index_package
         from vpack.backends.coreml.lint import lint
 
-        return lint(cast("Package", program.package))
+        return lint(index_package(cast("Package", program.package)))
 
     def estimate_memory(self, program: Program) -> PackageMemory:
         from vpack.backends.coreml.index import index_package

@@ -15,7 +15,7 @@ from vpack.errors import CheckError, InputError
 from vpack.messages import describe_host
 from vpack.processes import run_program
 
-TARGET = Target(minimum_ios=18, compute_dtype="float32", compute_units="CPU_ONLY")
+TARGET = Target(minimum_ios=18, compute_units="CPU_ONLY")
 PACKAGE_SUFFIX, COMPILED_SUFFIX = ".mlpackage", ".mlmodelc"
 
 # The kernel of macOS 15. A Python built for an old SDK is told that every macOS is 10.16.

@@ -19,7 +19,6 @@ from typing import Any, TypeAlias
 
 from vpack.backends.coreml.apple_tools import temporary_copy
 from vpack.backends.quiet import quiet_converter
-from vpack.parallel import shared
 from vpack.processes import is_worker
 from vpack.types import TracedGraph
 
@@ -86,61 +85,35 @@ def import_coremltools() -> Any:
     return coremltools
 
 
-@shared
 @contextmanager
-def casting_single_values() -> Iterator[None]:
-    """Let coremltools 9.0 convert `int(size)`, which a `width // heads` in a traced module becomes.
+def adjusted_converter(scratch: Path) -> Iterator[None]:
+    """Work round three habits of coremltools 9.0 while it converts. Conversions in one process take turns."""
+    from unittest.mock import patch  # it loads asyncio, which scoring does not need
 
-    It calls `int` on an array of one element, which NumPy 2.4 refuses.
-    """
     from coremltools.converters.mil import Builder
     from coremltools.converters.mil.frontend.torch import ops
+    from coremltools.converters.mil.mil.passes.pass_pipeline import PASS_REGISTRY, PassPipelineManager
 
-    usual = ops._cast
-
-    def cast(context: Any, node: Any, dtype: type, dtype_name: str) -> None:
+    def cast(context: Any, node: Any, dtype: type, dtype_name: str, usual: Any = ops._cast) -> None:
+        """Convert `int(size)`, as in `width // heads`. NumPy 2.4 refuses its `int` of an array of one element."""
         given = context[node.inputs[0]]
         if given.can_be_folded_to_const() and given.shape and given.val.size == 1:
             context.add(Builder.const(val=dtype(given.val.item()), name=node.name), node.name)
         else:
             usual(context, node, dtype, dtype_name)
 
-    ops._cast = cast
-    try:
-        yield
-    finally:
-        ops._cast = usual
-
-
-@shared
-@contextmanager
-def validating_once() -> Iterator[None]:
-    """Run coremltools' passes without validating and printing the whole program between them.
-
-    That takes a third of a conversion. Its exporter still validates the program that the passes end with.
-    """
-    from coremltools.converters.mil.mil.passes.pass_pipeline import PASS_REGISTRY, PassPipelineManager
-
-    def apply(program: Any, pipeline: Any) -> None:
+    def apply_passes(program: Any, pipeline: Any) -> None:
+        """Do not validate and print the program between passes, a third of the time. The exporter validates it."""
         for name in pipeline.passes:
             PASS_REGISTRY[name].set_options(pipeline.get_options(name))
             PASS_REGISTRY[name](program)
 
-    usual, PassPipelineManager.apply_pipeline = vars(PassPipelineManager)["apply_pipeline"], staticmethod(apply)
-    try:
+    with (
+        patch.object(ops, "_cast", cast),
+        patch.object(PassPipelineManager, "apply_pipeline", staticmethod(apply_passes)),
+        patch.object(tempfile, "tempdir", str(scratch)),  # it deletes its files only at exit, and never if killed
+    ):
         yield
-    finally:
-        PassPipelineManager.apply_pipeline = usual
-
-
-@contextmanager
-def temporary_files_in(folder: Path) -> Iterator[None]:
-    """Redirect temporary files. coremltools deletes its own only at exit, and never if it is killed."""
-    usual, tempfile.tempdir = tempfile.tempdir, str(folder)
-    try:
-        yield
-    finally:
-        tempfile.tempdir = usual
 
 
 def free_input_names(traced: TracedGraph) -> None:

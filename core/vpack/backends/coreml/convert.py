@@ -20,11 +20,9 @@ from vpack.backends.coreml.compat import (
     SHORT_PASSES,
     Message,
     Model_pb2,
-    casting_single_values,
+    adjusted_converter,
     free_input_names,
     import_coremltools,
-    temporary_files_in,
-    validating_once,
 )
 from vpack.backends.coreml.package import DATE_KEY, Package
 from vpack.backends.protocol import Converted
@@ -40,22 +38,15 @@ _USES = {"linear.weight": LINEAR, "gather.x": LOOKUP}
 
 
 def convert(
-    traced: TracedGraph,
-    names: Mapping[str, str],
-    scratch: Path,
-    short_passes: bool = False,
-    default_sizes: Mapping[str, int] | None = None,
+    traced: TracedGraph, names: Mapping[str, str], scratch: Path, short_passes: bool, default_sizes: Mapping[str, int]
 ) -> Converted:
     """Convert to an ML Program for the target. `names` is from `name_by_content`.
 
     `default_sizes` gives the default size of flexible axes by name, capped at each axis's upper bound.
     """
-    folder = Path(tempfile.mkdtemp(dir=scratch))
-    try:
-        _run_coremltools(traced, folder / "converted.mlpackage", short_passes, default_sizes or {})
-        return _without_weights(Package(folder / "converted.mlpackage"), names)
-    finally:
-        shutil.rmtree(folder)
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        _run_coremltools(traced, path := Path(folder, "converted.mlpackage"), short_passes, default_sizes)
+        return _without_weights(Package(path), names)
 
 
 def _run_coremltools(traced: TracedGraph, path: Path, short_passes: bool, default_sizes: Mapping[str, int]) -> None:
@@ -74,7 +65,7 @@ def _run_coremltools(traced: TracedGraph, path: Path, short_passes: bool, defaul
         ct.TensorType(tensor.name, [ranges.get(size, size) for size in tensor.shape], np.dtype(tensor.dtype).type)  # type: ignore[arg-type]
         for tensor in signature.inputs
     ]
-    with quiet_converter(), casting_single_values(), validating_once(), temporary_files_in(path.parent):
+    with quiet_converter(), adjusted_converter(path.parent):
         try:
             ct.convert(
                 traced.module,
@@ -82,7 +73,7 @@ def _run_coremltools(traced: TracedGraph, path: Path, short_passes: bool, defaul
                 inputs=inputs,
                 outputs=[ct.TensorType(tensor.name) for tensor in signature.outputs],
                 minimum_deployment_target=ct.target[f"iOS{TARGET.minimum_ios}"],
-                compute_precision=ct.precision(TARGET.compute_dtype),
+                compute_precision=ct.precision.FLOAT32,
                 pass_pipeline=ct.PassPipeline([f"common::{name}" for name in SHORT_PASSES]) if short_passes else None,
                 package_dir=str(path),
                 skip_model_load=True,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vpack.backends.coreml.description import Interface
 from vpack.backends.coreml.index import FunctionGraph, StoredTensor, index_package
-from vpack.backends.coreml.lint import lint_index
+from vpack.backends.coreml.lint import lint
 from vpack.backends.coreml.memory import estimate_memory
 from vpack.backends.coreml.mil import opset_target
 from vpack.backends.coreml.package import Package
@@ -23,7 +23,7 @@ def inspect_package(path: Path) -> PackageInfo:
     index = index_package(package)
     try:
         size = sum((package.path / name).lstat().st_size for name in list_files(package.path))
-        findings = lint_index(index)
+        findings = lint(index)
     except OSError as error:
         raise PackageError(f"{path}: cannot read {error.filename}: {error.strerror}") from error
     tensors = [_tensor(tensor) for tensor in index.tensors if _is_listed(tensor)]

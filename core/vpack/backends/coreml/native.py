@@ -10,12 +10,12 @@ import numpy as np
 from vpack.backends.coreml import apple_tools
 from vpack.backends.coreml.compat import import_coremltools, keep_alive, load_ml_model
 from vpack.backends.coreml.package import Package
-from vpack.backends.protocol import Usage
+from vpack.backends.running import BaseFunction, LazyProgram
 from vpack.errors import InputError, PackageError, RunError
 from vpack.types import Array
 
 
-class NativeProgram:
+class NativeProgram(LazyProgram[Package]):
     """A package run by Core ML: compiled on loading, or from the `compiled` model that was made of it."""
 
     runtime = "native"
@@ -26,28 +26,19 @@ class NativeProgram:
         apple_tools.require_supported_platform()
         if compiled is not None and not compiled.is_dir():
             raise PackageError(f"{compiled}: no such compiled model; run `vpack compile` on the release")
-        self.package = Package(package)
+        super().__init__(Package(package))
         self._compiled = compiled
-        self._functions: dict[str, NativeFunction] = {}
-        self._lock = threading.Lock()
         self._coremltools = import_coremltools()  # here, since functions are loaded from the gates' threads
 
-    def function(self, name: str | None = None) -> "NativeFunction":
-        name = self.package.function_name(name)
-        with self._lock:
-            if name not in self._functions:
-                self._functions[name] = NativeFunction(self.package, name, self._load(name))
-            return self._functions[name]
-
-    def _load(self, name: str) -> Any:
+    def _load(self, name: str) -> "NativeFunction":
         ct = self._coremltools
         # Core ML refuses a function name for a model that describes no functions.
         function_name = name if self.package.spec.description.functions else None
         options = {"compute_units": ct.ComputeUnit[apple_tools.TARGET.compute_units], "function_name": function_name}
         try:
             if self._compiled:
-                return ct.models.CompiledMLModel(str(self._compiled), **options)
-            return load_ml_model(self.package.path, options)
+                return NativeFunction(self.package, name, ct.models.CompiledMLModel(str(self._compiled), **options))
+            return NativeFunction(self.package, name, load_ml_model(self.package.path, options))
         except InputError:  # no disk space for the copy: not a failure of Core ML
             raise
         except Exception as error:  # coremltools raises bare Exceptions too
@@ -55,20 +46,18 @@ class NativeProgram:
             raise PackageError(f"{path}: Core ML cannot load {name!r}: {error}") from error
 
 
-class NativeFunction:
+class NativeFunction(BaseFunction):
     """One function of a package, behind the same input checks as in the portable runtime."""
 
     def __init__(self, package: Package, name: str, model: Any) -> None:
+        super().__init__(package, name)
         self._interface, self._model = package.interfaces[name], model
-        self.signature = self._interface.signature
-        self._label = f"{package.path.name}, function {name!r}"
         self._lock = threading.Lock()  # an MLModel takes one prediction at a time
 
-    def run(self, inputs: Mapping[str, Array], usage: Usage | None = None) -> dict[str, Array]:
-        try:
-            given = self._interface.check(inputs)
-        except RunError as error:
-            raise RunError(f"{self._label}: {error}") from None
+    def _run(self, calls: Sequence[Mapping[str, Array]]) -> tuple[list[dict[str, Array]], None]:
+        return [self._predict(self._interface.check(inputs)) for inputs in calls], None
+
+    def _predict(self, given: Mapping[str, Array]) -> dict[str, Array]:
         # Core ML wraps the buffers that it is given, and asks for writable ones.
         copies = {name: value.copy() for name, value in given.items()}
         passed = dict(copies)  # coremltools puts converted arrays into it
@@ -79,15 +68,10 @@ class NativeFunction:
                     spec.name: np.array(predicted[spec.name], spec.dtype, order="C") for spec in self.signature.outputs
                 }
             except Exception as error:
-                raise RunError(f"{self._label}: Core ML failed: {error}") from error
+                raise RunError(f"Core ML failed: {error}") from error
             finally:
                 keep_alive(passed.values())
         for name, value in given.items():
             if not np.array_equal(copies[name], value):  # in an app, this would spoil a shared snapshot
-                raise RunError(f"{self._label}: Core ML changed the input {name!r}")
-        if usage is not None:
-            usage.record([inputs], [outputs], None)
+                raise RunError(f"Core ML changed the input {name!r}")
         return outputs
-
-    def run_many(self, calls: Sequence[Mapping[str, Array]], usage: Usage | None = None) -> list[dict[str, Array]]:
-        return [self.run(inputs, usage) for inputs in calls]

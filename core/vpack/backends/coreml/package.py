@@ -13,7 +13,7 @@ from vpack.backends.coreml.compat import Message, Model_pb2
 from vpack.backends.coreml.description import Interface, read_interface
 from vpack.backends.coreml.mil import Block, Reader
 from vpack.backends.coreml.weight_file import WeightFile
-from vpack.errors import InputError, PackageError, suggest
+from vpack.errors import PackageError
 from vpack.io.hashes import is_safe_path
 from vpack.io.text import is_lfs_pointer
 from vpack.types import Array, Signature
@@ -63,12 +63,6 @@ class Package:
         """Read a MIL Value as a read-only array. A blob of whole bytes is memory-mapped, not copied."""
         with self._errors_with_path():
             return self._reader.constant(message).array()
-
-    def function_name(self, name: str | None) -> str:
-        """Check that the package has the function, and return its name. None means the default function."""
-        if name is not None and name not in self.signatures:
-            raise InputError(f"{self.path}: there is no function {name!r}; {suggest(name, self.signatures)}")
-        return self.default_function if name is None else name
 
     @contextmanager
     def _errors_with_path(self) -> Iterator[None]:

@@ -19,7 +19,8 @@ from vpack.release.manifest import backend_of, ran_as_package
 Files: TypeAlias = dict[str, bytes | Path]
 """Each file's content, or the file that it is a copy of."""
 
-SOURCE = Path(__file__).parent / "source"
+_IN_THE_WHEEL = Path(__file__).with_name("library")
+SOURCE = _IN_THE_WHEEL if _IN_THE_WHEEL.is_dir() else Path(__file__).parents[4] / "swift"  # an editable install
 RELEASES = "Sources/VPackModels/Releases"
 _FIXTURES, _FOR_STAND_IN = "Tests/VPackModelsTests/Fixtures", "Linux/Packages"
 _SWIFT_GRAPHS = tuple(graph for graph in FOR_SCORING if GRAPHS[graph].runs_in_swift)

@@ -10,7 +10,7 @@ from functools import cached_property
 from vpack.clients.swift.table import Content
 from vpack.errors import InputError, PackageError, RunError, UnscorableError
 from vpack.graphs import GRAPHS
-from vpack.graphs.tolerance import ATOL, RTOL
+from vpack.graphs.checks.tolerance import ATOL, RTOL
 from vpack.inference.completer import Completer
 from vpack.inference.reading import ReadingScores
 from vpack.inference.scorer import Scorer

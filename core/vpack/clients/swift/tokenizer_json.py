@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -16,6 +16,7 @@ from vpack.clients.swift.stages import added_tokens, character_step, chars_map, 
 from vpack.clients.swift.table import Content, int32s, strings
 from vpack.errors import InputError
 from vpack.tokenizer.spelling import BYTE_OF
+from vpack.tokenizer.tokenizer_json import flat_steps
 
 Step = Mapping[str, Any]
 _FORMS = ("NFC", "NFD", "NFKC", "NFKD")
@@ -25,8 +26,8 @@ _BYTES = {"bytes": {"alphabet": strings([letter.encode() for letter in sorted(BY
 
 def tokenizer_json_stages(engine: Any) -> Content:
     document = json.loads(engine.to_str())  # with every default filled in, and each score as the library parsed it
-    rewrites = list(_steps(document["normalizer"], "normalizers"))
-    splits = list(_steps(document["pre_tokenizer"], "pretokenizers"))
+    rewrites = list(flat_steps(document["normalizer"]))
+    splits = list(flat_steps(document["pre_tokenizer"]))
     # That scheme asks where a word stood before it was normalized, which the Swift library does not track.
     if any(step.get("prepend_scheme") == "first" for step in splits):
         for step in rewrites:
@@ -45,14 +46,6 @@ def tokenizer_json_stages(engine: Any) -> Content:
             document["model"], {token["content"] for token in document["added_tokens"] if token["special"]}
         ),
     }
-
-
-def _steps(step: Step | None, key: str) -> Iterator[Step]:
-    if step and step["type"] == "Sequence":
-        for inner in step[key]:
-            yield from _steps(inner, key)
-    elif step:
-        yield step
 
 
 def _added(tokens: list[Step]) -> Content | None:

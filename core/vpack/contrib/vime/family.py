@@ -15,7 +15,6 @@ from vpack.errors import InputError, suggest
 from vpack.io.fields import Fields
 from vpack.io.folders import MANIFEST
 from vpack.io.hashes import FileRecord, hash_file, is_ignored_file, list_files, sha256_bytes
-from vpack.io.reads import unchanged
 from vpack.io.text import read_json
 from vpack.sources.bundle import check_folder, load_source
 from vpack.sources.reference import read_reference
@@ -251,7 +250,6 @@ def _by_release_name(families: Sequence[Family], release_name: object) -> Family
     return max(fitting, key=lambda family: len(family.release_name), default=None)
 
 
-@unchanged()
 def load_from(families: Sequence[Family], source: Source) -> Bundle:
     """Load a source with the family whose format it has. The first has the starter, and reports unknown formats."""
     family = families[0]

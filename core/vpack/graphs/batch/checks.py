@@ -2,17 +2,17 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from vpack.graphs.batch.engine import BatchEngine
-from vpack.graphs.checks import FORK, GraphChecks, Observation, Observed, Trial, TrialTexts, case_trials
+from vpack.graphs.checks.base import FORK, CallGroup, CheckTexts, GraphChecks, Observation, Observed, named_cases
 from vpack.graphs.engine import EMPTY, Branch, Engine
 from vpack.types import Array
 
 
 class BatchChecks(GraphChecks):
-    def trials(self, texts: TrialTexts) -> Iterator[Trial]:
-        yield from case_trials(texts, self.next_token_scores, scored=True)
-        yield Trial("rows regrouped", partial(self._regrouped, texts))
+    def groups(self, texts: CheckTexts) -> Iterator[CallGroup]:
+        yield from named_cases(texts, self.next_token_scores, scored=True)
+        yield CallGroup("rows regrouped", partial(self._regrouped, texts))
 
-    def _regrouped(self, texts: TrialTexts) -> Iterator[Observation]:
+    def _regrouped(self, texts: CheckTexts) -> Iterator[Observation]:
         """Drop, copy and reorder rows between steps, as a beam search does."""
         engine, sequences = BatchEngine(self.runner), [texts.branch(number) for number in range(3)]
         rows = [(ids, engine.prefill(EMPTY, ids[: FORK + extra])) for extra, ids in enumerate(sequences)]

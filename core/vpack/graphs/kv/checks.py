@@ -1,11 +1,21 @@
-"""The trials of the kv graph: token by token, in chunks, after a rewind, and in branches."""
+"""The kv graph as an app calls it: token by token, in chunks, after a rewind, and in branches."""
 
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from vpack.graphs.checks import FORK, SHORT, GraphChecks, Observation, Observed, Same, Trial, TrialTexts, case_trials
+from vpack.graphs.checks.base import (
+    FORK,
+    SHORT,
+    CallGroup,
+    CheckTexts,
+    GraphChecks,
+    Observation,
+    Observed,
+    Same,
+    named_cases,
+)
 from vpack.model.tokens import Ids
 from vpack.types import Array
 
@@ -14,12 +24,12 @@ _TOKENS_FOR_A_CALL = 16  # a call's fixed cost, reading the weights, is about th
 
 
 class KeyValueChecks(GraphChecks):
-    def trials(self, texts: TrialTexts) -> Iterator[Trial]:
+    def groups(self, texts: CheckTexts) -> Iterator[CallGroup]:
         for name, ids in texts.stepped.items():
-            yield Trial(name, partial(self._token_by_token, name, ids), _TOKENS_FOR_A_CALL * len(ids))
-        yield Trial("chunks of 1, 3 and the rest", partial(self._chunks, texts))
-        yield from case_trials(texts, lambda ids: self._read(ids)[0], scored=False)
-        yield Trial("branches A, B, A", partial(self._branches, texts))
+            yield CallGroup(name, partial(self._token_by_token, name, ids), _TOKENS_FOR_A_CALL * len(ids))
+        yield CallGroup("chunks of 1, 3 and the rest", partial(self._chunks, texts))
+        yield from named_cases(texts, lambda ids: self._read(ids)[0], scored=False)
+        yield CallGroup("branches A, B, A", partial(self._branches, texts))
 
     def _read(self, ids: Ids, position: int = 0, caches: _KeysAndValues | None = None) -> tuple[Array, _KeysAndValues]:
         config = self.runner.config
@@ -35,7 +45,7 @@ class KeyValueChecks(GraphChecks):
             rows.append(logits)
         yield Observed(name, ids, 0, len(ids), np.concatenate(rows))
 
-    def _chunks(self, texts: TrialTexts) -> Iterator[Observation]:
+    def _chunks(self, texts: CheckTexts) -> Iterator[Observation]:
         caches, last = None, len(texts.long) - 1
         for start, end in ((0, 1), (1, 4), (4, last)):
             logits, caches = self._read(texts.long[start:end], start, caches)
@@ -47,7 +57,7 @@ class KeyValueChecks(GraphChecks):
             logits, caches = self._read(branch[start:end], start, caches)
             yield Observed("a rewind", branch, start, end - start, logits)
 
-    def _branches(self, texts: TrialTexts) -> Iterator[Observation]:
+    def _branches(self, texts: CheckTexts) -> Iterator[Observation]:
         _, (keys, values) = self._read(texts.long[:FORK])
         first, results = texts.long[:SHORT], []
         for ids in (first, texts.branch(1), first):

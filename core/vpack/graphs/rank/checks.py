@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from vpack.graphs.calls import stale_cache
-from vpack.graphs.checks import FORK, GraphChecks, Observation, Trial, TrialTexts, case_trials, observed_scores
+from vpack.graphs.checks.base import FORK, CallGroup, CheckTexts, GraphChecks, Observation, named_cases, observed_scores
+from vpack.graphs.checks.calls import stale_cache
 from vpack.graphs.engine import EMPTY, GraphRunner, prefix_inputs
 from vpack.graphs.rank.engine import PackedTrie, RankEngine, fitting_count, pack_trie
 from vpack.model.tokens import Ids
@@ -18,11 +18,11 @@ _PREFIX_CACHES = ("prefix_key", "prefix_value")
 
 
 class RankChecks(GraphChecks):
-    def trials(self, texts: TrialTexts) -> Iterator[Trial]:
-        yield from case_trials(texts, self.next_token_scores, scored=True)
-        yield from (Trial("random tries", partial(self._random, texts, seed)) for seed in range(3))
+    def groups(self, texts: CheckTexts) -> Iterator[CallGroup]:
+        yield from named_cases(texts, self.next_token_scores, scored=True)
+        yield from (CallGroup("random tries", partial(self._random, texts, seed)) for seed in range(3))
 
-    def _random(self, texts: TrialTexts, seed: int) -> Iterator[Observation]:
+    def _random(self, texts: CheckTexts, seed: int) -> Iterator[Observation]:
         """Score random tries over few distinct tokens, so that candidates share prefixes or contain each other."""
         random = np.random.default_rng(seed)
         alphabet = texts.draw(random, 3)

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from vpack.graphs.checks import GraphChecks, Trial, TrialTexts, case_trials
+from vpack.graphs.checks.base import CallGroup, CheckTexts, GraphChecks, named_cases
 
 
 class StatelessChecks(GraphChecks):
-    def trials(self, texts: TrialTexts) -> Iterator[Trial]:
-        return case_trials(texts, lambda ids: self.runner.run("main", {"input_ids": [ids]})["logits"][0], scored=False)
+    def groups(self, texts: CheckTexts) -> Iterator[CallGroup]:
+        return named_cases(texts, lambda ids: self.runner.run("main", {"input_ids": [ids]})["logits"][0], scored=False)

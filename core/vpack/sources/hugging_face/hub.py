@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from vpack.errors import InputError
-from vpack.extras import require_hf_extra
 from vpack.io.hashes import is_ignored_file
-from vpack.io.reads import Reads, report, unwatched
 from vpack.types import HUB_PREFIX
 
 Answer = TypeVar("Answer")
@@ -24,7 +22,6 @@ RETRY_SECONDS = (0.5, 2.0)
 _offline_warnings: ContextVar[list[str]] = ContextVar("offline_warnings")
 _NAME = re.compile(r"(?P<repository>(?:\w[\w.-]*/)?\w[\w.-]*)(?:@(?P<revision>\w[\w./-]*))?", re.ASCII)
 _COMMIT = re.compile("[0-9a-f]{40}")
-_IN_CACHE = re.compile("(?P<root>.*/models--(?P<name>[^/]+))/(snapshots/(?P<commit>[0-9a-f]{40})|refs|blobs)")
 
 
 @dataclass(frozen=True)
@@ -76,7 +73,6 @@ def open_folder(folder: Path) -> Checkpoint:
 
 def open_hub(hub: str) -> Checkpoint:
     """Open the model `ORG/NAME[@revision]`, pinned to one commit. Nothing but its config is downloaded yet."""
-    require_hf_extra(HUB_PREFIX + hub)
     repository, commit = _split(resolve_revision(hub))
     try:
         names, offline = _list_remote(repository, commit)[1], None
@@ -94,32 +90,9 @@ def open_hub(hub: str) -> Checkpoint:
 
 def resolve_revision(hub: str) -> str:
     """Resolve `ORG/NAME[@revision]` to `ORG/NAME@<commit>`, on the hub or, when offline, in its local cache."""
-    report(Reads(revisions={hub: (resolved := _resolve(hub))}))
-    return resolved
-
-
-def is_hub_file(path: Path) -> bool:
-    """Check if a path is in the hub's local cache, where a commit's files arrive one by one and never change."""
-    return _IN_CACHE.match(str(path)) is not None
-
-
-def revisions_behind(paths: Iterable[Path], known: Mapping[str, str]) -> dict[str, str]:
-    """Add to `known` the branches and tags that point to the commits of files which a plugin downloaded by itself."""
-    found = dict(known)
-    for match in filter(None, (_IN_CACHE.match(str(path)) for path in paths)):
-        repository, refs = match["name"].replace("--", "/"), Path(match["root"], "refs")
-        if match["commit"] and (resolved := f"{repository}@{match['commit']}") not in found.values():
-            leading = (ref for ref in refs.rglob("*") if ref.is_file() and ref.read_text().strip() == match["commit"])
-            found |= {f"{repository}@{ref.relative_to(refs)}": resolved for ref in leading}
-    return found
-
-
-@unwatched()
-def _resolve(hub: str) -> str:
     repository, revision = _split(hub)
     if _COMMIT.fullmatch(revision):
         return f"{repository}@{revision}"
-    require_hf_extra(HUB_PREFIX + hub)
     try:
         # Asked first because it fails at once without a network, where a download would keep retrying.
         commit, _ = _list_remote(repository, revision)
@@ -148,7 +121,6 @@ def _names_in(folder: Path) -> frozenset[str]:
     return frozenset(path.name for path in folder.iterdir() if path.is_file() and not is_ignored_file(path.name))
 
 
-@unwatched()
 def _cached_folder(repository: str, revision: str, otherwise: InputError) -> Path:
     from huggingface_hub import try_to_load_from_cache
 
@@ -157,7 +129,6 @@ def _cached_folder(repository: str, revision: str, otherwise: InputError) -> Pat
     return Path(path).parent
 
 
-@unwatched()
 def _list_remote(repository: str, revision: str) -> tuple[str | None, frozenset[str]]:
     """Give the revision's commit, and the names of its files."""
     from huggingface_hub import HfApi
@@ -172,7 +143,6 @@ def _list_remote(repository: str, revision: str) -> tuple[str | None, frozenset[
     return listing.sha, names
 
 
-@unwatched()
 def _download(repository: str, revision: str, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 

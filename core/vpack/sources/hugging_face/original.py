@@ -13,7 +13,7 @@ from typing import Any
 
 from vpack.errors import InputError, shortage
 from vpack.extras import quiet_transformers
-from vpack.io.reads import Reads, require_unchanged
+from vpack.io.stamps import Stamps, require_unchanged
 from vpack.sources.hugging_face.hub import CONFIG
 from vpack.sources.hugging_face.lora import Adapter
 from vpack.sources.hugging_face.tensor_names import WeightMapper
@@ -32,7 +32,7 @@ class SavedCheckpoint:
     paths: Sequence[Path]
     mapper: WeightMapper
     adapter: Adapter | None
-    stamps: Reads
+    stamps: Stamps
 
     def load(self, fp64: bool = False) -> Forward:
         """Load the model. Its memory is freed when the caller drops the function."""

@@ -15,7 +15,7 @@ import numpy as np
 from vpack.errors import InputError
 from vpack.extras import require_hf_extra
 from vpack.io.hashes import hash_file, sha256_json
-from vpack.io.reads import stamped
+from vpack.io.stamps import stamps_of
 from vpack.io.text import read_json, read_text
 from vpack.sources.hugging_face.families import read_config
 from vpack.sources.hugging_face.hub import CONFIG, Checkpoint, open_folder, open_hub
@@ -72,7 +72,7 @@ def read_hugging_face(source: Source) -> Bundle:
     # Beside a tokenizer.json, added_tokens.json repeats it, and pinned hashes were made without it.
     repeated = ADDED_TOKENS if kind_of(tokenizer_files[0]) == JSON else None
     hashes = dict(sorted((path.name, files[path].sha256) for path in read if path.name != repeated))
-    saved = SavedCheckpoint(settings, paths, mapper, adapter, stamped(paths))
+    saved = SavedCheckpoint(settings, paths, mapper, adapter, stamps_of(paths))
     return Bundle(
         config=config,
         weights=weights,

@@ -11,7 +11,6 @@ from typing import Any
 
 from vpack.errors import InputError
 from vpack.extras import quiet_transformers, require_hf_extra
-from vpack.io.reads import report, stamped, unwatched
 from vpack.tokenizer.files import PIECES, kind_of
 from vpack.tokenizer.resolve.as_json import resolve_json
 from vpack.tokenizer.resolve.as_pieces import resolve_pieces
@@ -29,8 +28,7 @@ def resolve_tokenizer(
     """Resolve the files that `tokenizer_paths` lists. `model` is config.json, and `rows` the embedding's height."""
     require_hf_extra(paths[0])
     model = model or {}
-    report(stamped(paths))
-    with unwatched(), TemporaryDirectory(prefix="vpack-tokenizer-") as scratch, quiet_transformers():
+    with TemporaryDirectory(prefix="vpack-tokenizer-") as scratch, quiet_transformers():
         staged = StagedTokenizer.copy(paths, Path(scratch), model.get("tokenizer_class"))
         splitter = staged.settings.get("word_tokenizer_type")
         if splitter in _WORD_SPLITTERS and staged.settings.get("do_word_tokenize") is not False:

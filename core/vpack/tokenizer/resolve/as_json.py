@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,7 @@ from vpack.io.text import json_text, read_json
 from vpack.tokenizer.files import BPE, JSON, kind_of
 from vpack.tokenizer.resolve.staging import GENERIC_CLASSES, AddedTokens, Resolved, StagedTokenizer, chat_text
 from vpack.tokenizer.settings import ADDED, ROLES, SETTINGS, named_token
-from vpack.tokenizer.tokenizer_json import TokenizerJson
+from vpack.tokenizer.tokenizer_json import TokenizerJson, flat_steps
 from vpack.types import SourceTokenizer
 
 _STEPS = ("normalizer", "pre_tokenizer")
@@ -90,7 +90,7 @@ def _lower_case(loaded: Any) -> dict[str, Any]:
 
 def _outline(document: Mapping[str, Any]) -> list[object]:
     """List the steps, but for the several ways of writing a space as U+2581, and then the kind of model."""
-    steps = (step for key in _STEPS for step in _flat(document.get(key)))
+    steps = (step for key in _STEPS for step in flat_steps(document.get(key)))
     model = document["model"]
     kind = (isinstance(model["vocab"], list), "merges" in model)
     return [*((step["type"], step.get("pattern")) for step in steps if "\u2581" not in step.values()), kind]
@@ -100,20 +100,12 @@ def _adds_prefix(document: Mapping[str, Any]) -> bool:
     return any(
         step["type"] == "Prepend" or step.get("add_prefix_space") or step.get("prepend_scheme") in ("first", "always")
         for key in _STEPS
-        for step in _flat(document.get(key))
+        for step in flat_steps(document.get(key))
     )
 
 
-def _flat(step: Mapping[str, Any] | None) -> Iterator[Mapping[str, Any]]:
-    if step and step["type"] == "Sequence":
-        for inner in step.get("normalizers") or step.get("pretokenizers") or ():
-            yield from _flat(inner)
-    elif step:
-        yield step
-
-
-def _options(step: Mapping[str, Any] | None) -> list[dict[str, Any]]:
-    return [{"use_regex": True, **each, "trim_offsets": None} for each in _flat(step)]
+def _options(step: dict[str, Any] | None) -> list[dict[str, Any]]:
+    return [{"use_regex": True, **each, "trim_offsets": None} for each in flat_steps(step)]
 
 
 def _by_text(tokens: AddedTokens) -> dict[int, list[object]]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import tokenizers
 from sentencepiece import SentencePieceProcessor
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from vpack.errors import InputError
 from vpack.tokenizer.files import PIECES
@@ -67,8 +68,6 @@ class _SourceEncoder:
     """The libraries alone: `tokenizers` finds the added tokens, and sentencepiece encodes what lies between them."""
 
     def __init__(self, model: bytes, settings: dict[str, Any], added: AddedTokens) -> None:
-        from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
-
         proto = ModelProto.FromString(model)
         proto.normalizer_spec.add_dummy_prefix = False
         usual, bare = (SentencePieceProcessor(model_proto=each) for each in (model, proto.SerializeToString()))

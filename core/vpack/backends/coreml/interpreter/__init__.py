@@ -1,6 +1,5 @@
 """The portable runtime: a saved package, run with NumPy on any machine."""
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,33 +11,28 @@ from vpack.backends.coreml.interpreter import ops  # noqa: F401  (fills the tabl
 from vpack.backends.coreml.interpreter.kernels import FAULTS, label
 from vpack.backends.coreml.interpreter.plan import FunctionWeights, Instruction, make_plan
 from vpack.backends.coreml.package import Package
-from vpack.backends.protocol import Usage, WeightPool
+from vpack.backends.protocol import WeightPool
+from vpack.backends.running import BaseFunction, LazyProgram
 from vpack.errors import PackageError, RunError
 from vpack.types import Array
 
 
-class PortableProgram:
+class PortableProgram(LazyProgram[Package]):
     """A package whose functions share their decoded weights."""
 
     runtime = "portable"
 
     def __init__(self, package: Package, pool: WeightPool | None = None) -> None:
-        self.package = package
+        super().__init__(package)
         store = pool or WeightPool()
         self._weights = {
             name: FunctionWeights(package, package.functions[name], store, by_content=pool is not None)
             for name in package.signatures
         }
-        self._functions: dict[str, PortableFunction] = {}
-        self._lock = threading.Lock()
 
-    def function(self, name: str | None = None) -> "PortableFunction":
-        name = self.package.function_name(name)
-        with self._lock:
-            if name not in self._functions:
-                with self._loading(name):
-                    self._functions[name] = PortableFunction(self.package, name, self._weights[name])
-            return self._functions[name]
+    def _load(self, name: str) -> "PortableFunction":
+        with self._loading(name):
+            return PortableFunction(self.package, name, self._weights[name])
 
     def constant(self, name: str) -> Array | None:
         """Return a constant or a decoded weight by name, read-only, or None if no function has it."""
@@ -58,12 +52,11 @@ class PortableProgram:
             file.release()
 
 
-class PortableFunction:
+class PortableFunction(BaseFunction):
     def __init__(self, package: Package, name: str, weights: FunctionWeights) -> None:
+        super().__init__(package, name)
         self._interface, body = package.interfaces[name], package.functions[name]
-        self.signature = self._interface.signature
         self._types = {variable: body.types[variable] for variable in body.inputs + body.outputs}
-        self._label = f"{package.path.name}, function {name!r}"
         if self._interface.states:
             raise PackageError(f"the portable runtime has no states, such as {self._interface.states[0].name!r}")
         for spec in self.signature.inputs + self.signature.outputs:
@@ -73,21 +66,12 @@ class PortableFunction:
                 raise PackageError(f"{spec.name!r} is described as {spec.dtype}, but the program has {actual}")
         self._plan = make_plan(body, weights)
 
-    def run(self, inputs: Mapping[str, Array], usage: Usage | None = None) -> dict[str, Array]:
-        return self.run_many([inputs], usage)[0]
-
-    def run_many(self, calls: Sequence[Mapping[str, Array]], usage: Usage | None = None) -> list[dict[str, Array]]:
-        """Run independent calls together, one operation at a time, so that each weight is read once for all."""
-        try:
-            frames = [self._start(inputs) for inputs in calls]
-            with np.errstate(all="ignore"):
-                multiply_adds = _execute(self._plan.steps, frames)
-            results = [self._finish(frame) for frame in frames]
-        except RunError as error:
-            raise RunError(f"{self._label}: {error}") from error.__cause__
-        if usage is not None:
-            usage.record(calls, results, multiply_adds)
-        return results
+    def _run(self, calls: Sequence[Mapping[str, Array]]) -> tuple[list[dict[str, Array]], int]:
+        """Run the calls together, one operation at a time, so that each weight is read once for all."""
+        frames = [self._start(inputs) for inputs in calls]
+        with np.errstate(all="ignore"):
+            multiply_adds = _execute(self._plan.steps, frames)
+        return [self._finish(frame) for frame in frames], multiply_adds
 
     def _start(self, inputs: Mapping[str, Array]) -> list[Any]:
         frame = list(self._plan.slots)

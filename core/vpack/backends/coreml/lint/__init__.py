@@ -4,9 +4,8 @@ from typing import get_args
 
 import numpy as np
 
-from vpack.backends.coreml.index import PackageIndex, index_package
+from vpack.backends.coreml.index import PackageIndex
 from vpack.backends.coreml.lint import arithmetic, device, shapes, storage
-from vpack.backends.coreml.package import Package
 from vpack.backends.protocol import Finding, Severity
 
 _RULES = (
@@ -28,12 +27,8 @@ _RULES = (
 )
 
 
-def lint(package: Package) -> tuple[Finding, ...]:
+def lint(index: PackageIndex) -> tuple[Finding, ...]:
     """Run every rule on a package: errors come first, then warnings, then notes."""
-    return lint_index(index_package(package))
-
-
-def lint_index(index: PackageIndex) -> tuple[Finding, ...]:
     with np.errstate(all="ignore"):  # the weights may contain NaN or infinity
         findings = dict.fromkeys(finding for rule in _RULES for finding in rule(index))
     for file in index.package.weight_files.values():

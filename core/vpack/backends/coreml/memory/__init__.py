@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable
 from vpack.backends.coreml.description import ARRAY_DTYPES, Interface
 from vpack.backends.coreml.index import PackageIndex, StoredTensor
 from vpack.backends.coreml.interpreter.kernels import Ints
-from vpack.backends.coreml.memory.walk import NoEstimateError, byte_count, estimate_call
+from vpack.backends.coreml.memory.walk import byte_count, estimate_call
 from vpack.backends.coreml.mil import Block
 from vpack.backends.coreml.values import Constant
+from vpack.backends.liveness import NoEstimateError, function_memory
 from vpack.backends.protocol import CallEstimate, FunctionMemory, PackageMemory
 from vpack.types import Axis, TensorSpec
 
@@ -45,17 +46,11 @@ def _is_int8_b32(tensor: StoredTensor) -> bool:
 
 
 def _function(body: Block, interface: Interface) -> FunctionMemory:
-    reasons = []
+    def estimate(shape_of: Callable[[Interface, TensorSpec], Ints]) -> CallEstimate:
+        specs = interface.signature.inputs + interface.states
+        return estimate_call(body, interface, {spec.name: shape_of(interface, _array(spec)) for spec in specs})
 
-    def attempt(shape_of: Callable[[Interface, TensorSpec], Ints]) -> CallEstimate | None:
-        try:
-            specs = interface.signature.inputs + interface.states
-            return estimate_call(body, interface, {spec.name: shape_of(interface, _array(spec)) for spec in specs})
-        except NoEstimateError as error:
-            reasons.append(str(error))
-            return None
-
-    return FunctionMemory(attempt(_default_shape), attempt(_largest_shape), next(iter(reasons), None))
+    return function_memory(lambda: estimate(_default_shape), lambda: estimate(_largest_shape))
 
 
 def _array(spec: TensorSpec) -> TensorSpec:

@@ -15,16 +15,12 @@ from vpack.backends.coreml.interpreter.kernels import FAULTS, KERNELS, Default, 
 from vpack.backends.coreml.memory.shapes import ALIASES, RULES, SIZE_PARAMETERS, placeholder
 from vpack.backends.coreml.mil import Argument, Block, Operation
 from vpack.backends.coreml.values import Constant, ValueType
-from vpack.backends.liveness import Access, is_cache, lifetimes, most_at_once
+from vpack.backends.liveness import Access, NoEstimateError, is_cache, lifetimes, most_at_once
 from vpack.backends.protocol import CallEstimate
 from vpack.errors import PackageError
 from vpack.types import Array
 
 _MAX_KNOWN = 32  # elements: enough for a shape, or for a pair of paddings on each axis
-
-
-class NoEstimateError(Exception):
-    """Some size cannot be known without running the program. The message says which."""
 
 
 class _Traced(NamedTuple):

@@ -1,0 +1,1 @@
+"""Labelled cases: reading them, scoring them, and their metrics. Ranking itself is `inference/scorer.py`."""

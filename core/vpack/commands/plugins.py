@@ -1,0 +1,72 @@
+"""`plugins list` and `plugins new`. `plugins check` is `vpack.testing.check_plugin`."""
+
+import re
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from vpack.errors import InputError, VpackError
+from vpack.io.hashes import list_files
+from vpack.plugins.discovery import LanguageEntry, installed_languages
+from vpack.plugins.language import load_language
+
+_TEMPLATES = {
+    "pyproject.toml": "pyproject.toml",
+    "README.md": "README.md",
+    "src/$module/__init__.py": "hooks.py",
+    "src/$module/texts.py": "texts.py",
+    "tests/test_plugin.py": "test_plugin.py",
+}
+
+
+@dataclass(frozen=True)
+class PluginInfo:
+    code: str
+    distribution: str
+    version: str
+    module: str
+    hooks: tuple[str, ...] = ()
+    broken: bool = False
+    error: str | None = None
+
+
+def list_plugins() -> list[PluginInfo]:
+    """Import each plugin, and check its hooks' names and arguments. `vpack.testing` checks their answers."""
+    return [_describe(entry) for entry in installed_languages()]
+
+
+def _describe(entry: LanguageEntry) -> PluginInfo:
+    info = PluginInfo(entry.code, entry.distribution, entry.version, entry.entry_point.value)
+    try:
+        return replace(info, hooks=load_language(entry.code).hooks)
+    except VpackError as error:
+        return replace(info, broken=True, error=str(error))
+
+
+def new_plugin(code: str, folder: Path | str) -> list[Path]:
+    """Write an installable plugin for a language code into a new or empty folder, and return its files."""
+    code, folder = code.strip().lower(), Path(folder)
+    if not re.fullmatch(r"[a-z][a-z0-9]{1,15}([-_][a-z0-9]{1,15}){0,3}", code) or code == "coreml":
+        raise InputError(f"{code!r} cannot be a language code; use ASCII letters, digits and '-', as in ko or pt-br")
+    module = "vpack_" + code.replace("-", "_")
+    for entry in installed_languages():
+        if entry.code == code or entry.entry_point.value == module:
+            raise InputError(f"the code {code!r} is taken by {entry}; choose another, such as {code}-mine")
+    if folder.exists() and (not folder.is_dir() or list_files(folder)):
+        raise InputError(f"{folder}: already exists, and is not an empty folder; name a new one")
+    words = re.split("[-_]", code)
+    values = {
+        "code": code,
+        "module": module,
+        "distribution": "-".join(["vpack", *words]),
+        "stem": "".join(map(str.capitalize, words)) + "LM",
+    }
+    written = []
+    for name, template in _TEMPLATES.items():
+        text = files("vpack.plugins").joinpath(f"templates/{template}.tmpl").read_text(encoding="utf-8")
+        path = folder / Template(name).substitute(values)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(Template(text).substitute(values), encoding="utf-8")
+        written.append(path)
+    return written

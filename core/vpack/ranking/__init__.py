@@ -1,1 +1,0 @@
-"""Candidate ranking on labelled cases: reading them, scoring them, and the metrics."""
