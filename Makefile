@@ -5,7 +5,7 @@ EXTRAS ?= hf,coreai,dev
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test test-hub quick lint wheel-check setup
+.PHONY: demo test test-full lint wheel-check setup
 
 # Build both languages from their starter models, into dist/.
 demo: $(READY)
@@ -14,14 +14,11 @@ demo: $(READY)
 	$(BIN)/vpack score dist/zh --context 今天的 田七 天气 天启
 
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist loadfile -m "not hub"
+	$(BIN)/pytest -n 2 --dist worksteal -m "not full"
 
-# The tests that download pretrained models.
-test-hub: $(READY)
-	$(BIN)/pytest -n 2 --dist loadfile -m hub
-
-quick: $(READY)
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow and not hub"
+# The tests that are slow by nature: Swift, Core AI, full sizes and pretrained models.
+test-full: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal -m full
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -21,6 +21,31 @@ mac.hide_apple_tools()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
+PLUGIN = """
+from dataclasses import replace
+from pathlib import Path
+
+import vpack
+from support import tiny
+
+
+@vpack.hookimpl
+def fixture_texts():
+    return replace(tiny.TEXTS, prompts=(Path(__file__).with_name("prompt.txt").read_text(),))
+
+
+@vpack.hookimpl
+def resource_names(bundle, recipe):
+    return vpack.standard_names("Tiny", bundle, recipe)
+"""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("swift") or item.get_closest_marker("hub"):
+            item.add_marker("full")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
@@ -60,11 +85,31 @@ def core_ml(monkeypatch):
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    """One cache for the run and all of its workers: each shape is converted once, and the user's is left alone."""
+    """One cache for the run and all of its workers: each shape is converted once, and the user's is left alone.
+
+    It grows as any worker runs, so a test that looks into the cache must have one of its own.
+    """
     own = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VPACK_CACHE_DIR", str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"))
         yield
+
+
+@pytest.fixture
+def plugin(tmp_path_factory, monkeypatch, request):
+    """Installs the tiny language as `xx`, for this process and its children, and gives its package's folder."""
+    from support import tiny
+
+    site = tmp_path_factory.mktemp("site")
+    (package := site / f"vpack_{site.name}").mkdir()
+    (package / "__init__.py").write_text(PLUGIN)
+    (package / "prompt.txt").write_text(tiny.TEXTS.prompts[0])
+    (info := site / "vpack_xx-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: vpack-xx\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text(f"[vpack.languages]\nxx = {package.name}\n")
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", f"{site}{os.pathsep}{request.config.rootpath / 'tests'}", prepend=os.pathsep)
+    return package
 
 
 @pytest.fixture(scope="session")

@@ -54,7 +54,6 @@ def test_a_traced_graph_carries_its_eager_module(graph):
     assert vpack.trace_module(module, vpack.graph_signature(tiny.CONFIG, graph, role)).eager is module
 
 
-@pytest.mark.slow
 def test_a_build_goes_through_its_back_end_alone(tiny_source, tmp_path, monkeypatch):
     opened = []
 

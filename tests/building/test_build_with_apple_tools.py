@@ -20,7 +20,6 @@ def build(tiny_source, tmp_path):
     return lambda **options: tiny.build(tiny_source, tmp_path / "out", **{"graphs": "stateless"} | options)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("no_compile", [False, True])
 def test_without_compiling_core_ml_is_one_more_gate(build, tiny_release, core_ml, request, no_compile):
     if no_compile:
@@ -84,7 +83,6 @@ def test_require_compiled_contradicts_no_compile():
     assert "no_compile and require_compiled contradict" in result.stderr
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("refuses", [(), [".mlmodelc"]])
 def test_the_terminal_says_what_ran_where(xcrun, core_ml, tmp_path, refuses):
     core_ml.refuses, out = refuses, tmp_path / "out"
@@ -96,7 +94,6 @@ def test_the_terminal_says_what_ran_where(xcrun, core_ml, tmp_path, refuses):
         assert any(line.startswith(NOT_LOADED) for line in lines) == bool(refuses)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("runtime", ["native", "portable"])
 def test_verify_says_when_the_shipped_model_did_not_load(build, xcrun, core_ml, runtime):
     for refuses in ((), [".mlmodelc"]):

@@ -77,7 +77,6 @@ def test_a_failure_leaves_the_release_as_it_was(release, xcrun, monkeypatch, fau
     assert inventory(release.parent) == before
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("loads_compiled", "ran"), [(True, "Resources/*.mlmodelc"), (False, "Packages/*.mlpackage")])
 def test_the_native_gate_is_bound_to_what_ran(release, xcrun, core_ml, loads_compiled, ran):
     core_ml.refuses = () if loads_compiled else [".mlmodelc"]
@@ -96,7 +95,6 @@ def test_the_native_gate_is_bound_to_what_ran(release, xcrun, core_ml, loads_com
     assert vpack.compile(release).manifest == built.manifest
 
 
-@pytest.mark.slow
 def test_other_numbers_from_core_ml_stop_the_compile(release, xcrun, core_ml):
     core_ml.drift, before = 0.01, inventory(release)
     with pytest.raises(vpack.CheckError, match="the native gate failed") as raised:
@@ -128,7 +126,6 @@ def test_the_plugin_that_wrote_the_documents_is_asked_for(release, xcrun):
     assert not (release / "TinyFixtures.json").exists()
 
 
-@pytest.mark.slow
 def test_build_compiles_where_it_can_as_compile_would(xcrun, tmp_path, monkeypatch):
     output = tmp_path / "zh"
     options = {"output": output, "merge": True, "force": True, "model_version": "compiled"}

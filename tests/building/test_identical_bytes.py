@@ -12,8 +12,6 @@ from support import tiny
 from vpack.io.folders import REPORTS
 from vpack.io.hashes import inventory
 
-pytestmark = pytest.mark.slow
-
 ELSEWHERE = """
 import datetime, os, sys
 

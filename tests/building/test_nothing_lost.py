@@ -29,7 +29,6 @@ def start(plugin, tiny_source, release, tmp_path, monkeypatch):
     assert not [path for path in temporary.rglob("*") if path.is_file() or path.suffix == ".mlpackage"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_while_converting(start, release, tiny_source, number, status):
     before = inventory(release)
@@ -47,7 +46,6 @@ def test_a_signal_while_converting(start, release, tiny_source, number, status):
     assert list(release.parent.iterdir()) == [release]
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="nothing is forked elsewhere")
 def test_ctrl_c_at_the_moment_of_a_fork_is_not_lost(tiny_source, tmp_path):
     once = [signal.SIGINT]
@@ -62,7 +60,6 @@ def test_ctrl_c_at_the_moment_of_a_fork_is_not_lost(tiny_source, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
 def test_a_disk_without_room_for_the_weights(start, release):
     before = inventory(release)
     limit = (50_000, 50_000)
@@ -72,7 +69,6 @@ def test_a_disk_without_room_for_the_weights(start, release):
     assert "Traceback" not in message
 
 
-@pytest.mark.slow
 def test_two_builds_to_one_folder(start, release):
     runs = [start("--graphs", "stateless", "--model-version", version) for version in "ab"]
     messages = [run.communicate()[1] for run in runs]
@@ -97,7 +93,6 @@ def test_force_keeps_the_source_and_what_is_not_of_its_own_kind(plugin, tiny_sou
     assert inventory(tmp_path) == before
 
 
-@pytest.mark.slow
 def test_a_failed_gate_keeps_the_release_and_its_report_until_the_next_success(tiny_source, release):
     before = inventory(release)
     with pytest.raises(vpack.CheckError, match="size gate") as caught:

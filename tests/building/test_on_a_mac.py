@@ -5,7 +5,7 @@ import pytest
 import vpack
 from support import tiny
 
-pytestmark = [pytest.mark.macos, pytest.mark.slow]
+pytestmark = [pytest.mark.macos]
 
 
 @pytest.mark.parametrize("merge", [False, True])

@@ -7,8 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import vpack
 from support.cli import invoke
 from vpack.building.assemble import STARTER_NOTE
@@ -31,7 +29,6 @@ def keys_in_tables(name):
     return set(re.findall(r"`(\w+)`", " ".join(cells)))
 
 
-@pytest.mark.slow
 def test_the_commands_of_the_release_page(tmp_path):
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
     script = 'vpack() { "$0" -m vpack "$@"; }\n' + "".join(blocks("releases.md", "sh"))
@@ -46,7 +43,6 @@ def test_the_commands_of_the_release_page(tmp_path):
     assert exported.files_under("Resources") == direct.files_under("Resources") != {}
 
 
-@pytest.mark.slow
 def test_the_examples_of_the_config_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     good, bad = blocks("config.md", "toml")
@@ -58,7 +54,6 @@ def test_the_examples_of_the_config_page(tmp_path, monkeypatch):
     assert Path("Models/Sources/VPackModels/Releases/small/ChineseRanker.mlpackage").is_dir()
 
 
-@pytest.mark.slow
 def test_the_compact_config_runs_as_it_is(tmp_path):
     result = vpack.build_config(ROOT / "configs/compact.toml", output=tmp_path)
     assert result.exit_status == 0, [target.error for target in result.targets]
@@ -82,7 +77,6 @@ def test_every_key_is_documented(tiny_release):
             assert set(document) <= keys_in_tables("formats.md"), path.name
 
 
-@pytest.mark.slow
 def test_the_examples_of_the_compression_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("vpack.compression.calibration.MAX_TOKENS", 2048)  # three full calibrations take a minute

@@ -13,8 +13,6 @@ from vpack.building.stand_in import weight_identities, with_stand_ins
 from vpack.graphs.module import trace_decoder
 from vpack.model.weights import name_by_content
 
-pytestmark = pytest.mark.slow
-
 CONFIG = replace(tiny.CONFIG, n_layers=1, norm="layernorm", ffn_bias=True, tie_embeddings=False)
 NORM, BIAS, HEAD = "final_norm.weight", "blocks.0.ffn.down.bias", "lm_head.weight"
 

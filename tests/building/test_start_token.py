@@ -11,8 +11,6 @@ from support import tiny
 from support.hugging_face import CORPUS, Plugin, build_model, load_with_transformers, require_hub
 from vpack.building.start_token import with_start_token
 
-pytestmark = pytest.mark.slow
-
 TEXTS = Plugin().fixture_texts()
 
 

@@ -6,8 +6,6 @@ import vpack
 from support.cli import invoke
 from vpack.building import job
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def config(plugin, tiny_source, tmp_path):

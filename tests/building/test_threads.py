@@ -47,7 +47,6 @@ def before(tiny_release):
     torch.set_num_threads(usual)
 
 
-@pytest.mark.slow
 def test_builds_evaluations_diffs_and_verifications(before, tiny_source, tiny_release, tmp_path):
     (cases := tmp_path / "cases.jsonl").write_text(
         '{"id": "1", "context": "the cat", "candidates": [" sat", " ran"], "answers": [" sat"]}\n'

@@ -12,8 +12,6 @@ from support import tiny
 from support.cli import invoke
 from support.mac import install_xcrun
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def build(plugin, tiny_source, tmp_path):

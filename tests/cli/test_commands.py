@@ -61,7 +61,6 @@ def test_bad_input_gets_one_line_and_leaves_nothing(tiny_release, tmp_path, monk
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
 def test_a_build_with_no_input_is_quiet_and_says_it_is_a_starter(tmp_path):
     result = run("build", "--lang", "zh", "--no-cache", cwd=tmp_path)
     assert result.returncode == 0, result.stderr

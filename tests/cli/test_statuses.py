@@ -27,7 +27,6 @@ def in_shell(script, *arguments):
     return subprocess.run(["sh", "-c", script, "sh", *command_line(*arguments)], capture_output=True, text=True)
 
 
-@pytest.mark.slow
 def test_a_closed_pipe_keeps_the_status(tiny_release, tmp_path):
     for arguments in (("verify", tiny_release), ("cache", "info", "--json"), ("--help",)):
         result = into_closed_pipe(*arguments)
@@ -38,7 +37,6 @@ def test_a_closed_pipe_keeps_the_status(tiny_release, tmp_path):
     assert into_closed_pipe("--unknown", stream="stderr").returncode == 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("closed", ["2>&-", ">&-", "<&- >&- 2>&-"])
 def test_closed_streams(tmp_path, closed):
     build = ("build", "--lang", "zh", "--graphs", "stateless", "--output", tmp_path / "out")
@@ -54,14 +52,12 @@ def test_results_that_cannot_be_written_are_an_error():
     assert "standard output: No space left" in result.stderr
 
 
-@pytest.mark.slow
 def test_text_that_the_terminal_cannot_encode_is_escaped(tiny_release):
     result = run("score", tiny_release, "猫", PYTHONIOENCODING="latin-1")
     assert (result.returncode, "\\u732b" in result.stdout) == (0, True)
     assert json.loads(run("score", tiny_release, "猫", "--json", PYTHONIOENCODING="latin-1").stdout)["candidates"]
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 @pytest.mark.parametrize("megabytes", [100, 200, 300])
 def test_too_little_address_space(tmp_path, megabytes):

@@ -12,7 +12,6 @@ from support.cli import invoke, run
 from support.swift import model_folder
 from vpack.io.hashes import inventory
 
-pytestmark = pytest.mark.slow
 STORED = Path(__file__).parents[1] / "release/stored"
 CONFIG = '[targets.zh]\nlang = "zh"\n[targets.ja]\nlang = "ja"\n[swift]\n'
 

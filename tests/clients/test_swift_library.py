@@ -14,7 +14,7 @@ import vpack
 from support.swift import Driver, assert_same, model_folder, python_answers, swift
 from vpack.clients.swift.fixtures import Request
 
-pytestmark = [pytest.mark.slow, pytest.mark.swift]
+pytestmark = [pytest.mark.swift]
 STORED = Path(__file__).parents[1] / "release/stored"
 RANK, COMPLETE = Request("今日は朝からとても", ("暑い", "厚い", "熱い")), Request("今日は朝からとて", count=3)
 MANY_CALLS = Request("今天", tuple(f"{chr(0x4E00 + at)}天气" for at in range(400)))

@@ -13,7 +13,7 @@ from support.swift import HARD, assert_same, model_folder, python_answers, typin
 from support.tokenizer_kinds import KINDS, passages
 from vpack.clients.swift.fixtures import Request
 
-pytestmark = [pytest.mark.slow, pytest.mark.swift]
+pytestmark = [pytest.mark.swift]
 STORED = Path(__file__).parents[1] / "release/stored"
 
 

@@ -28,7 +28,6 @@ def assert_same_ids(driver, tokenizer, folder, texts=None):
     assert ids == tokenizer.encode(text), f"{len(wrong)} texts differ, such as {text[:200]!a}"
 
 
-@pytest.mark.slow
 @pytest.mark.swift
 @pytest.mark.parametrize("kind", KINDS)
 def test_ids_equal_pythons(driver, tmp_path, kind):
@@ -36,14 +35,12 @@ def test_ids_equal_pythons(driver, tmp_path, kind):
     assert_same_ids(driver, vpack.load_tokenizer(tmp_path), tmp_path)
 
 
-@pytest.mark.slow
 @pytest.mark.swift
 @pytest.mark.parametrize("starter", sorted(ROOT.glob("plugins/*/*/starter")), ids=lambda path: path.parent.name)
 def test_the_starters_ids(driver, tmp_path, starter):
     assert_same_ids(driver, vpack.load_tokenizer(starter), tmp_path)
 
 
-@pytest.mark.slow
 @pytest.mark.swift
 @pytest.mark.hub
 @pytest.mark.parametrize("name", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
@@ -54,7 +51,6 @@ def test_real_models_ids(driver, tmp_path, name):
     assert_same_ids(driver, vpack.load_tokenizer(Path(hf_hub_download(name, "tokenizer.json"))), tmp_path)
 
 
-@pytest.mark.slow
 @pytest.mark.swift
 @pytest.mark.parametrize("kind", ["byte-level BPE, as Llama 3's and Qwen's", "WordPiece", "unigram, as T5's"])
 def test_every_character_of_unicode(driver, tmp_path, kind):

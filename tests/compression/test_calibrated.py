@@ -65,7 +65,6 @@ def test_feedback_between_rows_lowers_the_loss_further():
     assert loss(outputs, inputs) < 0.6 * loss(outputs.diagonal(), inputs)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "model"),
     [
@@ -82,7 +81,6 @@ def test_calibration_beats_plain_rounding_at_the_same_size(job, recipe, model):
     assert divergence(task.bundle, calibrated) < 0.8 * divergence(task.bundle, plain)
 
 
-@pytest.mark.slow
 def test_auto_beats_one_format_and_knows_about_how_well(job, bundle):
     uniform = compress(task := job("int4-b32-gptq"))
     result = compress(job("auto", budget=size(task, uniform), overhead=700))
@@ -94,7 +92,6 @@ def test_auto_beats_one_format_and_knows_about_how_well(job, bundle):
     assert losses == sorted(losses, reverse=True)
 
 
-@pytest.mark.slow
 def test_auto_spends_nothing_on_a_matrix_that_has_no_effect_and_obeys_overrides(job):
     task = job("auto", {"blocks.1.attention.qkv.*": "fp32", "position*": "int8-b32"}, model={}, budget=130_000)
     task.bundle.weights["blocks.0.ffn.down.weight"][:] = 0
@@ -117,7 +114,6 @@ def digest(folder):
 """
 
 
-@pytest.mark.slow
 def test_the_result_does_not_depend_on_threads_cores_or_hash_seed(tmp_path, monkeypatch):
     tiny.write_model(folder := tmp_path / "model", d_model=128, d_ff=256, n_layers=1)  # BLAS would use threads
     names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PYTHONHASHSEED")
@@ -128,7 +124,6 @@ def test_the_result_does_not_depend_on_threads_cores_or_hash_seed(tmp_path, monk
     assert here["digest"](folder) == elsewhere.strip()
 
 
-@pytest.mark.slow
 def test_an_auto_build_passes_the_gates_within_its_size(source, tmp_path):
     built = tiny.build(source, tmp_path / "out", recipe="auto", max_size=125_000, graphs="stateless")
     package = built.output / built.manifest.graphs["stateless"].path

@@ -34,7 +34,6 @@ def test_an_unknown_recipe_is_refused(name):
         Recipe.parse(name)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("name", "bits", "block"), [("int8-b32", 8, 32), ("int8-channel", 8, 0), ("int4-b32", 4, 32)])
 def test_integers_have_the_values_of_coremltools(name, bits, block):
     from coremltools.optimize._utils import compute_qparams
@@ -47,7 +46,6 @@ def test_integers_have_the_values_of_coremltools(name, bits, block):
     assert encoded.scales.tobytes() == scales.tobytes()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMATS)
 def test_coremltools_decodes_the_same_matrix(name):
     from coremltools import target
@@ -121,7 +119,6 @@ def test_a_grid_spends_its_levels_on_the_weights_that_matter(name):
     assert error(Importance(np.ones(8, np.float32), columns)) < 0.7 * error(None)
 
 
-@pytest.mark.slow
 def test_plain_rounding_loads_no_heavy_library():
     code = "import sys, vpack.compression; sys.exit(bool({'torch', 'coremltools'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

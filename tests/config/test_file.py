@@ -170,7 +170,6 @@ def test_sizes(text, size):
 DEEP = ".".join("a" * 900)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "message"),
     [

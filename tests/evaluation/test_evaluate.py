@@ -11,8 +11,6 @@ from vpack.cases import scoring
 from vpack.io.text import json_text
 from vpack.model.weights import model_sha256
 
-pytestmark = pytest.mark.slow
-
 
 def read_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]

@@ -42,7 +42,6 @@ def test_a_right_suggestion_and_its_space_cost_one_tap(text, shown, taps, right)
     assert (typist.next_words, typist.first_right, typist.any_right) == right
 
 
-@pytest.mark.slow
 def test_the_figures_are_those_of_a_plain_forward_pass_and_the_completer(tiny_source, text, tmp_path):
     release = tiny.build(tiny_source, tmp_path / "fp32", recipe="fp32", graphs="batch").output
     decoder, nats, tokens = vpack.Decoder(tiny.CONFIG, vpack.random_weights(tiny.CONFIG)), 0, 0
@@ -60,7 +59,6 @@ def test_the_figures_are_those_of_a_plain_forward_pass_and_the_completer(tiny_so
     assert (typing.next_word_top1, typing.keystrokes_saved) == (1, pytest.approx(1 - 1 / len(first)))
 
 
-@pytest.mark.slow
 def test_every_kind_of_baseline(tiny_release, tiny_source, text, tmp_path):
     language = vpack.Language("xx", tiny.Plugin(), "vpack-xx 1.0")
     saved = vpack.evaluate(tiny_release, text=text, baseline=tiny_source, language=language, output=tmp_path / "out")
@@ -73,7 +71,6 @@ def test_every_kind_of_baseline(tiny_release, tiny_source, text, tmp_path):
         vpack.evaluate(tiny_release, text=text, baseline=tmp_path / "out")
 
 
-@pytest.mark.slow
 def test_a_long_file_is_sampled_and_a_long_passage_is_scored_whole(tiny_release, text):
     lines, steps = [" ".join(["猫"] * 30)] + ["a"] * 999, []
     text.write_text("\n".join(lines))
@@ -83,7 +80,6 @@ def test_a_long_file_is_sampled_and_a_long_passage_is_scored_whole(tiny_release,
     assert (steps[-1].done, steps[-1].total) == (found.typed.characters, found.typed.characters)
 
 
-@pytest.mark.slow
 def test_lines_that_alternate_are_both_sampled(tiny_release, text):
     text.write_text(".\n...\n" * 100)
     scored = vpack.evaluate(tiny_release, text=text, characters=200).scored
@@ -91,7 +87,6 @@ def test_lines_that_alternate_are_both_sampled(tiny_release, text):
     assert 190 <= scored.characters <= 210
 
 
-@pytest.mark.slow
 def test_the_command_reads_a_file_as_people_save_it(tiny_release, text, tmp_path):
     (other := tmp_path / "saved.txt").write_bytes(codecs.BOM_UTF8 + " \r\n\r\n".join(LINES).encode())
     plain, saved = (
@@ -101,13 +96,11 @@ def test_the_command_reads_a_file_as_people_save_it(tiny_release, text, tmp_path
     assert f"{plain['metrics']['bits_per_character']:.4f}" in invoke("evaluate", tiny_release, "--text", text).stdout
 
 
-@pytest.mark.slow
 def test_typing_is_not_run_without_logits(tiny_source, text, tmp_path):
     found = vpack.evaluate(tiny.build(tiny_source, tmp_path / "rank", graphs="rank").output, text=text)
     assert (found.metrics.typing, list(found.not_run)) == (None, ["typing"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
@@ -123,7 +116,6 @@ def test_bad_input(tiny_release, text, content, options, message):
         vpack.evaluate(tiny_release, text=text, **options)
 
 
-@pytest.mark.slow
 def test_word_rules_travel_from_the_bundle_to_the_release_and_the_app(tmp_path):
     words = vpack.WordRules(inner="-", ignore_case=False, unspaced=((0x4E00, 0x9FFF),))
     weights, rules = vpack.random_weights(tiny.CONFIG), replace(tiny.RULES, words=words)

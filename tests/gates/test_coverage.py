@@ -12,7 +12,6 @@ import vpack
 from support import tiny
 from vpack.graphs.module import graph_module
 
-pytestmark = pytest.mark.slow
 LAST_SLOT = tiny.CONFIG.context_length - 2  # the last position is the new token's
 
 

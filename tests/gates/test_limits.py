@@ -248,7 +248,6 @@ def test_gates_are_bound_to_the_packages_that_ship(tiny_release):
     assert not set(bound["fp32"].values()) & set(shipped.values())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("size", "limit"), [("1MB", 0.01), ("110kB", 0.25)])
 def test_the_default_limit_follows_the_bits_that_auto_chose(build, size, limit):
     built = build(recipe="auto", max_size=size, graphs="stateless")
@@ -310,7 +309,6 @@ def test_a_budget_that_cannot_be_met_stops_the_build_before_the_long_work(build)
     assert build(max_size=size, graphs="kv", force=True).report.passed
 
 
-@pytest.mark.slow
 def test_auto_refuses_a_hopeless_budget_at_once_and_names_one_that_works(build):
     stages = set()
     with pytest.raises(vpack.InputError, match="smallest possible package") as caught:

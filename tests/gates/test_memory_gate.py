@@ -11,8 +11,6 @@ from support.memory import write_wide_model
 from vpack.backends.coreml.memory import shapes
 from vpack.release.report import Report
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def build(tiny_release, tiny_source, tmp_path):

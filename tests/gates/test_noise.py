@@ -11,8 +11,6 @@ from support.hugging_face import Plugin, build_model, save_model
 from vpack.gates.noise import Noise
 from vpack.types import STRICT, Allowance
 
-pytestmark = pytest.mark.slow
-
 
 def with_large_logits(folder, size):
     """Add one large row to the whole head, as Pythia has it."""

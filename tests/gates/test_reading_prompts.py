@@ -26,7 +26,6 @@ def with_texts(**changes):
     return Plugin()
 
 
-@pytest.mark.slow
 def test_a_loss_that_only_prompts_suffer_fails_the_quality_gate(tmp_path):
     config = replace(tiny.CONFIG, tie_embeddings=False)
     weights = dict(vpack.random_weights(config))
@@ -42,7 +41,6 @@ def test_a_loss_that_only_prompts_suffer_fails_the_quality_gate(tmp_path):
     assert "Mean KL after readings" in (tmp_path / "failed.failed/report.html").read_text()
 
 
-@pytest.mark.slow
 def test_the_strict_gates_and_the_probes_run_the_prompt(tmp_path):
     built = tiny.build(write_model(tmp_path / "model"), tmp_path / "out", graphs="rank", recipe="int8-b32-gptq")
     gates = {gate.name: gate for gate in built.report.gates}
@@ -58,7 +56,6 @@ def test_the_strict_gates_and_the_probes_run_the_prompt(tmp_path):
     assert [check.case for check in vpack.verify(built.output).gates[-1].failures] == ["readings"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("others", "note"), [(None, "no gate ran the reading prompt"), ("st", "leave out 1 of")])
 def test_readings_that_no_gate_ran_are_noted(tmp_path, others, note):
     pools = (vpack.Pool("the", (" cat",), "猫" * 20), vpack.Pool("the cat", (" sat",), others))

@@ -72,7 +72,6 @@ def test_a_change_that_no_probe_can_see_is_still_not_the_gated_package(release):
     assert failed(release) == ["gated"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("role", ["prefix", "logits", "scored", "score"])
 def test_the_probes_catch_a_prefix_that_is_cut_short(release, role):
     package = "Resources/TinyBatchINT8.mlpackage"
@@ -106,7 +105,6 @@ def test_a_package_that_cannot_be_read_fails_the_lint(release):
     assert failed(release) == ["lint"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "status", "message"),
     [

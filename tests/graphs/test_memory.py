@@ -8,7 +8,6 @@ from support.memory import measured, write_wide_model
 from vpack.backends.coreml.interpreter.ops import blas
 from vpack.graphs import GRAPH_ROLES, GRAPHS
 
-pytestmark = pytest.mark.slow
 FUNCTIONS = [(graph, role) for graph, roles in GRAPH_ROLES.items() for role in roles]
 VOCABULARY, WIDTH = 32768, tiny.CONFIG.d_model
 ROW = 4 * VOCABULARY

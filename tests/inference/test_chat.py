@@ -22,7 +22,6 @@ def chat(folder, template, kind="bytes"):
     return ChatTemplate(load_tokenizer(folder))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bytes", "unigram"])
 @pytest.mark.parametrize("template", [CHAT_TEMPLATE, DEMANDING], ids=["plain", "demanding"])
 def test_text_and_tokens_equal_those_of_transformers(tmp_path, kind, template):
@@ -56,7 +55,6 @@ def test_sentencepiece_with_several_named_templates(tmp_path):
     assert ChatTemplate(tokenizer).prompt("the </s> sea").ids == (1, *tokenizer.encode("the </s> sea"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"legacy": False}, {"legacy": True}], ids=str)
 def test_sentencepiece_spaces_text_after_a_control_token_as_transformers_does(tmp_path, settings):
     from sentencepiece import SentencePieceTrainer

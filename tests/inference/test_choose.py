@@ -14,8 +14,6 @@ from support.hugging_face import CORPUS, assert_choices_equal_transformers, buil
 from vpack.cli import app
 from vpack.inference.choose import Chooser, Question
 
-pytestmark = pytest.mark.slow
-
 
 def row(name, state=CORPUS[0], question="Who jumps?", options=("the fox", "the dog")):
     listed = [{"id": f"o{number}", "description": text} for number, text in enumerate(options)]

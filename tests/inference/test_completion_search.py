@@ -16,7 +16,6 @@ import vpack
 from support import shipped, tiny
 from vpack.inference import token_tree
 
-pytestmark = pytest.mark.slow
 GRAPHS = ["stateless", "kv", "batch"]
 # C3 A9 is the letter é, and C3 97 is the sign ×. Some tokens hold a word's end, and some words have two spellings.
 MERGES = [("▁", "a"), ("a", "b"), ("b", "."), ("▁", "b"), ("▁b", "'")]

@@ -73,7 +73,6 @@ def texts(found):
     return [each.text for each in found]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_word_of_a_known_sentence_comes_first_at_every_key(completer, kind):
     known, at = completer(kind, ENGLISH), 0
@@ -144,7 +143,6 @@ def test_a_script_without_spaces_gets_short_phrases(completer, kind):
         assert len(found[0].text) >= 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("text", ["", "the ", "the s", "é", "猫", "🙂 ", "a\n", "<|im_end|>", "\0"])
 def test_what_the_model_likes_best_is_not_suggested_unless_it_is_a_word(completer, kind, text):
@@ -158,7 +156,6 @@ def test_what_the_model_likes_best_is_not_suggested_unless_it_is_a_word(complete
         assert all(unicodedata.category(each)[0] in "LMN" or each in "'’\u200c\u200d" for each in word), word
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", WITH_BYTES)
 @pytest.mark.parametrize("word", ["Xqzj", "supercalifragilisticexpialidoc", "한국어", "Привет", "𐐨𐐩"])
 def test_a_word_that_the_model_never_saw_is_still_completed_in_its_own_letters(completer, kind, word):

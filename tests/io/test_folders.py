@@ -57,7 +57,6 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("way", ["exchange", "renames"])
 def test_killed_at_every_step(out, way):
     seen = set()

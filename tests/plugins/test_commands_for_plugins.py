@@ -12,7 +12,6 @@ from support.cli import invoke, run
 from vpack.backends.coreml import convert
 
 
-@pytest.mark.slow
 def test_a_scaffolded_plugin_installs_conforms_and_builds(tiny_source, tmp_path, monkeypatch):
     project, site = tmp_path / "my plugin", tmp_path / "site"
     assert invoke("plugins", "new", "ko", project).exit_code == 0
@@ -37,7 +36,6 @@ def test_the_scaffold_overwrites_nothing(tmp_path, code, message):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("code", ["ja", "zh"])
 def test_the_built_in_plugins_conform(code):
     result = vpack.testing.check_plugin(code)
@@ -58,7 +56,6 @@ assert states == {"ja": None, "zh": None}, states
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.slow
 def test_doctor_runs_a_model_and_reports_a_converter_that_fails(monkeypatch):
     found = json.loads(invoke("doctor", "--json").stdout)
     assert found["passed"]
@@ -70,7 +67,6 @@ def test_doctor_runs_a_model_and_reports_a_converter_that_fails(monkeypatch):
     assert "FAILED  ZeroDivisionError" in result.stdout
 
 
-@pytest.mark.slow
 def test_build_and_doctor_name_the_supported_platforms_where_coremltools_has_no_native_code(tmp_path, monkeypatch):
     installed = Path(find_spec("coremltools").origin).parent
     (source := tmp_path / "coremltools").mkdir()

@@ -132,7 +132,6 @@ def test_the_suite_finds_an_answer_that_changes(install):
     assert "build" in result.not_run
 
 
-@pytest.mark.slow
 def test_the_suite_finds_a_selection_that_changes(install):
     install(answering("select_quantizable(eligible, asked=[])", "asked.append(1) or eligible[: len(asked)]"))
     result = vpack.testing.check_plugin("qq")

@@ -36,7 +36,6 @@ def test_every_hook_has_an_example():
     assert set(re.findall(r"@vpack.hookimpl\ndef (\w+)", PAGE)) == set(HOOKS)
 
 
-@pytest.mark.slow
 def test_the_plugin_builds_its_own_bundle():
     runpy.run_path("write_model.py")
     language = vpack.Language("ko", importlib.import_module("vpack_ko"))
@@ -52,7 +51,6 @@ def test_the_plugin_builds_its_own_bundle():
     ]
 
 
-@pytest.mark.slow
 def test_a_plugin_sets_the_default_graphs_and_ships_an_asset():
     runpy.run_path("write_model.py")
     language = vpack.Language("ko", importlib.import_module("vpack_words"))
@@ -65,7 +63,6 @@ def test_a_plugin_sets_the_default_graphs_and_ships_an_asset():
         vpack.build(language, source="model", asset=["word=words.txt"], output="other")
 
 
-@pytest.mark.slow
 def test_a_prompt_like_zenzs_is_stored_in_the_release():
     runpy.run_path("write_model.py")
     plugin = importlib.import_module("vpack_zenz")
@@ -81,7 +78,6 @@ def test_a_prompt_like_zenzs_is_stored_in_the_release():
     assert (row["reading"], len(row["candidates"])) == ("はし", 2)
 
 
-@pytest.mark.slow
 def test_a_torch_model_builds_as_a_bundle_and_as_a_module():
     runpy.run_path("write_nanogpt.py")
     built = tiny.build("nanogpt", "out", graphs="stateless")
@@ -90,7 +86,6 @@ def test_a_torch_model_builds_as_a_bundle_and_as_a_module():
     assert result.passed, str(result)
 
 
-@pytest.mark.slow
 def test_an_architecture_of_its_own_passes_the_gates():
     details = {check.name: check.detail for check in runpy.run_path("check.py")["result"].checks}
     assert (details["trace_graph"], details["select_quantizable"]) == (

@@ -9,7 +9,6 @@ from vpack.release.page import margin
 from vpack.release.page import render_report as render
 from vpack.release.report import Check, Gate, Report
 
-pytestmark = pytest.mark.slow
 MARKUP = "<script>`<b id=x>`</script>\"'&"
 
 

@@ -61,7 +61,6 @@ def test_stored_scores_serve_as_a_baseline(version):
     assert evaluation.comparison.orders_changed == 0
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_stored_bundle_builds_the_same_model(version, tmp_path):
     old = vpack.Release.open(STORED / version / "release").manifest

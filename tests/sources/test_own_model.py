@@ -14,8 +14,6 @@ from support.cli import invoke
 from support.hugging_face import load_with_transformers
 from support.nano_gpt import NanoGpt
 
-pytestmark = pytest.mark.slow
-
 IDS = list(range(5, 30))
 READING_PLUGIN = """
 import torch, vpack

@@ -31,7 +31,6 @@ def text(tmp_path):
     return path
 
 
-@pytest.mark.slow
 def test_four_commands_take_a_language_from_text_to_a_checked_release(text, tmp_path, monkeypatch):
     project, site, model, release = (tmp_path / name for name in ("plugin", "site", "model", "release"))
     assert invoke("plugins", "new", "eo", project).exit_code == 0
@@ -51,7 +50,6 @@ def test_four_commands_take_a_language_from_text_to_a_checked_release(text, tmp_
     assert scores.sums[1] > scores.sums[0] + 3
 
 
-@pytest.mark.slow
 def test_a_seed_repeats_on_any_number_of_cores_and_the_loss_is_of_unseen_lines(text, tmp_path, monkeypatch):
     def train(name, seed):
         done = vpack.train(LANGUAGE, text, tmp_path / name, steps=6, seed=seed)
@@ -69,7 +67,6 @@ def test_a_seed_repeats_on_any_number_of_cores_and_the_loss_is_of_unseen_lines(t
     assert done.held_out_loss < done.losses[0] - 1
 
 
-@pytest.mark.slow
 def test_a_model_for_chinese_meets_its_plugins_contract(text, tmp_path):
     vpack.train("zh", text, tmp_path / "model", steps=1, licence="MIT", credits=["a grammar"])
     bundle = vpack.load_language("zh").load_bundle(vpack.Source(tmp_path / "model"))

@@ -18,8 +18,6 @@ from vpack.backends import backend_named
 from vpack.graphs.checks.tolerance import compare
 from vpack.release.manifest import listed_files
 
-pytestmark = pytest.mark.slow
-
 RUNTIME = "Apple's Core AI runtime on this machine's CPU"
 WEIGHT = "blocks.1.ffn.up.weight"
 build = partial(tiny.build, backend="coreai")

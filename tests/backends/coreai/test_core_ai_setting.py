@@ -59,7 +59,6 @@ def test_without_the_extra_the_error_gives_the_install_command(no_extra, argumen
     assert INSTALL in result.stderr
 
 
-@pytest.mark.slow
 def test_doctor_tries_core_ai_where_it_is_installed(request):
     found = vpack.doctor()
     assert (found.passed, found.runtimes) == (True, ("portable", "coreai"))
@@ -71,7 +70,6 @@ def test_doctor_tries_core_ai_where_it_is_installed(request):
     assert "(coreai)" not in result.stdout
 
 
-@pytest.mark.slow
 def test_a_core_ml_build_imports_none_of_it_and_running_needs_no_torch(tiny_source, tmp_path):
     def modules(code):
         script = f"import sys, vpack; {code}; print(*sys.modules)"

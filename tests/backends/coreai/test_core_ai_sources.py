@@ -11,8 +11,6 @@ from support.nano_gpt import NanoGpt
 from vpack.backends import backend_named
 from vpack.graphs.module import graph_module
 
-pytestmark = pytest.mark.slow
-
 # Between them, these have every operation of every family. The others differ in constants, or in leaving some out.
 FAMILIES = {"gpt2": "stateless", "llama3": "stateless", "mistral": "kv", "gemma3": "rank", "neox": "stateless"}
 

@@ -75,7 +75,6 @@ def dataflow(function):
     return [nodes[name] for name in block.outputs], Counter(op.type for op in block.operations if op.type != "const")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("config", [ONE_LAYER, SWITCHED], ids=["plain", "every switch"])
 @pytest.mark.parametrize(("graph", "role"), [(graph, role) for graph, roles in GRAPH_ROLES.items() for role in roles])
 def test_the_short_pass_list_gives_the_default_program(converted, config, graph, role):
@@ -83,7 +82,6 @@ def test_the_short_pass_list_gives_the_default_program(converted, config, graph,
     assert short == default
 
 
-@pytest.mark.slow
 def test_coremltools_own_way_of_running_its_passes_gives_the_same_bytes(converted, monkeypatch):
     ours = converted("kv", "main", SWITCHED, False)
     monkeypatch.setattr("vpack.backends.coreml.convert.adjusted_converter", nullcontext)
@@ -113,7 +111,6 @@ def test_every_graph_keeps_to_the_operations_known_on_a_device(tiny_release):
             assert set(function.operations) <= set(DEVICE_OPERATIONS)
 
 
-@pytest.mark.slow
 def test_int8_equals_linear_quantize_weights(converted, tmp_path):
     optimize, functions = ct.optimize.coreml, {"main": converted("stateless")}
     config = optimize.OpLinearQuantizerConfig(mode="linear_symmetric", granularity="per_block", block_size=32)
@@ -139,7 +136,6 @@ def test_int8_equals_linear_quantize_weights(converted, tmp_path):
     assert decodings("ours") == decodings("theirs")
 
 
-@pytest.mark.slow
 def test_coremltools_reads_every_encoding_as_vpack_means_it(converted, tmp_path):
     random = np.random.default_rng(0)
 
@@ -166,7 +162,6 @@ def test_coremltools_reads_every_encoding_as_vpack_means_it(converted, tmp_path)
         np.testing.assert_array_equal(open_package(path, "portable").constant(variable_name(name)), tensor.decode())
 
 
-@pytest.mark.slow
 def test_merging_equals_save_multifunction(converted, tmp_path):
     functions = {graph: converted(graph) for graph in ("stateless", "kv")}
     descriptor = ct.utils.MultiFunctionDescriptor()
@@ -184,7 +179,6 @@ def test_merging_equals_save_multifunction(converted, tmp_path):
     assert ours.bytes <= theirs.bytes
 
 
-@pytest.mark.slow
 def test_a_merged_release_stores_the_weights_once(tiny_release, tiny_source, tmp_path):
     built = tiny.build(tiny_source, tmp_path / "merged", graphs="stateless,kv,rank,batch", merge=True)
     [merged], apart = vpack.inspect(built.output), vpack.inspect(tiny_release)

@@ -149,7 +149,6 @@ def test_loading_in_threads_leaves_standard_error_alone(merged, core_ml, monkeyp
     assert seen == [usual, usual]
 
 
-@pytest.mark.slow
 def test_coremltools_is_imported_on_the_calling_thread(tiny_release):
     """No Core ML answers here, so every probe fails; by then the import has happened."""
     script = """

@@ -50,7 +50,6 @@ def test_reading_a_package_imports_neither_torch_nor_coremltools(tied):
     assert subprocess.run([sys.executable, "-c", code, tied], check=False).returncode == 0
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("modules", ["schema, proto", "proto, schema"])
 def test_the_messages_are_those_of_coremltools_whichever_is_imported_first(modules):
     imports = {"schema": "from vpack.backends.coreml import compat as schema", "proto": "from coremltools import proto"}
@@ -240,7 +239,6 @@ def mutate(model, random):
         message.ClearField(field.name)
 
 
-@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.randoms(use_true_random=True))
 def test_any_changed_field_gives_a_result_or_a_clear_error(tied, tmp_path_factory, random):

@@ -20,7 +20,6 @@ from coremltools.converters.mil.frontend.milproto.load import load_mil_proto  # 
 from coremltools.converters.mil.mil import Builder, Function  # noqa: E402
 from coremltools.converters.mil.mil.ops.defs.iOS15 import reduction  # noqa: E402
 
-pytestmark = pytest.mark.slow
 MODELS = {
     "int8-b32": {},
     "pal4-r8": {

@@ -82,7 +82,6 @@ def test_a_training_checkpoint_is_named(copy_of, line):
         load(model.language, model.checkpoint)
 
 
-@pytest.mark.slow
 def test_a_context_too_short_for_a_passage_still_builds(current, tmp_path):
     built = vpack.build("zh", source=current["zh-v2"].bundle, context_length=16, output=tmp_path / "out")
     rows = [row.values for row in vpack.read_tables(built.output / "KVBatchV4Fixture-fp32kv-score.jsonl")]
@@ -151,7 +150,6 @@ def test_calibration_has_none_of_the_gates_readings(language):
     assert set(readings).isdisjoint(TEXTS[language].calibration_readings)
 
 
-@pytest.mark.slow
 def test_a_release_follows_an_index_that_appears_changes_or_is_left_behind(copy_of, tmp_path):
     model = copy_of("ja-v6")
     index, original = model.root / "kana-index.json", read(model.root / "kana-index.json")
@@ -170,7 +168,6 @@ def test_a_release_follows_an_index_that_appears_changes_or_is_left_behind(copy_
     assert build(asset={"kana_index": given}) == changed
 
 
-@pytest.mark.slow
 def test_the_shipped_config_builds_what_vime_bundles(current, tmp_path):
     for line, model in current.items():
         shutil.copytree(model.bundle, tmp_path / f"models/vimeml-{line}/20m/inference")

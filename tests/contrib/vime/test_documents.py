@@ -9,8 +9,6 @@ import pytest
 import vpack
 from support.vimeml import PLUGINS, RESERVED_IDS, SPECIAL_IDS, TEXTS, TRAINING_SHA256, read, sha256
 
-pytestmark = pytest.mark.slow
-
 GRAPHS = {"ja": ("stateless", "kv"), "zh": ("stateless", "kv", "batch")}
 FIXTURES = {"ja": "VimeLMFixturesV21", "zh": "VimeLMFixturesZhV1"}
 

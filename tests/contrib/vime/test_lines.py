@@ -46,7 +46,6 @@ def test_the_source_chooses_the_line(two_lines, copy_of):
     assert package(model.bundle) == package(model.checkpoint) == "NewerINT8"
 
 
-@pytest.mark.slow
 def test_a_release_gets_the_documents_of_its_line(two_lines, copy_of, tmp_path):
     model = copy_of("zh")
     edit(model.bundle / "manifest.json", lambda found: found.update(format="vimeml_folder", architecture="newer_gpt"))
@@ -70,7 +69,6 @@ def described(release, shapes=None, **changes):
     return vpack.DocumentParts(other).metadata("stateless")["model"]
 
 
-@pytest.mark.slow
 def test_a_model_is_described_as_it_is(tiny_release):
     release = vpack.Release.open(tiny_release)
     sizes = {"vocab_size": 320, "context_length": 48, "d_model": 64, "n_heads": 2, "n_layers": 2, "d_ff": 96}

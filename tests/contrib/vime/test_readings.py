@@ -12,8 +12,6 @@ from support.cli import invoke
 from support.vime_client import shared_length
 from support.vimeml import TEXTS, hiragana, read
 
-pytestmark = pytest.mark.slow
-
 STRICT = {"abs": 3e-4, "rel": 3e-4}
 
 

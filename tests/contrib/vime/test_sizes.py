@@ -8,8 +8,6 @@ import vpack
 from vpack_ja_v2 import v2
 from vpack_zh_v1 import v1
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(autouse=True)
 def _few_texts(monkeypatch):

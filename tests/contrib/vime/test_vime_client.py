@@ -26,8 +26,6 @@ from support.vime_client import (
 )
 from support.vimeml import VOCAB_SIZE
 
-pytestmark = pytest.mark.slow
-
 SHAPE = Shape(layers=2, heads=2, head_width=32, vocabulary=VOCAB_SIZE)
 FIXTURE = "KVBatchV4Fixture-fp32kv-"
 SCORE_FIELDS = {"context", "candidates", "prefix_ids", "continuation_ids", "same_order", "calls"}

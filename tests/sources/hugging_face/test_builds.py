@@ -9,8 +9,6 @@ import torch
 import vpack
 from support.hugging_face import build_model, edit_json, greedy_by_transformers, load_with_transformers
 
-pytestmark = pytest.mark.slow
-
 # `batch` takes as long to convert as the rest together. Four families give it each kind of position, window and head.
 ALL, SINGLE = "stateless,kv,rank,batch", "stateless,kv,rank"
 CONTEXT, CANDIDATES = "She sells sea shells by the", [" sea shore, and the shells", " sea shore, and a dog", " fox"]

@@ -17,8 +17,6 @@ from vpack.gates.tokenizer import tokenizer_gate
 from vpack.inference.chat import ChatTemplate
 from vpack.messages import silent
 
-pytestmark = pytest.mark.slow
-
 TEXTS = ["The Sea  shells ", "今天天气，很好？", " ＡＢＣ 3.14 😀", "the\nfox"]
 
 

@@ -18,7 +18,7 @@ from vpack.io.fields import read_rows
 EXAMPLE = Path(__file__).parents[3] / "examples" / "vpack-en"
 
 
-pytestmark = [pytest.mark.hub, pytest.mark.slow]
+pytestmark = [pytest.mark.hub]
 
 
 @pytest.fixture

@@ -11,8 +11,6 @@ from safetensors.torch import load_file, save_file
 import vpack
 from support.hugging_face import edit_json, load_with_transformers
 
-pytestmark = pytest.mark.slow
-
 IDS = list(range(3, 40))
 
 
