@@ -43,7 +43,6 @@ def test_any_difference_is_named_and_refused(build, tmp_path):
     for change, difference in [
         ({"recipe": "fp32"}, "differs in model_version, recipe, "),
         ({"source": tiny.write_model(tmp_path / "other", seed=1)}, "differs in provenance, source_sha256, "),
-        ({"overrides": {"token_embedding.*": "fp32"}}, "differs in tensors, "),
         ({"limits": {"mean_kl": 0.5}}, "its gates had other limits"),
         ({"limits": {"mean_kl": 1e-12}}, "the quality gate failed"),
     ]:

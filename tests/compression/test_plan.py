@@ -63,7 +63,7 @@ def test_palettes_too_small_to_save_anything_get_a_note(job):
     assert compress(job("pal6")).notes == ()
 
 
-@pytest.mark.parametrize("recipe", ["int8-b32", pytest.param("auto", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("recipe", ["int8-b32", "auto"])
 def test_an_impossible_budget_names_a_size_that_works(job, recipe):
     with pytest.raises(InputError, match="smallest possible package") as refusal:
         compress(job(recipe, budget=-10, overhead=5000, progress=no_work))

@@ -11,8 +11,6 @@ from vpack import Decoder, InputError, Source, log_softmax
 from vpack.sources.hugging_face.families import FAMILIES, read_config
 from vpack.sources.hugging_face.reader import read_hugging_face
 
-pytestmark = pytest.mark.slow  # whichever test runs first imports transformers
-
 IDS = np.random.default_rng(0).integers(VOCABULARY, size=48).tolist()
 
 

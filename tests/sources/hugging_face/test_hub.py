@@ -14,8 +14,6 @@ from vpack import InputError, Source
 from vpack.sources.hugging_face.hub import resolve_revision
 from vpack.sources.hugging_face.reader import read_hugging_face
 
-pytestmark = pytest.mark.slow  # whichever test runs first imports transformers
-
 COMMIT = "0123456789abcdef" * 2 + "01234567"
 
 

@@ -14,8 +14,6 @@ from vpack import InputError, Source
 from vpack.io.text import json_text
 from vpack.sources.hugging_face.reader import read_hugging_face
 
-pytestmark = pytest.mark.slow  # whichever test runs first imports transformers
-
 EMBEDDING, NORM = "model.embed_tokens.weight", "model.norm.weight"
 
 
