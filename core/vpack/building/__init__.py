@@ -1,1 +1,1 @@
-"""Making releases. build.py is the data flow of one build; the other files are its steps and related commands."""
+"""One build. steps.py is its data flow, and publish.py puts the result in place."""

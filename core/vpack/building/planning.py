@@ -91,9 +91,8 @@ def with_selection(plan: BuildPlan, language: Language, selection: Selection) ->
 def plan_checks(plan: BuildPlan) -> tuple[ForwardPass, CallPlan]:
     """Return the forward pass that the FP32 packages must match, and the calls that cover every function."""
     bundle, long, graphs = plan.bundle, plan.check_texts.long, list(plan.gated_graphs)
-    needs_caches = plan.recipe.is_lossless and any(GRAPHS[graph].keeps_cache for graph in graphs)
     calls = plan_calls(bundle.config, graphs, long, ordinary_tokens(bundle.tokenizer))
-    return source_forward(bundle, long, needs_caches), calls
+    return source_forward(bundle, long), calls
 
 
 def under_test(plan: BuildPlan, language: Language, stored: Collection[str], calls: CallPlan) -> UnderTest:

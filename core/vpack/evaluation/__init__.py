@@ -1,1 +1,1 @@
-"""`evaluate` and `diff`: how good a release is, and how it differs from another."""
+"""How good a release is, on labelled cases or on plain text."""

@@ -65,15 +65,16 @@ def plain_reader(bundle: Bundle, weights: Weights) -> Reader:
     return partial(logits_and_caches, Decoder(bundle.config, weights))
 
 
-def source_forward(bundle: Bundle, long: Ids, needs_caches: bool) -> ForwardPass:
-    """Make the forward pass that the FP32 packages must match: the model's original implementation, where there is one.
-
-    An original gives only logits, so keys and values come from the decoder.
-    """
+def source_forward(bundle: Bundle, long: Ids) -> ForwardPass:
+    """Make the forward pass that the FP32 packages must match: the model's original implementation, if it has one."""
     if bundle.original is None:
         return ForwardPass("the plain forward pass", plain_reader(bundle, bundle.weights), long)
-    original = bundle.original.load()
-    if bundle.forward or not needs_caches:
-        return ForwardPass(bundle.original.name, logits_only(original), long)
+    return ForwardPass(bundle.original.name, logits_only(bundle.original.load()), long)
+
+
+def with_caches(source: ForwardPass, bundle: Bundle, long: Ids) -> ForwardPass:
+    """Add the decoder's keys and values to an original, which gives only logits."""
+    if bundle.original is None or bundle.forward:
+        return source
     plain = plain_reader(bundle, bundle.weights)
-    return ForwardPass(bundle.original.name, lambda ids: (original(ids), plain(ids)[1]), long)
+    return ForwardPass(source.name, lambda ids: (source.read(ids)[0], plain(ids)[1]), long)

@@ -12,7 +12,7 @@ import numpy as np
 
 from vpack.errors import PackageError, RunError
 from vpack.gates.comparisons import STATELESS, Comparisons, GraphCalls, all_calls, app_calls, compare_calls
-from vpack.gates.expected import ForwardPass, FrozenLogits, logits_only, plain_reader
+from vpack.gates.expected import ForwardPass, FrozenLogits, logits_only, plain_reader, with_caches
 from vpack.gates.noise import NOISE_MULTIPLE, NOISY, NOT_MEASURED, Noise, measure_noise
 from vpack.gates.results import SavedFp32, SavedPackages, SavedToShip, UnderTest
 from vpack.graphs import GRAPHS
@@ -36,7 +36,12 @@ def fp32_gates(fp32: SavedFp32) -> list[Gate]:
     saved, model, forward = fp32.packages, fp32.model, fp32.forward
     bundle, stored = model.bundle, model.stored
     frozen = [FrozenLogits(bundle.reference)] if bundle.reference else []
-    calls = all_calls(saved, model, forward) if fp32.plan.recipe.is_lossless else _calls_for_the_source(saved, model)
+    if fp32.plan.recipe.is_lossless:
+        calls = all_calls(
+            saved, model, with_caches(forward, bundle, model.texts.long) if _has_caches(saved) else forward
+        )
+    else:
+        calls = _calls_for_the_source(saved, model)
     results = compare_calls(calls, [forward, *frozen], bundle.compared)
     if bundle.frozen:
         _compare_frozen(saved, bundle.frozen, results)
@@ -75,8 +80,11 @@ def _noise(results: Comparisons, saved: SavedPackages, model: UnderTest, source:
     """Measure the source's noise only if the results call for it, as that takes a second copy of the model, in FP64."""
     if model.noise != NOT_MEASURED or results.tolerance_used <= NOISY:
         return model.noise
-    with_caches = any(GRAPHS[graph].keeps_cache for graph in saved.runners)
-    return measure_noise(model.bundle, model.calls.sequences, with_caches, source)
+    return measure_noise(model.bundle, model.calls.sequences, _has_caches(saved), source)
+
+
+def _has_caches(saved: SavedPackages) -> bool:
+    return any(GRAPHS[graph].keeps_cache for graph in saved.runners)
 
 
 def noise_of(gates: Sequence[Gate]) -> Noise:

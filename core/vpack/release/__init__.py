@@ -1,1 +1,1 @@
-"""A release folder: its manifest, probes and reports, and the commands that use one."""
+"""A release: its plan, its folder, and the manifest, probes and reports in it."""

@@ -1,1 +1,1 @@
-"""`vpack train`: from a text file to a tokenizer and a small model."""
+"""Training: a text and its tokenizer, batches, and the loop."""
