@@ -1,4 +1,4 @@
-"""The results of a build's steps, which the gates check: the loaded source, the FP32 packages, then the packages to ship."""
+"""What the gates judge after each step of a build: the source, the FP32 packages, then the packages to ship."""
 
 from __future__ import annotations
 
