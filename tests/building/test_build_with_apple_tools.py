@@ -21,18 +21,17 @@ def build(tiny_source, tmp_path):
 
 
 @pytest.mark.parametrize("no_compile", [False, True])
-def test_without_compiling_core_ml_is_one_more_gate(build, tiny_release, core_ml, request, no_compile):
+def test_without_compiling_core_ml_is_one_more_gate(build, stateless_release, core_ml, request, no_compile):
     if no_compile:
         request.getfixturevalue("xcrun")
-    built = build(graphs="stateless,kv,rank,batch", no_compile=no_compile)
+    built = build(no_compile=no_compile)
     *usual, native = built.report.gates
-    elsewhere = Report.read(tiny_release)
+    elsewhere = Report.read(stateless_release)
     assert [gate.record for gate in usual] == [gate.record for gate in elsewhere.gates]
     assert (native.name, native.runtime, native.passed) == ("native", "native", True)
-    assert set(native.packages) == {name for name, *_ in core_ml.loaded}
-    assert len(core_ml.loaded) == 7
+    assert set(native.packages) == {name for name, *_ in core_ml.loaded} == {"TinyINT8.mlpackage"}
     assert set(built.report.not_run) == set(elsewhere.not_run) - {"native"}
-    assert (built.output / "manifest.json").read_bytes() == (tiny_release / "manifest.json").read_bytes()
+    assert (built.output / "manifest.json").read_bytes() == (stateless_release / "manifest.json").read_bytes()
     assert vpack.verify(built.output).passed
 
 
@@ -68,9 +67,9 @@ def test_require_compiled_passes_only_if_the_shipped_model_ran(build, xcrun, cor
 
 
 @pytest.mark.parametrize(("has", "lacks"), [("xcrun", "Core ML"), ("core_ml", "Xcode")])
-def test_require_compiled_is_refused_first_where_it_cannot_be_met(tiny_release, tmp_path, request, has, lacks):
+def test_require_compiled_is_refused_first_where_it_cannot_be_met(stateless_release, tmp_path, request, has, lacks):
     request.getfixturevalue(has)
-    for command in (("build", "--lang", "zh", "--output", tmp_path / "out"), ("compile", tiny_release)):
+    for command in (("build", "--lang", "zh", "--output", tmp_path / "out"), ("compile", stateless_release)):
         result = invoke(*command, "--require-compiled")
         assert result.exit_code == 2
         assert result.stderr.startswith("error: --require-compiled needs"), "no stage has begun"
@@ -84,9 +83,10 @@ def test_require_compiled_contradicts_no_compile():
 
 
 @pytest.mark.parametrize("refuses", [(), [".mlmodelc"]])
-def test_the_terminal_says_what_ran_where(xcrun, core_ml, tmp_path, refuses):
+def test_the_terminal_says_what_ran_where(plugin, tiny_source, xcrun, core_ml, tmp_path, refuses):
     core_ml.refuses, out = refuses, tmp_path / "out"
-    for command in (("build", "--lang", "zh", "--graphs", "stateless", "--output", out), ("compile", out)):
+    build = ("build", "--lang", "xx", "--source", tiny_source, "--graphs", "stateless", "--output", out)
+    for command in (build, ("compile", out)):
         lines = invoke(*command).stdout.splitlines()
         assert "Checks" in lines
         assert "Run on vpack's portable runtime, not Core ML: fp32, compressed, quality" in lines
@@ -94,11 +94,12 @@ def test_the_terminal_says_what_ran_where(xcrun, core_ml, tmp_path, refuses):
         assert any(line.startswith(NOT_LOADED) for line in lines) == bool(refuses)
 
 
-@pytest.mark.parametrize("runtime", ["native", "portable"])
-def test_verify_says_when_the_shipped_model_did_not_load(build, xcrun, core_ml, runtime):
-    for refuses in ((), [".mlmodelc"]):
-        core_ml.refuses = refuses
-        result = invoke("verify", build(force=True).output, "--runtime", runtime)
+@pytest.mark.parametrize("refuses", [(), [".mlmodelc"]])
+def test_verify_says_when_the_shipped_model_did_not_load(build, xcrun, core_ml, refuses):
+    core_ml.refuses = refuses
+    release = build().output
+    for runtime in ("native", "portable"):
+        result = invoke("verify", release, "--runtime", runtime)
         assert (result.exit_code, NOT_LOADED in result.stdout) == (0, bool(refuses))
         assert ("Run on Core ML on this Mac: probes" in result.stdout) == (runtime == "native")
 
@@ -106,8 +107,7 @@ def test_verify_says_when_the_shipped_model_did_not_load(build, xcrun, core_ml, 
 def test_other_tests_find_neither_xcode_nor_core_ml_even_in_a_child():
     script = """
 import os, platform, sys
-from vpack.backends.coreml.apple_tools import find_compiler
-from vpack.backends.coreml.apple_tools import has_core_ml
+from vpack.backends.coreml.apple_tools import find_compiler, has_core_ml
 assert find_compiler() is None
 sys.platform, platform.uname = "darwin", lambda: os.uname_result(("Darwin", "mac", "25.0.0", "", "arm64"))
 assert not has_core_ml()

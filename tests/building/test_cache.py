@@ -20,15 +20,13 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def converts(cache, tiny_source, tmp_path, monkeypatch):
+def converts(conversions, tiny_source, tmp_path):
     """Builds, and says whether that converted anything."""
-    started, usual = [], convert.in_background
-    monkeypatch.setattr(convert, "in_background", lambda task: started.append(task) or usual(task))
 
     def build(source=tiny_source, **options):
-        started.clear()
+        conversions.clear()
         tiny.build(source, tmp_path / "out", graphs="stateless", force=True, **options)
-        return bool(started)
+        return bool(conversions)
 
     return build
 

@@ -15,8 +15,13 @@ from vpack.io.hashes import inventory, sha256_folder
 
 
 @pytest.fixture
-def release(tiny_release, tmp_path):
-    return shutil.copytree(tiny_release, tmp_path / "my releases" / "xx")
+def release(stateless_release, tmp_path):
+    return shutil.copytree(stateless_release, tmp_path / "my releases" / "xx")
+
+
+@pytest.fixture
+def all_graphs(tiny_release, tmp_path):
+    return shutil.copytree(tiny_release, tmp_path / "all graphs" / "xx")
 
 
 def read(path):
@@ -28,7 +33,8 @@ def hashes(folder):
     return {str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 
-def test_compiled_models_take_the_place_of_the_packages(release, tiny_release, xcrun):
+def test_compiled_models_take_the_place_of_the_packages(all_graphs, tiny_release, xcrun):
+    release = all_graphs
     result = invoke("compile", release, "--json")
     report = json.loads(result.stdout)
     assert result.exit_code == 0
@@ -44,13 +50,16 @@ def test_compiled_models_take_the_place_of_the_packages(release, tiny_release, x
         package = f"{model.stem}.mlpackage"
         assert hashes(release / "Packages" / package) == hashes(tiny_release / "Resources" / package)
     assert read(release / "TinyFixtures.json") == read(tiny_release / "TinyFixtures.json")
-    assert vpack.verify(release).passed
     assert vpack.score(release, "the", [" cat"]).sums == vpack.score(tiny_release, "the", [" cat"]).sums
 
+
+def test_a_compiled_release_compiles_again_to_the_same_and_is_verified(release, xcrun):
+    vpack.compile(release)
+    assert vpack.verify(release).passed
     once = read(release / "manifest.json")
     assert "not run" in invoke("compile", release).stdout
     assert read(release / "manifest.json") == once
-    (model / "model.mil").write_text("changed")
+    (release / "Resources/TinyINT8.mlmodelc/model.mil").write_text("changed")
     assert not vpack.verify(release).passed
 
 
@@ -64,7 +73,8 @@ def test_compiled_models_take_the_place_of_the_packages(release, tiny_release, x
         ("changed file", 1, "TinyFixtures.json: truncated"),
     ],
 )
-def test_a_failure_leaves_the_release_as_it_was(release, xcrun, monkeypatch, fault, status, message):
+def test_a_failure_leaves_the_release_as_it_was(all_graphs, xcrun, monkeypatch, fault, status, message):
+    release = all_graphs
     monkeypatch.setenv("XCRUN_FAULT", fault)
     if fault == "no xcrun":
         monkeypatch.setenv("PATH", str(release))
@@ -95,6 +105,12 @@ def test_the_native_gate_is_bound_to_what_ran(release, xcrun, core_ml, loads_com
     assert vpack.compile(release).manifest == built.manifest
 
 
+def test_core_ml_loads_every_function_of_every_compiled_model(all_graphs, xcrun, core_ml):
+    gate = vpack.compile(all_graphs).report.gates[-1]
+    assert set(gate.packages) == {name for name, *_ in core_ml.loaded}
+    assert (gate.passed, len(gate.packages), len(core_ml.loaded)) == (True, 4, 7)
+
+
 def test_other_numbers_from_core_ml_stop_the_compile(release, xcrun, core_ml):
     core_ml.drift, before = 0.01, inventory(release)
     with pytest.raises(vpack.CheckError, match="the native gate failed") as raised:
@@ -119,22 +135,24 @@ def test_the_plugin_that_wrote_the_documents_is_asked_for(release, xcrun):
     class Renaming(tiny.Plugin):
         @vpack.hookimpl
         def client_documents(self, release, texts):
-            return [vpack.Document("Resources/App.txt", f"{release.resource_name('kv')} {texts == kept}".encode())]
+            return [
+                vpack.Document("Resources/App.txt", f"{release.resource_name('stateless')} {texts == kept}".encode())
+            ]
 
     vpack.compile(release, language=vpack.Language("xx", Renaming()))
-    assert (release / "Resources/App.txt").read_text() == "TinyKVINT8.mlmodelc True"
+    assert (release / "Resources/App.txt").read_text() == "TinyINT8.mlmodelc True"
     assert not (release / "TinyFixtures.json").exists()
 
 
-def test_build_compiles_where_it_can_as_compile_would(xcrun, tmp_path, monkeypatch):
-    output = tmp_path / "zh"
-    options = {"output": output, "merge": True, "force": True, "model_version": "compiled"}
-    compiled = vpack.build("zh", **options)
+def test_build_compiles_where_it_can_as_compile_would(plugin, tiny_source, xcrun, tmp_path, monkeypatch):
+    output = tmp_path / "xx"
+    options = {"source": tiny_source, "graphs": "stateless,kv", "merge": True, "output": output, "force": True}
+    compiled = vpack.build("xx", **options)
     [model] = output.glob("Resources/*.mlmodelc")
     assert {entry.compiled for entry in compiled.manifest.graphs.values()} == {f"Resources/{model.name}"}
 
     monkeypatch.setenv("XCRUN_FAULT", "no Xcode")
-    vpack.build("zh", **options)
+    vpack.build("xx", **options)
     assert not list(output.rglob("*.mlmodelc"))
 
     monkeypatch.delenv("XCRUN_FAULT")

@@ -1,4 +1,4 @@
-"""Real builds, stopped. tests/files/test_folders.py stops the publishing itself at every step."""
+"""Real builds, stopped. tests/io/test_folders.py stops the publishing itself at every step."""
 
 import os
 import resource
@@ -6,6 +6,8 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+from functools import partial
 
 import pytest
 
@@ -13,26 +15,35 @@ import vpack
 from support import tiny
 from support.cli import command_line, invoke
 from vpack.io.hashes import inventory
+from vpack.processes import in_background
 
 
 @pytest.fixture
-def start(plugin, tiny_source, release, tmp_path, monkeypatch):
-    """Starts a build over `release`. No run may leave anything in the system's temporary folder."""
+def release(stateless_release, tmp_path):
+    return shutil.copytree(stateless_release, tmp_path / "dist/xx")
+
+
+@pytest.fixture
+def over_release(plugin, tiny_source, release, tmp_path, monkeypatch):
+    """The arguments of a build over `release`. No run may leave anything in the system's temporary folder."""
     (temporary := tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
-
-    def start(*flags, **options):
-        command = command_line("build", "--lang", "xx", "--source", tiny_source, "--output", release, "--force", *flags)
-        return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options)
-
-    yield start
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    yield "build", "--lang", "xx", "--source", tiny_source, "--graphs", "stateless", "--output", release, "--force"
     assert not [path for path in temporary.rglob("*") if path.is_file() or path.suffix == ".mlpackage"]
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143)])
-def test_a_signal_while_converting(start, release, tiny_source, number, status):
+def test_a_signal_while_converting(over_release, release, tiny_source, number, status):
     before = inventory(release)
-    with start("--no-cache", process_group=0, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as run:
+    with subprocess.Popen(
+        command_line(*over_release, "--no-cache"),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        process_group=0,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as run:
         assert any(line.startswith("Tracing") for line in run.stderr)
         while run.poll() is None and not any(release.parent.glob(".*/scratch/*")):
             with pytest.raises(subprocess.TimeoutExpired):
@@ -60,19 +71,25 @@ def test_ctrl_c_at_the_moment_of_a_fork_is_not_lost(tiny_source, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_disk_without_room_for_the_weights(start, release):
-    before = inventory(release)
-    limit = (50_000, 50_000)
-    with start("--graphs", "stateless", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)) as run:
-        message = run.stderr.read()
-    assert (run.returncode, inventory(release), list(release.parent.iterdir())) == (2, before, [release])
-    assert "Traceback" not in message
+def test_a_disk_without_room_for_the_weights(over_release, release):
+    before, usual = inventory(release), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, usual[1]))
+    try:
+        result = invoke(*over_release)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert (result.exit_code, inventory(release), list(release.parent.iterdir())) == (2, before, [release])
+    assert "File too large" in result.stderr
 
 
-def test_two_builds_to_one_folder(start, release):
-    runs = [start("--graphs", "stateless", "--model-version", version) for version in "ab"]
-    messages = [run.communicate()[1] for run in runs]
-    assert [run.returncode for run in runs] == [0, 0], messages
+@pytest.mark.skipif(sys.platform != "linux", reason="nothing is forked elsewhere")
+def test_two_builds_to_one_folder(over_release, release):
+    def build(version):
+        result = invoke(*over_release, "--model-version", version)
+        return result.exit_code, result.stderr
+
+    with in_background(partial(build, "a")) as first, in_background(partial(build, "b")) as second:
+        assert (first()[0], second()[0]) == (0, 0), (first(), second())
     assert vpack.Release.open(release).manifest.model_version in ("a", "b")
     assert (vpack.verify(release).passed, list(release.parent.iterdir())) == (True, [release])
 

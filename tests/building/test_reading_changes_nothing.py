@@ -7,7 +7,6 @@ import coremltools as ct
 import pytest
 
 import vpack
-from support import tiny
 from support.cli import invoke
 from vpack.io.hashes import inventory
 
@@ -20,14 +19,12 @@ def old(tmp_path):
     return shutil.copytree(STORED / "release", tmp_path / "old")
 
 
-@pytest.mark.parametrize("merge", [False, True])
-def test_opening_a_package_with_coremltools_changes_no_byte(tiny_source, tmp_path, merge):
-    release = tiny.build(tiny_source, tmp_path / "out", graphs="stateless,kv", merge=merge).output
+def test_opening_a_package_with_coremltools_changes_no_byte(release):
     before = inventory(release)
     packages = list(release.glob("Resources/*.mlpackage"))
     for package in packages:
         ct.models.MLModel(str(package), skip_model_load=True)
-    assert len(packages) == (1 if merge else 2)
+    assert len(packages) == 4, "some of one function, and one of several"
     assert inventory(release) == before
 
 

@@ -64,13 +64,12 @@ def test_a_start_token_that_the_model_lacks_is_refused(tiny_source, tmp_path, wa
 
 
 @pytest.mark.hub
-def test_on_distilgpt2_there_beats_their_whatever_else_is_in_the_pool(tmp_path):
-    source, language = require_hub("distilbert/distilgpt2"), vpack.Language("en", importlib.import_module("vpack_en"))
-    options = {"recipe": "fp32", "graphs": "stateless", "context_length": 32}
-    release = vpack.Release.open(
-        vpack.build(language, source=f"hf:{source}", output=tmp_path / "out", **options).output
-    )
-    for others in ([], ["p"], ["ghway", "!"]):
-        there, their, *_ = release.scorer().score("Hi", [" there", " their", *others]).sums
-        assert there > their + 2
-    assert release.generator().next_pieces("Thank", 1)[0].piece == " you"
+def test_on_distilgpt2_the_chosen_token_makes_there_beat_their():
+    language = vpack.Language("en", importlib.import_module("vpack_en"))
+    bundle = language.load_bundle(vpack.Source.parse(f"hf:{require_hub('distilbert/distilgpt2')}"))
+    start = with_start_token(bundle, language.fixture_texts(bundle), None).rules.start_ids
+    decoder, encode = vpack.Decoder(bundle.config, bundle.weights), bundle.tokenizer.encode
+    after_hi, after_thank = (decoder.sequence_logits([*start, *encode(text)])[-1] for text in ("Hi", "Thank"))
+    [there], [their], [you] = map(encode, (" there", " their", " you"))
+    assert after_hi[there] > after_hi[their] + 2
+    assert after_thank.argmax() == you

@@ -39,7 +39,7 @@ def process_state():
 
 
 @pytest.fixture
-def before(tiny_release):
+def before(stateless_release):
     usual = torch.get_num_threads()
     torch.set_num_threads(2)
     with threadpool_limits(2, "blas"):
@@ -47,15 +47,16 @@ def before(tiny_release):
     torch.set_num_threads(usual)
 
 
-def test_builds_evaluations_diffs_and_verifications(before, tiny_source, tiny_release, tmp_path):
+def test_builds_evaluations_diffs_and_verifications(before, tiny_source, stateless_release, tmp_path, monkeypatch):
+    monkeypatch.setattr("vpack.compression.calibration.MAX_TOKENS", 512)
     (cases := tmp_path / "cases.jsonl").write_text(
         '{"id": "1", "context": "the cat", "candidates": [" sat", " ran"], "answers": [" sat"]}\n'
     )
     calls = [
         lambda name: tiny.build(tiny_source, tmp_path / name, graphs="stateless", recipe="int4-b32-gptq").manifest,
-        lambda _: vpack.evaluate(tiny_release, cases),
-        lambda _: vpack.diff(tiny_release, tiny_release),
-        lambda _: vpack.verify(tiny_release),
+        lambda _: vpack.evaluate(stateless_release, cases),
+        lambda _: vpack.diff(stateless_release, stateless_release),
+        lambda _: vpack.verify(stateless_release),
     ]
     with ThreadPoolExecutor(8) as pool:
         pairs = [(pool.submit(call, "a"), pool.submit(call, "b")) for call in calls]
@@ -119,7 +120,7 @@ def test_a_worker_fails_with_its_true_cause(task, kind, words):
     assert ("memory" in str(caught.value)) == ("memory" in words)
 
 
-def test_a_hook_may_use_vpack_from_a_thread_of_its_own(tiny_release, tiny_source, tmp_path):
+def test_a_hook_may_use_vpack_from_a_thread_of_its_own(tiny_source, tmp_path):
     class Plugin(tiny.Plugin):
         @vpack.hookimpl
         def client_documents(self, release, texts):

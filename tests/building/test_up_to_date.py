@@ -51,12 +51,12 @@ def test_any_difference_is_named_and_refused(build, tmp_path):
     assert stamps(tmp_path / "dist") == before
 
 
-def test_a_damaged_release_is_not_up_to_date(build):
-    for name in ("probes.json", "report.json", "report.html", "extra"):
-        path = build(force=True).output / name
-        path.unlink() if path.exists() else path.touch()
-        with pytest.raises(vpack.InputError, match="not up to date"):
-            build(progress=no_long_work)
+@pytest.mark.parametrize("name", ["probes.json", "report.json", "report.html", "extra"])
+def test_a_damaged_release_is_not_up_to_date(build, stateless_release, tmp_path, name):
+    path = shutil.copytree(stateless_release, tmp_path / "dist/xx") / name
+    path.unlink() if path.exists() else path.touch()
+    with pytest.raises(vpack.InputError, match=r"not up to date: .*(cannot be read|missing, changed or extra)"):
+        build(progress=no_long_work)
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="a Mac has the real tools")
@@ -76,7 +76,9 @@ def test_a_compiled_release(build, plugin, tmp_path, monkeypatch):
         build()
 
 
-def test_verify_checks_every_target(release):
+def test_verify_checks_every_target(stateless_release, tmp_path):
+    release = shutil.copytree(stateless_release, tmp_path / "dist/xx")
+
     def verdicts():
         result = invoke("verify", release.parent, "--json")
         document = json.loads(result.stdout)
