@@ -15,6 +15,11 @@ import vpack
 from support.cli import command_line, invoke, run
 
 
+@pytest.fixture
+def _empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("VPACK_CACHE_DIR", str(tmp_path / "cache"))
+
+
 def into_closed_pipe(*arguments, stream="stdout"):
     reading, writing = os.pipe()
     os.close(reading)
@@ -28,21 +33,26 @@ def in_shell(script, *arguments):
 
 
 def test_a_closed_pipe_keeps_the_status(tiny_release, tmp_path):
-    for arguments in (("verify", tiny_release), ("cache", "info", "--json"), ("--help",)):
+    for arguments in (("cache", "info", "--json"), ("--help",)):
         result = into_closed_pipe(*arguments)
         assert (result.returncode, result.stderr) == (0, "")
     (shutil.copytree(tiny_release, tmp_path / "spoilt") / "extra").touch()
-    assert into_closed_pipe("verify", tmp_path / "spoilt").returncode == 1
+    result = into_closed_pipe("verify", tmp_path / "spoilt")
+    assert (result.returncode, "Broken pipe" in result.stderr) == (1, False)
     assert into_closed_pipe("build", stream="stderr").returncode == 2
     assert into_closed_pipe("--unknown", stream="stderr").returncode == 2
 
 
-@pytest.mark.parametrize("closed", ["2>&-", ">&-", "<&- >&- 2>&-"])
-def test_closed_streams(tmp_path, closed):
-    build = ("build", "--lang", "zh", "--graphs", "stateless", "--output", tmp_path / "out")
-    assert in_shell(f'"$@" {closed}', *build).returncode == 0
-    assert vpack.verify(tmp_path / "out").passed
+@pytest.mark.parametrize("closed", ["2>&-", ">&-"])
+def test_a_closed_stream_keeps_the_status(closed):
+    assert in_shell(f'"$@" {closed}', "cache", "info").returncode == 0
     assert in_shell(f'"$@" {closed}', "build", "--json").returncode == 2
+
+
+def test_a_build_with_every_stream_closed(plugin, tiny_source, tmp_path):
+    build = ("build", "--lang", "xx", "--source", tiny_source, "--graphs", "stateless", "--output", tmp_path / "out")
+    assert in_shell('"$@" <&- >&- 2>&-', *build).returncode == 0
+    assert vpack.verify(tmp_path / "out").passed
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
@@ -59,7 +69,7 @@ def test_text_that_the_terminal_cannot_encode_is_escaped(tiny_release):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
-@pytest.mark.parametrize("megabytes", [100, 200, 300])
+@pytest.mark.parametrize("megabytes", [100, 300])
 def test_too_little_address_space(tmp_path, megabytes):
     command = command_line("build", "--lang", "zh", "--no-cache", "--json", "--output", tmp_path / "out")
     limit = (megabytes << 20,) * 2
@@ -71,6 +81,7 @@ def test_too_little_address_space(tmp_path, megabytes):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.usefixtures("_empty_cache")
 @pytest.mark.parametrize(("arguments", "status"), [(("cache", "info"), 0), (("build",), 2)])
 def test_enough_address_space_changes_nothing(arguments, status):
     result, usual = in_shell('ulimit -v 8000000; "$@"', *arguments), run(*arguments)

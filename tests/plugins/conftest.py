@@ -19,4 +19,5 @@ def install(tmp_path, monkeypatch):
         return site
 
     yield install
-    sys.modules.pop("vpack_qq", None)
+    for name in ("vpack_qq", "vpack_qq.texts"):
+        sys.modules.pop(name, None)

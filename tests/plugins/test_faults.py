@@ -132,9 +132,9 @@ def test_the_suite_finds_an_answer_that_changes(install):
     assert "build" in result.not_run
 
 
-def test_the_suite_finds_a_selection_that_changes(install):
+def test_the_suite_finds_a_selection_that_changes(install, tiny_source):
     install(answering("select_quantizable(eligible, asked=[])", "asked.append(1) or eligible[: len(asked)]"))
-    result = vpack.testing.check_plugin("qq")
+    result = vpack.testing.check_plugin("qq", source=tiny_source)
     assert (result.passed, result.checks[-1].name) == (False, "select_quantizable")
 
 
