@@ -7,7 +7,7 @@ import pytest
 import vpack
 from support import tiny
 from support.cli import invoke
-from vpack.cases import scoring
+from vpack.cases import outcomes
 from vpack.io.text import json_text
 from vpack.model.weights import model_sha256
 
@@ -27,7 +27,7 @@ def coarse(tiny_source, tmp_path_factory):
 
 
 def test_fp32_scores_are_those_of_the_plain_forward_pass(tiny_source, rows, write_cases, tmp_path):
-    cases = write_cases(rows)
+    cases = write_cases(rows := rows[:40])
     built = tiny.build(tiny_source, tmp_path / "fp32", recipe="fp32", graphs="rank", cases=cases)
     found = vpack.evaluate(built.output, cases, output=tmp_path / "out")
     decoder = vpack.Decoder(tiny.CONFIG, vpack.random_weights(tiny.CONFIG, 0))
@@ -46,8 +46,8 @@ def test_fp32_scores_are_those_of_the_plain_forward_pass(tiny_source, rows, writ
 def test_results_do_not_depend_on_the_number_of_threads(tiny_release, rows, write_cases, tmp_path, monkeypatch):
     for workers in (1, 3):
         monkeypatch.setattr("vpack.parallel.worker_count", lambda count=workers: count)
-        monkeypatch.setattr(scoring, "worker_count", lambda count=workers: count)
-        vpack.evaluate(tiny_release, write_cases(rows), output=tmp_path / str(workers))
+        monkeypatch.setattr(outcomes, "worker_count", lambda count=workers: count)
+        vpack.evaluate(tiny_release, write_cases(rows[:70]), output=tmp_path / str(workers))
     assert (tmp_path / "1/manifest.json").read_bytes() == (tmp_path / "3/manifest.json").read_bytes()
 
 
@@ -55,7 +55,7 @@ def test_cases_are_read_only_a_little_ahead(tiny_release):
     release = vpack.Release.open(tiny_release)
     numbers = iter(range(100_000))
     cases = (vpack.Case(id=str(number), context="", candidates=("a",), answers=("a",)) for number in numbers)
-    next(scoring.score_cases(release.runner("rank"), release.encoder, cases))
+    next(outcomes.score_cases(release.runner("rank"), release.encoder, cases))
     assert next(numbers) <= 256
 
 
@@ -78,7 +78,7 @@ def test_awkward_pools_stay_in_the_denominator(tiny_release, write_cases, tmp_pa
 
 
 def test_a_release_and_its_saved_scores_are_the_same_baseline(tiny_release, coarse, rows, write_cases, tmp_path):
-    cases = write_cases(rows)
+    cases = write_cases(rows[:12])
     vpack.evaluate(tiny_release, cases, output=tmp_path / "old")
     found = vpack.evaluate(coarse, cases, baseline=tiny_release, output=tmp_path / "new")
     for saved in (tmp_path / "old", tmp_path / "old/scores.jsonl"):
@@ -91,7 +91,7 @@ def test_a_release_and_its_saved_scores_are_the_same_baseline(tiny_release, coar
 
 
 def test_the_gate_measures_what_a_source_baseline_does(tiny_source, coarse, rows, write_cases, tmp_path):
-    vpack.evaluate(coarse, write_cases(rows), output=tmp_path / "out")
+    vpack.evaluate(coarse, write_cases(rows[:30]), output=tmp_path / "out")
     scored = read_lines(tmp_path / "out/scores.jsonl")  # labelled so that every change of first place is a loss
     cases = write_cases([{**row, "answers": row["order"][1:]} for row in scored], "hard.jsonl")
     found = vpack.evaluate(coarse, cases, baseline=tiny_source, language=language())

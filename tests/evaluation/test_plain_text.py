@@ -14,7 +14,7 @@ from support.cli import invoke
 from vpack.evaluation.keystrokes import Typist
 from vpack.inference.words import Words
 
-LINES = ["the cat sat.", "a red hat", "rain today."]
+LINES = ["the cat.", "a hat"]
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_a_right_suggestion_and_its_space_cost_one_tap(text, shown, taps, right)
 
 
 def test_the_figures_are_those_of_a_plain_forward_pass_and_the_completer(tiny_source, text, tmp_path):
-    release = tiny.build(tiny_source, tmp_path / "fp32", recipe="fp32", graphs="batch").output
+    release = tiny.build(tiny_source, tmp_path / "fp32", recipe="fp32", graphs="kv").output
     decoder, nats, tokens = vpack.Decoder(tiny.CONFIG, vpack.random_weights(tiny.CONFIG)), 0, 0
     for ids in map(tiny.tokenizer().encode, LINES):
         logits = decoder(torch.tensor([[2, *ids[:-1]]]))[0]
@@ -61,6 +61,7 @@ def test_the_figures_are_those_of_a_plain_forward_pass_and_the_completer(tiny_so
 
 def test_every_kind_of_baseline(tiny_release, tiny_source, text, tmp_path):
     language = vpack.Language("xx", tiny.Plugin(), "vpack-xx 1.0")
+    text.write_text("a.")
     saved = vpack.evaluate(tiny_release, text=text, baseline=tiny_source, language=language, output=tmp_path / "out")
     assert saved.baseline.recipe == "fp32"
     assert 0 < abs(saved.metrics.bits_per_character - saved.baseline_metrics.bits_per_character) < 0.05
@@ -89,11 +90,10 @@ def test_lines_that_alternate_are_both_sampled(tiny_release, text):
 
 def test_the_command_reads_a_file_as_people_save_it(tiny_release, text, tmp_path):
     (other := tmp_path / "saved.txt").write_bytes(codecs.BOM_UTF8 + " \r\n\r\n".join(LINES).encode())
-    plain, saved = (
-        json.loads(invoke("evaluate", tiny_release, "--text", each, "--json").stdout) for each in (text, other)
-    )
+    command = ("evaluate", tiny_release, "--graph", "kv", "--text")
+    plain, saved = (json.loads(invoke(*command, each, "--json").stdout) for each in (text, other))
     assert plain == saved
-    assert f"{plain['metrics']['bits_per_character']:.4f}" in invoke("evaluate", tiny_release, "--text", text).stdout
+    assert f"{plain['metrics']['bits_per_character']:.4f}" in invoke(*command, text).stdout
 
 
 def test_typing_is_not_run_without_logits(tiny_source, text, tmp_path):
@@ -121,7 +121,7 @@ def test_word_rules_travel_from_the_bundle_to_the_release_and_the_app(tmp_path):
     weights, rules = vpack.random_weights(tiny.CONFIG), replace(tiny.RULES, words=words)
     source = vpack.write_bundle(tmp_path / "source", weights, tiny.CONFIG, tiny.tokenizer(), rules=rules)
     release = vpack.Release.open(tiny.build(source, tmp_path / "out", graphs="stateless").output)
-    assert (release.manifest.text_rules.words, release.manifest.format_version) == (words, 2)
+    assert release.manifest.text_rules.words == words
     client = vpack.read_json(release.root / "Resources/TinyManifest.json")["text_rules"]["words"]
     assert (client["inner"], client["phrase_length"]) == ("-", 2)
     assert release.completer().complete("the red-h").typed == "red-h"

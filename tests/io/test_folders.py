@@ -1,9 +1,9 @@
 import errno
 import fcntl
 import json
+import multiprocessing
 import os
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -15,26 +15,6 @@ from vpack.io.folders import staged_folder
 
 KIND = "vpack_release"
 
-# Publishes "new" as argv[1], and dies at the argv[2]-th change that it makes to the file system.
-DYING = """
-import os, signal, sys
-from pathlib import Path
-from vpack.io import folders
-
-left = int(sys.argv[2])
-def count(event, arguments):
-    global left
-    if event in ("os.mkdir", "os.rename", "os.remove", "os.rmdir", "ctypes.dlopen") and (left := left - 1) < 0:
-        os.kill(os.getpid(), signal.SIGKILL)
-
-if sys.argv[3] == "renames":
-    folders._exchange = lambda *_: False
-sys.addaudithook(count)
-with folders.staged_folder(Path(sys.argv[1]), force=True) as stage:
-    (stage.folder / "manifest.json").write_text('{"format": "vpack_release", "files": {"data": {}}}')
-    (stage.folder / "data").write_text("new")
-"""
-
 
 def fill(folder, text, kind=KIND):
     (folder / "manifest.json").write_text(json.dumps({"format": kind, "files": {"data": {}}}))
@@ -44,6 +24,20 @@ def fill(folder, text, kind=KIND):
 def publish(destination, text, force=True, keep=(), kind=KIND):
     with staged_folder(destination, force, keep, kind) as stage:
         fill(stage.folder, text, kind)
+
+
+def publish_and_die(destination, left, way):
+    """Publish "new", but kill this process after `left` changes to the file system."""
+
+    def count(event, arguments):
+        nonlocal left
+        if event in ("os.mkdir", "os.rename", "os.remove", "os.rmdir", "ctypes.dlopen") and (left := left - 1) < 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    if way == "renames":
+        folders._exchange = lambda *_: False
+    sys.addaudithook(count)
+    publish(destination, "new")
 
 
 def content(folder):
@@ -62,7 +56,10 @@ def test_killed_at_every_step(out, way):
     seen = set()
     for step in range(40):
         publish(out, "old")
-        if (status := subprocess.run([sys.executable, "-c", DYING, out, str(step), way]).returncode) == 0:
+        child = multiprocessing.get_context("fork").Process(target=publish_and_die, args=(out, step, way))
+        child.start()
+        child.join()
+        if (status := child.exitcode) == 0:
             break
         assert status == -signal.SIGKILL
         seen.add(left := content(out) if out.exists() else "absent")

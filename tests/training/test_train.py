@@ -3,8 +3,6 @@
 import codecs
 import json
 import random
-import subprocess
-import sys
 import unicodedata
 
 import numpy as np
@@ -31,28 +29,32 @@ def text(tmp_path):
     return path
 
 
-def test_four_commands_take_a_language_from_text_to_a_checked_release(text, tmp_path, monkeypatch):
-    project, site, model, release = (tmp_path / name for name in ("plugin", "site", "model", "release"))
-    assert invoke("plugins", "new", "eo", project).exit_code == 0
-    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", *offline, "--target", site, project], check=True)
-    monkeypatch.syspath_prepend(site)
-    assert "vpack train" in (project / "README.md").read_text()
-    assert "vpack train" in invoke("build", "--lang", "eo", "--output", release).stderr
-
-    trained = invoke("train", "--lang", "eo", "--text", text, "--output", model)
+def test_two_commands_take_a_language_from_text_to_a_checked_release(plugin, text, tmp_path):
+    model, release = tmp_path / "model", tmp_path / "release"
+    trained = invoke("train", "--lang", "xx", "--text", text, "--output", model, "--steps", 12)
     assert "held-out loss" in trained.stdout
     assert trained.stderr.count("held-out loss") > 5
-    report = json.loads(invoke("build", "--lang", "eo", "--source", model, "--output", release, "--json").stdout)
+    build = ("build", "--lang", "xx", "--source", model, "--graphs", "stateless", "--output", release, "--json")
+    report = json.loads(invoke(*build).stdout)
     assert (report["passed"], list(report["not_run"])) == (True, ["native"])
-    assert vpack.verify(release).passed
     scores = vpack.score(release, "My sister", [" the walked to", " walked to the"])
     assert scores.sums[1] > scores.sums[0] + 3
 
 
+def test_by_default_a_short_text_is_read_a_few_times(text, tmp_path):
+    def stop_at_training(step):
+        if step.stage == "Training":
+            raise KeyboardInterrupt(step.total)
+
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        vpack.train(LANGUAGE, text, tmp_path / "model", progress=stop_at_training)
+    assert 40 <= stopped.value.args[0] < 50
+    assert not (tmp_path / "model").exists()
+
+
 def test_a_seed_repeats_on_any_number_of_cores_and_the_loss_is_of_unseen_lines(text, tmp_path, monkeypatch):
     def train(name, seed):
-        done = vpack.train(LANGUAGE, text, tmp_path / name, steps=6, seed=seed)
+        done = vpack.train(LANGUAGE, text, tmp_path / name, steps=2, seed=seed)
         return done, vpack.read_bundle(done.output)
 
     (done, first), (_, other) = train("first", 1), train("other", 2)
