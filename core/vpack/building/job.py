@@ -79,7 +79,7 @@ def write_failure_report(cause: str, outcome: str, report: Report, output: Path)
     message = f"{cause}. {outcome}"
     with suppress(OSError):
         remove_failure(output)
-        (folder := _failure_folder(output)).mkdir(exist_ok=True)
+        (folder := _failure_folder(output)).mkdir(parents=True, exist_ok=True)
         if not any((folder / name).exists() for name in (MANIFEST, *REPORTS)):
             report.write(folder)
             return CheckError(f"{message}; see {folder / 'report.html'}", folder / REPORT, cause)
