@@ -18,10 +18,12 @@ import random
 import shutil
 import sys
 import tempfile
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import vpack
@@ -102,9 +104,16 @@ class Built:
         """Whether a build with this program is stopped, and the most of the tolerance that its failed gate saw."""
         key, staging = (self.graph, role), Staging(scratch / recipe / "new", scratch / recipe)
         functions = {**self.functions, key: replace(self.functions[key], program=program)}
+        usual = convert.converting
+
+        @contextmanager
+        def converting(*arguments: Any) -> Iterator[Callable[[], convert.Functions]]:
+            with usual(*arguments):  # this finds all in the cache, but the build needs it to ask the plugin
+                yield lambda: functions
+
         staging.folder.mkdir(parents=True)
         try:
-            with patch.object(convert, "converting", lambda *_: nullcontext(lambda: functions)):
+            with patch.object(convert, "converting", converting):
                 make_release(self._job(recipe), staging)
         except GateFailedError as failure:
             gate = failure.so_far.gates[-1]
