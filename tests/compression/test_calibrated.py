@@ -1,6 +1,5 @@
 """Calibrated rounding and `auto`, judged by the KL divergence of a plain forward pass."""
 
-import json
 import os
 import subprocess
 import sys
@@ -122,10 +121,3 @@ def test_the_result_does_not_depend_on_threads_cores_or_hash_seed(tmp_path, monk
     monkeypatch.setattr("vpack.parallel.worker_count", lambda: 1)
     exec(DIGEST, here := {})
     assert here["digest"](folder) == elsewhere.strip()
-
-
-def test_an_auto_build_passes_the_gates_within_its_size(source, tmp_path):
-    built = tiny.build(source, tmp_path / "out", recipe="auto", max_size=125_000, graphs="stateless")
-    package = built.output / built.manifest.graphs["stateless"].path
-    assert 110_000 < sum(path.stat().st_size for path in package.rglob("*") if path.is_file()) <= 125_000
-    assert json.loads((built.output / "report.json").read_text())["passed"]

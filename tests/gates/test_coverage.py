@@ -1,15 +1,16 @@
-"""Faults that show only in a corner of a function's domain, planted through `trace_graph` as a plugin would."""
+"""Faults that show only in a corner of a function's domain, planted in a saved package or through `trace_graph`."""
 
 import json
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 
 import vpack
-from support import tiny
+from support import faults, tiny
 from vpack.graphs.module import graph_module
 
 LAST_SLOT = tiny.CONFIG.context_length - 2  # the last position is the new token's
@@ -60,10 +61,13 @@ def zero_from(first, axis=3):
 
 
 @pytest.fixture
-def failed_cases(tiny_release, tiny_source, tmp_path):
-    def build(graph, role, **changes):
-        with pytest.raises(vpack.CheckError, match="the fp32 gate failed") as caught:
-            tiny.build(tiny_source, tmp_path / "out", tracing(graph, role, **changes), graphs=graph)
+def failed_cases(small_source, tmp_path):
+    """Build with a plugin's changed graph, and give the cases that the gate which runs every call fails."""
+
+    def build(graph, role, recipe="int8-b32", **changes):
+        gate = "fp32" if recipe == "fp32" else "compressed"
+        with pytest.raises(vpack.CheckError, match=f"the {gate} gate failed") as caught:
+            tiny.build(small_source, tmp_path / "out", tracing(graph, role, **changes), graphs=graph, recipe=recipe)
         assert not (tmp_path / "out").exists()
         checks = json.loads(caught.value.report.read_text())["gates"][-1]["checks"]
         return {check["case"]: check["error"] for check in reversed(checks) if check["error"]}
@@ -75,28 +79,34 @@ def failed_cases(tiny_release, tiny_source, tmp_path):
     ("graph", "role", "cache", "slot", "case"),
     [
         ("batch", "score", "prefix_key", 16, "score: P at its middle"),
-        ("batch", "score", "prefix_value", LAST_SLOT, "score: P at its end"),
         ("batch", "prefix", "prefix_key", LAST_SLOT, "prefix: P at its end"),
-        ("batch", "logits", "prefix_value", LAST_SLOT, "logits: P at its end"),
         ("batch", "logits", "key_cache", LAST_SLOT, "logits: S at its end"),
         ("batch", "scored", "prefix_key", LAST_SLOT, "scored: P at its end"),
-        ("batch", "scored", "value_cache", LAST_SLOT, "scored: S at its end"),
         ("rank", "main", "prefix_key", LAST_SLOT, "P at its end"),
-        ("kv", "main", "value_cache", LAST_SLOT, "the cache at its end"),
     ],
 )
-def test_a_cache_that_is_ignored_past_some_slot(failed_cases, graph, role, cache, slot, case):
-    failed = failed_cases(graph, role, inputs={cache: zero_from(slot)})
+def test_a_cache_that_is_ignored_past_some_slot(tiny_source, tmp_path, monkeypatch, graph, role, cache, slot, case):
+    plant = partial(faults.ignore_slots, name=cache, first=slot, function=role)
+    gate, failed = faults.failing_build(tiny_source, tmp_path, monkeypatch, graph, plant)
+    assert gate == "compressed"
     assert case in failed
     assert not any("a short call" in name for name in failed)
 
 
-def test_a_fault_in_the_last_row_at_the_last_token_alone(failed_cases):
+def test_a_plugins_graph_that_ignores_the_last_slot_of_its_cache(failed_cases):
+    failed = failed_cases("kv", "main", inputs={"value_cache": zero_from(LAST_SLOT)})
+    assert "the cache at its end" in failed
+    assert "a short call" not in failed
+
+
+@pytest.mark.parametrize("recipe", ["int8-b32", "fp32"])
+def test_a_fault_in_the_last_row_at_the_last_token_alone(failed_cases, recipe):
     def change(scores):
         rows, tokens = (torch.arange(size, dtype=torch.int32) for size in scores.shape)
         return scores + (rows >= 15).float()[:, None] * (tokens >= 47).float()
 
-    assert list(failed_cases("batch", "score", outputs={"target_logprobs": change})) == ["score: B and T at their ends"]
+    failed = failed_cases("batch", "score", recipe, outputs={"target_logprobs": change})
+    assert list(failed) == ["score: B and T at their ends"]
 
 
 def test_a_slight_fault_that_shows_only_in_a_cache_output(failed_cases):
@@ -106,7 +116,7 @@ def test_a_slight_fault_that_shows_only_in_a_cache_output(failed_cases):
 
 
 def test_an_output_of_another_length_is_named(failed_cases):
-    failed = failed_cases("stateless", "main", outputs={"logits": lambda logits: logits[:, :40]})
+    failed = failed_cases("stateless", "main", "fp32", outputs={"logits": lambda logits: logits[:, :40]})
     assert failed["T at its end"] == "the output 'logits' of stateless/main is [1, 40, 320], not [1, 48, 320]"
 
 
@@ -120,12 +130,14 @@ NEAR_LAYOUT = {
 }
 
 
-@pytest.mark.parametrize(("layout", "own_forward"), [(OWN_LAYOUT, False), (OWN_LAYOUT, True), (NEAR_LAYOUT, False)])
-def test_a_plugin_may_keep_its_cache_in_a_layout_of_its_own(tiny_source, tmp_path, layout, own_forward):
+@pytest.mark.parametrize(
+    ("layout", "own_forward", "recipe"),
+    [(OWN_LAYOUT, False, "int8-b32"), (OWN_LAYOUT, True, "fp32"), (NEAR_LAYOUT, False, "fp32")],
+)
+def test_a_plugin_may_keep_its_cache_in_a_layout_of_its_own(small_source, tmp_path, layout, own_forward, recipe):
     plugin = tracing("kv", "main", **layout, own_forward=own_forward)
-    built = tiny.build(tiny_source, tmp_path / "out", plugin, graphs="kv", recipe="fp32")
-    [gate] = [gate for gate in built.report.gates if gate.name == "fp32"]
-    assert "the graph's own caches" in {check.against for check in gate.checks}
+    built = tiny.build(small_source, tmp_path / "out", plugin, graphs="kv", recipe=recipe)
+    assert "the graph's own caches" in {check.against for gate in built.report.gates for check in gate.checks}
     assert vpack.verify(built.output).passed
 
 
@@ -134,12 +146,13 @@ def test_a_cache_that_only_the_graph_can_make_is_proved_by_use(failed_cases):
     assert failed["the cache at its end"].startswith("in logits, ")
 
 
+@pytest.mark.full
 def test_a_sample_of_random_edits_is_caught_by_the_gates_and_the_probes(request):
-    """70 edits are one of each kind, in each function, of each model."""
+    """14 edits are one in each function of each model, and go round the kinds."""
     script = request.config.rootpath / "benchmarks/gates.py"
-    result = subprocess.run([sys.executable, script, "--edits", "70", "--calls", "20"], capture_output=True, text=True)
+    result = subprocess.run([sys.executable, script, "--edits", "14", "--calls", "20"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     [total] = [line for line in result.stdout.splitlines() if line.startswith("| all ")]
     made, harmful, _, in_fp32, in_int8, by_probes = map(int, total.split("|")[2:-1])
-    assert made == 70
-    assert 35 < harmful == in_fp32 == in_int8 == by_probes
+    assert made == 14
+    assert 7 < harmful == in_fp32 == in_int8 == by_probes

@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ import torch
 
 import vpack
 from support import tiny
-from vpack import compression as compressor
+from vpack.building import steps
+from vpack.compression import compress
 from vpack.graphs.checks.tolerance import comparable_outputs, compare
 
 
@@ -27,8 +29,11 @@ def loading(change):
 
 
 @pytest.fixture
-def build(tiny_release, tiny_source, tmp_path):
-    return lambda plugin=None, **options: tiny.build(tiny_source, tmp_path / "out", plugin, **options)
+def build(tiny_source, tmp_path):
+    def build(plugin=None, graphs="stateless", **options):
+        return tiny.build(tiny_source, tmp_path / "out", plugin, graphs=graphs, **options)
+
+    return build
 
 
 def gate_of(built, name):
@@ -101,7 +106,7 @@ def test_fp32_gate_trusts_the_original_over_the_decoder(build):
 
 
 @pytest.mark.parametrize("wrong", [None, "cases", "steps"])
-def test_reference_gate(build, wrong):
+def test_the_reference_gate_compares_whole_cases_and_those_read_token_by_token(build, wrong):
     def freeze(bundle):
         ids = (2, *range(300, 312))
         logits = vpack.Decoder(bundle.config, bundle.weights).sequence_logits(ids)
@@ -115,9 +120,9 @@ def test_reference_gate(build, wrong):
         with pytest.raises(
             vpack.CheckError, match="reference gate failed in case 'short" + (", token" * (wrong == "steps"))
         ):
-            build(loading(freeze))
+            build(loading(freeze), "kv")
     else:
-        assert gate_of(build(loading(freeze)), "reference").figures["values"] == 3 * 13 * 320
+        assert gate_of(build(loading(freeze), "kv"), "reference").figures["values"] == 3 * 13 * 320
 
 
 def test_a_short_reference_does_not_shorten_the_fp32_gate(build):
@@ -126,13 +131,11 @@ def test_a_short_reference_does_not_shorten_the_fp32_gate(build):
         logits = vpack.Decoder(bundle.config, bundle.weights).sequence_logits(ids)
         return replace(bundle, reference=vpack.Reference({"long": vpack.ReferenceCase(ids, 13, logits)}))
 
-    checks = gate_of(build(loading(freeze), graphs="stateless"), "fp32").checks
+    checks = gate_of(build(loading(freeze)), "fp32").checks
     assert {check.case: check.figures.get("values") for check in checks}["the whole context"] == 48 * 320
 
 
 def test_quality_sees_the_late_positions_though_every_passage_is_short(build, monkeypatch):
-    compress = compressor.compress
-
     class Short(tiny.Plugin):
         @vpack.hookimpl
         def fixture_texts(self):
@@ -146,7 +149,7 @@ def test_quality_sees_the_late_positions_though_every_passage_is_short(build, mo
 
     assert max(len(tiny.tokenizer().encode(text)) for text in tiny.sentences(12, seed=1)) < 30
     build(Short(), limits={"p99_kl": 0.01})
-    monkeypatch.setattr(compressor, "compress", spoil)
+    monkeypatch.setattr(steps, "compress", spoil)
     with pytest.raises(vpack.CheckError, match="quality gate failed"):
         build(Short(), limits={"p99_kl": 0.01}, force=True)
 
@@ -185,15 +188,13 @@ def test_a_context_too_long_for_this_machine_is_refused(tmp_path, monkeypatch):
 
 
 def test_rounding_that_is_not_the_nearest_is_caught(build, monkeypatch):
-    compress = compressor.compress
-
     def off_by_one(job):
         compression = compress(job)
         codes = compression.encoded["blocks.0.ffn.up.weight"].codes
         codes[0, np.abs(codes[0]).argmin()] += 2
         return compression
 
-    monkeypatch.setattr(compressor, "compress", off_by_one)
+    monkeypatch.setattr(steps, "compress", off_by_one)
     with pytest.raises(vpack.CheckError, match=r"within half a step.*blocks\.0\.ffn\.up\.weight"):
         build()
 
@@ -248,10 +249,16 @@ def test_gates_are_bound_to_the_packages_that_ship(tiny_release):
     assert not set(bound["fp32"].values()) & set(shipped.values())
 
 
-@pytest.mark.parametrize(("size", "limit"), [("1MB", 0.01), ("110kB", 0.25)])
-def test_the_default_limit_follows_the_bits_that_auto_chose(build, size, limit):
-    built = build(recipe="auto", max_size=size, graphs="stateless")
-    assert gate_of(built, "quality").checks[0].figures["limit"] == limit
+def test_auto_with_room_for_8_bits_gets_the_default_limit_of_8_bits(small_source, tmp_path):
+    built = tiny.build(small_source, tmp_path / "out", graphs="stateless", recipe="auto", max_size="1MB")
+    assert gate_of(built, "quality").checks[0].figures["limit"] == 0.01
+
+
+def test_auto_fills_a_tight_budget_and_gets_the_default_limit_of_fewer_bits(build):
+    built = build(recipe="auto", max_size=110_000)
+    package = built.output / built.manifest.graphs["stateless"].path
+    assert 97_000 < sum(path.stat().st_size for path in package.rglob("*") if path.is_file()) <= 110_000
+    assert gate_of(built, "quality").checks[0].figures["limit"] == 0.25
 
 
 def test_the_limit_on_changed_rankings(build):
@@ -265,12 +272,12 @@ def test_the_limit_on_changed_rankings(build):
 
 
 def test_a_loss_that_is_out_of_line_with_the_average_bits_passes_with_a_warning(build):
-    options = {"overrides": {"position_embedding.*": "pal3"}, "graphs": "stateless", "force": True}
+    options = {"overrides": {"position_embedding.*": "pal3"}, "force": True}
     built = build(**options)
     assert 0.01 < gate_of(built, "quality").figures["mean_kl"] < 0.25
     assert [note for note in built.report.notes if re.match(r"Warning: the mean KL .* is high for 7\.8 bits", note)]
     assert build(**options, limits={"mean_kl": 0.25}).report.notes == ()
-    assert build(recipe="int4-b32", graphs="stateless", force=True).report.notes == ()
+    assert build(recipe="int4-b32", force=True).report.notes == ()
 
 
 def test_the_strict_rule_against_fp32_rests_on_every_passage(build, monkeypatch):
@@ -293,23 +300,24 @@ def test_the_strict_rule_against_fp32_rests_on_every_passage(build, monkeypatch)
     class Plugin(Growing, type(loading(exact_early))):
         pass
 
-    assert build(Plugin(), graphs="stateless").manifest.strict_fp32_alignment_passed is False
+    assert build(Plugin()).manifest.strict_fp32_alignment_passed is False
 
 
 def test_a_budget_that_cannot_be_met_stops_the_build_before_the_long_work(build):
     def stages_until_refused(budget):
         stages = []
         with pytest.raises(vpack.CheckError, match=rf"size gate.*at least [\d,]+ bytes.* budget of {budget:,}"):
-            build(max_size=budget, graphs="kv", force=True, progress=lambda step: stages.append(step.stage))
+            build(max_size=budget, force=True, progress=lambda step: stages.append(step.stage))
         return stages[-1]
 
-    size = gate_of(build(max_size="1MB", graphs="kv"), "size").figures["bytes"]
+    size = gate_of(build(max_size="1MB"), "size").figures["bytes"]
     assert stages_until_refused(size // 2) == "Loading the model"
     assert stages_until_refused(size - 15_000) == "Checking the FP32 packages"
-    assert build(max_size=size, graphs="kv", force=True).report.passed
+    assert build(max_size=size, force=True).report.passed
 
 
-def test_auto_refuses_a_hopeless_budget_at_once_and_names_one_that_works(build):
+def test_auto_refuses_a_hopeless_budget_at_once_and_names_one_that_works(small_source, tmp_path):
+    build = partial(tiny.build, small_source, tmp_path / "out", graphs="stateless")
     stages = set()
     with pytest.raises(vpack.InputError, match="smallest possible package") as caught:
         build(recipe="auto", max_size="20kB", progress=lambda step: stages.add(step.stage))

@@ -7,13 +7,12 @@ import pytest
 import vpack
 from support import tiny
 from support.cli import invoke
-from support.memory import write_wide_model
 from vpack.backends.coreml.memory import shapes
 from vpack.release.report import Report
 
 
 @pytest.fixture
-def build(tiny_release, tiny_source, tmp_path):
+def build(tiny_source, tmp_path):
     def build(source=tiny_source, **options):
         stages.clear()
         options = {"force": True, "graphs": "stateless", "progress": lambda step: stages.append(step.stage)} | options
@@ -46,12 +45,12 @@ def test_the_budget_is_for_the_weights_and_the_heaviest_typical_call_to_the_byte
     assert vpack.verify(built.output).passed
 
 
-def test_packages_that_fit_only_one_at_a_time_get_a_warning(build):
-    [gate] = [gate for gate in build(graphs="stateless,kv", max_memory="1GB").report.gates if gate.name == "memory"]
-    budget = int(gate.figures["bytes"] * 1.2)
-    for merge in (False, True):
-        notes = build(graphs="stateless,kv", max_memory=budget, merge=merge).report.notes
-        assert any("--merge" in note for note in notes) != merge
+@pytest.mark.parametrize("merge", [False, True])
+def test_packages_that_fit_only_one_at_a_time_get_a_warning(build, tiny_release, merge):
+    [memory] = [package.memory for package in vpack.inspect(tiny_release / "Resources/TinyKVINT8.mlpackage")]
+    budget = int((memory.counted + memory.functions["main"].typical.peak) * 1.2)
+    notes = build(graphs="stateless,kv", max_memory=budget, merge=merge).report.notes
+    assert any("--merge" in note for note in notes) != merge
 
 
 def test_weights_that_cannot_fit_are_refused_before_converting(build):
@@ -59,9 +58,9 @@ def test_weights_that_cannot_fit_are_refused_before_converting(build):
     assert build.stages[-1] == "Loading the model"
 
 
-@pytest.mark.parametrize("recipe", ["fp32", "int4-b32", "int8-channel"])
-def test_other_formats_count_as_decoded_and_int8_b32_is_the_remedy(build, recipe):
-    assert "choose --recipe int8-b32" in refusal(build, recipe=recipe, max_memory="200kB")
+def test_other_formats_count_as_decoded_and_int8_b32_is_the_remedy(build):
+    for recipe in ("fp32", "int4-b32", "int8-channel"):
+        assert "choose --recipe int8-b32" in refusal(build, recipe=recipe, max_memory="200kB")
     assert build(max_memory="200kB").report.passed
 
 
@@ -71,32 +70,30 @@ def test_auto_is_judged_on_the_formats_that_it_chose(build):
     assert build.stages[-1] == "Checking the compressed packages"
 
 
-def test_a_format_counts_by_its_blocks_and_not_by_its_name(build, tmp_path):
-    narrow = tiny.write_model(tmp_path / "narrow", d_model=32, n_heads=1, n_kv_heads=1, d_ff=32)
-    built = build(narrow, recipe="int8-channel", max_memory="85kB")
+def test_a_format_counts_by_its_blocks_and_not_by_its_name(build, small_source):
+    built = build(small_source, recipe="int8-channel", max_memory="70kB")
     [memory] = built.report.memory.values()
-    assert memory.counted == memory.stored < 85_000 < memory.decoded
+    assert memory.counted == memory.stored < 70_000 < memory.decoded
 
 
 def test_whole_caches_are_named_with_a_remedy_that_works(build, tmp_path):
-    long = tiny.write_model(tmp_path / "long", context_length=256)
+    long = tiny.write_model(tmp_path / "long", context_length=512, n_layers=1)
     error = refusal(build, source=long, graphs="kv", max_memory="400kB")
     assert re.search("largest part is the caches of kv.*a shorter --context-length", error)
     assert build(long, graphs="kv", max_memory="400kB", context_length=48).report.passed
 
 
-def test_logits_are_named_and_the_budget_that_is_offered_works(build, tmp_path):
-    wide = write_wide_model(tmp_path / "wide", 4096)
-    error = refusal(build, source=wide, graphs="batch", max_memory="1MB")
+def test_logits_are_named_and_the_budget_that_is_offered_is_enough(build, small_source):
+    error = refusal(build, source=small_source, graphs="batch", max_memory="100kB")
     assert re.search("largest part is the logits and working tensors of batch score.*--graphs without batch", error)
-    enough = re.search(r"raise --max-memory to ([\d.]+MB)", error)[1]
-    assert build(wide, graphs="batch", max_memory=enough).report.passed
+    needed = int(re.search(r"an estimated ([\d,]+) bytes", error)[1].replace(",", ""))
+    assert 0 <= float(re.search(r"raise --max-memory to ([\d.]+)MB", error)[1]) * 1e6 - needed < 10_000
 
 
 def test_a_function_with_no_estimate_builds_but_cannot_pass_the_gate(build, monkeypatch):
     monkeypatch.delitem(shapes.RULES, "softmax")
     assert re.search("stateless has no estimate .softmax.*no rule", refusal(build, max_memory="1GB"))
-    built = build(no_cache=True)
+    built = build()
     assert "typical: no estimate" in (built.output / "report.html").read_text()
 
 
@@ -107,10 +104,11 @@ def test_a_release_that_is_up_to_date_does_not_satisfy_a_new_budget(build):
         build(max_memory="20kB", force=False)
 
 
-def test_the_commands_show_the_estimate_and_exit_with_1_over_the_budget(tmp_path):
-    command = ("build", "--lang", "zh", "--graphs", "stateless", "--output", tmp_path / "out", "--max-memory")
+def test_the_commands_show_the_estimate_and_exit_with_1_over_the_budget(plugin, tiny_source, tmp_path):
+    options = ("--lang", "xx", "--source", tiny_source, "--graphs", "stateless", "--output", tmp_path / "out")
+    command = ("build", *options, "--max-memory")
     assert invoke(*command, "40").exit_code == 2
-    assert invoke(*command, "1MB").exit_code == 1
-    for printed in (invoke(*command, "40MB").stdout, invoke("inspect", tmp_path / "out").stdout):
+    assert invoke(*command, "20kB").exit_code == 1
+    for printed in (invoke(*command, "1MB").stdout, invoke("inspect", tmp_path / "out").stdout):
         assert "an estimate from the saved program, not a Core ML or device result" in printed
-        assert re.search(r"weights are 2\.\d+ MB as stored and 8\.\d+ MB as decoded, and count as 2\.", printed)
+        assert re.search(r"weights are 0\.11 MB as stored and 0\.38 MB as decoded, and count as 0\.11", printed)

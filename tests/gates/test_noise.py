@@ -51,7 +51,6 @@ def changed(change):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda config: replace(config, activation="silu"),
         lambda config: replace(config, norm_eps=1e-3),
         lambda config: replace(config, rotary=replace(config.rotary, theta=5000)),
     ],

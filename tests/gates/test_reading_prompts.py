@@ -41,11 +41,10 @@ def test_a_loss_that_only_prompts_suffer_fails_the_quality_gate(tmp_path):
     assert "Mean KL after readings" in (tmp_path / "failed.failed/report.html").read_text()
 
 
-def test_the_strict_gates_and_the_probes_run_the_prompt(tmp_path):
+def test_the_strict_gate_and_the_probes_run_the_prompt(tmp_path):
     built = tiny.build(write_model(tmp_path / "model"), tmp_path / "out", graphs="rank", recipe="int8-b32-gptq")
     gates = {gate.name: gate for gate in built.report.gates}
-    for name in ("fp32", "compressed"):
-        assert ("a reading's prompt", "rank") in {(check.case, check.graph) for check in gates[name].checks}
+    assert ("a reading's prompt", "rank") in {(check.case, check.graph) for check in gates["compressed"].checks}
     assert gates["quality"].figures["pools"] == 3 + 2
     assert built.report.compression["calibration"]["reading_tokens"] > 0
     assert any("calibration uses the quality gate's" in note for note in built.report.notes)

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import vpack
-from support import faults
+from support import faults, tiny
 from support.cli import invoke
 from vpack.backends.coreml import lint
 from vpack.io.hashes import hash_file, inventory
@@ -12,6 +12,16 @@ from vpack.io.text import json_bytes
 from vpack.release import probes
 
 WEIGHTS = "Resources/TinyKVINT8.mlpackage/Data/com.apple.CoreML/weights/weight.bin"
+
+
+@pytest.fixture(scope="module")
+def small_release(small_source, tmp_path_factory):
+    return tiny.build(small_source, tmp_path_factory.mktemp("verify") / "release", graphs="kv,rank").output
+
+
+@pytest.fixture
+def release(small_release, tmp_path):
+    return shutil.copytree(small_release, tmp_path / "dist/xx")
 
 
 def edit(path, change):
@@ -72,14 +82,16 @@ def test_a_change_that_no_probe_can_see_is_still_not_the_gated_package(release):
     assert failed(release) == ["gated"]
 
 
-@pytest.mark.parametrize("role", ["prefix", "logits", "scored", "score"])
-def test_the_probes_catch_a_prefix_that_is_cut_short(release, role):
-    package = "Resources/TinyBatchINT8.mlpackage"
-    faults.cap_input(release / package, "prefix_length", 40, only_in="greater_equal", function=role)
+# The other functions read the caches that `prefix` makes, so its fault is planted apart.
+@pytest.mark.parametrize("roles", [["prefix"], ["logits", "scored", "score"]], ids=" ".join)
+def test_the_probes_catch_a_prefix_that_is_cut_short(tiny_release, tmp_path, roles):
+    release, package = shutil.copytree(tiny_release, tmp_path / "copy"), "Resources/TinyBatchINT8.mlpackage"
+    for role in roles:
+        faults.cap_input(release / package, "prefix_length", 40, only_in="greater_equal", function=role)
     relist(release, f"{package}/{faults.DATA}/model.mlmodel")
     gate = vpack.verify(release).gates[-1]
     assert gate.name == "probes"
-    assert f"{role}: P at its end" in {check.case for check in gate.failures}
+    assert {f"{role}: P at its end" for role in roles} <= {check.case for check in gate.failures}
 
 
 def test_a_rule_that_is_newer_than_the_release_only_warns(release, monkeypatch):
@@ -116,9 +128,9 @@ def test_a_package_that_cannot_be_read_fails_the_lint(release):
         (lambda probes: probes["pools"].clear(), 2, "no pools"),
         (lambda probes: probes.update(format_version=99), 2, "upgrade vpack"),
         (lambda probes: probes["calls"].clear(), 1, "has no probe"),
-        (lambda probes: probes["calls"][0]["outputs"]["logits"]["values"].reverse(), 1, "'a short call' on stateless"),
+        (lambda probes: probes["calls"][0]["outputs"]["logits"]["values"].reverse(), 1, "'a short call' on kv"),
         (lambda probes: probes["calls"][0]["outputs"]["logits"]["places"].append(10**9), 1, "'a short call'"),
-        (lambda probes: probes["calls"][0].update(role="other"), 2, "stateless/other, which the release lacks"),
+        (lambda probes: probes["calls"][0].update(role="other"), 2, "kv/other, which the release lacks"),
         (lambda probes: probes["calls"][0]["integers"]["input_ids"].append([1]), 2, "not arrays of int32"),
         (lambda probes: probes["calls"][-1]["caches"]["prefix_key"].update(slots=10**9), 2, "not made of its"),
         (lambda probes: probes["call_sequences"].clear(), 2, "not made of its sequences"),

@@ -67,7 +67,7 @@ def test_hundreds_of_checks_open_as_a_line_for_each_graph_with_failures_first(re
         Check(
             f"case {n}",
             graph,
-            "the oracle",
+            "the source",
             "wrong" if (graph, n) == ("rank", 7) else None,
             {"tolerance_used": n / 1000},
         )
@@ -77,9 +77,9 @@ def test_hundreds_of_checks_open_as_a_line_for_each_graph_with_failures_first(re
     page = render_report(replace(report, gates=(Gate(name="fp32", summary="", checks=tuple(checks)),)))
     lines = re.findall('<details class="group"><summary>(.*?)</summary>', page, re.DOTALL)
     assert [" ".join(re.sub("<.*?>", "", line).split()) for line in lines] == [
-        "rank, against the oracle: 1 of 100 failed, such as case 7: wrong",
-        "kv, against the oracle: 100 passed, within 9.9% of the tolerance",
-        "batch, against the oracle: 100 passed, within 9.9% of the tolerance",
+        "rank, against the source: 1 of 100 failed, such as case 7: wrong",
+        "kv, against the source: 100 passed, within 9.9% of the tolerance",
+        "batch, against the source: 100 passed, within 9.9% of the tolerance",
     ]
     assert page.count("<tr><td>case ") == 300
 

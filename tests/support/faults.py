@@ -116,6 +116,45 @@ def cap_input(package, name, most, only_in, function=None):
         operations.insert(0, capped)
 
 
+def ignore_slots(package, name, first, function=None):
+    """A cache input [L, B, H, slots, E] is read as zeros from the slot `first` on."""
+    with editing(package, function) as (model, operations):
+        for binding in bindings(operations, name):
+            binding.name = "cut"
+        [cache] = [each for each in model.mlProgram.functions[function or "main"].inputs if each.name == name]
+        slots = cache.type.tensorType.dimensions[3]
+        five, one = (MIL_pb2.Dimension(constant={"size": size}) for size in (5, 1))
+        added = [
+            _operation("shape", "sizes", MIL_pb2.INT32, [five], x=name),
+            _operation("gather", "slots", MIL_pb2.INT32, [], x="sizes", indices=3, axis=0),
+            _operation("range_1d", "places", MIL_pb2.INT32, [slots], start=0, end="slots", step=1),
+            _operation("less", "is_kept", MIL_pb2.BOOL, [slots], x="places", y=first),
+            _operation("cast", "kept", MIL_pb2.FLOAT32, [slots], x="is_kept", dtype=b"fp32"),
+            _operation("expand_dims", "column", MIL_pb2.FLOAT32, [slots, one], x="kept", axes=[1]),
+            _operation("mul", "cut", MIL_pb2.FLOAT32, cache.type.tensorType.dimensions, x=name, y="column"),
+        ]
+        for place, operation in enumerate(added):
+            operations.insert(place, operation)
+
+
+def _operation(kind, output, element, dimensions, **inputs):
+    """An input is a variable's name, an integer, a list of one integer, or bytes for a string."""
+    operation = MIL_pb2.Operation(type=kind)
+    tensor = operation.outputs.add(name=output).type.tensorType
+    tensor.dataType, tensor.rank = element, len(dimensions)
+    tensor.dimensions.extend(dimensions)
+    for parameter, value in inputs.items():
+        binding = operation.inputs[parameter].arguments.add()
+        if isinstance(value, str):
+            binding.name = value
+        elif isinstance(value, bytes):
+            binding.value.type.tensorType.dataType = MIL_pb2.STRING
+            binding.value.immediateValue.tensor.strings.values.append(value.decode())
+        else:
+            fix_to(binding, np.asarray(value).item(), np.shape(value))
+    return operation
+
+
 def see_siblings(package):
     """A node of the trie sees every earlier node that is no deeper, not only its ancestors."""
     with editing(package) as (_, operations):
@@ -129,12 +168,15 @@ def narrow_range(package, name, high):
         declared.type.multiArrayType.shapeRange.sizeRanges[1].upperBound = high
 
 
-def failing_build(source, tmp_path, monkeypatch, graph, plant, stage="fp32", **options):
-    """Build with a fault in one graph's package of one stage; give the failed gate and its failed checks."""
+def failing_build(source, tmp_path, monkeypatch, graph, plant, stage=None, **options):
+    """Build with a fault in one graph's package; give the failed gate and its failed checks.
+
+    The fault is in the FP32 and the compressed package, as a converter's would be, unless `stage` names one.
+    """
     usual = SavedPackages.open
 
     def open_with_fault(root, graphs, *rest):
-        if root.name == stage:
+        if stage in (None, root.name):
             plant(root / graphs[graph].path)
         return usual(root, graphs, *rest)
 
