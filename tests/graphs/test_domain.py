@@ -9,7 +9,8 @@ import tokenizers
 
 import vpack
 from support import tiny
-from vpack.graphs import GRAPH_ROLES, calls
+from vpack.graphs import GRAPH_ROLES
+from vpack.graphs.checks import calls
 from vpack.graphs.checks.calls import ordinary_tokens, plan_calls
 from vpack.graphs.checks.domain import domain_sizes
 from vpack.release.recorded_calls import varied_calls, with_likely_targets

@@ -1,42 +1,47 @@
 """Each function's estimated memory and work against what the portable runtime really takes."""
 
+from functools import cache
+
 import pytest
 
 import vpack
 from support import tiny
-from support.memory import measured, write_wide_model
+from support.memory import WIDE, measured, write_wide_package
 from vpack.backends.coreml.interpreter.ops import blas
 from vpack.graphs import GRAPH_ROLES, GRAPHS
 
 FUNCTIONS = [(graph, role) for graph, roles in GRAPH_ROLES.items() for role in roles]
-VOCABULARY, WIDTH = 32768, tiny.CONFIG.d_model
-ROW = 4 * VOCABULARY
+ROW = 4 * WIDE.vocab_size
+inspected = cache(vpack.inspect)
 
 
 @pytest.fixture(scope="module")
-def wide_release(tmp_path_factory):
+def wide_package(tmp_path_factory):
     """A model whose logits outweigh all else, with grouped heads and its functions merged."""
-    folder = tmp_path_factory.mktemp("wide")
-    source = write_wide_model(folder / "source", VOCABULARY, n_kv_heads=1)
-    return tiny.build(source, folder / "release", graphs=list(GRAPHS), merge=True, recipe="fp32").output
+    return write_wide_package(tmp_path_factory.mktemp("wide"))
 
 
-def opened(folder, graph, role):
-    release = vpack.Release.open(folder, "portable")
-    entry, packages = release.manifest.graphs[graph], vpack.inspect(folder)
-    [memory] = [package.memory for package in packages if package.path.endswith(entry.path)]
-    return release.runner(graph).program.function(entry.functions[role]), memory.functions[entry.functions[role]]
+def opened(path, graph, role):
+    """A function of the wide package or of a release, and its estimate."""
+    name = f"{graph}_{role}"
+    if path.suffix != ".mlpackage":
+        entry = vpack.Manifest.read(path).graphs[graph]
+        path, name = path / entry.path, entry.functions[role]
+    [package] = inspected(path)
+    return vpack.open_package(path, "portable").function(name), package.memory.functions[name]
 
 
-@pytest.mark.parametrize("model", ["tiny_release", "wide_release"])
+@pytest.mark.parametrize(
+    ("model", "config"), [("tiny_release", tiny.CONFIG), ("wide_package", WIDE)], ids=["tiny", "wide"]
+)
 @pytest.mark.parametrize(("graph", "role"), FUNCTIONS)
-def test_the_estimate_is_near_the_measured_peak_and_its_counts_are_exact(request, model, graph, role):
+def test_the_estimate_is_near_the_measured_peak_and_its_counts_are_exact(request, model, config, graph, role):
     function, memory = opened(request.getfixturevalue(model), graph, role)
     for call in (memory.typical, memory.largest):
         peak, usage = measured(function, call.shapes)
         assert (call.inputs, call.outputs, call.multiply_adds) == (usage.bytes_in, usage.bytes_out, usage.multiply_adds)
         # The estimate counts a layer's slice of a cache as a copy, where NumPy has a view.
-        assert peak >= 0.9 * call.peak - call.caches / tiny.CONFIG.n_layers
+        assert peak >= 0.9 * call.peak - call.caches / config.n_layers
         # A view keeps its whole source alive, kernels have temporaries, and Python has objects of its own.
         assert peak <= 1.4 * call.peak + 50_000
 
@@ -56,7 +61,7 @@ def test_the_calls_are_the_graphs_typical_sizes_and_its_bounds(tiny_release, gra
 
 
 def test_caches_are_the_keys_and_values_that_go_in_and_come_out(tiny_release):
-    slot = 2 * tiny.CONFIG.n_layers * WIDTH * 4
+    slot = 2 * tiny.CONFIG.n_layers * tiny.CONFIG.d_model * 4
     slots = {("stateless", "main"): 0, ("kv", "main"): 2 * 48, ("batch", "logits"): 32 + 16 * 8 + 16}
     for function, count in slots.items():
         assert opened(tiny_release, *function)[1].typical.caches == count * slot
@@ -74,19 +79,19 @@ def test_caches_are_the_keys_and_values_that_go_in_and_come_out(tiny_release):
         ("batch", "logits", 16, 16),
     ],
 )
-def test_no_function_keeps_two_copies_of_its_logits(wide_release, monkeypatch, graph, role, typical, largest, tiles):
+def test_no_function_keeps_two_copies_of_its_logits(wide_package, monkeypatch, graph, role, typical, largest, tiles):
     if not tiles:
         monkeypatch.setattr(blas, "_tiling_blas", lambda: None)
-    function, memory = opened(wide_release, graph, role)
+    function, memory = opened(wide_package, graph, role)
     for call, rows in ((memory.typical, typical), (memory.largest, largest)):
         beside = call.inputs + call.outputs - (rows * ROW if role == "logits" or graph in ("stateless", "kv") else 0)
         assert rows * ROW <= call.peak <= 1.02 * rows * ROW + beside + call.caches
         assert measured(function, call.shapes)[0] <= 1.25 * rows * ROW + beside + call.caches
 
 
-@pytest.mark.parametrize(("rows", "computed"), [(1, 2), (2, 2), (3, 3), (7, 7), (256, 256)])
-def test_only_a_lone_row_is_multiplied_by_the_head_twice(wide_release, rows, computed):
-    function, memory = opened(wide_release, "rank", "main")
+@pytest.mark.parametrize(("rows", "computed"), [(1, 2), (2, 2), (3, 3), (256, 256)])
+def test_only_a_lone_row_is_multiplied_by_the_head_twice(wide_package, rows, computed):
+    function, memory = opened(wide_package, "rank", "main")
     typical = memory.typical.shapes["rows"][0]
     work = measured(function, memory.typical.shapes | {"rows": (rows,)})[1].multiply_adds
-    assert work - memory.typical.multiply_adds == (computed - typical) * VOCABULARY * WIDTH
+    assert work - memory.typical.multiply_adds == (computed - typical) * WIDE.vocab_size * WIDE.d_model

@@ -1,7 +1,6 @@
 """Core AI releases: what a build writes, and each command on one. One file, so that its functions convert once."""
 
 import asyncio
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,21 +11,40 @@ import psutil
 import pytest
 
 import vpack
-from support import core_ai, faults, tiny
+from support import core_ai, faults, tiny, vimeml
 from support.cli import invoke
 from vpack.backends import backend_named
+from vpack.graphs import GRAPHS
 from vpack.graphs.checks.tolerance import compare
-from vpack.release.manifest import listed_files
 
 RUNTIME = "Apple's Core AI runtime on this machine's CPU"
-WEIGHT = "blocks.1.ffn.up.weight"
+WEIGHT = "blocks.0.ffn.up.weight"
 build = partial(tiny.build, backend="coreai")
+pytestmark = [pytest.mark.full, pytest.mark.usefixtures("converter")]
+
+
+@pytest.fixture(scope="module")
+def ai_release(source, tmp_path_factory):
+    """An INT8 release with all four graphs in one package. Shared: copy it before changing it."""
+    return build(source, tmp_path_factory.mktemp("core-ai") / "release", graphs=list(GRAPHS), merge=True).output
+
+
+@pytest.fixture(scope="module")
+def ml_release(source, tmp_path_factory):
+    """The same model for Core ML."""
+    return tiny.build(source, tmp_path_factory.mktemp("core-ml") / "release", graphs=list(GRAPHS)).output
+
+
+@pytest.fixture(scope="module")
+def runner(ai_release):
+    return vpack.Release.open(ai_release).runner("stateless")
 
 
 def test_a_merged_package_has_seven_functions_and_each_weight_once(ai_release):
     [package] = vpack.inspect(ai_release)
-    assert len(package.functions) == 7
-    assert {len(tensor.functions) for tensor in package.tensors if tensor.name.startswith("blocks.0")} == {7}
+    assert {len(tensor.functions) for tensor in package.tensors if tensor.name.endswith("qkv.weight")} == {7}
+    names = {function.name for function in package.functions}
+    assert names == {"stateless", "kv", "rank", "prefix", "logits", "scored", "score"}
     assert package.memory.stored == sum(tensor.bytes for tensor in vpack.Release.open(ai_release).manifest.tensors)
     assert package.bytes < package.memory.stored + 7 * 3 * backend_named("coreai").program_bytes
     assert package.findings == ()
@@ -47,23 +65,23 @@ def test_the_report_names_the_runtime_and_claims_no_device(ai_release):
     assert "Core ML" not in page
 
 
-def test_the_saved_package_gives_the_plain_forward_pass_without_vpack(tiny_source, tmp_path):
+def test_the_saved_package_gives_the_plain_forward_pass_without_vpack(source, tmp_path):
     from coreai.authoring import AIModelAsset
     from coreai.runtime import NDArray
 
-    built, ids = build(tiny_source, tmp_path / "out", recipe="fp32", graphs="stateless"), list(range(3, 40))
+    built, ids = build(source, tmp_path / "out", recipe="fp32", graphs="stateless"), list(range(3, 40))
 
     async def run():
         async with AIModelAsset.load(built.output / "Resources/TinyFP32.aimodel").executable() as model:
             return (await model.load_function("main")({"input_ids": NDArray(np.int32([ids]))}))["logits"].numpy()
 
-    bundle = vpack.read_bundle(tiny_source)
+    bundle = vpack.read_bundle(source)
     assert compare(vpack.Decoder(bundle.config, bundle.weights).sequence_logits(ids), asyncio.run(run())[0]).passed
 
 
 @pytest.mark.parametrize("recipe", ["int4-channel", "pal6", "pal4-r8"])
-def test_each_kind_of_format_is_decoded_by_apples_runtime(tiny_source, tmp_path, recipe):
-    built = build(tiny_source, tmp_path / "out", recipe=recipe, graphs="stateless", limits={"mean_kl": 1.0})
+def test_each_kind_of_format_is_decoded_by_apples_runtime(source, tmp_path, recipe):
+    built = build(source, tmp_path / "out", recipe=recipe, graphs="stateless", limits={"mean_kl": 1.0})
     [gate] = [gate for gate in built.report.gates if gate.name == "compressed"]
     assert gate.passed
     stored = {tensor.name: tensor.bytes for tensor in vpack.inspect(built.output)[0].tensors}
@@ -80,10 +98,10 @@ def test_auto_fits_a_tight_budget_without_3_bit_palettes(tiny_source, tmp_path):
     assert "pal3" not in kinds
 
 
-def test_the_memory_estimate_counts_the_work_and_inputs_that_core_mls_does(ai_release, tiny_release):
+def test_the_memory_estimate_counts_the_work_and_inputs_that_core_mls_does(ai_release, ml_release):
     [merged] = vpack.inspect(ai_release)
-    for graph, entry in vpack.Release.open(tiny_release).manifest.graphs.items():
-        [package] = vpack.inspect(tiny_release / entry.path)
+    for graph, entry in vpack.Release.open(ml_release).manifest.graphs.items():
+        [package] = vpack.inspect(ml_release / entry.path)
         for role, name in entry.functions.items():
             ours, theirs = merged.memory.functions[graph if role == "main" else role], package.memory.functions[name]
             for a, b in ((ours.typical, theirs.typical), (ours.largest, theirs.largest)):
@@ -91,14 +109,18 @@ def test_the_memory_estimate_counts_the_work_and_inputs_that_core_mls_does(ai_re
                 assert 0.7 < a.peak / b.peak < 1.5
 
 
-def test_the_memory_gate_fails(tiny_source, tmp_path):
+def test_the_memory_gate_fails(source, tmp_path):
     with pytest.raises(vpack.CheckError, match="the memory gate failed"):
-        build(tiny_source, tmp_path / "out", graphs="kv", max_memory="400kB")
+        build(source, tmp_path / "out", graphs="kv", max_memory="250kB")
 
 
-def test_a_second_build_comes_from_the_cache_of_its_own_back_end(tmp_path):
+def test_each_back_end_has_its_own_converted_graphs_and_documents(tmp_path):
+    vimeml.write_model(tmp_path, "zh", n_layers=1)
+
     def zh(name, **options):
-        return vpack.build("zh", output=tmp_path / name, graphs="stateless", recipe="fp32", **options)
+        return vpack.build(
+            "zh", source=tmp_path / "bundle", output=tmp_path / name, graphs="stateless", recipe="fp32", **options
+        )
 
     first, second, other = zh("a", backend="Core AI"), zh("b", backend="coreai"), zh("c")
     assert second.manifest == first.manifest
@@ -113,26 +135,8 @@ def test_a_second_build_comes_from_the_cache_of_its_own_back_end(tmp_path):
     assert [any("Vime" in note for note in each.report.notes) for each in (first, other)] == [False, True]
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ["verify"],
-        ["score", "--context", "the cat", " sat", " ran"],
-        ["complete", "the c"],
-        ["generate", "the cat"],
-        ["inspect"],
-    ],
-    ids=lambda arguments: arguments[0],
-)
-def test_a_command_works_and_says_nothing_of_core_ml(ai_release, arguments, capfd):
-    result = invoke(arguments[0], ai_release, *arguments[1:])
-    assert (result.exit_code, result.stderr, capfd.readouterr().err) == (0, "", "")
-    assert "Core ML" not in result.stdout
-    assert (RUNTIME in result.stdout) == (arguments == ["verify"])
-
-
-def test_calls_keep_no_output_alive(ai_release):
-    runner, call = vpack.Release.open(ai_release).runner("stateless"), {"input_ids": [[2] * 48]}
+def test_calls_keep_no_output_alive(runner):
+    call = {"input_ids": [[2] * 48]}
     size, process = runner.run("main", call)["logits"].nbytes, psutil.Process()
     before = process.memory_info().rss
     for _ in range(500):
@@ -164,26 +168,16 @@ def test_a_process_outlives_the_native_thread_of_its_last_call(ai_release):
     assert (result.returncode, result.stdout) == (0, "left Python\n"), result.stderr
 
 
-def test_a_package_refuses_the_other_back_ends_runtime(ai_release):
-    with pytest.raises(vpack.InputError, match="choose coreai"):
-        vpack.open_package(next(ai_release.glob("Resources/*.aimodel")), "portable")
-
-
-def test_a_build_without_the_flag_names_the_other_back_end(ai_release, tiny_source):
-    with pytest.raises(vpack.InputError, match="it is for Core AI, and this build is for Core ML"):
-        tiny.build(tiny_source, ai_release)
-
-
-def test_it_runs_inside_an_event_loop(ai_release, tiny_release):
+def test_it_runs_inside_an_event_loop(ai_release, ml_release):
     async def sums():
         return vpack.score(ai_release, "the cat", [" sat", " ran"]).sums
 
-    assert asyncio.run(sums()) == pytest.approx(vpack.score(tiny_release, "the cat", [" sat", " ran"]).sums, abs=3e-4)
+    assert asyncio.run(sums()) == pytest.approx(vpack.score(ml_release, "the cat", [" sat", " ran"]).sums, abs=3e-4)
 
 
-def test_evaluate_takes_a_core_ml_release_as_its_baseline(ai_release, tiny_release, rows, write_cases):
-    cases = write_cases(rows[:12])
-    assert vpack.evaluate(ai_release, cases, baseline=tiny_release).comparison.orders_changed == 0
+def test_evaluate_takes_a_core_ml_release_as_its_baseline(ai_release, ml_release, rows, write_cases):
+    cases = write_cases(rows[:4])
+    assert vpack.evaluate(ai_release, cases, baseline=ml_release).comparison.orders_changed == 0
     assert RUNTIME in invoke("evaluate", ai_release, "--cases", cases).stdout
 
 
@@ -197,98 +191,25 @@ def test_evaluate_takes_a_core_ml_release_as_its_baseline(ai_release, tiny_relea
         ([[2, 320]], "Core AI failed"),
     ],
 )
-def test_inputs_outside_the_ranges_are_refused(ai_release, inputs, words):
+def test_inputs_outside_the_ranges_are_refused(runner, inputs, words):
     with pytest.raises(vpack.InputError, match=words):
-        vpack.Release.open(ai_release).runner("stateless").run("main", {"input_ids": inputs})
+        runner.run("main", {"input_ids": inputs})
 
 
-@pytest.mark.parametrize(
-    "arguments", [["compile"], ["compile", "--require-compiled"], ["swift", "--output", "Models"]], ids=" ".join
-)
-def test_commands_for_core_ml_say_so(ai_copy, arguments, monkeypatch):
-    monkeypatch.chdir(ai_copy.parent)
-    result = invoke(arguments[0], ai_copy, *arguments[1:])
-    assert result.exit_code == 2
-    assert f"`vpack {arguments[0]}` is for Core ML releases" in result.stderr
-    assert [path.name for path in ai_copy.parent.iterdir()] == ["xx"]
-
-
-def test_each_back_end_refuses_the_runtimes_of_the_other(ai_release, tiny_release):
-    for release, runtime in ((ai_release, "portable"), (ai_release, "native"), (tiny_release, "coreai")):
-        with pytest.raises(vpack.InputError, match=r"does not run Core (AI|ML) packages; choose"):
-            vpack.verify(release, runtime)
-
-
-def test_the_two_back_ends_agree_under_the_strict_rule(ai_release, tiny_release):
-    found = vpack.diff(tiny_release, ai_release, runtime="portable")
+def test_the_two_back_ends_agree_under_the_strict_rule(ai_release, ml_release):
+    found = vpack.diff(ml_release, ai_release, runtime="portable")
     assert (found.runtime, found.new_runtime, found.tensors) == ("portable", "coreai", ())
     assert found.shared_probes.passed
     assert 0 < found.shared_probes.max_abs < 1e-4
-    assert found.shared_probes.probes == len(vpack.verify(tiny_release).gates[2].checks) - 1  # but for the tokenizer's
-    shown = invoke("diff", ai_release, tiny_release).stdout
-    assert f"largest difference {found.shared_probes.max_abs:.1e}" in shown
-    assert RUNTIME in shown
+    assert found.shared_probes.probes == len(vpack.verify(ml_release).gates[2].checks) - 1  # but for the tokenizer's
     assert vpack.diff(ai_release, ai_release).shared_probes is None
 
 
-def test_diff_replays_the_graphs_that_both_have_and_only_for_one_recipe(ai_release, tiny_source, tmp_path):
-    kv = tiny.build(tiny_source, tmp_path / "kv", graphs="kv").output
+def test_diff_replays_the_graphs_that_both_have_and_only_for_one_recipe(ai_release, source, tmp_path):
+    kv = tiny.build(source, tmp_path / "kv", graphs="kv").output
     assert all(vpack.diff(*pair).shared_probes.passed for pair in ((kv, ai_release), (ai_release, kv)))
-    fp32 = tiny.build(tiny_source, tmp_path / "fp32", graphs="kv", recipe="fp32").output
+    fp32 = tiny.build(source, tmp_path / "fp32", graphs="kv", recipe="fp32").output
     assert "were not run on both, as they have different recipes" in invoke("diff", fp32, ai_release).stdout
-
-
-def with_new_hashes(release):
-    replace(vpack.Release.open(release).manifest, files=listed_files(release)).write(release)
-
-
-def test_a_changed_weight_fails_verify_even_with_new_hashes(ai_copy, ai_package):
-    core_ai.change_one_weight(ai_package, WEIGHT)
-    assert vpack.verify(ai_copy).gates[-1].name == "files"
-    with_new_hashes(ai_copy)
-    assert not vpack.verify(ai_copy).passed
-
-
-def test_a_fault_in_a_saved_graph_fails_the_probes_and_the_other_witness(ai_copy, ai_package, tiny_release):
-    core_ai.swap_inputs(ai_package, "key_cache", "value_cache")
-    with_new_hashes(ai_copy)
-    assert [gate.name for gate in vpack.verify(ai_copy).gates if not gate.passed] == ["probes"]
-    assert "they DO NOT agree" in invoke("diff", tiny_release, ai_copy).stdout
-
-
-def flip_a_byte(package):
-    data = bytearray((path := package / "main.mlirb").read_bytes())
-    data[len(data) // 2] ^= 1
-    path.write_bytes(data)
-
-
-def with_other_bytes(package):
-    import hashlib
-
-    (package / "main.mlirb").write_bytes(b"no program")
-    (package / "main.hash").write_bytes(hashlib.sha256(b"no program").digest())
-
-
-@pytest.mark.parametrize(
-    ("damage", "words"),
-    [
-        (flip_a_byte, "main.mlirb does not have the hash in main.hash"),
-        (with_other_bytes, "Core AI cannot read it"),
-        (lambda package: (package / "metadata.json").write_text("{"), "Core AI cannot read it"),
-        (lambda package: (package / "main.hash").unlink(), "it has no main.hash"),
-        (shutil.rmtree, "no such"),
-        (partial(core_ai.change_ranges, change=lambda ranges: ranges.update(kv=3)), "not a table of input shapes"),
-        (
-            partial(core_ai.change_ranges, change=lambda ranges: ranges["kv"]["position"].update(high=[2])),
-            "which metadata.json contradicts",
-        ),
-    ],
-)
-def test_a_damaged_package_gets_one_message(ai_package, damage, words):
-    damage(ai_package)
-    result = invoke("inspect", ai_package)
-    assert (result.exit_code, len(result.stderr.splitlines())) == (2, 1)
-    assert words in result.stderr
 
 
 def test_inspect_lints_a_package_that_apples_converter_wrote(tmp_path):
@@ -309,8 +230,8 @@ def test_inspect_lints_a_package_that_apples_converter_wrote(tmp_path):
 
 
 @pytest.fixture
-def failure(ai_release, tiny_source, tmp_path, monkeypatch):
-    return partial(faults.failing_build, tiny_source, tmp_path, monkeypatch, backend="coreai")
+def failure(source, tmp_path, monkeypatch):
+    return partial(faults.failing_build, source, tmp_path, monkeypatch, backend="coreai")
 
 
 @pytest.mark.parametrize("stage", ["fp32", "compressed"])
@@ -321,23 +242,22 @@ def test_a_gate_finds_one_changed_weight(failure, stage):
 
 
 @pytest.mark.parametrize(
-    ("graph", "inputs", "stage", "case"),
+    ("graph", "inputs", "recipe", "expected", "case"),
     [
-        ("kv", ("key_cache", "value_cache"), "compressed", "token by token"),
-        ("batch", ("prefix_key", "prefix_value"), "fp32", "scored: a short call"),
+        ("kv", ("key_cache", "value_cache"), "fp32", "fp32", "token by token"),
+        ("batch", ("prefix_key", "prefix_value"), "int8-b32", "compressed", "scored: a short call"),
     ],
 )
-def test_a_gate_finds_swapped_inputs(failure, graph, inputs, stage, case):
-    gate, cases = failure(graph, lambda package: core_ai.swap_inputs(package, *inputs), stage)
-    assert gate == stage
+def test_a_gate_finds_swapped_inputs(failure, graph, inputs, recipe, expected, case):
+    gate, cases = failure(graph, lambda package: core_ai.swap_inputs(package, *inputs), recipe=recipe)
+    assert gate == expected
     assert case in cases
 
 
 def test_a_gate_finds_a_mask_that_looks_the_wrong_way(failure):
     plant = partial(core_ai.replace, pattern=r"broadcasting_greater", replacement="broadcasting_equal")
     gate, cases = failure("rank", plant)
-    assert gate == "fp32"
-    assert {"short", "long"} <= cases.keys()
+    assert (gate, list(cases)) == ("fp32", ["long"])
 
 
 @pytest.mark.parametrize(

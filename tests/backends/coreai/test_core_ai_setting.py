@@ -59,17 +59,21 @@ def test_without_the_extra_the_error_gives_the_install_command(no_extra, argumen
     assert INSTALL in result.stderr
 
 
-def test_doctor_tries_core_ai_where_it_is_installed(request):
+@pytest.mark.full
+def test_doctor_tries_core_ai_where_it_is_installed(converter):
     found = vpack.doctor()
     assert (found.passed, found.runtimes) == (True, ("portable", "coreai"))
-    assert [trial.name for trial in found.trials[2:]] == ["convert (coreai)", "run (coreai)"]
-    request.getfixturevalue("no_extra")
+    assert [check.name for check in found.checks[2:]] == ["convert (coreai)", "run (coreai)"]
+
+
+def test_without_the_extra_doctor_passes_and_gives_the_install_command(no_extra):
     result = invoke("doctor")
     assert result.exit_code == 0
     assert INSTALL in result.stdout
     assert "(coreai)" not in result.stdout
 
 
+@pytest.mark.full
 def test_a_core_ml_build_imports_none_of_it_and_running_needs_no_torch(tiny_source, tmp_path):
     def modules(code):
         script = f"import sys, vpack; {code}; print(*sys.modules)"

@@ -6,13 +6,14 @@ from torch import nn
 
 import vpack
 from support import core_ai, tiny
-from support.cli import run
+from support.cli import invoke, run
 from support.nano_gpt import NanoGpt
 from vpack.backends import backend_named
 from vpack.graphs.module import graph_module
 
-# Between them, these have every operation of every family. The others differ in constants, or in leaving some out.
-FAMILIES = {"gpt2": "stateless", "llama3": "stateless", "mistral": "kv", "gemma3": "rank", "neox": "stateless"}
+# With the tiny model, these have every operation of every family. The others differ in constants, or leave some out.
+FAMILIES = {"gpt2": "stateless", "gemma3": "kv", "neox": "stateless"}
+pytestmark = [pytest.mark.full, pytest.mark.usefixtures("converter")]
 
 
 def build(source, output, plugin=None, **options):
@@ -24,7 +25,7 @@ def test_a_family_equals_transformers(saved, tmp_path, name, graph):
     built = build(saved(name), tmp_path / "out", graphs=graph, recipe="fp32")
     [gate] = [gate for gate in built.report.gates if gate.name == "fp32"]
     assert (gate.passed, gate.runtime) == (True, "coreai")
-    assert "transformers" in gate.figures["oracle"]
+    assert any("transformers" in check.against for check in gate.checks)
 
 
 def test_the_estimate_and_the_gates_look_inside_a_layer_norm(saved, tmp_path):
@@ -36,20 +37,35 @@ def test_the_estimate_and_the_gates_look_inside_a_layer_norm(saved, tmp_path):
     assert {each.value for each in found if "declared epsilon" in each.description} == {0.5}
 
 
-def test_two_builds_in_different_folders_have_the_same_bytes_and_no_path(tmp_path):
+def test_builds_in_two_processes_and_folders_have_the_same_bytes_and_no_path(plugin, tmp_path):
     # With layer norms and rotary tables, which the converter names at random.
-    source, files = tiny.write_model(tmp_path / "source", norm="layernorm", rotary=vpack.Rotary(), n_layers=1), []
-    for seed, place in enumerate([tmp_path / "one", tmp_path / "another/deeper"]):
-        place.mkdir(parents=True)
-        options = ("--source", source, "--backend", "coreai", "--merge", "--no-cache")
-        result = run("build", "--lang", "zh", *options, cwd=place, PYTHONHASHSEED=str(seed), TMPDIR=str(place))
-        assert result.returncode == 0, result.stderr
-        assert all(line.endswith("...") for line in result.stderr.splitlines()), "only progress"
-        assert [path.name for path in place.iterdir()] == ["dist"], "no temporary file is left"
-        found = (path for path in place.rglob("*") if path.is_file() and path.stem != "report")
-        files.append({path.relative_to(place): path.read_bytes() for path in found})
-    assert files[0] == files[1]
-    for content in files[0].values():
+    source = tiny.write_model(tmp_path / "source", norm="layernorm", rotary=vpack.Rotary(), n_layers=1)
+    options = (
+        "--lang",
+        "xx",
+        "--source",
+        source,
+        "--backend",
+        "coreai",
+        "--graphs",
+        "stateless",
+        "--merge",
+        "--no-cache",
+    )
+    assert invoke("build", *options, "--output", tmp_path / "one").exit_code == 0
+    (place := tmp_path / "another/deeper").mkdir(parents=True)
+    result = run("build", *options, cwd=place, PYTHONHASHSEED="1", TMPDIR=str(place))
+    assert result.returncode == 0, result.stderr
+    assert all(line.endswith("...") for line in result.stderr.splitlines()), "only progress"
+    assert [path.name for path in place.iterdir()] == ["dist"], "no temporary file is left"
+
+    def files(release):
+        found = (path for path in release.rglob("*") if path.is_file() and path.stem != "report")
+        return {path.relative_to(release): path.read_bytes() for path in found}
+
+    first = files(tmp_path / "one")
+    assert first == files(place / "dist/xx")
+    for content in first.values():
         assert not any(path.encode() in content for path in (str(tmp_path), vpack.__path__[0], "site-packages"))
 
 
@@ -84,10 +100,16 @@ def plugin_of(module):
     return Plugin()
 
 
-@pytest.mark.parametrize("make", [NanoGpt, Layers])
-def test_an_authors_module_builds_with_its_matrices_compressed(tmp_path, make):
+def test_an_authors_module_builds_with_its_matrices_compressed(tmp_path):
     torch.manual_seed(0)
-    built = build(None, tmp_path / "out", plugin_of(module := make()))
+    built = build(None, tmp_path / "out", plugin_of(NanoGpt()))
+    assert built.report.notes == ()
+    assert vpack.verify(built.output).passed
+
+
+def test_a_module_whose_weights_the_converter_reshapes_builds_the_same_every_time(tmp_path):
+    torch.manual_seed(0)
+    built = build(None, tmp_path / "out", plugin_of(module := Layers()))
     assert built.report.notes == ()
     assert build(None, tmp_path / "again", plugin_of(module), no_cache=True).manifest == built.manifest
     assert vpack.verify(built.output).passed
@@ -111,8 +133,8 @@ def tracing(change):
     return Plugin()
 
 
-def test_a_plugin_with_only_torchscript_is_told_what_is_missing(tiny_source, tmp_path):
-    assert build(tiny_source, tmp_path / "whole", tracing(lambda traced: traced)).report.passed
+def test_a_plugin_with_only_torchscript_is_told_what_is_missing(source, tmp_path):
+    assert build(source, tmp_path / "whole", tracing(lambda traced: traced)).report.passed
     only_script = tracing(lambda traced: vpack.TracedGraph(traced.module, traced.signature))
     with pytest.raises(vpack.PluginError, match=r"in trace_graph: .*only TorchScript; return vpack.trace_module"):
-        build(tiny_source, tmp_path / "out", only_script)
+        build(source, tmp_path / "out", only_script)

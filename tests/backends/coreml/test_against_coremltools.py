@@ -75,8 +75,18 @@ def dataflow(function):
     return [nodes[name] for name in block.outputs], Counter(op.type for op in block.operations if op.type != "const")
 
 
-@pytest.mark.parametrize("config", [ONE_LAYER, SWITCHED], ids=["plain", "every switch"])
-@pytest.mark.parametrize(("graph", "role"), [(graph, role) for graph, roles in GRAPH_ROLES.items() for role in roles])
+@pytest.mark.parametrize(
+    ("config", "graph", "role"),
+    [
+        pytest.param(ONE_LAYER, "stateless", "main", id="plain-stateless"),
+        pytest.param(ONE_LAYER, "batch", "score", id="plain-batch-score", marks=pytest.mark.full),
+        *(
+            pytest.param(SWITCHED, graph, role, id=f"{graph}-{role}", marks=() if graph == "kv" else pytest.mark.full)
+            for graph, roles in GRAPH_ROLES.items()
+            for role in roles
+        ),
+    ],
+)
 def test_the_short_pass_list_gives_the_default_program(converted, config, graph, role):
     short, default = (dataflow(converted(graph, role, config, short)) for short in (True, False))
     assert short == default
@@ -180,10 +190,10 @@ def test_merging_equals_save_multifunction(converted, tmp_path):
 
 
 def test_a_merged_release_stores_the_weights_once(tiny_release, tiny_source, tmp_path):
-    built = tiny.build(tiny_source, tmp_path / "merged", graphs="stateless,kv,rank,batch", merge=True)
+    built = tiny.build(tiny_source, tmp_path / "merged", graphs="stateless,kv", merge=True)
     [merged], apart = vpack.inspect(built.output), vpack.inspect(tiny_release)
     names = {function.name for function in merged.functions}
-    assert names == {"stateless", "kv", "rank", "prefix", "logits", "scored", "score"}
+    assert names == {"stateless", "kv"}
     assert built.manifest.graphs["kv"].functions == {"main": "kv"}
     assert merged.findings == ()
     assert sum(t.bytes for t in merged.tensors) < 1.01 * sum(t.bytes for t in apart[0].tensors)

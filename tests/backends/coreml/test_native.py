@@ -149,12 +149,13 @@ def test_loading_in_threads_leaves_standard_error_alone(merged, core_ml, monkeyp
     assert seen == [usual, usual]
 
 
-def test_coremltools_is_imported_on_the_calling_thread(tiny_release):
+def test_coremltools_is_imported_on_the_calling_thread(request):
     """No Core ML answers here, so every probe fails; by then the import has happened."""
     script = """
 import sys, threading, vpack, vpack.backends.coreml.apple_tools
 vpack.backends.coreml.apple_tools.has_core_ml = lambda: True
 sys.modules["coremltools.libcoremlpython"] = None
+sys.modules.update(torch=None, transformers=None)  # only to be quick
 threads = set()
 
 def watch(event, arguments):
@@ -167,7 +168,8 @@ try:
 finally:
     sys.stdout.write(" ".join(threads))
 """
-    result = subprocess.run([sys.executable, "-c", script, tiny_release], capture_output=True, text=True)
+    release = request.config.rootpath / "tests/release/stored/v2/release"
+    result = subprocess.run([sys.executable, "-c", script, release], capture_output=True, text=True)
     assert result.stdout == "MainThread", result.stderr
 
 

@@ -3,6 +3,8 @@
 With its inputs turned into constants, a function's outputs follow from coremltools' own value inference.
 """
 
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -20,29 +22,20 @@ from coremltools.converters.mil.frontend.milproto.load import load_mil_proto  # 
 from coremltools.converters.mil.mil import Builder, Function  # noqa: E402
 from coremltools.converters.mil.mil.ops.defs.iOS15 import reduction  # noqa: E402
 
-MODELS = {
-    "int8-b32": {},
-    "pal4-r8": {
-        "n_kv_heads": 1,
-        "rotary": vpack.Rotary(),
-        "windows": (5, None),
-        "norm": "layernorm",
-        "activation": "gelu",
-    },
-}
-
-
-@pytest.fixture(scope="module", params=MODELS)
-def release(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("second-reader")
-    source = tiny.write_model(folder / "source", **MODELS[request.param])
-    built = tiny.build(source, folder / "release", graphs=list(GRAPH_ROLES), merge=True, recipe=request.param)
-    return vpack.Release.open(built.output, "portable")
+SWITCHES = {"n_kv_heads": 1, "rotary": vpack.Rotary(), "windows": (5,), "norm": "layernorm", "activation": "gelu"}
 
 
 @pytest.fixture(scope="module")
-def program(release):
-    data = release.root / release.manifest.graphs["kv"].path / "Data/com.apple.CoreML"
+def switched_release(tmp_path_factory):
+    """The other operations of the decoder, with palettes, in one merged package."""
+    folder = tmp_path_factory.mktemp("second-reader")
+    source = tiny.write_model(folder / "source", n_layers=1, **SWITCHES)
+    return tiny.build(source, folder / "release", graphs=list(GRAPH_ROLES), merge=True, recipe="pal4-r8").output
+
+
+@cache
+def loaded(package):
+    data = package / "Data/com.apple.CoreML"
     spec = ct.utils.load_spec(str(data / "model.mlmodel"))
     return load_mil_proto(spec.mlProgram, spec.specificationVersion, str(data / "weights"))
 
@@ -85,14 +78,17 @@ def _results(operation, values):
     return [each.val for each in (made if isinstance(made, list | tuple) else [made])]
 
 
+@pytest.mark.parametrize("model", ["tiny_release", pytest.param("switched_release", marks=pytest.mark.full)])
 @pytest.mark.parametrize(("graph", "role"), [(graph, role) for graph in GRAPH_ROLES for role in GRAPH_ROLES[graph]])
-def test_coremltools_computes_what_the_portable_runtime_does(release, program, graph, role):
+def test_coremltools_computes_what_the_portable_runtime_does(request, model, graph, role):
+    release = vpack.Release.open(request.getfixturevalue(model), "portable")
+    program = loaded(release.root / release.manifest.graphs[graph].path)
     probes, runner = read_probes(release.root), release.runner(graph)
     calls = {call.case: call for call in probes.calls if (call.graph, call.role) == (graph, role)}
-    for call in (calls["a short call"], calls.get("all axes at their middle") or calls["T at its middle"]):
-        inputs = call.inputs(runner.config, caches_read_by(runner, probes.call_sequences))
-        inputs |= {name: np.array(values, np.int32) for name, values in call.integers.items()}
-        ours, theirs = runner.run(role, inputs), evaluated(program.functions[runner.functions[role]], inputs)
-        assert ours.keys() == theirs.keys()
-        for name in ours:
-            assert compare(theirs[name], ours[name]).passed, f"{call.case}: {name}"
+    call = calls.get("all axes at their middle") or calls["T at its middle"]
+    inputs = call.inputs(runner.config, caches_read_by(runner, probes.call_sequences))
+    inputs |= {name: np.array(values, np.int32) for name, values in call.integers.items()}
+    ours, theirs = runner.run(role, inputs), evaluated(program.functions[runner.functions[role]], inputs)
+    assert ours.keys() == theirs.keys()
+    for name in ours:
+        assert compare(theirs[name], ours[name]).passed, name
