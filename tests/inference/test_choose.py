@@ -31,7 +31,7 @@ ROWS = [
 
 @pytest.fixture(scope="module")
 def source(saved):
-    return saved("qwen3", length=192)
+    return saved("gemma3", length=192)
 
 
 @pytest.fixture(scope="module")

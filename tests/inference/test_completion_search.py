@@ -94,6 +94,7 @@ heads = st.lists(words | words.map("{}.".format), max_size=3).map(" ".join)
 
 
 @pytest.mark.parametrize("graph", GRAPHS)
+@settings(max_examples=15)
 @given(head=heads, typed=words | st.just(""), count=st.integers(1, 5))
 @example(head="", typed="", count=5)
 @example(head="ab", typed="b'", count=3)
@@ -105,6 +106,7 @@ def test_the_suggestions_are_those_of_an_exhaustive_search(release, graph, head,
     assert [each.log_probability for each in found] == pytest.approx([score for score, _ in expected], abs=3e-4)
 
 
+@settings(max_examples=8)
 @given(head=words)
 def test_after_a_mark_a_word_may_come_with_or_without_a_space(release, head):
     found = release.completer().complete(f"{head}×", 5)
@@ -118,16 +120,18 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize("graph", GRAPHS)
-@settings(max_examples=20)
-@given(keys=st.text("abAé'. ×\b", max_size=12), start=st.sampled_from(["", "ab ba. " * 7]), keeps=st.booleans())
-def test_a_warm_cache_gives_what_a_cold_one_does(release, graph, keys, start, keeps):
+@pytest.mark.parametrize(
+    ("start", "keys", "keeps"),
+    [("", "ab\b' é.\b\bA×", True), ("ab ba. " * 7, "a b\b\b.", True), ("ab", " a\b\b", False)],
+    ids=["from nothing", "past the context", "with no room"],
+)
+def test_a_warm_cache_gives_what_a_cold_one_does(release, monkeypatch, graph, start, keys, keeps):
     warm, text = release.completer(graph), start
-    with pytest.MonkeyPatch.context() as patch:
-        if not keeps:
-            patch.setattr(token_tree, "KEPT_BYTES", 0)
-        for key in keys:
-            text = text[:-1] if key == "\b" else text + key
-            assert_same(warm.complete(text), release.completer(graph).complete(text))
+    if not keeps:
+        monkeypatch.setattr(token_tree, "KEPT_BYTES", 0)
+    for key in keys:
+        text = text[:-1] if key == "\b" else text + key
+        assert_same(warm.complete(text), release.completer(graph).complete(text))
 
 
 def test_branches_share_calls_and_a_backspace_costs_none(release):

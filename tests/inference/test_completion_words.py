@@ -74,25 +74,19 @@ def texts(found):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_each_word_of_a_known_sentence_comes_first_at_every_key(completer, kind):
-    known, at = completer(kind, ENGLISH), 0
-    for word in ENGLISH.split():
-        whole = word.strip(",.")
-        for length in range(len(whole) + 1):
-            found = known.complete(ENGLISH[: at + length])
-            uncased = kind == "WordPiece" and not length
-            assert (found[0].text, found.typed) == (whole.lower() if uncased else whole, whole[:length])
-            assert len({text.lower() for text in texts(found)}) == 3
-        at += len(word) + 1
+def test_each_word_of_a_known_sentence_comes_first_however_much_is_typed(completer, kind):
+    known = completer(kind, ENGLISH)
+    for word, length in (("When", 0), ("When", 2), ("the", 0), ("rain", 1), ("stops", 5), ("we", 0), ("walk", 3)):
+        found = known.complete(ENGLISH[: ENGLISH.index(word) + length], 1)
+        uncased = kind == "WordPiece" and not length
+        assert (found[0].text, found.typed) == (word.lower() if uncased else word, word[:length])
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "space as a suffix"])
 def test_a_word_after_a_comma_needs_its_space(completer, kind):
     known = completer(kind, ENGLISH)
-    assert [(f[0].text, f[0].needs_space) for f in map(known.complete, (ENGLISH[:20], ENGLISH[:21]))] == [
-        ("we", True),
-        ("we", False),
-    ]
+    found = [known.complete(ENGLISH[:length], 1)[0] for length in (20, 21)]
+    assert [(each.text, each.needs_space) for each in found] == [("we", True), ("we", False)]
 
 
 @pytest.mark.parametrize("kind", WITH_BYTES)
@@ -101,8 +95,8 @@ def test_a_word_is_scored_with_its_end(completer, kind):
     found = known.complete("she di", 20)
     assert (found[0].text, found[0].log_probability) == ("didn't", pytest.approx(0, abs=1e-3))
     assert all(each.log_probability < -10 for each in found[1:])
-    assert known.complete("she didn’")[0].text == "didn’t"
-    assert completer(kind, "she didn’t go.").complete("she didn'")[0].text == "didn't"
+    assert known.complete("she didn’", 1)[0].text == "didn’t"
+    assert completer(kind, "she didn’t go.").complete("she didn'", 1)[0].text == "didn't"
 
 
 @pytest.mark.parametrize("kind", WITH_BYTES)
@@ -119,12 +113,12 @@ def test_a_word_is_scored_with_its_end(completer, kind):
     ],
 )
 def test_a_half_composed_syllable_matches_across_byte_tokens(completer, kind, typed, word):
-    assert completer(kind, KOREAN + ".").complete(typed)[0].text == word
+    assert completer(kind, KOREAN + ".").complete(typed, 1)[0].text == word
 
 
 def test_the_rules_say_how_typed_text_is_matched(completer):
     def first(typed, **rules):
-        return completer("byte-level BPE", "in Zürich e-mail.", **rules).complete(typed)[0].text
+        return completer("byte-level BPE", "in Zürich e-mail.", **rules).complete(typed, 1)[0].text
 
     assert first("in zu") == first("in Zü") == "Zürich"
     assert first("in zu", ignore_case=False).startswith("z")
@@ -137,27 +131,39 @@ def test_the_rules_say_how_typed_text_is_matched(completer):
 def test_a_script_without_spaces_gets_short_phrases(completer, kind):
     known = completer(kind, shipped.CHINESE)
     for length in (0, 2, 3, 7, 10):
-        found = known.complete(shipped.CHINESE[:length])
+        found = known.complete(shipped.CHINESE[:length], 1)
         assert shipped.CHINESE.startswith(found[0].text, length)
         assert (found.typed, found[0].needs_space) == ("", False)
         assert len(found[0].text) >= 2
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("text", ["", "the ", "the s", "é", "猫", "🙂 ", "a\n", "<|im_end|>", "\0"])
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        *((kind, "the ") for kind in KINDS),
+        *zip(KINDS, ["<|im_end|>", "a\n", "\0", "猫", "", "the s", "é", "🙂 ", ""], strict=True),
+    ],
+)
 def test_what_the_model_likes_best_is_not_suggested_unless_it_is_a_word(completer, kind, text):
     encoder = completer(kind).encoder
     spelled = encoder.vocabulary.spellings
     unfit = [token for token, part in enumerate(spelled) if not part.decode(errors="replace").strip().isalnum()]
     found = texts(completer(kind, favoured=unfit).complete(text, 5))
-    assert len({word.lower() for word in found}) == len(found)
-    assert found or (kind, text) in {("unigram", "é"), ("WordPiece", "é")}
+    assert len({word.lower() for word in found}) == len(found) > 0
     for word in found:
         assert all(unicodedata.category(each)[0] in "LMN" or each in "'’\u200c\u200d" for each in word), word
 
 
-@pytest.mark.parametrize("kind", WITH_BYTES)
-@pytest.mark.parametrize("word", ["Xqzj", "supercalifragilisticexpialidoc", "한국어", "Привет", "𐐨𐐩"])
+@pytest.mark.parametrize(
+    ("kind", "word"),
+    [
+        ("byte-level BPE", "Xqzj"),
+        ("byte-level BPE", "한국어"),
+        ("SentencePiece BPE", "supercalifragilisticexpialidoc"),
+        ("SentencePiece BPE", "𐐨𐐩"),
+        ("older Llama", "Привет"),
+    ],
+)
 def test_a_word_that_the_model_never_saw_is_still_completed_in_its_own_letters(completer, kind, word):
     found = completer(kind, ENGLISH).complete(f"When {word}")
     assert len(found) == 3

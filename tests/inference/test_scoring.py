@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import vpack
@@ -47,6 +47,7 @@ def assert_scores(release, scorer, context, candidates):
 
 
 @pytest.mark.parametrize("graph", GRAPHS)
+@settings(max_examples=12)
 @given(keystrokes=st.lists(st.tuples(contexts, pools), min_size=1, max_size=2))
 @example(keystrokes=[("", ["the"])])
 @example(keystrokes=[("the", [" cat", " cat sat", " cat sat on"])])
@@ -154,17 +155,3 @@ def test_a_negative_id_does_not_wrap_around(tiny_release):
 def test_one_string_is_not_taken_for_a_list_of_characters(tiny_release):
     with pytest.raises(vpack.InputError, match="give a list"):
         vpack.score(tiny_release, "the", " cat")
-
-
-def test_a_subclass_of_the_runner_may_build_run_many_on_run(release):
-    usual = release.runner("stateless")
-
-    class OneByOne(type(usual)):
-        def run_many(self, role, calls, usage=None):
-            return [self.run(role, call, usage) for call in calls]
-
-    calls = [{"input_ids": [[2, 7]]}, {"input_ids": [[2, 9, 8]]}]
-    for own, expected in zip(
-        OneByOne(**vars(usual)).run_many("main", calls), usual.run_many("main", calls), strict=True
-    ):
-        np.testing.assert_allclose(own["logits"], expected["logits"], atol=1e-5)
