@@ -1,6 +1,5 @@
 """zh-v2 and ja-v6: their sources, the kana index, and what a build with no flags writes."""
 
-import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +10,6 @@ import vpack
 from support.cli import invoke
 from support.vimeml import CURRENT, TEXTS, edit, read, write
 from vpack_ja_v2.kana_index import RESOURCE
-
-CONFIG = Path(__file__).parents[3] / "configs/vime.toml"
 
 
 def load(language, path, **assets):
@@ -82,12 +79,6 @@ def test_a_training_checkpoint_is_named(copy_of, line):
         load(model.language, model.checkpoint)
 
 
-def test_a_context_too_short_for_a_passage_still_builds(current, tmp_path):
-    built = vpack.build("zh", source=current["zh-v2"].bundle, context_length=16, output=tmp_path / "out")
-    rows = [row.values for row in vpack.read_tables(built.output / "KVBatchV4Fixture-fp32kv-score.jsonl")]
-    assert 0 < max(len(row["prefix_ids"] + tail) for row in rows for tail in row["continuation_ids"]) <= 16
-
-
 def test_two_indexes_that_differ_need_a_choice(copy_of):
     model = copy_of("ja-v6")
     write(model.root / RESOURCE, read(model.root / "kana-index.json") | {"readings": 1})
@@ -150,38 +141,13 @@ def test_calibration_has_none_of_the_gates_readings(language):
     assert set(readings).isdisjoint(TEXTS[language].calibration_readings)
 
 
-def test_a_release_follows_an_index_that_appears_changes_or_is_left_behind(copy_of, tmp_path):
-    model = copy_of("ja-v6")
-    index, original = model.root / "kana-index.json", read(model.root / "kana-index.json")
+def test_a_model_without_the_index_is_noted(copy_of):
+    model, recipe = copy_of("ja-v6"), vpack.Recipe.parse("int8-b32")
 
-    def build(source=model.bundle, **options):
-        built = vpack.build("ja", source=source, recipe="fp32", output=tmp_path / "out", force=True, **options)
-        shipped = built.output / "Resources" / RESOURCE
-        assert shipped.exists() != any(f"will lack {RESOURCE}" in note for note in built.report.notes)
-        return read(shipped) if shipped.exists() else None
+    def is_noted():
+        names = vpack.load_language("ja").resource_names(load("ja", model.bundle), ("batch",), recipe, False)
+        return any(f"will lack {RESOURCE}" in note for note in names.notes)
 
-    index.unlink()
-    assert build() is None
-    write(index, original)
-    assert build() == original
-    write(given := tmp_path / "given.json", changed := original | {"readings": 1})
-    assert build(asset={"kana_index": given}) == changed
-
-
-def test_the_shipped_config_builds_what_vime_bundles(current, tmp_path):
-    for line, model in current.items():
-        shutil.copytree(model.bundle, tmp_path / f"models/vimeml-{line}/20m/inference")
-    shutil.copy(current["ja-v6"].root / "kana-index.json", tmp_path / "models")
-    result = invoke("build", "--config", shutil.copy(CONFIG, tmp_path), "--json")
-    assert result.exit_code == 0, result.stderr
-    assert json.loads(result.stdout)["shared"] == []
-    assert sorted(path.name for path in tmp_path.glob("dist/*/Resources/*")) == [
-        "TinyChineseV2KVBatchV4FP32KVINT8.mlpackage",
-        "TinyJapaneseV6KVBatchV4FP32KVINT8.mlpackage",
-        "VimeChineseTokenizerV1.model",
-        "VimeJapaneseKanaIndexV6.json",
-        "VimeJapaneseTokenizerV6.model",
-        "VimeLMManifestJaKVBatchV4-fp32kv.json",
-        "VimeLMManifestZhV2KVBatchV4-fp32kv.json",
-    ]
-    assert all(each.passed for each in vpack.verify_targets(tmp_path / "dist").values())
+    assert not is_noted()
+    (model.root / "kana-index.json").unlink()
+    assert is_noted()

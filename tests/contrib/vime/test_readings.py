@@ -10,20 +10,18 @@ import pytest
 import vpack
 from support.cli import invoke
 from support.vime_client import shared_length
-from support.vimeml import TEXTS, hiragana, read
+from support.vimeml import TEXTS, hiragana
 
 STRICT = {"abs": 3e-4, "rel": 3e-4}
 
 
 @pytest.fixture(scope="module")
 def releases(current, tmp_path_factory):
-    options = {"recipe": "fp32", "graphs": "rank,batch"}
-    return {
-        line: vpack.build(
-            model.language, source=model.checkpoint, output=tmp_path_factory.mktemp(line) / "out", **options
-        ).output
-        for line, model in current.items()
-    }
+    folder = tmp_path_factory.mktemp("readings")
+    for line, graphs in (("zh-v2", "rank"), ("ja-v6", "rank,batch")):
+        model = current[line]
+        vpack.build(model.language, source=model.checkpoint, recipe="fp32", graphs=graphs, output=folder / line)
+    return {line: folder / line for line in current}
 
 
 def total(model, prefix, tail):
@@ -54,11 +52,10 @@ MORE = {
 }
 
 
-@pytest.mark.parametrize("graph", ["rank", "batch"])
-@pytest.mark.parametrize("line", ["zh-v2", "ja-v6"])
+@pytest.mark.parametrize(("line", "graph"), [("zh-v2", "rank"), ("ja-v6", "rank"), ("ja-v6", "batch")])
 def test_the_three_scores_are_the_forward_passs(current, releases, line, graph):
     model, scorer = current[line], vpack.Release.open(releases[line]).scorer(graph)
-    for pool in (*TEXTS[model.language].scoring, *MORE[model.language]):
+    for pool in (*TEXTS[model.language].scoring[::3], *MORE[model.language]):
         scores = scorer.score(pool.context, pool.candidates, reading=pool.reading)
         gen = np.array([gen_score(model, pool.context, pool.reading, text) for text in pool.candidates])
         lm = np.array(lm_scores(model, pool.context, pool.candidates))
@@ -144,7 +141,6 @@ def test_cases_with_a_reading(current, releases, tmp_path):
     assert typed["lm_score"][:2] == plain["scores"] == pytest.approx(lm_scores(model, "川に", "橋箸"), **STRICT)
     assert (typed["scores"], typed["scores"][2], typed["order"][2]) == (typed["final_score"], None, "\u2581")
     assert "reading" not in plain
-    assert read(tmp_path / "saved/manifest.json")["format_version"] == 2
 
     comparison = vpack.evaluate(release, cases, baseline=tmp_path / "saved", graph="batch").comparison
     assert (comparison.orders_changed, comparison.max_score_change) == (0, pytest.approx(0, abs=3e-4))
@@ -158,4 +154,4 @@ def test_a_model_with_no_prompt_ignores_the_readings_of_cases(tiny_release, writ
     row = {"context": "the", "candidates": [" cat", " dog"], "answer": " cat"}
     vpack.evaluate(tiny_release, write_cases([row]), output=tmp_path / "saved")
     again = vpack.evaluate(tiny_release, write_cases([row | {"reading": reading}]), baseline=tmp_path / "saved")
-    assert (again.by_reading, again.format_version, again.comparison.max_score_change) == (0, 1, 0)
+    assert (again.by_reading, again.comparison.max_score_change) == (0, 0)

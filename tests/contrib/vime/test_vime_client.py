@@ -4,12 +4,15 @@ import json
 import os
 import re
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import vpack
 from support import mac
+from support.cli import invoke
 from support.vime_client import (
     BATCH_RANGES,
     KANA_INDEX,
@@ -24,8 +27,9 @@ from support.vime_client import (
     sha256,
     shared_length,
 )
-from support.vimeml import VOCAB_SIZE
+from support.vimeml import PLUGINS, VOCAB_SIZE
 
+CONFIG = Path(__file__).parents[3] / "configs/vime.toml"
 SHAPE = Shape(layers=2, heads=2, head_width=32, vocabulary=VOCAB_SIZE)
 FIXTURE = "KVBatchV4Fixture-fp32kv-"
 SCORE_FIELDS = {"context", "candidates", "prefix_ids", "continuation_ids", "same_order", "calls"}
@@ -35,20 +39,23 @@ TOP_FIELDS |= {f"scored_top5_{way}" for way in ("package", "stateless")}
 
 
 @pytest.fixture(scope="module")
-def releases(current, originals, tmp_path_factory):
-    """The folder of each line's compiled release."""
-    root, models = tmp_path_factory.mktemp("vime"), current | {"zh-v1": originals["zh"]}
-    for line, model in models.items():
-        options = {"graphs": "batch"} if line == "zh-v1" else {}
-        vpack.build(model.language, source=model.bundle, output=root / line, **options)
+def releases(current, tmp_path_factory):
+    """The folder of each line's release, built from the config that vpack ships, and compiled."""
+    root = tmp_path_factory.mktemp("vime")
+    for line, model in current.items():
+        shutil.copytree(model.bundle, root / f"models/vimeml-{line}/20m/inference")
+    shutil.copy(current["ja-v6"].root / "kana-index.json", root / "models")
+    result = invoke("build", "--config", shutil.copy(CONFIG, root), "--json")
+    assert result.exit_code == 0, result.stderr
+    assert json.loads(result.stdout)["shared"] == []
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", str(mac.install_xcrun(root / "bin")), prepend=os.pathsep)
-        for line in models:
-            vpack.compile(root / line)
-    return {line: root / line for line in models}
+        for line in LINES:
+            vpack.compile(root / "dist" / line)
+    return {line: root / "dist" / line for line in LINES}
 
 
-@pytest.fixture(params=[*LINES, "zh-v1"])
+@pytest.fixture(params=LINES)
 def release(request, releases):
     return releases[request.param]
 
@@ -81,6 +88,10 @@ def has_five_decimals(numbers):
 
 def test_both_releases_together_pass_the_preflight(resources):
     preflight(resources, SHAPE)
+
+
+def test_both_releases_verify(releases):
+    assert [each.passed for each in vpack.verify_targets(releases["zh-v2"].parent).values()] == [True, True]
 
 
 @pytest.mark.parametrize(("kind", "count"), [("score", 8), ("prefix", 4)])
@@ -127,6 +138,17 @@ def test_the_prefix_fixture_holds_what_the_package_computes(release):
             np.testing.assert_allclose(listed, [values[token] for token, _ in row[field]], atol=3e-4, rtol=3e-4)
 
 
+def test_the_score_fixture_fits_a_context_too_short_for_a_passage(current, releases):
+    plugin, release = PLUGINS["zh"], vpack.Release.open(releases["zh-v2"])
+    bundle = plugin.load_bundle(vpack.Source(current["zh-v2"].bundle))
+    config = replace(bundle.config, context_length=16)
+    short = vpack.Release(release.root, replace(release.manifest, config=config))
+    documents = plugin.client_documents(short, plugin.fixture_texts(replace(bundle, config=config)))
+    [rows] = (each.content.splitlines() for each in documents if each.path == f"{FIXTURE}score.jsonl")
+    lengths = [len(row["prefix_ids"] + tail) for row in map(json.loads, rows) for tail in row["continuation_ids"]]
+    assert 0 < max(lengths) <= 16
+
+
 def test_the_meta_file_describes_the_release(release):
     meta = read_json(release / f"{FIXTURE}meta.json")
     assert meta["format"] == "vime_zh_kv_batch_v4_fixture_v1"
@@ -137,8 +159,8 @@ def test_the_meta_file_describes_the_release(release):
     assert meta["tolerance"]
 
 
-def test_the_client_refuses_a_retired_name(resources, releases):
-    shutil.copytree(releases["zh-v1"] / "Resources", resources, dirs_exist_ok=True)
+def test_the_client_refuses_a_retired_name(resources):
+    (resources / "TinyChineseKVBatchV4FP32KVINT8.mlmodelc").mkdir()
     with pytest.raises(Refused, match=r"retired resources.*TinyChineseKVBatchV4FP32KVINT8\.mlmodelc"):
         preflight(resources, SHAPE)
 
