@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -160,6 +161,21 @@ class Plugin:
     @vpack.hookimpl
     def resource_names(self, bundle, recipe):
         return vpack.standard_names("Tiny", bundle, recipe)
+
+
+def english():
+    """The example plugin with a few of its texts, as each one costs seconds on a pretrained model."""
+    import vpack_en
+
+    class Few:
+        load_bundle, resource_names = staticmethod(vpack_en.load_bundle), staticmethod(vpack_en.resource_names)
+
+        @vpack.hookimpl
+        def fixture_texts(self):
+            texts = vpack_en.fixture_texts()
+            return replace(texts, scoring=texts.scoring[:2], prompts=texts.prompts[:1], quality=texts.quality[:3])
+
+    return vpack.Language("en", Few(), "vpack-en")
 
 
 def build_model(folder, output, recipe="fp32", **options):

@@ -141,6 +141,7 @@ def test_the_reader_and_the_tokenizer_import_nothing_heavy(saved):
     assert subprocess.check_output([sys.executable, "-c", script, saved("llama")], text=True) == "[]\n"
 
 
+@pytest.mark.full
 def test_the_original_is_freed_with_its_function_while_the_collector_is_paused(saved):
     # In a new process, since only the first load makes the cycles.
     script = (

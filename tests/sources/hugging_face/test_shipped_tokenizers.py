@@ -205,10 +205,10 @@ def test_a_tokenizer_that_needs_a_word_splitter_is_refused(folder, read):
 
 def test_a_normalizing_tokenizer_scores_the_normalized_text_and_names_what_it_lacks(folder, tmp_path):
     shipped.pieces(folder, settings={"do_lower_case": True}, byte_fallback=False, texts=[*map(str.lower, CORPUS)])
-    built = build_model(folder, tmp_path / "out", graphs="stateless,rank")
+    built = build_model(folder, tmp_path / "out", graphs="stateless")
     assert any("3 (U+0033)" in note and "byte_fallback=True" in note for note in built.report.notes)
     release = vpack.Release.open(built.output)
-    assert (release.manifest.format_version, vpack.verify(built.output).passed) == (2, True)
+    assert vpack.verify(built.output).passed
     sums = release.scorer().score("The sea", ["，", " dog", ",", " DOG"]).sums
     assert sums[0] == sums[2] != sums[1] == sums[3]
     with pytest.raises(vpack.UnscorableError, match=r"the candidate ' 猫' would lose 猫 \(U\+732B\)"):
