@@ -13,12 +13,19 @@ from support.swift import model_folder
 from vpack.io.hashes import inventory
 
 STORED = Path(__file__).parents[1] / "release/stored"
-CONFIG = '[targets.zh]\nlang = "zh"\n[targets.ja]\nlang = "ja"\n[swift]\n'
+RANK_ONLY = STORED / "v1/release"  # the quickest to record, as it completes no words
 
 
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def config(plugin, tiny_source):
+    """A config's text, up to the settings of its `[swift]` table."""
+    defaults = f'lang = "xx"\nsource = "{tiny_source}"\ngraphs = "stateless"\nrecipe = "fp32"'
+    return f"[defaults]\n{defaults}\n[targets.one]\n[targets.two]\n[swift]\n"
 
 
 def refused(*arguments):
@@ -28,9 +35,7 @@ def refused(*arguments):
 
 
 def test_it_takes_the_cheapest_graphs_and_only_their_models(release):
-    printed = json.loads(
-        invoke("swift", release, STORED / "v1-no-bos", STORED / "v1/release", "--output", "M", "--json").stdout
-    )
+    printed = json.loads(invoke("swift", release, STORED / "v1-no-bos", RANK_ONLY, "--output", "M", "--json").stdout)
     graphs = {each["name"]: (each["ranking_graph"], each["completion_graph"]) for each in printed["models"]}
     assert graphs == {"release": ("rank", None), "v1-no-bos": ("stateless", "stateless"), "xx": ("rank", "batch")}
     assert sorted(path.stem for path in model_folder("M", "xx").glob("*.mlpackage")) == [
@@ -44,32 +49,37 @@ def test_it_takes_the_cheapest_graphs_and_only_their_models(release):
     )
 
 
-def test_the_bytes_are_the_same_in_any_order_place_and_process(release):
+def test_the_bytes_are_the_same_in_any_order_place_and_process():
+    release = shutil.copytree(RANK_ONLY, "dist/xx")
     shutil.copytree(STORED / "v2-words/release", "dist/aa")
     vpack.swift([release, "dist/aa", release], "first")
     assert run("swift", ".", "--output", "../deep/second", cwd="dist", PYTHONHASHSEED="7").returncode == 0
     assert inventory(Path("first")) == inventory(Path("deep/second"))
 
 
-def test_a_model_keeps_its_credits_and_any_scripts_name(release):
-    vpack.build("ja", output="か\u3099な")
-    vpack.swift(["か\u3099な", shutil.copytree(release, "हिन्दी")], "M")
+def test_a_model_keeps_its_credits_and_any_scripts_name():
+    provenance = vpack.Provenance(architecture="tiny", version="1", sha256="0" * 64, details={"credits": ["Tatoeba"]})
+    weights = vpack.random_weights(tiny.CONFIG)
+    source = vpack.write_bundle("source", weights, tiny.CONFIG, tiny.tokenizer(), provenance=provenance)
+    tiny.build(source, "か\u3099な", graphs="stateless", recipe="fp32")
+    vpack.swift(["か\u3099な", shutil.copytree(RANK_ONLY, "हिन्दी")], "M")
     assert "Tatoeba" in model_folder("M", "か\u3099な").joinpath("model.json").read_text("utf-8")
 
 
-def test_only_resources_and_fixtures_vary(release):
-    packages = [inventory(vpack.swift(folder, folder.name).output) for folder in (release, STORED / "v1-no-bos")]
+def test_only_resources_and_fixtures_vary():
+    packages = [inventory(vpack.swift(folder, folder.name).output) for folder in (RANK_ONLY, STORED / "v1-no-bos")]
     ours, theirs = ({name: record for name, record in each.items() if name.endswith(".swift")} for each in packages)
     assert ours == theirs != {}
 
 
-def test_a_package_is_replaced_only_on_request_and_nothing_is_lost(release):
+def test_a_package_is_replaced_only_on_request_and_nothing_is_lost():
+    release = shutil.copytree(RANK_ONLY, "xx")
     assert "Wrote M" in invoke("swift", release, "--output", "M").stdout
     for name in (".build/debug/x", ".swiftpm/xcode/scheme", ".DS_Store"):
         Path("M", name).parent.mkdir(parents=True, exist_ok=True)
         Path("M", name).write_text("kept")
     assert "Up to date: M" in invoke("swift", release, "--output", "M").stdout
-    other = ("swift", STORED / "v1-no-bos", "--output", "M")
+    other = ("swift", RANK_ONLY, "--output", "M")
     assert "pass --force" in refused(*other)
     Path("M/Sources/Mine.swift").write_text("mine")
     assert "holds Sources/Mine.swift" in refused(*other, "--force")
@@ -95,23 +105,24 @@ def test_what_it_cannot_serve_is_refused_with_the_remedy(release, tiny_source):
     assert "truncated" in refused("swift", release, "--output", "M")
 
 
-def test_a_model_that_the_mac_could_not_load_ships_as_its_package(release, xcrun, core_ml):
+def test_a_model_that_the_mac_could_not_load_ships_as_its_package(tiny_source, xcrun, core_ml):
+    release = tiny.build(tiny_source, "xx", graphs="stateless", recipe="fp32").output
     core_ml.refuses = (".mlmodelc",)
     vpack.compile(release)
     vpack.swift(release, "M")
     assert {path.suffix for path in model_folder("M", "xx").iterdir()} == {".mlpackage", ".table", ".json"}
 
 
-def test_a_config_writes_the_package_once_its_targets_pass():
+def test_a_config_writes_the_package_once_its_targets_pass(config):
     Path("here").mkdir()
-    Path("here/app.toml").write_text(CONFIG + 'output = "Models"\ntargets = ["ZH"]\n')
-    partial = invoke("build", "--config", "here/app.toml", "--target", "ja")
+    Path("here/app.toml").write_text(config + 'output = "Models"\ntargets = ["ONE"]\n')
+    partial = invoke("build", "--config", "here/app.toml", "--target", "two")
     assert (partial.exit_code, Path("here/Models").exists()) == (0, False)
     assert "The Swift package was not written" in partial.stdout
     printed = json.loads(invoke("build", "--config", "here/app.toml", "--json").stdout)
-    assert [each["name"] for each in printed["swift"]["models"]] == ["zh"]
-    assert inventory(Path("here/Models")) == inventory(vpack.swift("dist/zh", "direct").output)
-    Path("here/app.toml").write_text(CONFIG + 'output = "Models"\n')
+    assert [each["name"] for each in printed["swift"]["models"]] == ["one"]
+    assert inventory(Path("here/Models")) == inventory(vpack.swift("dist/one", "direct").output)
+    Path("here/app.toml").write_text(config + 'output = "Models"\n')
     stale = invoke("build", "--config", "here/app.toml")
     assert (stale.exit_code, "the Swift package: here/Models: already exists" in stale.stderr) == (2, True)
 
@@ -123,18 +134,19 @@ def test_a_config_writes_the_package_once_its_targets_pass():
         ("output = 3", "swift.output must name"),
         ('ouput = "M"', "did you mean 'output'"),
         ('output = "M"\ntargets = []', "one or more targets"),
-        ('output = "M"\ntargets = "zh, jaa"', "did you mean 'ja'"),
+        ('output = "M"\ntargets = "one, twoo"', "did you mean 'two'"),
         ('output = "."', "holds the working directory"),
         ('output = "app.toml"', "is a file"),
     ],
 )
-def test_a_mistake_in_the_table_stops_the_build_before_it_starts(table, words):
-    Path("app.toml").write_text(CONFIG + table)
+def test_a_mistake_in_the_table_stops_the_build_before_it_starts(config, table, words):
+    Path("app.toml").write_text(config + table)
     assert words in refused("build", "--config", "app.toml")
 
 
-def test_a_build_shows_the_way_to_swift():
-    assert "vpack swift dist/zh --output Models" in invoke("build", "--lang", "zh").stdout
+def test_a_build_shows_the_way_to_swift(plugin, tiny_source):
+    flags = ("--source", tiny_source, "--graphs", "stateless", "--recipe", "fp32")
+    assert "vpack swift dist/xx --output Models" in invoke("build", "--lang", "xx", *flags).stdout
 
 
 def test_a_newer_packages_predictor_asks_for_a_newer_vpack():

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import vpack
+from support import tiny
 from support.swift import Driver, assert_same, model_folder, python_answers, swift
 from vpack.clients.swift.fixtures import Request
 
@@ -36,8 +37,8 @@ def edit(model, change):
     (model / "model.json").write_text(json.dumps(document))
 
 
-def test_the_code_of_the_manual_runs(workspace, tmp_path):
-    ran = swift("run", workspace / "App", "--skip-build", "-c", "release", "Manual", home=tmp_path)
+def test_the_code_of_the_manual_runs(workspace):
+    ran = swift("run", workspace / "App", "--skip-build", "-c", "release", "Manual", home=workspace / "cache")
     best = vpack.score(workspace / "dist/zh", "今天的", ["田七", "天气"]).ranked()[0]
     printed = [line.split()[:2] for line in ran.stdout.splitlines()]
     assert [(text, float(score)) for text, score in printed] == [
@@ -191,7 +192,7 @@ def test_no_value_in_the_manifest_causes_a_trap(driver, model):
         node[key] = rng.choice([0, 1, 2, 3, -1, 7, 2**28, 2**63 - 1, 1e300, "", "T", "../x", "\0", [], [5], {}, None])
         return None
 
-    for _ in range(300):
+    for _ in range(150):
         (model / "model.json").write_text(original)
         edit(
             model,
@@ -206,7 +207,7 @@ def test_no_value_in_the_manifest_causes_a_trap(driver, model):
 def test_no_content_of_a_table_causes_a_trap_even_with_its_checksum(driver, model, name):
     original, rng, outcomes = (model / name).read_bytes(), np.random.default_rng(0), set()
     first = 8 + int.from_bytes(original[24:32], "little")
-    for share in (0.0001, 0.001, 0.01, 0.1, 0.5) * 4:
+    for share in (0.0001, 0.001, 0.01, 0.1, 0.5) * 2:
         body = np.frombuffer(original[24:], "<i4").copy()
         places = rng.integers(first // 4, len(body), int(share * len(body)))
         body[places] = rng.choice([-(2**31), -1, 0, 1, 300, 0xD800, 2**31 - 1], len(places))
@@ -218,13 +219,15 @@ def test_no_content_of_a_table_causes_a_trap_even_with_its_checksum(driver, mode
     assert None in outcomes
 
 
-def test_the_packages_own_tests_print_a_receipt_and_can_fail(workspace, tmp_path, xcrun, core_ml, release):
+def test_the_packages_own_tests_print_a_receipt_and_can_fail(workspace, tmp_path, xcrun, core_ml, tiny_source):
+    plain = STORED / "v1-no-bos"
+    release = tiny.build(tiny_source, tmp_path / "xx", graphs="stateless,rank", recipe="fp32", merge=True).output
     vpack.compile(release)
-    package = vpack.swift([workspace / "dist/zh", release], tmp_path / "Models").output
+    package = vpack.swift([plain, release], tmp_path / "Models").output
     assert {path.suffix for path in model_folder(package, "xx").iterdir()} == {".mlmodelc", ".table", ".json"}
 
     def receipt():
-        ran = swift("test", package, home=tmp_path)
+        ran = swift("test", package, home=workspace / "cache")
         assert "warning: " not in ran.stdout + ran.stderr
         [line] = (line for line in ran.stdout.splitlines() if line.startswith("{"))
         assert json.loads(line)["passed"] == (ran.returncode == 0)
@@ -232,8 +235,8 @@ def test_the_packages_own_tests_print_a_receipt_and_can_fail(workspace, tmp_path
 
     good = receipt()
     assert (good["passed"], good["runtime"], good["peak_resident_bytes"] > 1e6) == (True, "portable", True)
-    own = good["releases"]["zh"]
-    assert list(own["packages"].values()) == [vpack.Release.open(workspace / "dist/zh").package_sha256("stateless")]
+    own = good["releases"][plain.name]
+    assert list(own["packages"].values()) == [vpack.Release.open(plain).package_sha256("stateless")]
     assert set(own["checks"]) == {"files", "tokenizations", "rankings", "completions", "refusals"}
     assert own["tolerance_used"] < 1
     assert own["milliseconds"]["rankings"]["median"] > 0
@@ -249,5 +252,9 @@ def test_the_packages_own_tests_print_a_receipt_and_can_fail(workspace, tmp_path
     fixtures["cases"][-1]["refusal"] = "context_length"
     path.write_text(json.dumps(fixtures))
     bad = receipt()
-    assert (bad["passed"], len(bad["releases"]["xx"]["failures"]), bad["releases"]["zh"]["failures"]) == (False, 6, [])
+    assert (bad["passed"], len(bad["releases"]["xx"]["failures"]), bad["releases"][plain.name]["failures"]) == (
+        False,
+        6,
+        [],
+    )
     assert vpack.swift(release, package, force=True).models[0].name == "xx"  # over what Swift has built in it

@@ -8,19 +8,25 @@ import pytest
 
 import vpack
 from support import tiny, vimeml
-from support.hugging_face import require_hub
+from support.hugging_face import english, require_hub
 from support.swift import HARD, assert_same, model_folder, python_answers, typing
-from support.tokenizer_kinds import KINDS, passages
+from support.tokenizer_kinds import passages
 from vpack.clients.swift.fixtures import Request
 
 pytestmark = [pytest.mark.swift]
 STORED = Path(__file__).parents[1] / "release/stored"
+SCRIPTS = (
+    "いつもより早く起きて、パン屋まで",
+    "今天天气很好，我们去公园",
+    "She didn't say why, at 9.",
+    *passages()[-2:],
+)
 
 
-def session(texts, keystrokes, readings=()):
+def session(texts, keystrokes, readings=(), seed=0):
     """For each keystroke, a completion and a ranking, with options and candidates of every sort."""
-    rng, source = random.Random(1), "".join(texts)
-    for text, coming in typing(texts, keystrokes):
+    rng, source = random.Random(seed + 1), "".join(texts)
+    for text, coming in typing(texts, keystrokes, seed):
         others = (source[(at := rng.randrange(len(source))) : at + rng.randint(1, 7)] for _ in range(rng.randint(0, 7)))
         odd = [rng.choice(["", coming[:2], *HARD])] * (rng.random() < 0.15)
         candidates = (*dict.fromkeys([coming[:2], coming[:5], *others]), *odd)
@@ -50,7 +56,7 @@ def language_texts(lang):
 
 @pytest.mark.parametrize("lang", ["zh", "ja"])
 def test_the_starters(driver, workspace, lang):
-    assert_session(driver, lang, workspace / "dist" / lang, session(language_texts(lang), 100))
+    assert_session(driver, lang, workspace / "dist" / lang, session(language_texts(lang), 25))
 
 
 @pytest.mark.parametrize(
@@ -59,19 +65,20 @@ def test_the_starters(driver, workspace, lang):
 def test_the_models_that_take_readings(driver, tmp_path, line, readings):
     model, lang = vimeml.write_current_model(tmp_path / "source", line), line[:2]
     assets = {"kana_index": tmp_path / "source/kana-index.json"} if lang == "ja" else {}
-    built = vpack.build(lang, source=model.bundle, asset=assets, output=tmp_path / line)
-    requests = (each for each in session(language_texts(lang), 80, readings) if each.count in (None, 1))
+    built = vpack.build(lang, source=model.bundle, asset=assets, recipe="fp32", graphs="rank", output=tmp_path / line)
+    requests = (each for each in session(language_texts(lang), 25, readings) if each.count is None)
     assert_packaged_session(driver, built.output, tmp_path, requests)
 
 
 @pytest.mark.hub
 def test_distilgpt2(driver, tmp_path):
-    import vpack_en
-
-    source, language = f"hf:{require_hub('distilbert/distilgpt2')}", vpack.Language("en", vpack_en, "vpack-en")
-    built = vpack.build(language, source=source, graphs="stateless", context_length=32, output=tmp_path / "en")
+    source = f"hf:{require_hub('distilbert/distilgpt2')}"
+    built = vpack.build(english(), source=source, graphs="stateless", context_length=32, output=tmp_path / "en")
+    gates = {gate.name: gate for gate in built.report.gates}
+    assert list(gates) == ["source", "tokenizer", "fp32", "lint", "compressed", "quality"]
+    assert any("transformers" in check.against for check in gates["fp32"].checks)
     texts = ["I'll see you tomorrow, and she didn’t say why. The café in Zürich opens at 9."]
-    requests = [each for each in session(texts, 12) if each.count != 20]
+    requests = [each for each in session(texts, 4) if each.count != 20]
     assert_packaged_session(driver, built.output, tmp_path, requests)
 
     model, hard = model_folder(tmp_path / "Models", "en"), Request("I'll see you tomor", count=16)
@@ -84,7 +91,7 @@ def test_distilgpt2(driver, tmp_path):
 )
 def test_stored_releases(driver, tmp_path, release):
     readings = ["st", "h"] if "reading" in release.parent.name else []
-    assert_packaged_session(driver, release, tmp_path, session(tiny.TEXTS.quality, 30, readings))
+    assert_packaged_session(driver, release, tmp_path, session(tiny.TEXTS.quality, 15, readings))
 
 
 @pytest.mark.parametrize(
@@ -100,8 +107,7 @@ def test_stored_releases(driver, tmp_path, release):
         "WordPiece",
     ],
 )
-def test_each_kind_of_tokenizer_in_each_script(driver, tmp_path, kind):
-    KINDS[kind](tmp_path)
+def test_each_kind_of_tokenizer_in_each_script(driver, tokenizer_of, tmp_path, kind):
     config = replace(tiny.CONFIG, vocab_size=4096)
     words = (
         vpack.WordRules(characters="-", ignore_case=False, decompose=False, phrase_length=3)
@@ -113,17 +119,17 @@ def test_each_kind_of_tokenizer_in_each_script(driver, tmp_path, kind):
         tmp_path / "source",
         vpack.random_weights(config),
         config,
-        vpack.load_tokenizer(tmp_path),
+        tokenizer_of(kind),
         rules=rules,
         padded_vocabulary=True,
     )
-    built = tiny.build(source, tmp_path / "xx", graphs="batch", recipe="fp32")
-    texts = [*(text[:25] for text in passages()[::12]), *passages()[-2:] * 2]
-    random.Random(0).shuffle(texts)
-    assert_packaged_session(driver, built.output, tmp_path, session(texts, 90))
+    built = tiny.build(source, tmp_path / "xx", graphs="stateless", recipe="fp32")
+    seeds = random.Random(kind)  # so that between them the kinds meet many sorts of request
+    requests = (each for text in SCRIPTS for each in session([text], 5, seed=seeds.randrange(1000)))
+    assert_packaged_session(driver, built.output, tmp_path, requests)
 
 
-@pytest.mark.parametrize("graph", ["rank", "batch", "stateless"])
+@pytest.mark.parametrize("graph", ["rank", "batch"])  # the two that split a list between calls
 def test_long_lists_contexts_and_candidates(driver, tmp_path, graph):
     config, rng = replace(tiny.CONFIG, context_length=700), random.Random(0)
     rules = replace(

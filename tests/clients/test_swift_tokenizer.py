@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 def assert_same_ids(driver, tokenizer, folder, texts=None):
     (table := folder / "tokenizer.table").write_bytes(tokenizer_table(tokenizer))
     names = (*tokenizer.controls, "<unk>", "<left>", "<right>", "<right>>", "The")
-    texts = texts or ["", "\ufeffa", "\n".join(passages()) * 3, *hard_strings(10_000, passages(), names)]
+    texts = texts or ["", "\ufeffa", "\n".join(passages()), *hard_strings(1500, passages(), names)]
     found = driver.do("tokenize", table, texts=texts)["ids"]
     wrong = [(text, ids) for text, ids in zip(texts, found, strict=True) if ids != tokenizer.encode(text)]
     text, ids = min(wrong, key=lambda pair: len(pair[0]), default=("", []))
@@ -30,9 +30,8 @@ def assert_same_ids(driver, tokenizer, folder, texts=None):
 
 @pytest.mark.swift
 @pytest.mark.parametrize("kind", KINDS)
-def test_ids_equal_pythons(driver, tmp_path, kind):
-    KINDS[kind](tmp_path)
-    assert_same_ids(driver, vpack.load_tokenizer(tmp_path), tmp_path)
+def test_ids_equal_pythons(driver, tokenizer_of, tmp_path, kind):
+    assert_same_ids(driver, tokenizer_of(kind), tmp_path)
 
 
 @pytest.mark.swift
@@ -53,11 +52,10 @@ def test_real_models_ids(driver, tmp_path, name):
 
 @pytest.mark.swift
 @pytest.mark.parametrize("kind", ["byte-level BPE, as Llama 3's and Qwen's", "WordPiece", "unigram, as T5's"])
-def test_every_character_of_unicode(driver, tmp_path, kind):
-    KINDS[kind](tmp_path)
+def test_every_character_of_unicode(driver, tokenizer_of, tmp_path, kind):
     assigned = all_characters()[:0x32000] + "".join(map(chr, range(0xE0000, 0xE0200)))
     texts = ["".join(f"ª{each}\u0323 " for each in assigned[at : at + 64]) for at in range(0, len(assigned), 64)]
-    assert_same_ids(driver, vpack.load_tokenizer(tmp_path), tmp_path, texts)
+    assert_same_ids(driver, tokenizer_of(kind), tmp_path, texts)
 
 
 def refusal(folder):

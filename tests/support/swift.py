@@ -33,7 +33,9 @@ def environment(home):
 
 
 def swift(command, package, *arguments, home):
-    line = ["swift", command, "--package-path", str(package), *arguments]
+    """All builds with one `home` compile Foundation's modules once."""
+    shared = ("-Xswiftc", "-module-cache-path", "-Xswiftc", str(home / "modules"))
+    line = ["swift", command, "--package-path", str(package), "-debug-info-format", "none", *shared, *arguments]
     return subprocess.run(line, env=environment(home), capture_output=True, text=True)
 
 
