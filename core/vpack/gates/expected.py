@@ -77,4 +77,4 @@ def with_caches(source: ForwardPass, bundle: Bundle, long: Ids) -> ForwardPass:
     if bundle.original is None or bundle.forward:
         return source
     plain = plain_reader(bundle, bundle.weights)
-    return ForwardPass(source.name, lambda ids: (source.read(ids)[0], plain(ids)[1]), long)
+    return ForwardPass(source.name, lambda ids: (source.read(tuple(ids))[0], plain(ids)[1]), long)
