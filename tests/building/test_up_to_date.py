@@ -41,8 +41,11 @@ def test_an_unchanged_config_is_built_and_gated_again_and_nothing_is_written(plu
 def test_any_difference_is_named_and_refused(build, tmp_path):
     before = stamps(build().output.parent)
     for change, difference in [
-        ({"recipe": "fp32"}, "differs in model_version, recipe, "),
-        ({"source": tiny.write_model(tmp_path / "other", seed=1)}, "differs in provenance, source_sha256, "),
+        ({"recipe": "fp32", "progress": no_long_work}, "another recipe"),
+        ({"graphs": "kv", "progress": no_long_work}, "another set of graphs"),
+        ({"context_length": 32, "progress": no_long_work}, "another context length"),
+        ({"source": tiny.write_model(tmp_path / "other", seed=1), "progress": no_long_work}, "another source"),
+        ({"model_version": "2"}, "differs in model_version, files"),
         ({"limits": {"mean_kl": 0.5}}, "its gates had other limits"),
         ({"limits": {"mean_kl": 1e-12}}, "the quality gate failed"),
     ]:

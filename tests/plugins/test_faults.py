@@ -5,7 +5,7 @@ import json
 import pytest
 
 import vpack
-from support.cli import invoke
+from support.cli import invoke, run
 
 SOUND = """
 import vpack, random, dataclasses
@@ -94,10 +94,9 @@ def test_a_wrong_answer_stops_the_build(install, tiny_source, tmp_path, message)
 
 
 def test_a_plugin_that_prints_does_not_spoil_the_lists_json(install):
-    install(SOUND + "print('hello')")
-    assert [plugin["broken"] for plugin in json.loads(invoke("plugins", "list", "--json").stdout)["plugins"]] == [
-        False
-    ] * 3
+    site = install("import os; print('hello'); os.write(1, b'hello')")
+    result = run("plugins", "list", "--json", PYTHONPATH=str(site))
+    assert [plugin["code"] for plugin in json.loads(result.stdout)["plugins"]] == ["ja", "qq", "zh"]
 
 
 def test_a_taken_code_names_both_claimants(install):

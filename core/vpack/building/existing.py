@@ -14,6 +14,7 @@ from vpack.messages import listed
 from vpack.plugins.language import Language
 from vpack.release.folder import Release
 from vpack.release.manifest import Manifest, backend_of, is_compiled, run_by_core_ml
+from vpack.release.plan import BuildPlan
 from vpack.release.probes import read_probes
 from vpack.release.report import Report, portable_gates
 from vpack.types import RESOURCES
@@ -50,6 +51,18 @@ class Existing:
         if settings.require_compiled and not compiled <= run_by_core_ml(existing.manifest):
             raise OutdatedError("Core ML has not run its compiled models")
         return existing
+
+    def require_same_plan(self, plan: BuildPlan) -> None:
+        """Raise on the usual differences as soon as the source is loaded, so that a forgotten --force costs little."""
+        old = self.manifest
+        for name, differs in (
+            ("source", old.source_sha256 != plan.bundle.sha256),
+            ("recipe", old.recipe not in (plan.recipe.name, "fp32")),  # a plugin may yet select nothing to compress
+            ("context length", old.config.context_length != plan.bundle.config.context_length),
+            ("set of graphs", old.graphs.keys() != plan.graphs.keys()),
+        ):
+            if differs:
+                raise OutdatedError(f"it has another {name}")
 
     def require_same(self, folder: Path, language: Language) -> None:
         """Require that this release equals the uncompiled one in `folder`, apart from being compiled."""

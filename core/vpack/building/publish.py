@@ -13,6 +13,7 @@ from vpack.building.on_a_mac import finish_on_a_mac
 from vpack.building.steps import make_release
 from vpack.errors import CheckError, InputError
 from vpack.io.folders import RELEASE_FORMAT, OutputExistsError, Staging, staged_folder
+from vpack.messages import Step
 from vpack.parallel import exclusive
 from vpack.release.manifest import Manifest
 from vpack.release.report import Report
@@ -54,11 +55,12 @@ def _with_notes(built: Built, notes: Iterable[str]) -> Built:
 def _up_to_date(job: BuildJob) -> Built:
     """Build the release elsewhere, and require that the output equals it."""
     existing = Existing.open(job)
+    job.progress(Step("Building again, to compare with the release that is there"))
     with TemporaryDirectory(prefix="vpack-compare-") as scratch:
         staging = Staging(Path(scratch, "new"), Path(scratch))
         staging.folder.mkdir()
         try:
-            make_release(job, staging)
+            make_release(job, staging, existing.require_same_plan)
         except CheckError as failure:
             raise OutdatedError(f"with these inputs, {failure}") from None
         existing.require_same(staging.folder, job.language)

@@ -1,5 +1,6 @@
 """The steps of one build, from a source to a checked release."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from vpack.backends.protocol import WeightPool
@@ -11,14 +12,16 @@ from vpack.gates.strict import noise_of
 from vpack.io.folders import Staging
 from vpack.parallel import single_threaded
 from vpack.release.manifest import file_sizes
+from vpack.release.plan import BuildPlan
 
 
-def make_release(job: BuildJob, staging: Staging) -> None:
+def make_release(job: BuildJob, staging: Staging, on_plan: Callable[[BuildPlan], None] = lambda plan: None) -> None:
     """Fill the staging folder with a release. `vpack.gates.GATES` lists what is checked."""
     timer, pool, language = assemble.StageTimer(job.progress), WeightPool(), job.language
 
     timer.start("Loading the model")
     plan = planning.plan_build(job)
+    on_plan(plan)
     gates = assemble.require_gates(Loaded(plan), (), timer)
 
     with single_threaded(load_torch=True):

@@ -121,7 +121,7 @@ class _Stream(io.FileIO):
                 return super().write(data)
             except OSError as error:
                 self._has_failed = True
-                if self.fileno() == 1 and error.errno not in _NO_READER:
+                if self.fileno() != 2 and error.errno not in _NO_READER:
                     raise OSError(error.errno, error.strerror, "standard output") from None
         return len(data)
 
@@ -131,7 +131,10 @@ def protect_streams() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
-    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+    # Only results go to standard output. What native code or a plugin's subprocess writes there goes to standard error.
+    results = os.dup(1)
+    os.dup2(2, 1)
+    for descriptor, name in ((results, "stdout"), (2, "stderr")):
         encoding = getattr(getattr(sys, name), "encoding", "utf-8")
         buffer = io.BufferedWriter(_Stream(descriptor, "w", closefd=False))
         setattr(sys, name, io.TextIOWrapper(buffer, encoding, "backslashreplace", line_buffering=True))

@@ -33,7 +33,7 @@ def evaluate_cases(
     progress: Progress,
 ) -> Evaluation:
     read = partial(language.load_cases, path)
-    before = stamps_of(filter(Path.is_file, [path, *path.glob("*")]))
+    before = stamps_of([path] if path.is_file() else [])  # a folder may have files that are not read, such as a log
     count = count_cases(read(), path)
     runner = release.scorer(graph).engine.runner
     with ExitStack() as stack:
