@@ -45,7 +45,7 @@ def converting(
 
     backend, bundle = plan.backend, plan.bundle
     identities = weight_identities(bundle.weights, plan.by_content)
-    tools = [backend.package_suffix, backend.target, versions(backend.libraries), own_code_hash()]
+    tools = [backend.package_suffix, backend.target, versions(backend.libraries), own_code_hash()] if cache else []
 
     def cache_key(function: FunctionKey, foreign: TracedGraph | None) -> str:
         # A plugin's graph may compute constants from its weights, so it is known by their values too.

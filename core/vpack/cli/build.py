@@ -64,10 +64,10 @@ def build(
     verbose: Verbose = False,
 ) -> None:
     """Build and check a language's resources, or a config's targets."""
-    given = _config_keys(locals())
     if verbose:
         be_verbose()
     with command(as_json) as out:
+        given = _config_keys(locals())
         if config is not None:
             with showing_progress() as progress:
                 result = vpack.build_config(config, target or (), progress=progress, **given)

@@ -37,9 +37,8 @@ def fp32_gates(fp32: SavedFp32) -> list[Gate]:
     bundle, stored = model.bundle, model.stored
     frozen = [FrozenLogits(bundle.reference)] if bundle.reference else []
     if fp32.plan.recipe.is_lossless:
-        calls = all_calls(
-            saved, model, with_caches(forward, bundle, model.texts.long) if _has_caches(saved) else forward
-        )
+        expected = with_caches(forward, bundle, model.texts.long) if _has_caches(saved) else forward
+        calls = all_calls(saved, model, expected)
     else:
         calls = _calls_for_the_source(saved, model)
     results = compare_calls(calls, [forward, *frozen], bundle.compared)
