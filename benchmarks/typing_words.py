@@ -21,7 +21,7 @@ from vpack.evaluation.keystrokes import SUGGESTIONS, Typist
 from vpack.inference.words import Words
 from vpack.io.passages import read_passages
 
-PASSAGES = Path(__file__).parents[1] / "examples/vpack-en/src/vpack_en/passages.txt"
+PASSAGES = Path(__file__).parents[1] / "plugins/en/vpack_en/passages.txt"
 
 
 class BigramList:

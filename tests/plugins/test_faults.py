@@ -96,7 +96,7 @@ def test_a_wrong_answer_stops_the_build(install, tiny_source, tmp_path, message)
 def test_a_plugin_that_prints_does_not_spoil_the_lists_json(install):
     site = install("import os; print('hello'); os.write(1, b'hello')")
     result = run("plugins", "list", "--json", PYTHONPATH=str(site))
-    assert [plugin["code"] for plugin in json.loads(result.stdout)["plugins"]] == ["ja", "qq", "zh"]
+    assert [plugin["code"] for plugin in json.loads(result.stdout)["plugins"]] == ["en", "ja", "qq", "zh"]
 
 
 def test_a_taken_code_names_both_claimants(install):

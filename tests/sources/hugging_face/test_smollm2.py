@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import pytest
-import vpack_en
 
 import vpack
+import vpack_en
 from support.hugging_face import (
     SMOLLM2,
     assert_choices_equal_transformers,
@@ -16,7 +16,7 @@ from support.hugging_face import (
 )
 from vpack.io.fields import read_rows
 
-EXAMPLE = Path(__file__).parents[3] / "examples" / "vpack-en"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 pytestmark = [pytest.mark.hub]
 
 
@@ -41,6 +41,6 @@ def test_smollm2_generates_and_chooses_as_transformers_does(tmp_path):
     ids = theirs.encode("\n" + prompt)  # the start token that the build chose
     assert made.new_token_ids == greedy_by_transformers(load_with_transformers(folder), ids, 16)
 
-    rows = [row.fields for row in read_rows(EXAMPLE / "rows.jsonl")]
+    rows = [row.fields for row in read_rows(EXAMPLES / "rows.jsonl")]
     choices = list(vpack.choose(built.output, rows))
     assert_choices_equal_transformers(folder, rows, choices, 1e-3)

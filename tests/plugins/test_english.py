@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
-import vpack
 
+import vpack
 import vpack_en
 
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import vpack
-
 from vpack_en import texts
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
