@@ -3,7 +3,7 @@
 python benchmarks/typing_words.py RELEASE [--text FILE] [--bigrams FILE...] [--characters N] [--graph NAME]
 
 RELEASE is a build of distilgpt2, as docs/benchmarks.md shows. The typist sees three suggestions, and one tap types a
-word and its space. The default text is the English example's passages, which are model-written.
+word and its space. The default text is the English plugin's passages, which are model-written.
 
 One bigram list is counted on each file of --bigrams, less the passages that are typed. Without any, a third of the
 passages are typed and the list is counted on the rest.
@@ -14,6 +14,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from heapq import nlargest
+from operator import gt
 from pathlib import Path
 
 from vpack import Release
@@ -44,7 +45,8 @@ class BigramList:
         typed, folded = self.words.trailing(text), self.words.folded
         after = self.after.get(self.last(text.removesuffix(typed)), Counter())
         low, high = (bisect_left(self.sorted, folded(typed) + end, key=folded) for end in ("", "\U0010ffff"))
-        fitting = (word for word in self.sorted[low:high] if not typed or self.words.agrees(word, typed))
+        capitals = self.words.capitals  # one that was typed is meant
+        fitting = (word for word in self.sorted[low:high] if not any(map(gt, capitals(typed), capitals(word))))
         return nlargest(SUGGESTIONS, fitting, key=lambda word: (after[word], self.counts[word]))
 
 

@@ -63,9 +63,9 @@ from .inference.generator import Generation as Generation
 from .inference.generator import Generator as Generator
 from .inference.generator import Phrase as Phrase
 from .inference.generator import Sampling as Sampling
-from .inference.reading import ReadingScores as ReadingScores
 from .inference.scorer import Scorer as Scorer
-from .inference.scorer import Scores as Scores
+from .inference.scores import CandidateScore as CandidateScore
+from .inference.scores import Scores as Scores
 from .io.fields import Fields as Fields
 from .io.fields import read_tables as read_tables
 from .io.hashes import FileRecord as FileRecord

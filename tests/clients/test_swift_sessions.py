@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import vpack
-from support import tiny, vimeml
+from support import reciter, tiny, vimeml
 from support.hugging_face import english, require_hub
-from support.swift import HARD, assert_same, model_folder, python_answers, typing
+from support.swift import HARD, assert_same, model_folder, points, python_answers, typing
 from support.tokenizer_kinds import passages
 from vpack.clients.swift.fixtures import Request
 
@@ -31,7 +31,8 @@ def session(texts, keystrokes, readings=(), seed=0):
         odd = [rng.choice(["", coming[:2], *HARD])] * (rng.random() < 0.15)
         candidates = (*dict.fromkeys([coming[:2], coming[:5], *others]), *odd)
         reading = rng.choice(readings) if readings and rng.random() < 0.6 else None
-        yield Request(text, candidates, reading, whole_words=rng.random() < 0.15, keep_end=rng.random() < 0.5)
+        priors = tuple(rng.uniform(-9, 0) for _ in candidates) if rng.random() < 0.3 else None
+        yield Request(text, candidates, reading, rng.random() < 0.15, keep_end=rng.random() < 0.8, priors=priors)
         yield Request(text, count=rng.choice([1, 3, 3, 3, 20]))
 
 
@@ -85,6 +86,12 @@ def test_distilgpt2(driver, tmp_path):
     first, again = (driver.ask(model, hard)["statistics"]["calls"] for _ in range(2))
     assert again == first > 40  # its whole search stays cached, large as each prediction is
 
+    completer = vpack.Release.open(built.output).completer()
+    for text, first in (("See you tom", "tomorrow"), ("I dont", "don't"), ("tomorow", "tomorow"), ("at nas", "NASA")):
+        found = [each.text for each in completer.complete(text)]
+        assert (found[0], [word for word in found if word.isupper() and "NAS" not in word]) == (first, [])
+    assert all(each.text.isascii() for each in completer.complete("Thanks. here"))
+
 
 @pytest.mark.parametrize(
     "release", [*sorted(STORED.glob("*/release")), STORED / "v1-no-bos"], ids=lambda path: str(path.relative_to(STORED))
@@ -129,6 +136,23 @@ def test_each_kind_of_tokenizer_in_each_script(driver, tokenizer_of, tmp_path, k
     assert_packaged_session(driver, built.output, tmp_path, requests)
 
 
+def test_marks_and_case_with_a_model_that_knows_them(driver, tmp_path):
+    rng, rows = random.Random(0), [*reciter.MARKS, *reciter.CASE]
+    lines = [*reciter.SENTENCES * 60, *(f"{rng.random()}" for _ in range(100))]
+    (tmp_path / "text.txt").write_text("\n".join(lines), encoding="utf-8")
+    turkish = vpack.Language("tr", tiny.Plugin())
+    source = vpack.train(turkish, tmp_path / "text.txt", tmp_path / "model", steps=100).output
+    built = vpack.build(turkish, source=source, graphs="batch", recipe="fp32", output=tmp_path / "tr")
+    others = ["Bu ışık çok İY", "PLEASE CALL ME T", "Ο κόςε", "1️⃣", "1️⃣zu", "Hallo.\n", "a\u200d", "9" * 60, "xq" * 20]
+    others += [reciter.THAI[:length] for length in range(6, 28, 3)]
+    requests = [Request(text, count=3) for text in (*(typed for _, typed, _ in rows), *others)]
+    assert_packaged_session(driver, built.output, tmp_path, requests)
+
+    found = [driver.ask(model_folder(tmp_path / "Models", "tr"), Request(typed, count=1)) for _, typed, _ in rows]
+    right = [each["results"][0]["text"] == points(word) for each, (_, _, word) in zip(found, rows, strict=True)]
+    assert sum(right) > 0.8 * len(rows)  # a sentence that was held out is not known
+
+
 @pytest.mark.parametrize("graph", ["rank", "batch"])  # the two that split a list between calls
 def test_long_lists_contexts_and_candidates(driver, tmp_path, graph):
     config, rng = replace(tiny.CONFIG, context_length=700), random.Random(0)
@@ -148,7 +172,9 @@ def test_long_lists_contexts_and_candidates(driver, tmp_path, graph):
         ),
         Request("猫" * 200, many[:40]),
         Request("猫" * 30, ("犬" * 190, "犬" * 90, "犬" * 189 + "a", " cat")),
-        Request("a cat " * 9000, many[:5], keep_end=True),
+        Request("a cat " * 9000, many[:5], keep_end=False),
+        Request("a cat " * 300 + "▁a" + " dog" * 9, many[:5] * 2),
+        Request("a cat", ()),
         Request("a cat " * 9000, many[:5]),
         Request("a cat " * 900, (" sat", "犬" * 200, "犬" * 300, ""), reading="ab"),
         Request("", (" sat", " ran"), reading="ab"),

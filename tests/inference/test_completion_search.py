@@ -15,6 +15,7 @@ from tokenizers import decoders, models, normalizers
 import vpack
 from support import shipped, tiny
 from vpack.inference import token_tree
+from vpack.inference.typed import RECASED
 
 GRAPHS = ["stateless", "kv", "batch"]
 # C3 A9 is the letter é, and C3 97 is the sign ×. Some tokens hold a word's end, and some words have two spellings.
@@ -63,8 +64,19 @@ def state(path, lead):
     return None if is_over and not match[1] else (match[1] or "", is_over)
 
 
+def match(word, typed):
+    """Give whether all that was typed is spelled, and the cost of the word's case. None if the two disagree."""
+    # Apostrophes may be added anywhere, and é has no plain letter in this alphabet.
+    for length in reversed(range(len(typed) + 1)):
+        pattern = "'*".join(typed[:length]) + ("" if length == len(typed) else "'*$")
+        if re.match(pattern, word, re.IGNORECASE):
+            pairs = zip(typed.replace("'", ""), word.replace("'", ""), strict=False)
+            return length == len(typed), RECASED * any(key.isupper() and own.islower() for key, own in pairs)
+    return None
+
+
 def exhaustive(context, lead, typed, floor):
-    """Score every word above `floor`. A path is left only when it is under it, or cannot match what was typed."""
+    """Score every word above `floor`, in lower case. A path is left only when it is under it, or cannot match."""
     decoder, best = vpack.Decoder(CONFIG, WEIGHTS), {}
     level = [((), 0.0, "")]
     while level:
@@ -73,20 +85,18 @@ def exhaustive(context, lead, typed, floor):
         longer, words = [], defaultdict(float)
         for (path, score, before), row in zip(level, logits.double().log_softmax(-1).tolist(), strict=True):
             for token in range(EOS, len(PIECES)):
-                if (found := state((*path, token), lead)) is None:
+                if (found := state((*path, token), lead)) is None or (matched := match(found[0], typed)) is None:
                     continue
-                word, is_over = found
-                if any(key not in (own, own.lower()) for key, own in zip(typed, word, strict=False)):
-                    continue
-                if is_over and len(word) >= len(typed):  # all the tokens that only end the word add up
-                    words[word, path if word == before else (*path, token)] += math.exp(score + row[token])
-                elif not is_over and score + row[token] > floor:
+                (word, is_over), (is_spelled, cost) = found, matched
+                if is_over and is_spelled:  # all the tokens that only end the word add up
+                    words[word, path if word == before else (*path, token)] += math.exp(score + row[token] - cost)
+                elif not is_over and score + row[token] - cost > floor:
                     longer.append(((*path, token), score + row[token], word))
-        for (word, _), probability in sorted(words.items()):
-            shown = word.rstrip("'") if len(word.rstrip("'")) >= len(typed) else word
-            best[shown.lower()] = max(best.get(shown.lower(), (-math.inf,)), (math.log(probability), shown))
+        for (word, _), probability in words.items():
+            shown = (word.rstrip("'") if match(word.rstrip("'"), typed)[0] else word).lower()
+            best[shown] = max(best.get(shown, -math.inf), math.log(probability))
         level = longer
-    return sorted(best.values(), reverse=True)
+    return sorted(((score, word) for word, score in best.items()), reverse=True)
 
 
 words = st.from_regex("[abAé][abAé']{0,2}", fullmatch=True)
@@ -102,7 +112,7 @@ def test_the_suggestions_are_those_of_an_exhaustive_search(release, graph, head,
     found = release.completer(graph).complete(f"{head} " * bool(head) + typed, count)
     assert (len(found), found.typed, found.graph) == (count, typed, graph)
     expected = exhaustive([BOS, *release.tokenizer.encode(head)], " ", typed, found[-1].log_probability - 0.1)[:count]
-    assert [each.text for each in found] == [word for _, word in expected]
+    assert [each.text.lower() for each in found] == [word for _, word in expected]
     assert [each.log_probability for each in found] == pytest.approx([score for score, _ in expected], abs=3e-4)
 
 
@@ -111,7 +121,7 @@ def test_the_suggestions_are_those_of_an_exhaustive_search(release, graph, head,
 def test_after_a_mark_a_word_may_come_with_or_without_a_space(release, head):
     found = release.completer().complete(f"{head}×", 5)
     expected = exhaustive([BOS, *release.tokenizer.encode(f"{head}×")], " ?", "", found[-1].log_probability - 0.1)
-    assert [each.text for each in found] == [word for _, word in expected[:5]]
+    assert [each.text.lower() for each in found] == [word for _, word in expected[:5]]
 
 
 def assert_same(found, expected):

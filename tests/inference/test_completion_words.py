@@ -2,15 +2,13 @@
 
 import unicodedata
 from functools import cache
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 import vpack
 from support import shipped
 from support.hugging_face import save_tokenizer
-from vpack.graphs.engine import Advanced, Engine, Snapshot
+from support.reciter import Reciter
 from vpack.inference.encoder import TextEncoder
 
 ENGLISH = "When the rain stops, we walk."
@@ -27,31 +25,6 @@ KINDS = {
     "WordPiece": shipped.word_pieces,
 }
 WITH_BYTES = ["byte-level BPE", "SentencePiece BPE", "older Llama"]
-
-
-class Reciter(Engine):
-    """Predicts the next token of each sentence that starts as the text does, the first one most. Else, `favoured`."""
-
-    def __init__(self, encoder, sentences, favoured=()):
-        super().__init__(SimpleNamespace(config=None, graph="reciter", program=SimpleNamespace(runtime="none")))
-        self.size, self.favoured = encoder.tokenizer.vocab_size, list(favoured)
-        self.space = encoder.tokenizer.encode("a .")[-1]
-        self.sequences = [(*encoder.start, *encoder.tokenizer.encode(text)) for text in sentences]
-
-    def advance(self, branches):
-        return [Advanced(self.logits(own.ids + ids), Snapshot(own.ids + ids)) for own, ids in branches]
-
-    def logits(self, ids):
-        logits = np.zeros(self.size, np.float32)
-        logits[self.favoured] = 8
-        logits[self.space] = 6  # so that words end
-        for place, sequence in reversed(list(enumerate(self.sequences))):
-            if sequence[: len(ids)] == ids and len(sequence) > len(ids):
-                logits[sequence[len(ids)]] = 20 - place
-        return logits
-
-    def score(self, snapshot, shared, tails):
-        raise NotImplementedError
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +96,7 @@ def test_the_rules_say_how_typed_text_is_matched(completer):
     assert first("in zu") == first("in Zü") == "Zürich"
     assert first("in zu", ignore_case=False).startswith("z")
     assert first("in Zu", decompose=False).lower().startswith("zu")
-    assert first("in ZU").startswith("ZU")
+    assert first("in ZU", ignore_case=False).startswith("ZU")
     assert (first("in Zürich e"), first("in Zürich e", inner="-")) == ("e", "e-mail")
 
 
@@ -183,8 +156,6 @@ def test_limits(completer):
     for count in (0, 101):
         with pytest.raises(vpack.InputError, match="1 to 100"):
             known.complete("the", count)
-    with pytest.raises(vpack.InputError, match="not valid Unicode"):
-        known.complete("the \ud800 s")
 
 
 @pytest.mark.parametrize("rules", [{"inner": " "}, {"phrase_length": 0}, {"unspaced": ((9, 1),)}])

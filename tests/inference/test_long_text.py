@@ -47,9 +47,7 @@ def test_whole_words_adds_the_chance_that_the_word_ends(release, graph):
 
 @pytest.mark.parametrize("graph", GRAPHS)
 def test_keep_end_scores_after_the_start_token_and_the_last_tokens(release, graph):
-    with pytest.raises(vpack.UnscorableError, match="--keep-end cuts"):
-        release.scorer(graph).score(LONG, [" cat"])
-    scores = release.scorer(graph).score(LONG, [" cat", " a dog"], keep_end=True)
+    scores = release.scorer(graph).score(LONG, [" cat", " a dog"])
     kept = scores.context_tokens_including_bos - 1
     assert 24 <= kept <= 36
     context, [cat] = tiny.tokenizer().encode(LONG)[-kept:], tiny.tokenizer().encode(" cat")
@@ -58,20 +56,17 @@ def test_keep_end_scores_after_the_start_token_and_the_last_tokens(release, grap
 
 def test_keep_end_changes_nothing_that_fits(release):
     context = " ".join(["cat"] * 45)
-    assert release.scorer().score(context, [" sat"], keep_end=True) == release.scorer().score(context, [" sat"])
+    assert release.scorer().score(context, [" sat"], keep_end=False) == release.scorer().score(context, [" sat"])
 
 
 def test_typing_on_moves_the_cut_only_now_and_then(release):
     scorer = release.scorer("rank")
-    reused = [
-        scorer.score(LONG + " cat" * count, [" sat", " on a"], keep_end=True).tokens_reused for count in range(25)
-    ]
+    reused = [scorer.score(LONG + " cat" * count, [" sat", " on a"]).tokens_reused for count in range(25)]
     assert sum(count < 20 for count in reused) <= 4
 
 
 def test_a_candidate_is_never_cut(release):
-    with pytest.raises(vpack.UnscorableError, match="a candidate takes 60 tokens"):
-        release.scorer().score("the", [" cat" * 60], keep_end=True)
+    assert "takes 60 tokens" in release.scorer().score("the", [" cat" * 60]).candidates[0].problem
 
 
 def test_whole_words_needs_logits(tiny_source, tmp_path):

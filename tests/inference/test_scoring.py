@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 
 import vpack
 from support import tiny
+from support.cli import invoke
 from vpack.graphs.engine import EMPTY
 from vpack.graphs.rank.engine import pack_trie
 
@@ -15,7 +18,7 @@ LAST_POSITION = "猫" * 15  # three bytes each: with one more, 48 tokens
 
 pieces = st.sampled_from([*tiny.WORDS[:8], " ", " ", "s", "猫", "é", "\n"])
 contexts = st.lists(pieces, max_size=8).map("".join)
-pools = st.lists(st.lists(pieces, min_size=1, max_size=4).map("".join), min_size=1, max_size=20, unique=True)
+pools = st.lists(st.lists(pieces, min_size=1, max_size=4).map("".join), min_size=1, max_size=20)
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +40,7 @@ def by_definition(release, context, candidates):
 
 def assert_scores(release, scorer, context, candidates):
     shared, expected = by_definition(release, context, candidates)
-    scores = scorer.score(context, candidates)
+    scores = scorer.score(context, candidates, keep_end=False)
     assert scores.common_prefix_tokens_including_bos == shared
     assert [candidate.text for candidate in scores.candidates] == list(candidates)
     for candidate, wanted in zip(scores.candidates, expected, strict=True):
@@ -120,31 +123,86 @@ def test_a_packed_node_sees_exactly_its_ancestors(tails):
             assert packed.targets[target] == tail[depth]
 
 
+@pytest.mark.parametrize("graph", GRAPHS)
 @pytest.mark.parametrize(
-    ("context", "candidates", "reason"),
+    ("bad", "reason"),
     [
-        ("the", [], "empty_candidates"),
-        ("the", ["a", ""], "empty_candidate"),
-        ("the", ["a", "a"], "duplicate_candidate"),
-        ("▁", ["a"], "context_roundtrip_mismatch"),
-        ("the", ["▁"], "candidate_roundtrip_mismatch"),
-        ("猫" * 16, ["a"], "context_length"),
-        (LAST_POSITION, ["猫\n"], "context_length"),
-        ("a" * 10**6, ["a"], "context_length"),
-        ("\udcff", ["a"], "invalid_text"),
-        ("", [str(number) for number in range(10_001)], "too_many_candidates"),
+        ("", "empty_candidate"),
+        ("s▁", "candidate_roundtrip_mismatch"),
+        ("\udcff", "invalid_text"),
+        ("猫" * 17, "context_length"),
+        ("a" * 10**6, "context_length"),
     ],
-    ids=lambda value: value[:20].encode(errors="replace").decode() if isinstance(value, str) else "",
+    ids=["empty", "lost", "surrogate", "long", "huge"],
 )
-def test_unscorable_pools_say_why(release, context, candidates, reason):
+def test_a_bad_candidate_ranks_last_and_changes_no_other_score(release, graph, bad, reason):
+    scores = release.scorer(graph).score("the cat", [bad, " sat", " ran on"], priors=[99, 0, 0])
+    last = scores.ranked()[-1]
+    assert (last.text, last.reason, last.final_score, bool(last.problem)) == (bad, reason, None, True)
+    expected = list(map(sum, by_definition(release, "the cat", [" sat", " ran on"])[1]))
+    assert scores.sums == pytest.approx([-np.inf, *expected], abs=3e-4)
+
+
+def test_a_pool_with_nothing_to_score_is_ordered_by_its_priors_with_no_call(release):
+    scores = release.scorer().score("the", ["", "▁", "▁▁"], priors=[0, 1, 1])
+    assert ([each.text for each in scores.ranked()], scores.calls) == (["▁", "▁▁", ""], 0)
+    assert release.scorer().score("the", []).ranked() == []
+
+
+def test_repeats_tie_and_cost_nothing_more(release):
+    once, twice = (release.scorer().score("the", pool) for pool in ([" cat", " a"], [" cat", " a", " cat"]))
+    assert twice.sums == [*once.sums, once.sums[0]]
+    assert twice.multiply_adds == once.multiply_adds
+
+
+@pytest.mark.parametrize("before", ["a▁b▁", "\ud83d", "a red hat.\n", "a\r\n", "▁" + " the" * 300 + "▁"])
+def test_the_context_starts_after_what_the_model_cannot_read(release, before):
+    expected = by_definition(release, "the cat", [" sat", "s ran"])[1]
+    scores = release.scorer().score(before + "the cat", [" sat", "s ran"])
+    assert scores.sums == pytest.approx(list(map(sum, expected)), abs=3e-4)
+
+
+def test_a_lost_character_in_the_part_that_is_cut_changes_little(release):
+    scores = release.scorer().score("▁" + " the" * 100, [" cat"])
+    assert scores.sums[0] > -np.inf
+    assert scores.context_tokens_including_bos > 24
+
+
+def test_a_prior_is_added_to_each_candidates_score(release):
+    plain = release.scorer().score("the", [" cat", " a", " a", " dog"])
+    gap = plain.sums[0] - plain.sums[1]
+    scores = release.scorer().score(
+        "the", [" cat", " a", " a", " dog"], priors=np.array([0, gap - 1, gap + 1, -np.inf])
+    )
+    ranked = scores.ranked()
+    assert [scores.candidates.index(each) for each in ranked] == [2, 0, 1, 3]
+    assert [each.final_score for each in ranked[:3]] == pytest.approx(plain.sums[0] + np.array([1, 0, -1]))
+    assert ranked[3].reason == "invalid_prior"
+    with pytest.raises(vpack.InputError, match="1 prior for 2 candidates"):
+        release.scorer().score("the", [" cat", " a"], priors=[1])
+
+
+def test_the_command_shows_priors_and_problems(tiny_release):
+    command = ("score", tiny_release, "--context", "the", " cat", "", " a", "--prior", -90, *["--prior", 0] * 2)
+    shown = invoke(*command).stdout
+    assert [row.split()[-1] for row in shown.splitlines()[:4]] == ["candidate", "a", "cat", "-"]
+    assert "no final score for 1 candidate, as the candidate is empty" in shown
+    assert json.loads(invoke(*command, "--json").stdout)["candidates"][1]["reason"] == "empty_candidate"
+
+
+@pytest.mark.parametrize(
+    ("context", "count", "reason"),
+    [("▁", 1, "context_roundtrip_mismatch"), ("猫" * 16, 1, "context_length"), ("", 10_001, "too_many_candidates")],
+)
+def test_what_is_refused_without_keep_end(release, context, count, reason):
     with pytest.raises(vpack.UnscorableError) as caught:
-        release.scorer().score(context, candidates)
+        release.scorer().score(context, ["a"] * count, keep_end=False)
     assert caught.value.reason == reason
 
 
 def test_text_that_is_too_long_is_told_what_fits(tiny_release):
     with pytest.raises(vpack.UnscorableError, match=r"takes 49 tokens, but only 48 fit; .*--context-length above 48"):
-        vpack.score(tiny_release, "猫" * 16, ["a"])
+        vpack.score(tiny_release, "猫" * 16, ["a"], keep_end=False)
 
 
 def test_a_negative_id_does_not_wrap_around(tiny_release):

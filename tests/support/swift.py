@@ -90,7 +90,7 @@ def assert_same(found, expected, request):
     assert len(ours) == len(theirs), request
     for place, (own, in_its_place) in enumerate(zip(ours, theirs, strict=True)):
         # Texts whose scores differ by rounding alone may change places.
-        same_text = next((each for each in theirs if each["text"] == own["text"]), None)
+        same_text = next((each for each in (in_its_place, *theirs) if each["text"] == own["text"]), None)
         assert same_text, (request, place)
         wanted = {key: _strictly(value) for key, value in same_text.items()}
         assert {key: own.get(key) for key in wanted} == wanted, request

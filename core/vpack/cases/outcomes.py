@@ -45,7 +45,7 @@ class Outcome:
 
     case: Case
     scores: tuple[float | None, ...] | None
-    """By reading, these are the final scores, which a candidate may lack."""
+    """The final scores. A candidate with a problem has none."""
     fallback: Fallback | None = None
     by_reading: ByReading | None = None
 
@@ -57,7 +57,7 @@ class Outcome:
         if self.scores is None:
             return self.case.candidates
         pairs = sorted(zip(self.scores, self.case.candidates, strict=True), key=lambda pair: -(pair[0] or 0))
-        return tuple(text for _, text in pairs)
+        return tuple(text for _, text in sorted(pairs, key=lambda pair: pair[0] is None))
 
     @property
     def rank(self) -> int | None:
@@ -116,10 +116,13 @@ def _score_run(runner: GraphRunner, encoder: TextEncoder, cases: Sequence[Case])
 
 
 def _outcome(scorer: Scorer, case: Case) -> Outcome:
-    if case.reading is None:
-        return Outcome(case, tuple(scorer.score(case.context, case.candidates).sums))
     scores = scorer.score(case.context, case.candidates, reading=case.reading)
+    if not scores.candidates:
+        return Outcome(case, None, Fallback("empty_candidates", "there are no candidates"))
+    if (best := scores.ranked()[0]).gen_score is None and best.lm_score is None:
+        return Outcome(case, None, Fallback(str(best.reason), str(best.problem)))
     gen, lm, final = zip(
         *((each.gen_score, each.lm_score, each.final_score) for each in scores.candidates), strict=True
     )
-    return Outcome(case, final, by_reading=ByReading(tuple(each.text for each in scores.ranked()), gen, lm))
+    order = tuple(each.text for each in scores.ranked())
+    return Outcome(case, final, by_reading=None if case.reading is None else ByReading(order, gen, lm))

@@ -1,5 +1,6 @@
 """`vpack score`, `complete`, `generate` and `choose`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -19,8 +20,14 @@ def score(
     candidates: Annotated[list[str], typer.Argument(metavar="CANDIDATE...", help="Texts that could come next.")],
     context: Annotated[str, typer.Option(metavar="TEXT", help="The text before the candidates.")] = "",
     reading: Annotated[str | None, typer.Option(metavar="TEXT", help="What was typed, such as kana or pinyin.")] = None,
+    prior: Annotated[
+        list[float] | None,
+        typer.Option(metavar="X", help="Added to a score. Give one for each candidate, in order."),
+    ] = None,
     whole_words: Annotated[bool, typer.Option("--whole-words", help="Also score that the word ends there.")] = False,
-    keep_end: Annotated[bool, typer.Option("--keep-end", help="Cut the start off a context that is too long.")] = False,
+    keep_end: Annotated[
+        bool, typer.Option("--keep-end/--whole-context", help="Cut a context that cannot be read whole, or refuse it.")
+    ] = True,
     graph: Graph = None,
     runtime: Runtime = None,
     as_json: Json = False,
@@ -31,6 +38,7 @@ def score(
             folder,
             context,
             candidates,
+            priors=prior or None,
             reading=reading,
             whole_words=whole_words,
             keep_end=keep_end,
@@ -40,26 +48,22 @@ def score(
         if as_json:
             out.json(scores)
             return
-        if isinstance(scores, vpack.ReadingScores):
-            _print_by_reading(out, scores)
-        else:
-            ranked = enumerate(scores.ranked(), start=1)
-            rows = [(place, f"{item.log_probability_sum:.3f}", item.text) for place, item in ranked]
-            out.table([("rank", "log p", "candidate"), *rows], right=[0, 1], indent="")
+        columns = {"log p": "lm_score"} if reading is None else {"gen": "gen_score", "lm": "lm_score"}
+        _print_ranking(out, scores, {"final": "final_score"} | columns if prior or reading is not None else columns)
         work = "" if scores.multiply_adds is None else f", {scores.multiply_adds / 1e6:,.1f} M multiply-adds"
         out.line(f"{scores.graph} graph, {scores.runtime} runtime: {counted(scores.calls, 'call')}{work}", dim=True)
         if not context:
             out.line("Scored as the start of a text; give the text before the candidates with --context.", dim=True)
 
 
-def _print_by_reading(out: Output, scores: "vpack.ReadingScores") -> None:
+def _print_ranking(out: Output, scores: "vpack.Scores", columns: dict[str, str]) -> None:
     rows = []
     for place, item in enumerate(scores.ranked(), start=1):
-        three = (item.final_score, item.gen_score, item.lm_score)
-        rows.append((place, *("-" if value is None else f"{value:.3f}" for value in three), item.text))
-    out.table([("rank", "final", "gen", "lm", "candidate"), *rows], right=[0, 1, 2, 3], indent="")
-    if problems := [item.problem for item in scores.candidates if item.problem]:
-        out.line(f"Note: no final score for {counted(len(problems), 'candidate')}, as {problems[0]}", fg="yellow")
+        values = (getattr(item, name) for name in columns.values())
+        rows.append((place, *("-" if value is None else f"{value:.3f}" for value in values), item.text))
+    out.table([("rank", *columns, "candidate"), *rows], right=list(range(len(columns) + 1)), indent="")
+    for problem, count in Counter(item.problem for item in scores.candidates if item.problem).items():
+        out.line(f"Note: no final score for {counted(count, 'candidate')}, as {problem}", fg="yellow")
 
 
 def complete(
@@ -80,7 +84,7 @@ def complete(
         if rows := [(place, f"{score:.3f}", word) for place, (score, word) in enumerate(shown, start=1)]:
             out.table([("rank", "log p", "word"), *rows], right=[0, 1], indent="")
         else:
-            out.line("No suggestions: the last word is too long, or this model's tokens cannot spell it.")
+            out.line("No suggestions: the last word or number is too long, or this model's tokens cannot spell it.")
         out.line(f"{found.graph} graph, {found.runtime} runtime: {counted(found.calls, 'call')}", dim=True)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from vpack.graphs import GRAPHS, graph_signature
 from vpack.inference.generator import Sampling
-from vpack.inference.reading import ReadingScore
-from vpack.inference.scorer import Scorer, Scores
+from vpack.inference.scorer import Scorer
+from vpack.inference.scores import Scores
 from vpack.io.text import to_plain
 from vpack.model.tokens import Ids
 from vpack.parallel import map_threads
@@ -119,9 +119,8 @@ class ClientParts:
 
         def score(scorer: Scorer, pool: Pool) -> ScoredPool:
             tokens = scorer.encoder.pool(pool.context, pool.candidates)
-            return ScoredPool(
-                pool.context, tokens.context[: tokens.shared], scorer.score(pool.context, pool.candidates)
-            )
+            scores = scorer.score(pool.context, pool.candidates, keep_end=False)
+            return ScoredPool(pool.context, tokens.context[: tokens.shared], scores)
 
         return map_threads(lambda job: score(*job), [(self.release.scorer(graph), pool) for pool in pools])
 
@@ -175,7 +174,7 @@ def _fixtures(parts: ClientParts, texts: FixtureTexts) -> dict[str, Any]:
     ]
     greedy = release.generator().generate_many(texts.prompts[:_MAX_PROMPTS], _GREEDY) if release.can_generate else []
     readings = [
-        {"context": pool.context, "reading": pool.reading, "candidates": _by_reading(release, pool, pool.reading)}
+        {"context": pool.context, "reading": pool.reading, "candidates": _by_reading(release, pool)}
         for pool in texts.scoring
         if pool.reading and release.manifest.text_rules.reading_prompt
     ]
@@ -191,5 +190,7 @@ def _fixtures(parts: ClientParts, texts: FixtureTexts) -> dict[str, Any]:
     }
 
 
-def _by_reading(release: Release, pool: Pool, reading: str) -> tuple[ReadingScore, ...]:
-    return release.scorer().score(pool.context, pool.candidates, reading=reading).candidates
+def _by_reading(release: Release, pool: Pool) -> list[dict[str, Any]]:
+    scores = release.scorer().score(pool.context, pool.candidates, reading=pool.reading, keep_end=False)
+    keys = ("text", "gen_score", "lm_score", "final_score", "prompt_ids", "output_ids", "problem")
+    return [{key: getattr(each, key) for key in keys} for each in scores.candidates]

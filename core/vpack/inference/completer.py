@@ -5,7 +5,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple, overload
 
 import numpy as np
@@ -15,6 +14,7 @@ from vpack.graphs.engine import Engine
 from vpack.inference.cursor import Cursor, Draft, back_up
 from vpack.inference.encoder import TextEncoder
 from vpack.inference.token_tree import TokenTree
+from vpack.inference.typed import RECASED
 from vpack.model.tokens import Ids
 from vpack.types import Array
 
@@ -32,7 +32,7 @@ class Completion:
     text: str
     """The whole word, with no space before it."""
     log_probability: float
-    """Of its tokens and its end."""
+    """Of its tokens and its end, less `RECASED` if that applies."""
     needs_space: bool
     """Whether it comes after a space that is not typed yet, as after a comma."""
 
@@ -96,26 +96,35 @@ class Completer:
             self._tree.move_to(cursor.ids)
             depth = min(MAX_TOKENS, self.encoder.context_length - len(cursor.ids))
             is_joined = bool(text) and not text[-1].isspace()
-            for cost, _, _, draft in _Search(self._tree, cursor, count, depth).run():
-                needs_space = is_joined and cursor.is_after_space(draft)
-                found.append(Completion(cursor.suggestion(draft.word), -cost, needs_space))
+            for path in _Search(self._tree, cursor, count, depth).run():
+                needs_space = is_joined and cursor.is_after_space(path.draft)
+                found.append(Completion(path.suggestion(cursor), -path.cost, needs_space))
         self._texts += 1
         runner, calls = self.engine.runner, self.engine.usage.calls - before
-        return Completions(tuple(found), cursor.typed if cursor else "", runner.graph, runner.program.runtime, calls)
+        typed = cursor.typed.text if cursor else ""
+        return Completions(tuple(found), typed, runner.graph, runner.program.runtime, calls)
 
 
 class _Path(NamedTuple):
     cost: float
     """Minus the log-probability. It only grows along a path, so the first words to finish are the likeliest."""
     is_open: bool
+    is_loose: bool
+    """The draft's, so that what was typed wins a tie."""
     ids: Ids
     draft: Draft
 
     @property
-    def stage(self) -> int:
-        """Group paths with comparable costs: negative while typed text is left to spell, then the token count."""
+    def stage(self) -> tuple[int, bool]:
+        """Group paths with comparable costs: negative while typed text is left to spell, then the token count.
+
+        Loose spellings are many, so they are counted apart, and cannot crowd out the word as it was typed.
+        """
         owed, partial = len(self.draft.owed), len(self.draft.partial)
-        return partial - 4 * owed if owed else len(self.ids)
+        return partial - 4 * owed if owed else len(self.ids), self.is_loose
+
+    def suggestion(self, cursor: Cursor) -> str:
+        return cursor.typed.suggestion(self.draft.word, self.cost - RECASED * self.draft.lacks_capital)
 
 
 class _Search:
@@ -124,9 +133,9 @@ class _Search:
     def __init__(self, tree: TokenTree, cursor: Cursor, count: int, depth: int) -> None:
         self._tree, self._cursor, self._count, self._depth = tree, cursor, count, depth
         self._width = max(WIDTH, 2 * count)
-        self._heap = [_Path(0.0, True, (), cursor.start)]
-        self._read = Counter[int]()
-        self._cheapest: dict[int, float] = {}
+        self._heap = [_Path(0.0, True, False, (), cursor.start)]
+        self._read = Counter[tuple[int, bool]]()
+        self._cheapest: dict[tuple[int, bool], float] = {}
         self._found: dict[str, _Path] = {}
 
     def run(self) -> list[_Path]:
@@ -143,13 +152,16 @@ class _Search:
 
     def _key(self, path: _Path) -> str:
         """Give the form in which suggestions of the same word are equal."""
-        return self._cursor.vocabulary.words.folded(self._cursor.suggestion(path.draft.word))
+        words, text = self._cursor.vocabulary.words, path.suggestion(self._cursor)
+        return words.folded(words.casing.lower(text) if words.rules.ignore_case else text)
 
     def _may_read(self, path: _Path) -> bool:
         if len(path.ids) > self._depth or self._read[path.stage] >= self._width:
             return False
         # Without this, a rare word is reached only after every likelier way to spell a part of it.
-        return all(path.cost <= cost + MARGIN for stage, cost in self._cheapest.items() if path.stage <= stage < 0)
+        own, is_loose = path.stage
+        ahead = (cost for (stage, loose), cost in self._cheapest.items() if own <= stage < 0 and loose <= is_loose)
+        return all(path.cost <= cost + MARGIN for cost in ahead)
 
     def _expand(self, path: _Path, values: Array) -> Iterator[_Path]:
         """End the path's word here, and continue it with the likeliest tokens that fit."""
@@ -158,10 +170,13 @@ class _Search:
             end = cursor.vocabulary.end_log_probability(values, draft.word, draft.partial)
             if math.isfinite(end):
                 yield path._replace(cost=path.cost - min(end, 0), is_open=False)
-        ranked = _likeliest_first(cursor.next_tokens(draft), values, 8 * self._width)
-        fitting = ((token, longer) for token in ranked if (longer := cursor.extended(draft, token)))
-        for token, longer in islice(fitting, self._width):
-            yield _Path(path.cost - float(values[token]), not longer.is_over, (*path.ids, token), longer)
+        room = self._width
+        for token in _likeliest_first(cursor.next_tokens(draft), values, 8 * self._width):
+            if longer := cursor.extended(draft, token):
+                cost = path.cost - float(values[token]) + RECASED * (longer.lacks_capital > draft.lacks_capital)
+                yield _Path(cost, not longer.is_over, longer.is_loose, (*path.ids, token), longer)
+                if not (room := room - (longer.is_loose <= draft.is_loose)):
+                    return
 
     def _soon(self) -> Iterator[Ids]:
         """List the open paths that could still beat the finished words, likeliest first."""

@@ -1,21 +1,27 @@
 """The text before the cursor, backed up to the start of its last word, and what tokens spell from there on."""
 
-import re
-import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
+from operator import gt, ne
 from typing import NamedTuple
 
 import numpy as np
 
 from vpack.inference.encoder import TextEncoder
+from vpack.inference.typed import Typed, is_shouted
 from vpack.inference.vocabulary import Vocabulary, decoded
+from vpack.inference.words import HALVES, JOINERS
 from vpack.model.tokens import Ids
 from vpack.types import Array
 
-MAX_TYPED = 64
-"""The most characters of a word that is completed."""
+MAX_TYPED, MAX_DIGITS = 64, 4
+"""The most characters and digits of a word that is completed. A model can only invent the rest of a long number."""
+MAX_SEARCHED = 24
+"""The most characters of a word that are spelled again, and the most that are added. Each token can cost a call."""
 LOOK_BACK = 8
 """Tokens or characters that are enough to see how a text ends."""
+UNFINISHED = "".join(halves[0] for halves in HALVES if not halves[0].isascii())
+"""A phrase does not stop at these, as they are half of a letter."""
 
 
 class Draft(NamedTuple):
@@ -31,6 +37,10 @@ class Draft(NamedTuple):
     """Whether the tokens go past the word's end."""
     is_spaced: bool = False
     """Whether the tokens put a space that was not typed before the word."""
+    lacks_capital: bool = False
+    """Whether the word has a small letter where a capital was typed."""
+    is_loose: bool = False
+    """Whether it differs from what was typed in that way, or by a mark."""
 
 
 @dataclass(frozen=True)
@@ -42,13 +52,19 @@ class Cursor:
     """What must come between those and the word: a space, or the text of the tokens that were taken back."""
     may_space: bool
     """Whether a space may come after `lead`, though none was typed."""
-    typed: str
-    wanted: str
-    """`typed` as the tokenizer normalizes it."""
+    typed: Typed
 
     @property
     def start(self) -> Draft:
-        return Draft(b"", "", owed=self.vocabulary.words.folded(self.lead + self.wanted))
+        return Draft(b"", "", owed=self.vocabulary.words.folded(self.lead) + self._keys)
+
+    @cached_property
+    def _keys(self) -> str:
+        return self.vocabulary.words.folded(self.typed.wanted)
+
+    @cached_property
+    def _capitals(self) -> list[bool]:
+        return self.vocabulary.words.capitals(self.typed.wanted)
 
     def next_tokens(self, draft: Draft) -> Array:
         """List the tokens that are worth trying after a draft, in order of id."""
@@ -67,81 +83,76 @@ class Cursor:
         if spelled == draft.spelled or spelled[: len(lead)] != lead[: len(spelled)] or not (found := decoded(spelled)):
             return None
         if len(spelled) < len(lead):
-            return Draft(spelled, "", found.partial, words.folded(self.lead[len(found.text) :] + self.wanted))
+            return Draft(spelled, "", found.partial, words.folded(self.lead[len(found.text) :]) + self._keys)
         rest = found.text[len(self.lead) :]
         is_spaced = self.may_space and rest.startswith(" ")
         word = words.leading(rest := vocabulary.joined(rest[is_spaced:]))
-        if not words.agrees(word, self.wanted):
+        if (owed := words.still_owed(self._keys, words.offered(word))) is None:
             return None
-        owed = words.folded(self.wanted)[len(words.folded(word)) :]
-        is_over = (
-            word != rest
-            or (words.is_phrase(word) and len(word) >= words.rules.phrase_length)
-            or bool(found.partial and not vocabulary.may_continue(word, found.partial, owed))
-        )
+        if len(word) > len(self.typed.wanted) + MAX_SEARCHED:
+            return None
+        if any(each in word and each not in self._keys and not words.takes_joiners(word[0]) for each in JOINERS):
+            return None
+        fits = not found.partial or vocabulary.may_continue(word, found.partial, owed)
+        is_mark = not fits and bool(word and owed) and vocabulary.may_be_optional(found.partial)
+        is_whole = words.is_phrase(word) and len(word) >= words.rules.phrase_length and word[-1] not in UNFINISHED
+        is_over = word != rest or is_whole or not (fits or is_mark)
         if is_over and (owed or not word):
             return None
-        return Draft(spelled, word, found.partial, owed, is_over, is_spaced)
+        lacks_capital = any(self._capitals) and any(map(gt, self._capitals, words.capitals(word)))
+        is_loose = lacks_capital or is_mark or any(map(ne, self._keys, words.folded(word)))
+        return Draft(spelled, word, found.partial, owed, is_over, is_spaced, lacks_capital, is_loose)
 
     def is_after_space(self, draft: Draft) -> bool:
         """Say whether a draft's tokens put a space before a word of which nothing was typed."""
-        if self.typed or (self.vocabulary.splits_words and self.vocabulary.words.is_phrase(draft.word)):
+        if self.typed.text or (self.vocabulary.splits_words and self.vocabulary.words.is_phrase(draft.word)):
             return False
         return draft.is_spaced or self.lead == " "
 
-    def suggestion(self, word: str) -> str:
-        """Write a word as a keyboard would: composed, and with the user's own letters and apostrophes."""
-        words = self.vocabulary.words
-        # An apostrophe at the end is most often a closing quote, unless it was typed.
-        if len(words.keys(bare := word.rstrip(words.rules.inner))) >= len(words.keys(self.wanted)):
-            word = bare
-        if self.wanted != self.typed and word.startswith(self.wanted):
-            word = self.typed + word[len(self.wanted) :]
-        if apostrophe := re.search("['’]", self.typed):
-            word = re.sub("['’]", apostrophe[0], word)
-        return unicodedata.normalize("NFC", word)
-
 
 def back_up(text: str, encoder: TextEncoder, room: int) -> Cursor | None:
-    """Place the cursor before the text's last word, with `room` positions left. None if that word is too long."""
+    """Place the cursor before the text's last word, with `room` positions left. None if it is not to be completed."""
     vocabulary, words = encoder.vocabulary, encoder.vocabulary.words
-    typed = words.trailing(text[-MAX_TYPED - 2 :])
-    if len(typed) > MAX_TYPED:
+    whole = words.trailing(text[-MAX_TYPED - 2 :])
+    if len(whole) > MAX_TYPED or sum(map(str.isdecimal, whole)) > MAX_DIGITS:
         return None
+    typed = whole
+    if len(whole) > MAX_SEARCHED:  # only its last letter is spelled again
+        typed = next(end for start in reversed(range(len(whole))) if (end := words.trailing(whole[start:])))
+    stem, head = whole.removesuffix(typed), text[: len(text) - len(typed)]
     # A space belongs to the word after it. Alone at the end, it would be a token that models have rarely seen.
-    head = encoder.last_characters(text[: len(text) - len(typed)])
-    ids = encoder.encode(head.removesuffix(" "), "the text")
+    settled = encoder.readable_end(head.removesuffix(" "))
+    head, ids = settled + " " * head.endswith(" "), encoder.encode(settled, "the text")
     before = vocabulary.text_of(ids[-LOOK_BACK:])
 
     # Only the tokenizer knows whether it reads a space before the word, and how it normalizes the word.
     probe = typed or (last if words.is_phrase(last := head.rstrip()[-1:]) else "a")
-    read = vocabulary.text_of(encoder.encode(head[-LOOK_BACK:] + probe, "the text")).removesuffix(" ")
+    read = vocabulary.text_of(encoder.encode(probe if stem else head[-LOOK_BACK:] + probe, "the text"))
+    read = read.removesuffix(" ")
     read_word = words.trailing(read) or read[-1:] * words.is_phrase(read[-1:])
     has_space = read.removesuffix(read_word).endswith(" ") if read_word else head.endswith(" ")
-    has_space &= head.removesuffix(" ").endswith(" ") or not before.endswith(" ")  # the tokenizer may have added it
+    has_space &= not stem and (settled.endswith(" ") or not before.endswith(" "))  # the tokenizer may have added it
 
     lead = " " * has_space
     if not has_space:
         ids, lead = _healed(ids, vocabulary)
     start = encoder.start or encoder.opening
     ids = start + ids[encoder.dropped(len(start) + len(ids) + room - encoder.context_length) :]
-    return Cursor(vocabulary, ids, lead, not (typed or has_space), typed, typed and (read_word or typed))
+    word = Typed(vocabulary, whole, stem, typed and (read_word or typed), is_shouted(text, whole, words))
+    return Cursor(vocabulary, ids, lead, not (typed or has_space), word)
 
 
 def _healed(ids: Ids, vocabulary: Vocabulary) -> tuple[Ids, str]:
-    """Token healing: take back the last tokens if one longer token extends them, as ありがとう does ありがと."""
-    spelled, words, healed = b"", vocabulary.words, (ids, "")
+    """Token healing: take back the last tokens if a longer one starts within them, as ありがとう does in ありがと."""
+    spelled, healed, is_open = b"", (ids, ""), False
     for kept in reversed(range(len(ids))[-4 * LOOK_BACK :]):  # a character is at most four tokens
-        if not vocabulary.spellings[ids[kept]]:
+        if not (own := vocabulary.spellings[ids[kept]]):
             break
-        spelled = vocabulary.spellings[ids[kept]] + spelled
-        if not (found := decoded(spelled)) or not found.text:  # a character that spans tokens is taken back whole
-            continue
-        if len(found.text) > LOOK_BACK:
+        spelled = own + spelled
+        found = decoded(spelled)
+        if found and len(found.text) > LOOK_BACK:
             break
-        for token in vocabulary.starting(words.folded(found.text)):
-            longer = vocabulary.spellings[token]
-            if longer.startswith(spelled) and (rest := decoded(longer[len(spelled) :])) and words.leading(rest.text):
-                healed = ids[:kept], found.text
-                break
+        is_open = is_open or any(vocabulary.has_longer(spelled[at:]) for at in range(len(own)))
+        if is_open and found:  # a character that spans tokens is taken back whole
+            healed, is_open = (ids[:kept], found.text), False
     return healed

@@ -1,18 +1,19 @@
-"""Encode text as the token sequences that are scored or continued. Text is cut to fit only on request."""
+"""Encode text as the token sequences that are scored or continued."""
 
 import math
-from collections.abc import Container, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from vpack.errors import InputError, UnscorableError
+from vpack.errors import UnscorableError
 from vpack.inference.vocabulary import Vocabulary
 from vpack.model.tokens import Ids, common_length
 from vpack.tokenizer.loss import lost_characters, named
 from vpack.tokenizer.spelling import Spelling
 from vpack.types import Array, TextRules, Tokenizer
 
-MAX_CANDIDATES = 10_000
+LINE_BREAKS = "\n\v\f\r\x85\u2028\u2029"
 # No token is this long, so longer text cannot fit, and is refused without being tokenized.
 MAX_CHARACTERS_PER_TOKEN = 512
 # Of a long text, at least this many characters for each position are tokenized, and at most twice as many.
@@ -22,14 +23,16 @@ _KEPT_CHARACTERS_PER_TOKEN = 8
 @dataclass(frozen=True)
 class TokenizedPool:
     context: Ids
-    sequences: tuple[Ids, ...]
-    """For each candidate, the start token and the tokens of context + candidate."""
+    sequences: Mapping[str, Ids]
+    """For each distinct candidate that can be scored, the start token and the tokens of context + candidate."""
     shared: int
     """The length of the prefix that the context and all sequences share; scoring starts after it."""
+    problems: Mapping[str, UnscorableError] = field(default_factory=dict)
+    """Why each other candidate cannot be scored."""
 
     @property
     def tails(self) -> list[Ids]:
-        return [sequence[self.shared :] for sequence in self.sequences]
+        return [sequence[self.shared :] for sequence in self.sequences.values()]
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class TextEncoder:
     tokenizer: Tokenizer
     rules: TextRules
     context_length: int
+    language: str = ""
+    """Its code, which letter case follows."""
 
     @property
     def start(self) -> Ids:
@@ -66,7 +71,15 @@ class TextEncoder:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.tokenizer, self.rules)
+        return Vocabulary(self.tokenizer, self.rules, self.language)
+
+    @cached_property
+    def knows_line_breaks(self) -> bool:
+        if self.rules.knows_line_breaks is not None:
+            return self.rules.knows_line_breaks
+        # A tokenizer that was trained on single lines drops a line break, or falls back to its byte.
+        ids = self.tokenizer.encode("a\nb")
+        return any(b"\n" in self.spelling.of(token) and self.tokenizer.piece(token) != "<0x0A>" for token in ids)
 
     @property
     def cut_step(self) -> int:
@@ -85,49 +98,74 @@ class TextEncoder:
         """Cut a long text before it is tokenized, again in steps, so that the work does not grow with it."""
         return text[_whole_steps(len(text) - 2 * self.character_step, self.character_step) :]
 
-    def pool(
-        self, context: str, candidates: Sequence[str], *, keep_end: bool = False, reads_last: bool = False
-    ) -> TokenizedPool:
-        """`keep_end` cuts a context that does not fit. `reads_last` leaves a position for each last token too."""
-        require_candidates(candidates)
-        context = self.last_characters(context) if keep_end else context
-        context_ids = self.start + (alone := self.encode(context, "the context"))
-        if self.rules.context_must_round_trip:
-            self.require_held(context, alone, "the context", "context")
-            self.require_fit(0 if keep_end else len(context_ids), self.context_length, "the context")
-        # The last token is scored but not read, so it needs no position.
-        room = self.context_length + (not reads_last)
-        sequences: dict[str, Ids] = {}
-        for candidate in candidates:
-            require_text(candidate)
-            require_new(candidate, sequences)
-            what = f"the context with the candidate {quoted(candidate)}"
-            ids = self.encode(context + candidate, what)
-            if lost_characters(self.tokenizer, context + candidate, list(ids)):
-                self.require_held(context, alone, "the context", "candidate")
-                self.require_held(context + candidate, ids, f"the candidate {quoted(candidate)}", "candidate")
-            self.require_fit(0 if keep_end else len(ids), room - len(self.start), what)
-            sequences[candidate] = self.start + ids
-        shared = common_length(context_ids, *sequences.values())
-        pool = TokenizedPool(context_ids, tuple(sequences.values()), shared)
-        if not shared:
-            self.require_fit(max(map(len, pool.sequences)), room - 1, "the text")
-            return TokenizedPool(self.opening + context_ids, tuple(self.opening + ids for ids in pool.sequences), 1)
-        for candidate, ids in sequences.items():
-            if len(ids) == shared:
-                raise UnscorableError(f"the candidate {quoted(candidate)} adds no token to score", "nothing_to_score")
-        return self._cut(pool, room) if keep_end else pool
+    def readable_end(self, text: str) -> str:
+        """Keep what follows the last thing that the model cannot read: a lost character, or a strange line break."""
+        text = re.split("[\ud800-\udfff]", self.last_characters(text))[-1]
+        if not self.knows_line_breaks:
+            text = text[max(map(text.rfind, LINE_BREAKS)) + 1 :]
+        if not lost_characters(self.tokenizer, text):
+            return text
+        # By bisection, as a tokenizer cannot say where in a text it lost something.
+        lossy, whole = 0, len(text)
+        while whole - lossy > 1:
+            middle = (lossy + whole) // 2
+            lossy, whole = (middle, whole) if lost_characters(self.tokenizer, text[middle:]) else (lossy, middle)
+        return text[whole:]
 
-    def _cut(self, pool: TokenizedPool, room: int) -> TokenizedPool:
-        longest, start = max(map(len, pool.tails)), len(self.start)
-        if pool.shared + longest <= room:
-            return pool
-        self.require_fit(longest, room - max(start, 1), "a candidate")
-        # The same room for all short candidates, so that the cut stays where it is from one pool to the next.
-        over = pool.shared + max(longest, self.cut_step) - room
-        dropped = min(self.dropped(over), pool.shared - max(start, 1))
-        context, *sequences = (ids[:start] + ids[start + dropped :] for ids in (pool.context, *pool.sequences))
-        return TokenizedPool(context, tuple(sequences), pool.shared - dropped)
+    def pool(self, context: str, candidates: Sequence[str]) -> TokenizedPool:
+        """Encode a fixture's pool exactly as it is given, or refuse it."""
+        pool = self.scorable_pool(context, candidates, keep_end=False)
+        for problem in pool.problems.values():
+            raise problem
+        return pool
+
+    def scorable_pool(
+        self, context: str, candidates: Sequence[str], *, keep_end: bool, reads_last: bool = False
+    ) -> TokenizedPool:
+        """`keep_end` cuts the context to what can be read. `reads_last` leaves a position for each last token too."""
+        context = self.readable_end(context) if keep_end else context
+        alone, start = self.encode(context, "the context"), self.start
+        if not keep_end:
+            self.require_held(context, alone, "the context", "context")
+            self.require_fit(len(start + alone), self.context_length, "the context")
+        # The last token is scored but not read, so it needs no position. One token at least comes before a tail.
+        room = self.context_length + (not reads_last)
+        tail_room = room - max(len(start), 1)
+        found: dict[str, Ids] = {}
+        problems: dict[str, UnscorableError] = {}
+        for candidate in dict.fromkeys(candidates):
+            try:
+                ids, what = self.encode_candidate(context, alone, candidate), f"the candidate {quoted(candidate)}"
+                self.require_fit(len(ids) - common_length(alone, ids), tail_room, what)
+                self.require_fit(0 if keep_end else len(ids), room - len(start), f"the context with {what}")
+                found[candidate] = ids
+            except UnscorableError as error:
+                problems[candidate] = error
+        shared = common_length(alone, *found.values())
+        # A candidate that changes the context's last tokens lengthens every tail.
+        for candidate in [text for text, ids in found.items() if len(ids) - shared > tail_room]:
+            what = f"the candidate {quoted(candidate)}"
+            problems[candidate] = self._too_long(len(found.pop(candidate)) - shared, tail_room, what)
+        if found and not (start or shared):
+            start = self.opening
+        longest = max(map(len, found.values()), default=shared) - shared
+        dropped = 0
+        if len(start) + shared + longest > room:
+            # The same room for all short candidates, so that the cut stays where it is from one pool to the next.
+            over = len(start) + shared + max(longest, self.cut_step) - room
+            dropped = min(self.dropped(over), shared - (not start))
+        sequences = {text: start + ids[dropped:] for text, ids in found.items()}
+        return TokenizedPool(start + alone[dropped:], sequences, len(start) + shared - dropped, problems)
+
+    def encode_candidate(self, context: str, context_ids: Ids, candidate: str) -> Ids:
+        """Encode a candidate together with a context that loses nothing."""
+        if not candidate:
+            raise UnscorableError("the candidate is empty; leave it out", "empty_candidate")
+        what = f"the candidate {quoted(candidate)}"
+        self.require_held(context + candidate, ids := self.encode(context + candidate, what), what, "candidate")
+        if ids == context_ids[: len(ids)]:
+            raise UnscorableError(f"{what} adds no token to score", "nothing_to_score")
+        return ids
 
     def prompt(self, text: str) -> Ids:
         self.require_held(text, alone := self.encode(text, "the prompt"), "the prompt", "context")
@@ -178,35 +216,18 @@ class TextEncoder:
 
     def require_fit(self, tokens: int, room: int, what: str) -> None:
         if tokens > room:
-            raise UnscorableError(
-                f"{what} takes {tokens:,} tokens, but only {room:,} fit; shorten it or, if the model allows, build "
-                f"with a --context-length above {self.context_length}",
-                "context_length",
-            )
+            raise self._too_long(tokens, room, what)
+
+    def _too_long(self, tokens: int, room: int, what: str) -> UnscorableError:
+        return UnscorableError(
+            f"{what} takes {tokens:,} tokens, but only {room:,} fit; shorten it or, if the model allows, build "
+            f"with a --context-length above {self.context_length}",
+            "context_length",
+        )
 
 
 def _whole_steps(length: int, step: int) -> int:
     return max(0, math.ceil(length / step) * step)
-
-
-def require_candidates(candidates: Sequence[str]) -> None:
-    if isinstance(candidates, str):
-        raise InputError("the candidates are one string; give a list of them")
-    if not candidates:
-        raise UnscorableError("there are no candidates; give one or more", "empty_candidates")
-    if len(candidates) > MAX_CANDIDATES:
-        message = f"{len(candidates):,} candidates is over the limit of {MAX_CANDIDATES:,}; split the list"
-        raise UnscorableError(message, "too_many_candidates")
-
-
-def require_text(candidate: str) -> None:
-    if not candidate:
-        raise UnscorableError("a candidate is empty; leave it out", "empty_candidate")
-
-
-def require_new(candidate: str, earlier: Container[str]) -> None:
-    if candidate in earlier:
-        raise UnscorableError(f"the candidate {quoted(candidate)} is given twice", "duplicate_candidate")
 
 
 def quoted(text: str) -> str:

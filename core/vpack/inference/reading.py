@@ -1,54 +1,12 @@
-"""Scoring by reading: the prompts that a `ReadingPrompt` describes, and a candidate's three scores."""
+"""The prompts that a `ReadingPrompt` describes, for scoring by reading."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
 from vpack.errors import InputError, UnscorableError
-from vpack.inference.encoder import TextEncoder, quoted, require_new, require_text
+from vpack.inference.encoder import TextEncoder, quoted
 from vpack.model.tokens import Ids
-
-
-@dataclass(frozen=True)
-class ReadingScore:
-    text: str
-    gen_score: float | None
-    """The log-probability of `output_ids` after `prompt_ids`."""
-    lm_score: float | None
-    """The plain score after the context, with no reading."""
-    final_score: float | None
-    """`gen_score` + `lm_weight` × `lm_score`. None if a score that it needs is."""
-    prompt_ids: Ids
-    output_ids: Ids
-    problem: str | None = None
-    """Why a score is missing."""
-
-
-@dataclass(frozen=True)
-class ReadingScores:
-    """A pool's scores in the order given, and what they cost, as in `Scores`."""
-
-    candidates: tuple[ReadingScore, ...]
-    lm_weight: float
-    graph: str
-    runtime: str
-    calls: int
-    multiply_adds: int | None
-    tokens_computed: int
-    tokens_reused: int
-
-    def ranked(self) -> list[ReadingScore]:
-        """Sort the candidates by `final_score`, then those with one score, then the rest. Ties keep the order given."""
-
-        def place(candidate: ReadingScore) -> tuple[int, float]:
-            if candidate.final_score is not None:
-                return 0, -candidate.final_score
-            if candidate.gen_score is not None:
-                return 1, -candidate.gen_score
-            return (2, 0) if candidate.lm_score is None else (1, -self.lm_weight * candidate.lm_score)
-
-        return sorted(self.candidates, key=place)
 
 
 class Conversion(NamedTuple):
@@ -60,7 +18,8 @@ class Conversion(NamedTuple):
 class Prompter:
     """Makes the prompts for one context and reading."""
 
-    def __init__(self, encoder: TextEncoder, context: str, reading: str) -> None:
+    def __init__(self, encoder: TextEncoder, context: str, reading: str, keep_end: bool = False) -> None:
+        """`keep_end` starts the context after anything that the model cannot read."""
         if (rules := encoder.rules.reading_prompt) is None:
             raise InputError("this release's model has no prompt for readings; score without --reading")
         self.encoder, self.rules = encoder, rules
@@ -68,7 +27,8 @@ class Prompter:
         if not self.reading:
             raise UnscorableError("the reading is empty; give what was typed, or leave it out", "empty_reading")
         encoder.require_held(typed, self.reading, "the reading", "reading")
-        self.context = encoder.encode(_mapped(self._end_of(context), rules.context_map), "the context")
+        context = _mapped(self._end_of(encoder.last_characters(context) if keep_end else context), rules.context_map)
+        self.context = encoder.encode(encoder.readable_end(context) if keep_end else context, "the context")
         encoder.require_fit(len(self.prompt(0)), encoder.context_length, "the reading's prompt")
 
     def prompt(self, room: int) -> Ids:
@@ -82,9 +42,7 @@ class Prompter:
         """Return the tokens of each candidate that can follow the prompt, and why each other one cannot."""
         found: dict[str, Conversion] = {}
         refused: dict[str, UnscorableError] = {}
-        for text in candidates:
-            require_new(text, found)
-            require_new(text, refused)
+        for text in dict.fromkeys(candidates):
             try:
                 found[text] = self._conversion(text)
             except UnscorableError as error:
@@ -92,14 +50,11 @@ class Prompter:
         return found, refused
 
     def _conversion(self, text: str) -> Conversion:
-        require_text(text)
-        encoder, what = self.encoder, f"the candidate {quoted(text)}"
-        encoder.require_held(text, ids := encoder.encode(text, what), what, "candidate")
-        if not ids:
-            raise UnscorableError(f"{what} adds no token to score", "nothing_to_score")
-        output, room = (*ids, *self.rules.end_ids), encoder.context_length + 1  # the last token is never read
+        encoder = self.encoder
+        output = (*encoder.encode_candidate("", (), text), *self.rules.end_ids)
+        room = encoder.context_length + 1  # the last token is never read
         prompt = self.prompt(room - len(output))
-        encoder.require_fit(len(prompt) + len(output), room, f"the reading with {what}")
+        encoder.require_fit(len(prompt) + len(output), room, f"the reading with the candidate {quoted(text)}")
         return Conversion(prompt, output)
 
     def _end_of(self, context: str) -> str:

@@ -1,59 +1,23 @@
 """Candidate scoring that reuses the last context's KV cache, as a keyboard does from one keystroke to the next."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypedDict, overload
 
 import numpy as np
 
 from vpack.errors import InputError, UnscorableError
 from vpack.graphs.engine import EMPTY, Branch, Engine, Snapshot, TailScores, in_groups
-from vpack.inference.encoder import TextEncoder, TokenizedPool, require_candidates
-from vpack.inference.reading import Conversion, Prompter, ReadingScore, ReadingScores
+from vpack.inference.encoder import TextEncoder, TokenizedPool
+from vpack.inference.reading import Conversion, Prompter
+from vpack.inference.scores import CandidateScore, Scores
+from vpack.messages import counted
 from vpack.model.tokens import Ids, common_length, log_softmax
 from vpack.types import Array
 
-
-@dataclass(frozen=True)
-class CandidateScore:
-    text: str
-    log_probability_sum: float
-    log_probability_mean: float
-    scored_tokens: int
-    token_ids: Ids
-    """The scored tokens: those after the prefix that the whole pool shares."""
-    pieces: tuple[str, ...]
-    """The same tokens as text."""
-    token_log_probabilities: tuple[float, ...]
-    boundary_retokenized: bool
-    """Whether the candidate changed how the end of the context is tokenized."""
-    end_log_probability: float | None = None
-    """With `whole_words`: that its last word ends there. The sum includes it."""
-
-
-@dataclass(frozen=True)
-class Scores:
-    """A pool's scores in the order given, and what they cost."""
-
-    candidates: tuple[CandidateScore, ...]
-    common_prefix_tokens_including_bos: int
-    context_tokens_including_bos: int
-    graph: str
-    runtime: str
-    calls: int
-    multiply_adds: int | None
-    """None where the runtime cannot count them, as with Core ML."""
-    tokens_computed: int
-    tokens_reused: int
-
-    @property
-    def sums(self) -> list[float]:
-        return [candidate.log_probability_sum for candidate in self.candidates]
-
-    def ranked(self) -> list[CandidateScore]:
-        """Sort the candidates, best first; ties keep the order given."""
-        return sorted(self.candidates, key=lambda candidate: -candidate.log_probability_sum)
+MAX_CANDIDATES = 10_000
+_UNSCORED = TokenizedPool((), {}, 0)
 
 
 @dataclass(frozen=True)
@@ -66,15 +30,6 @@ class ScorerStats:
     tokens_computed: int
     calls: int
     multiply_adds: int | None
-
-
-class _Cost(TypedDict):
-    graph: str
-    runtime: str
-    calls: int
-    multiply_adds: int | None
-    tokens_computed: int
-    tokens_reused: int
 
 
 class Scorer:
@@ -97,64 +52,71 @@ class Scorer:
         """Drop the cached context."""
         self.snapshot = self._prompt_snapshot = EMPTY
 
-    @overload
     def score(
         self,
         context: str,
         candidates: Sequence[str],
         *,
-        reading: None = None,
-        whole_words: bool = False,
-        keep_end: bool = False,
-    ) -> Scores: ...
-
-    @overload
-    def score(
-        self,
-        context: str,
-        candidates: Sequence[str],
-        *,
-        reading: str,
-        whole_words: bool = False,
-        keep_end: bool = False,
-    ) -> ReadingScores: ...
-
-    def score(
-        self,
-        context: str,
-        candidates: Sequence[str],
-        *,
+        priors: Sequence[float] | None = None,
         reading: str | None = None,
         whole_words: bool = False,
-        keep_end: bool = False,
-    ) -> Scores | ReadingScores:
-        """Return the log-probability of each candidate's tokens after the prefix that the whole pool shares.
+        keep_end: bool = True,
+    ) -> Scores:
+        """Score each candidate after the context, or give it a `problem`. docs/inference.md states the rules.
 
-        With a `reading`, return that, the log-probability after the model's prompt, and their weighted sum.
-        `whole_words` scores the end of each candidate's last word too. `keep_end` cuts a context that does not fit.
+        Each of `priors` is added to its candidate's score. With a `reading`, candidates are also scored as its
+        conversions. `whole_words` scores the end of each one's last word too. Without `keep_end`, a context that the
+        model cannot read whole is refused.
         """
-        if reading is not None:
-            if whole_words:
-                raise InputError("a reading's prompt scores its own end; leave out --whole-words or --reading")
-            return self._by_reading(context, candidates, reading, keep_end)
-        try:
-            pool, before = self.encoder.pool(context, candidates, keep_end=keep_end, reads_last=whole_words), self.stats
-        except UnscorableError as error:
-            if error.reason != "context_length" or keep_end or not context:
-                raise
-            raise UnscorableError(f"{error}; --keep-end cuts the context to fit", error.reason) from None
-        scored = self._plain(pool, candidates, whole_words)
-        return Scores(scored, pool.shared, len(pool.context), **self._count_pool(before))
+        priors = [0.0] * len(candidates) if priors is None else list(map(float, priors))
+        _check_request(candidates, priors)
+        if reading is not None and whole_words:
+            raise InputError("a reading's prompt scores its own end; leave out --whole-words or --reading")
+        before, prompt = self.stats, self.encoder.rules.reading_prompt
+        conversions, refused = self._conversions(context, candidates, reading, keep_end)
+        weight = prompt.lm_weight if prompt and reading is not None else 1.0
+        pool = _UNSCORED
+        if weight or not conversions:  # with nothing converted, the plain score is all that there is to go by
+            pool = self.encoder.scorable_pool(context, candidates, keep_end=keep_end, reads_last=whole_words)
+        generated, plain = self._generated(conversions), self._plain(pool, whole_words)
 
-    def _plain(
-        self, pool: TokenizedPool, candidates: Sequence[str], whole_words: bool = False
-    ) -> tuple[CandidateScore, ...]:
+        def scored(text: str, prior: float) -> CandidateScore:
+            if not math.isfinite(prior):
+                problem = f"its prior is {prior}; give a finite number, such as the logarithm of a count plus one"
+                return CandidateScore(text=text, final_score=None, problem=problem, reason="invalid_prior")
+            own = replace(plain.get(text) or CandidateScore(text=text, final_score=None), prior=prior)
+            if ids := conversions.get(text):
+                own = replace(own, gen_score=generated[text], prompt_ids=ids.prompt, output_ids=ids.output)
+            if error := refused.get(text) or pool.problems.get(text):
+                return replace(own, problem=str(error), reason=error.reason)
+            return replace(own, final_score=(own.gen_score or 0) + weight * (own.lm_score or 0) + prior)
+
+        self._pools, self._hits = self._pools + 1, self._hits + (self._reused > before.tokens_reused)
+        after = self.stats
+        return Scores(
+            candidates=tuple(map(scored, candidates, priors)),
+            lm_weight=weight,
+            common_prefix_tokens_including_bos=pool.shared,
+            context_tokens_including_bos=len(pool.context),
+            graph=self.engine.runner.graph,
+            runtime=self.engine.runner.program.runtime,
+            calls=after.calls - before.calls,
+            multiply_adds=None if after.multiply_adds is None else after.multiply_adds - (before.multiply_adds or 0),
+            tokens_computed=after.tokens_computed - before.tokens_computed,
+            tokens_reused=after.tokens_reused - before.tokens_reused,
+        )
+
+    def _plain(self, pool: TokenizedPool, whole_words: bool) -> dict[str, CandidateScore]:
+        if not pool.sequences:
+            return {}
         scores, self.snapshot = self._run(self.snapshot, pool.context[: pool.shared], pool.tails)
-        ends = self._word_ends(pool.sequences) if whole_words else {}
-        return tuple(
-            CandidateScore(
+        ends = self._word_ends(list(pool.sequences.values())) if whole_words else {}
+        return {
+            text: CandidateScore(
                 text=text,
+                final_score=None,
                 log_probability_sum=(total := self._sum(text, values, ends.get(sequence, 0))),
+                lm_score=total,
                 log_probability_mean=total / len(tail),
                 scored_tokens=len(tail),
                 token_ids=tail,
@@ -163,8 +125,8 @@ class Scorer:
                 boundary_retokenized=sequence[: len(pool.context)] != pool.context,
                 end_log_probability=ends.get(sequence),
             )
-            for text, sequence, tail, values in zip(candidates, pool.sequences, pool.tails, scores, strict=True)
-        )
+            for (text, sequence), tail, values in zip(pool.sequences.items(), pool.tails, scores, strict=True)
+        }
 
     def _word_ends(self, sequences: Sequence[Ids]) -> dict[Ids, float]:
         """Score the end of the word that each sequence ends in. After anything else, such as a phrase, it is 0."""
@@ -184,22 +146,16 @@ class Scorer:
             self._engines[-1].usage = self.engine.usage
         return self._engines[-1]
 
-    def _by_reading(self, context: str, candidates: Sequence[str], reading: str, keep_end: bool) -> ReadingScores:
-        context = self.encoder.last_characters(context) if keep_end else context
-        prompter, before = Prompter(self.encoder, context, reading), self.stats
-        require_candidates(candidates)
-        conversions, refused = prompter.conversions(candidates)
-        weight, generated = prompter.rules.lm_weight, self._generated(conversions)
-        plain, refused_plain = self._plain_where_possible(context, candidates, keep_end) if weight else ({}, {})
-        if not generated and not plain:
-            raise refused[candidates[0]]
-        scored = []
-        for text in candidates:
-            gen, lm, problem = generated.get(text), plain.get(text), refused.get(text) or refused_plain.get(text)
-            final = None if gen is None or problem else gen + weight * (lm or 0)
-            prompt, output = conversions.get(text, ((), ()))
-            scored.append(ReadingScore(text, gen, lm, final, prompt, output, str(problem) if problem else None))
-        return ReadingScores(tuple(scored), weight, **self._count_pool(before))
+    def _conversions(
+        self, context: str, candidates: Sequence[str], reading: str | None, keep_end: bool
+    ) -> tuple[dict[str, Conversion], dict[str, UnscorableError]]:
+        if reading is None:
+            return {}, {}
+        try:
+            prompter = Prompter(self.encoder, context, reading, keep_end)
+        except UnscorableError as error:  # a reading that cannot be used is every candidate's problem
+            return {}, dict.fromkeys(candidates, error)
+        return prompter.conversions(candidates)
 
     def _generated(self, conversions: Mapping[str, Conversion]) -> dict[str, float]:
         """Score each output after its prompt. Prompts cut for a long output go first, so the full one stays cached."""
@@ -209,24 +165,6 @@ class Scorer:
             scores, self._prompt_snapshot = self._run(self._prompt_snapshot, prompt, list(outputs.values()))
             sums |= {text: self._sum(text, values) for text, values in zip(outputs, scores, strict=True)}
         return sums
-
-    def _plain_where_possible(
-        self, context: str, candidates: Sequence[str], keep_end: bool
-    ) -> tuple[dict[str, float], dict[str, UnscorableError]]:
-        """Score as one pool the candidates that can be scored alone, and say why each other one cannot."""
-        refused: dict[str, UnscorableError] = {}
-        try:
-            pool = self.encoder.pool(context, candidates, keep_end=keep_end)
-        except UnscorableError:
-            for text in candidates:
-                try:
-                    self.encoder.pool(context, [text], keep_end=keep_end)
-                except UnscorableError as error:
-                    refused[text] = error
-            if not (candidates := [text for text in candidates if text not in refused]):
-                return {}, refused
-            pool = self.encoder.pool(context, candidates, keep_end=keep_end)
-        return {each.text: each.log_probability_sum for each in self._plain(pool, candidates)}, refused
 
     def _run(self, cached: Snapshot, shared: Ids, tails: Sequence[Ids]) -> TailScores:
         # The last shared token always runs again: the KV cache has its keys and values, but not its logits.
@@ -241,15 +179,13 @@ class Scorer:
             raise UnscorableError(f"the score of {text!r} is not finite; run `vpack verify`", "not_finite")
         return float(values.sum(dtype=self.encoder.rules.sum_dtype)) + end
 
-    def _count_pool(self, before: ScorerStats) -> _Cost:
-        """Add a pool to the totals, and return what it cost."""
-        self._pools, self._hits = self._pools + 1, self._hits + (self._reused > before.tokens_reused)
-        after = self.stats
-        return _Cost(
-            graph=self.engine.runner.graph,
-            runtime=self.engine.runner.program.runtime,
-            calls=after.calls - before.calls,
-            multiply_adds=None if after.multiply_adds is None else after.multiply_adds - (before.multiply_adds or 0),
-            tokens_computed=after.tokens_computed - before.tokens_computed,
-            tokens_reused=after.tokens_reused - before.tokens_reused,
-        )
+
+def _check_request(candidates: Sequence[str], priors: Sequence[float]) -> None:
+    if isinstance(candidates, str):
+        raise InputError("the candidates are one string; give a list of them")
+    if len(candidates) > MAX_CANDIDATES:
+        message = f"{len(candidates):,} candidates is over the limit of {MAX_CANDIDATES:,}; split the list"
+        raise UnscorableError(message, "too_many_candidates")
+    if len(priors) != len(candidates):
+        given = f"{counted(len(priors), 'prior')} for {counted(len(candidates), 'candidate')}"
+        raise InputError(f"{given}; give one for each, in the same order")

@@ -3,7 +3,8 @@
 import codecs
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -47,8 +48,8 @@ def _code_points(partial: bytes) -> range:
 class Vocabulary:
     """Each table is made when it is first needed."""
 
-    def __init__(self, tokenizer: Tokenizer, rules: TextRules) -> None:
-        self._tokenizer, self.words = tokenizer, Words(rules.words)
+    def __init__(self, tokenizer: Tokenizer, rules: TextRules, language: str = "") -> None:
+        self.tokenizer, self.words = tokenizer, Words(rules.words, language)
         spelling, special = Spelling(tokenizer), tokenizer.special
         ends, barred = {special.eos, *rules.stop_ids}, {special.unk, *rules.forbidden_ids}
         tokens = range(tokenizer.vocab_size)
@@ -69,6 +70,8 @@ class Vocabulary:
         """The tokens that spell nothing, and so end any word."""
         self._ends, self._completed = lru_cache(256)(self._find_ends), lru_cache(1024)(self._find_completed)
         self._fits = lru_cache(8192)(self._find_fit)
+        self.may_be_optional = lru_cache(1024)(self._find_optional)
+        """Whether a character that starts with some bytes could be one that may be left out."""
         self._firsts: dict[Kind, str] = {}
 
     def text_of(self, ids: Iterable[int]) -> str:
@@ -79,15 +82,26 @@ class Vocabulary:
         """Undo the spaces that this tokenizer puts inside a word, if it does."""
         return self.words.joined(text) if self.splits_words else text
 
-    def starting(self, folded: str) -> Array:
-        """List the tokens that may start this folded text, or start with it. A few of them will not fit."""
-        keys, tokens = self.index
+    def starting(self, owed: str) -> Array:
+        """List the tokens that may start these folded keys, or start with them. Some will not fit."""
         found = np.zeros(len(self.spellings), bool)
-        for text in (folded, f" {folded}") if self.splits_words else (folded,):
-            spans = [(text[:end], text[:end] + "\0") for end in range(len(text))] + [(text, text + _LAST)]
-            for low, high in spans:
-                found[tokens[bisect_left(keys, low) : bisect_left(keys, high)]] = True
+        for text in (owed, f" {owed}") if self.splits_words else (owed,):
+            for (keys, tokens), key in ((self.index, text), (self.marked, text[:1] + self.words.required(text[1:]))):
+                spans = [(key[:end], key[:end] + "\0") for end in range(len(key))] + [(key, key + _LAST)]
+                for low, high in spans:
+                    found[tokens[bisect_left(keys, low) : bisect_left(keys, high)]] = True
         return np.flatnonzero(found)
+
+    def has_longer(self, spelled: bytes) -> bool:
+        """Say whether a token starts with these bytes, which end a character, and goes on into a word."""
+        found = decoded(spelled)
+        for token in self.starting(self.words.folded(found.text)) if found else self.continuing:
+            longer = self.spellings[token]
+            if longer.startswith(spelled) and (rest := decoded(longer[len(spelled) :])):
+                is_within = not rest.text and bool(rest.partial) and self.may_continue("", rest.partial)
+                if is_within or self.words.leading(rest.text):
+                    return True
+        return False
 
     @cached_property
     def continuing(self) -> Array:
@@ -134,10 +148,18 @@ class Vocabulary:
     def _find_fit(self, word: str, partial: bytes, owed: str) -> bool:
         if not owed:
             return any(self.words.next_characters(word, _code_points(partial)))
-        return any(each.startswith(owed) or owed.startswith(each) for each in self._completed(word, partial))
+        fitting = self._completed(word, partial).get(owed[0], ())
+        return any(self.words.still_owed(owed, keys) is not None for keys in fitting)
 
-    def _find_completed(self, word: str, partial: bytes) -> frozenset[str]:
-        return frozenset(map(self.words.folded, self.words.next_characters(word, _code_points(partial))))
+    def _find_completed(self, word: str, partial: bytes) -> dict[str, set[str]]:
+        """Give the keys of the word's next characters that start with these bytes, by their first key."""
+        found = defaultdict[str, set[str]](set)
+        for keys in map(self.words.offered, self.words.next_characters(word, _code_points(partial))):
+            found[keys[0]].add(keys)
+        return found
+
+    def _find_optional(self, partial: bytes) -> bool:
+        return any(map(self.words.is_optional, map(chr, _code_points(partial))))
 
     @cached_property
     def openings(self) -> tuple[list[bytes], Array]:
@@ -150,6 +172,23 @@ class Vocabulary:
     @cached_property
     def index(self) -> tuple[list[str], Array]:
         """Sort the tokens by their whole characters, folded."""
+        return _sorted((self.words.folded(text), token) for text, token in self._texts())
+
+    @cached_property
+    def marked(self) -> tuple[list[str], Array]:
+        """Sort the tokens that have a key to leave out by their other keys. One that starts with it fits anywhere."""
+        offered = ((self.words.offered(text), token) for text, token in self._texts())
+        return _sorted(
+            ("" if self.words.is_optional(keys[0]) else required, token)
+            for keys, token in offered
+            if (required := self.words.required(keys)) != keys
+        )
+
+    def _texts(self) -> Iterator[tuple[str, int]]:
         whole = ((decoded(spelled), token) for token, spelled in enumerate(self.spellings) if spelled)
-        pairs = sorted((self.words.folded(found.text), token) for found, token in whole if found)
-        return [key for key, _ in pairs], np.array([token for _, token in pairs], np.intp)
+        return ((found.text, token) for found, token in whole if found)
+
+
+def _sorted(keyed: Iterable[tuple[str, int]]) -> tuple[list[str], Array]:
+    pairs = sorted(keyed)
+    return [key for key, _ in pairs], np.array([token for _, token in pairs], np.intp)

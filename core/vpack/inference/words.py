@@ -5,23 +5,26 @@ import unicodedata
 from collections.abc import Iterator
 from enum import IntEnum, auto
 from functools import cache
-from itertools import chain
+from itertools import chain, takewhile
 
+import regex
+
+from vpack.inference.casing import Casing
+from vpack.inference.keys import APOSTROPHES, LONE_HANGUL, PRESENTATION_FORMS, STROKE, is_optional_mark, keys_of
 from vpack.types import WordRules
 
-# A Hangul syllable is matched by its keys: a final consonant may yet become the next syllable's first, and
-# a compound letter takes two. Every letter is mapped to initial consonants and plain vowels.
-_FINALS = "ㄱ ㄲ ㄱㅅ ㄴ ㄴㅈ ㄴㅎ ㄷ ㄹ ㄹㄱ ㄹㅁ ㄹㅂ ㄹㅅ ㄹㅌ ㄹㅍ ㄹㅎ ㅁ ㅂ ㅂㅅ ㅅ ㅆ ㅇ ㅈ ㅊ ㅋ ㅌ ㅍ ㅎ"
-_COMPOUNDS = "ㅗㅏ ㅗㅐ ㅗㅣ ㅜㅓ ㅜㅔ ㅜㅣ ㅡㅣ ㄹㅎ ㅂㅅ"
-_HANGUL_KEYS = {
-    **dict(zip(map(chr, range(0x11A8, 0x11C3)), _FINALS.split(), strict=True)),
-    **dict(zip("ㅘㅙㅚㅝㅞㅟㅢㅀㅄ", _COMPOUNDS.split(), strict=True)),
+JOINERS = "\u200c\u200d"
+HALVES = {"\u0e4d\u0e32": "\u0e33", "\u0ecd\u0eb2": "\u0eb3", "i\u0307": "İ"}
+"""What a tokenizer's NFKC makes of the Thai and the Lao vowel AM, and its lower-casing of İ. NFC does not undo it."""
+AS_TYPED = {
+    **{code: unicodedata.normalize("NFKC", chr(code)) for code in PRESENTATION_FORMS},
+    **{ord(unicodedata.normalize("NFKC", chr(code))): chr(code) for code in LONE_HANGUL},
 }
-_LONE_HANGUL = range(0x3131, 0x318F)
-_TO_KEYS = {
-    ord(unicodedata.normalize("NFKD", letter)): unicodedata.normalize("NFKD", keys)
-    for letter, keys in _HANGUL_KEYS.items()
-}
+
+# What cannot be seen, and what makes an emoji of a digit. Only Mongolian spells with invisible marks.
+_NO_LETTER = regex.compile(r"(?!\p{Mongolian})[\p{Default_Ignorable_Code_Point}\p{Me}\p{Extended_Pictographic}]")
+# The letters of the scripts whose shapes a joiner changes: those like Arabic, and those of India.
+_JOINING = regex.compile(r"[\p{jt=D}\p{jt=R}\p{jt=L}\p{InSC=Consonant}\p{InSC=Vowel_Independent}]")
 
 
 class Kind(IntEnum):
@@ -38,9 +41,12 @@ _CONTINUES = {Kind.LETTER: (Kind.LETTER, Kind.INNER, Kind.MARK), Kind.UNSPACED: 
 class Words:
     """A word is a letter, then letters, inner characters and marks. A phrase is a run of an unspaced script."""
 
-    def __init__(self, rules: WordRules) -> None:
-        self.rules = rules
-        self.kind, self._keys_of = cache(self._kind), cache(self._decomposed)
+    def __init__(self, rules: WordRules, language: str = "") -> None:
+        self.rules, self.casing = rules, Casing(language)
+        self.kind, self._keys_of, self.is_optional = cache(self._kind), cache(self._keys), cache(self._is_optional)
+        # I is also the capital of ı, and in Turkish i is the small letter of İ. So in a word they have those marks.
+        implied = {ord("I"): f"I{STROKE}"} | ({ord("i"): "i\u0307"} if self.casing.is_turkic else {})
+        self.implied = implied if rules.ignore_case and rules.decompose else {}
 
     def is_phrase(self, word: str) -> bool:
         return bool(word) and self.kind(word[0]) is Kind.UNSPACED
@@ -91,31 +97,63 @@ class Words:
         return "".join(map(self._keys_of, text))
 
     def folded(self, text: str) -> str:
-        """Give the form in which two spellings of one word are equal."""
+        """Give the keys in one case."""
         # Letter by letter, as `str.lower` picks a sigma by its neighbours.
         return "".join(map(str.lower, self.keys(text))) if self.rules.ignore_case else self.keys(text)
 
-    def agrees(self, word: str, typed: str) -> bool:
-        """Say whether the two agree as far as both go. A capital that was typed is meant, so it matches only itself."""
-        return all(
-            key == own or (self.rules.ignore_case and key == own.lower())
-            for key, own in zip(self.keys(typed), self.keys(word), strict=False)
-        )
+    def offered(self, word: str) -> str:
+        """Give the folded keys that may be typed for a word."""
+        return self.folded(word.translate(self.implied))
+
+    def required(self, keys: str) -> str:
+        """Drop the keys that may be left out."""
+        return "".join(key for key in keys if not self.is_optional(key))
+
+    def still_owed(self, owed: str, offered: str) -> str | None:
+        """Take a word's keys off the start of the typed ones. None if they disagree.
+
+        A mark need not be typed, but one that was must be on the same letter. Their order is free.
+        """
+        for key in offered:
+            if not owed:
+                break
+            if self.is_optional(key):
+                marks = "".join(takewhile(self.is_optional, owed))
+                owed = marks.replace(key, "", 1) + owed[len(marks) :]
+            elif key == owed[0]:
+                owed = owed[1:]
+            else:
+                return None
+        return owed
+
+    def capitals(self, text: str) -> list[bool]:
+        """Say of each key that must be typed whether it is a capital."""
+        return [key != key.lower() for key in self.required(self.keys(text))]
+
+    def takes_joiners(self, letter: str) -> bool:
+        return bool(_JOINING.match(letter))
+
+    def written(self, word: str) -> str:
+        """Give a word in the characters that a keyboard types, whatever the tokenizer made of them."""
+        word = unicodedata.normalize("NFC", word)
+        for halves, whole in HALVES.items():
+            word = word.replace(halves, whole)
+        return word.translate(AS_TYPED)
 
     def _kind(self, character: str) -> Kind:
         if character in self.rules.inner:
             return Kind.INNER
         category = unicodedata.category(character)[0]
-        if category not in "LMN" and character not in self.rules.characters:
+        if (category not in "LMN" or _NO_LETTER.match(character)) and character not in self.rules.characters:
             return Kind.OTHER
         if any(first <= ord(character) <= last for first, last in self.rules.unspaced):
             return Kind.UNSPACED
         return Kind.MARK if category == "M" else Kind.LETTER
 
-    def _decomposed(self, character: str) -> str:
-        if character == "’":  # what iOS types for an apostrophe
+    def _keys(self, character: str) -> str:
+        if character in APOSTROPHES:
             return "'"
-        if not self.rules.decompose:
-            return character
-        # A lone Hangul letter is a compatibility character. Others, such as a bold mathematical x, are not an x.
-        return unicodedata.normalize("NFKD" if ord(character) in _LONE_HANGUL else "NFD", character).translate(_TO_KEYS)
+        return keys_of(character) if self.rules.decompose else character
+
+    def _is_optional(self, key: str) -> bool:
+        return key in APOSTROPHES or key in self.rules.inner or (self.rules.decompose and is_optional_mark(key))

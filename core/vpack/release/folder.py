@@ -59,7 +59,8 @@ class Release:
 
     @cached_property
     def encoder(self) -> TextEncoder:
-        return TextEncoder(self.tokenizer, self.manifest.text_rules, self.manifest.config.context_length)
+        manifest = self.manifest
+        return TextEncoder(self.tokenizer, manifest.text_rules, manifest.config.context_length, manifest.language)
 
     @property
     def can_generate(self) -> bool:

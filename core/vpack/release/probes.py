@@ -195,13 +195,13 @@ def _whole(release: Release, graph: str, ids: Ids) -> Array:
 
 def _pools(release: Release, graph: str, pools: Sequence[Pool]) -> Array:
     scorer = release.scorer(graph)
-    candidates = (candidate for pool in pools for candidate in scorer.score(pool.context, pool.candidates).candidates)
-    return np.concatenate([candidate.token_log_probabilities for candidate in candidates])
+    scores = (scorer.score(pool.context, pool.candidates, keep_end=False) for pool in pools)
+    return np.concatenate([candidate.token_log_probabilities for each in scores for candidate in each.candidates])
 
 
 def _readings(release: Release, graph: str, pools: Sequence[Pool]) -> Array:
     scorer = release.scorer(graph)
-    scores = (scorer.score(pool.context, pool.candidates, reading=pool.reading or "") for pool in pools)
+    scores = (scorer.score(pool.context, pool.candidates, reading=pool.reading, keep_end=False) for pool in pools)
     return np.array([candidate.gen_score for each in scores for candidate in each.candidates], np.float64)
 
 

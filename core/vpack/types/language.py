@@ -93,11 +93,11 @@ class WordRules:
     characters: str = ""
     """Further characters that count as letters."""
     inner: str = "'’\u200c\u200d"
-    """Characters that continue a word, but start none."""
+    """Characters that continue a word, but start none. They may be left out in typing."""
     ignore_case: bool = True
-    """Whether a typed small letter also matches its capital."""
+    """Whether a letter matches in either case. The suggestion then follows what was typed."""
     decompose: bool = True
-    """Whether a part of a character matches, as `e` does `é`, and a half-composed Hangul syllable its word."""
+    """Whether marks may be left out, so that `e` matches `é`, and a half-composed Hangul syllable its word."""
     unspaced: tuple[tuple[int, int], ...] = (
         (0x0E00, 0x109F),  # Thai, Lao, Tibetan, Myanmar
         (0x1780, 0x17FF),  # Khmer
@@ -131,6 +131,7 @@ class TextRules:
     stop_ids: tuple[int, ...] = ()
     """Tokens that end generation, besides the tokenizer's EOS."""
     context_must_round_trip: bool = False
+    """Tells an app with its own tokenizer to check the context alone for lost characters, as vpack always does."""
     sum_dtype: Literal["float32", "float64"] = "float64"
     """The precision in which a candidate's log-probabilities are added up."""
     start_ids: tuple[int, ...] = ()
@@ -138,6 +139,8 @@ class TextRules:
     reading_prompt: ReadingPrompt | None = None
     """For a model that was trained to convert readings."""
     words: WordRules = WordRules()
+    knows_line_breaks: bool | None = None
+    """If not, a text starts anew after one. None means that it does if the tokenizer has learned a token for one."""
 
 
 @dataclass(frozen=True, kw_only=True)

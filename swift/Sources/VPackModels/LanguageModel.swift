@@ -62,27 +62,33 @@ public final class LanguageModel: Sendable {
     /// Scores candidates that compete to follow a context.
     ///
     /// - Parameters:
-    ///   - candidates: Texts that differ in their Unicode scalars. Each brings its own leading space, if it has one.
-    ///   - context: The text before them.
+    ///   - candidates: Each brings its own leading space, if it has one.
+    ///   - context: The text before them. Only its end is read.
+    ///   - priors: For each candidate, a number to add to its score, such as the logarithm of its frequency.
     ///   - reading: What was typed for them, such as kana or pinyin, if the model `takesReadings`.
     ///   - wholeWords: Scores the end of each candidate's last word too, so that "the" does not win for "theory".
-    ///   - keepEnd: Cuts the start off a context that is too long, which is otherwise refused.
-    /// - Returns: All the candidates, best first. Ties keep the order given.
-    /// - Throws: `unscorable` for a text that is too long, or that the tokenizer cannot hold.
+    ///   - keepEnd: If false, a context that the model cannot read whole is refused.
+    /// - Returns: All the candidates, best first. Ties keep the order given. One with a `problem` follows the others.
     public func rank(
-        _ candidates: [String], after context: String, reading: String? = nil, wholeWords: Bool = false,
-        keepEnd: Bool = false
+        _ candidates: [String], after context: String, priors: [Double]? = nil, reading: String? = nil,
+        wholeWords: Bool = false, keepEnd: Bool = true
     ) throws(VPackError) -> [ScoredText] {
-        try request { session in
-            let (candidates, context) = (candidates.map(Text.init), Text(context))
-            guard let reading else {
-                return try session.scorer.rank(
-                    candidates, after: context, keepEnd: keepEnd, ends: wholeWords ? session.completer() : nil)
-            }
-            if wholeWords {
-                throw VPackError.invalidRequest("a reading's prompt scores its own end; leave out wholeWords")
-            }
-            return try session.scorer.rank(candidates, after: context, reading: Text(reading), keepEnd: keepEnd)
+        let (count, most) = (candidates.count, manifest.rules.maxCandidates)
+        guard count <= most else {
+            throw .unscorable(.tooManyCandidates, "\(count) candidates is over the limit of \(most); split the list")
+        }
+        let priors = priors ?? Array(repeating: 0, count: count)
+        guard priors.count == count else {
+            throw .invalidRequest(
+                "\(priors.count) priors for \(count) candidates; give one for each, in the same order")
+        }
+        if reading != nil, wholeWords {
+            throw .invalidRequest("a reading's prompt scores its own end; leave out wholeWords")
+        }
+        return try request { session in
+            try session.scorer.rank(
+                candidates.map(Text.init), after: Text(context), priors: priors, reading: reading.map(Text.init),
+                keepEnd: keepEnd, ends: wholeWords ? session.completer() : nil)
         }
     }
 

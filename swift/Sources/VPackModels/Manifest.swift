@@ -7,7 +7,8 @@ struct Manifest: Decodable {
         let start: Ids
         /// What predicts a text's first token, if `start` is empty.
         let opening: Ids
-        let contextMustRoundTrip: Bool
+        /// A text starts anew after these, as the model never met one. Version 1 has none.
+        let strangeLineBreaks: Set<UInt32>?
         let sumsInFloat32: Bool
         let maxCandidates: Int
         /// No token is this long, so longer text is refused without being tokenized.
@@ -26,6 +27,9 @@ struct Manifest: Decodable {
         let maxCount: Int
         let maxTokens: Int
         let maxTyped: Int
+        /// The most digits in a word, and the most characters that are spelled again or added. Version 1 has neither.
+        let maxDigits: Int?
+        let maxSearched: Int?
         let lookBack: Int
         let width: Int
         let margin: Double
@@ -43,7 +47,7 @@ struct Manifest: Decodable {
         let functions: [String: Signature]
     }
 
-    private struct Format: Decodable, Equatable {
+    private struct Format: Decodable {
         let format: String
         let formatVersion: Int
     }
@@ -67,10 +71,10 @@ struct Manifest: Decodable {
         let manifest: Manifest
         do {
             let data = try Data(contentsOf: file)
-            guard
-                try JSONDecoder.snakeCase().decode(Format.self, from: data)
-                    == Format(format: "vpack_swift_model", formatVersion: 1)
-            else { throw VPackError.unreadableFile(file, "it has a format that this library does not read") }
+            let found = try JSONDecoder.snakeCase().decode(Format.self, from: data)
+            guard found.format == "vpack_swift_model", (1...2).contains(found.formatVersion) else {
+                throw VPackError.unreadableFile(file, "it has a format that this library does not read")
+            }
             manifest = try JSONDecoder.snakeCase().decode(Manifest.self, from: data)
         } catch {
             throw error as? VPackError ?? .unreadableFile(file, "it is missing or damaged")

@@ -1,16 +1,16 @@
 /// A ranked candidate, or a suggested word.
 public struct ScoredText: Sendable {
     public let text: String
-    /// The natural logarithm that decided the order. With a reading, it is `-infinity` if there is a `problem`.
-    public let logProbability: Double
+    /// The natural logarithm that decided the order, with any prior. It is `-infinity` if there is a `problem`.
+    public internal(set) var logProbability: Double
 
     /// From `rank`: the candidate's place in the list that was given. From `complete`: its own place.
     public let index: Int
     /// From `rank` with a reading: the score as its conversion, `gen_score` in Python.
     public internal(set) var readingLogProbability: Double?
-    /// From `rank` with a reading: the score after the context alone, `lm_score` in Python.
+    /// From `rank`: the score after the context alone, `lm_score` in Python.
     public internal(set) var plainLogProbability: Double?
-    /// From `rank` with a reading: why one of the scores is missing.
+    /// From `rank`: why the candidate has no whole score.
     public internal(set) var problem: VPackError?
 
     /// From `complete`: the end of the typed text, which the word replaces.

@@ -4,10 +4,9 @@ import Foundation
 public enum VPackError: Error, Equatable, Sendable {
     /// Why a text cannot be scored. The raw values are the reasons of `vpack.UnscorableError` in Python.
     public enum Reason: String, Sendable {
-        case emptyCandidates = "empty_candidates"
         case tooManyCandidates = "too_many_candidates"
         case emptyCandidate = "empty_candidate"
-        case duplicateCandidate = "duplicate_candidate"
+        case invalidPrior = "invalid_prior"
         case emptyContext = "empty_context"
         case emptyReading = "empty_reading"
         case contextLength = "context_length"

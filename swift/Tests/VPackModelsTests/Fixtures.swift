@@ -17,6 +17,7 @@ struct Fixtures: Decodable {
     struct Request: Decodable {
         let text: [UInt32]
         let candidates: [[UInt32]]
+        let priors: [Double]?
         let reading: [UInt32]?
         let wholeWords: Bool
         let keepEnd: Bool
@@ -28,6 +29,7 @@ struct Fixtures: Decodable {
         let score: Double?
         let reading: Double?
         let plain: Double?
+        let problem: String?
         let replaces: [UInt32]?
         let needsSpace: Bool?
     }
@@ -72,7 +74,7 @@ extension Fixtures.Request {
     func run(on model: LanguageModel) throws(VPackError) -> [ScoredText] {
         if let count { return try model.complete(String(text), count: count) }
         return try model.rank(
-            candidates.map { String($0) }, after: String(text), reading: reading.map { String($0) },
+            candidates.map { String($0) }, after: String(text), priors: priors, reading: reading.map { String($0) },
             wholeWords: wholeWords, keepEnd: keepEnd)
     }
 }

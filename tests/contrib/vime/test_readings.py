@@ -69,7 +69,7 @@ def test_a_candidate_that_lacks_a_score_is_ranked_after_the_others(current, rele
     model, context = current["ja-v6"], "🦀" * 20  # four tokens each
     long, too_long = "𠀋" * 15, "𠀋" * 31
     pool = ["\u2581", too_long, "", long, "橋", "箸"]
-    scores = vpack.score(releases["ja-v6"], context, pool, reading="はし", graph=graph)
+    scores = vpack.score(releases["ja-v6"], context, pool, reading="はし", graph=graph, keep_end=False)
     by_text = {each.text: each for each in scores.candidates}
     assert [each.text for each in scores.ranked()][2:] == [long, "\u2581", too_long, ""]
     assert [bool(each.problem) for each in scores.candidates] == [True] * 4 + [False] * 2
@@ -100,20 +100,19 @@ def test_typing_on_reuses_both_caches(releases):
 
 
 @pytest.mark.parametrize(
-    ("reading", "pool", "reason"),
-    [
-        (" ", ["好"], "empty_reading"),
-        ("\u2581", ["好"], "reading_roundtrip_mismatch"),
-        ("🦀" * 40, ["好"], "context_length"),
-        ("hao", ["好", "好"], "duplicate_candidate"),
-        ("hao", [], "empty_candidates"),
-        ("hao", ["\u2581"], "candidate_roundtrip_mismatch"),
-    ],
+    ("reading", "reason"),
+    [(" ", "empty_reading"), ("\u2581", "reading_roundtrip_mismatch"), ("🦀" * 40, "context_length")],
 )
-def test_what_cannot_be_scored_at_all(releases, reading, pool, reason):
-    with pytest.raises(vpack.UnscorableError) as caught:
-        vpack.score(releases["zh-v2"], "你", pool, reading=reading)
-    assert caught.value.reason == reason
+def test_with_a_reading_that_cannot_be_used_the_plain_score_decides(releases, reading, reason):
+    pool = ["号", "好", "好", "浩"]
+    scores, plain = (vpack.score(releases["zh-v2"], "你", pool, reading=each) for each in (reading, None))
+    assert [(each.text, each.reason) for each in scores.ranked()] == [(each.text, reason) for each in plain.ranked()]
+
+
+def test_repeats_priors_and_a_lost_character_by_reading(releases):
+    [clean] = vpack.score(releases["zh-v2"], "你", ["好"], reading="hao").candidates
+    scores = vpack.score(releases["zh-v2"], "我\u2581你", ["好", "好"], priors=[0, 2], reading="hao")
+    assert [each.final_score for each in scores.ranked()] == pytest.approx([clean.final_score + 2, clean.final_score])
 
 
 def test_the_command(current, releases, tiny_release):

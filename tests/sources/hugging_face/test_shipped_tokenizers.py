@@ -211,11 +211,9 @@ def test_a_normalizing_tokenizer_scores_the_normalized_text_and_names_what_it_la
     assert vpack.verify(built.output).passed
     sums = release.scorer().score("The sea", ["，", " dog", ",", " DOG"]).sums
     assert sums[0] == sums[2] != sums[1] == sums[3]
-    with pytest.raises(vpack.UnscorableError, match=r"the candidate ' 猫' would lose 猫 \(U\+732B\)"):
-        release.scorer().score("The sea", [" dog", " 猫"])
-    with pytest.raises(vpack.UnscorableError, match="the context would lose 猫"):
-        release.scorer().score("猫", [" dog"])
-    assert release.generator().generate("The SEA，", vpack.Sampling(temperature=0)).text.startswith("The SEA，")
+    lost = release.scorer().score("The sea", [" dog", " 猫"]).candidates[1]
+    assert "the candidate ' 猫' would lose 猫 (U+732B)" in lost.problem
+    assert release.scorer().score("a 猫The sea", [" dog"]).sums == pytest.approx(sums[1:2], abs=1e-4)
 
 
 def test_fixtures_that_the_tokenizer_cannot_hold_are_left_out_with_a_note(folder, tmp_path):
@@ -223,8 +221,7 @@ def test_fixtures_that_the_tokenizer_cannot_hold_are_left_out_with_a_note(folder
     built = vpack.build("ja", source=folder, output=tmp_path / "out", recipe="fp32", graphs="stateless")
     assert any("4 candidates and 0 prompts" in note for note in built.report.notes)
     assert any("loses space (U+0020)" in note for note in built.report.notes)
-    with pytest.raises(vpack.UnscorableError, match="'a b' would lose space"):
-        vpack.score(built.output, "", ["ab", "a b"])
+    assert "'a b' would lose space" in vpack.score(built.output, "", ["ab", "a b"]).candidates[1].problem
 
 
 def test_another_languages_tokenizer_is_refused(folder, tmp_path):

@@ -67,14 +67,15 @@ def changes(rewrite: Rewrite) -> dict[str, str]:
     return {old: rewrite(old) for old in members(lambda text: rewrite(text) != text)}
 
 
-def normal_form(name: str, normalize: Callable[[str, str], str]) -> Content:
-    """Describe NFC, NFD, NFKC or NFKD, given a function like `unicodedata.normalize`."""
+def normal_form(name: str, normalize: Callable[[str, str], str], more: Mapping[str, str] | None = None) -> Content:
+    """Describe NFC, NFD, NFKC or NFKD, given a function like `unicodedata.normalize`. `more` pairs compose too."""
     decomposed = changes(lambda text: normalize("NFD", text))
-    pairs = sorted(
+    pairs = [
         (normalize("NFC", parts[:-1]), parts[-1], whole)
         for whole, parts in decomposed.items()
         if name.endswith("C") and ord(whole) not in HANGUL_SYLLABLES and normalize("NFC", parts) == whole
-    )
+    ]
+    pairs = sorted(pairs + [(halves[0], halves[1], whole) for halves, whole in (more or {}).items()])
     ranks = _mark_ranks(lambda text: normalize("NFD", text), decomposed)
     return {
         "decompositions": scalar_map(changes(lambda text: normalize("NFKD", text)) if "K" in name else decomposed),

@@ -12,7 +12,6 @@ from vpack.errors import InputError, PackageError, RunError, UnscorableError
 from vpack.graphs import GRAPHS
 from vpack.graphs.checks.tolerance import ATOL, RTOL
 from vpack.inference.completer import Completer
-from vpack.inference.reading import ReadingScores
 from vpack.inference.scorer import Scorer
 from vpack.io.folders import PROBES
 from vpack.release.folder import Release
@@ -42,8 +41,9 @@ class Request:
     candidates: tuple[str, ...] = ()
     reading: str | None = None
     whole_words: bool = False
-    keep_end: bool = False
+    keep_end: bool = True
     count: int | None = None
+    priors: tuple[float, ...] | None = None
 
     def to_json(self) -> Content:
         reading = None if self.reading is None else _points(self.reading)
@@ -73,21 +73,21 @@ class PythonAnswers:
         scores = self._scorer.score(
             request.text,
             request.candidates,
+            priors=request.priors,
             reading=request.reading,
             whole_words=request.whole_words,
             keep_end=request.keep_end,
         )
-        if isinstance(scores, ReadingScores):
-            return [
-                {
-                    "text": _points(each.text),
-                    "score": each.final_score,
-                    "reading": each.gen_score,
-                    "plain": each.lm_score,
-                }
-                for each in scores.ranked()
-            ]
-        return [{"text": _points(each.text), "score": each.log_probability_sum} for each in scores.ranked()]
+        return [
+            {
+                "text": _points(each.text),
+                "score": each.final_score,
+                "reading": each.gen_score,
+                "plain": each.lm_score,
+                "problem": each.reason,
+            }
+            for each in scores.ranked()
+        ]
 
     def _completed(self, request: Request) -> list[Content]:
         found = self._completer.complete(request.text, request.count or 0)
@@ -136,7 +136,10 @@ def _rankings(release: Release, texts: FixtureTexts, keeps_cache: bool) -> Itera
     passage, candidates = texts.quality[0], pools[0].candidates[:3]
     yield from (Request(passage[:length], candidates) for length in (10, 12, 16, 15, 11, 20))  # typing and deleting
     yield Request(pools[0].context, candidates, whole_words=True)
-    yield Request("".join(texts.quality) * 4, candidates, keep_end=True)
+    yield Request("".join(texts.quality) * 4, candidates)
+    yield Request(f"{passage[:8]}{SPACE_MARK}\U000f0000\n{pools[0].context}", candidates)
+    odd = ("b", "", "b", SPACE_MARK, "\U000f0000", "a, " * release.manifest.config.context_length)
+    yield Request("a", odd, priors=tuple(range(len(odd))))
     if keeps_cache:  # a list too long for one call
         pieces = (text[at : at + 12] for text in texts.quality for at in range(0, len(text), 12))
         yield Request("", tuple(dict.fromkeys(pieces))[:_LONG_LIST])
@@ -144,12 +147,12 @@ def _rankings(release: Release, texts: FixtureTexts, keeps_cache: bool) -> Itera
 
 def _completions(texts: FixtureTexts) -> Iterator[Request]:
     for prompt in texts.prompts[:_PROMPTS]:
-        yield from (Request(text, count=3) for text in (prompt, prompt[:-1]))
+        yield from (Request(text, count=3) for text in (prompt, prompt[:-1], prompt[:-1].upper()))
 
 
 def _refusals(release: Release) -> Iterator[Request]:
-    yield from (Request("a", candidates) for candidates in ((), ("b", ""), ("b", "b"), (SPACE_MARK,), ("\U000f0000",)))
-    yield Request("a, " * release.manifest.config.context_length, ("b",))
+    yield Request("a", ("b",), priors=())
+    yield Request("a, " * release.manifest.config.context_length, ("b",), keep_end=False)
     yield Request("a", ("b",), reading="")
     yield Request("a", count=0)
 

@@ -9,13 +9,14 @@ from vpack.clients.swift.characters import white_space
 from vpack.clients.swift.table import Content, checksum
 from vpack.graphs import GRAPHS, graph_signature
 from vpack.inference import completer, cursor, token_tree
-from vpack.inference.encoder import MAX_CANDIDATES, MAX_CHARACTERS_PER_TOKEN, TextEncoder
+from vpack.inference.encoder import LINE_BREAKS, MAX_CHARACTERS_PER_TOKEN, TextEncoder
+from vpack.inference.scorer import MAX_CANDIDATES
 from vpack.io.hashes import sha256_json
 from vpack.release.folder import Release
 from vpack.types import Axis, ReadingPrompt, TensorSpec
 from vpack.types.language import Template
 
-FORMAT, VERSION = "vpack_swift_model", 1
+FORMAT, VERSION = "vpack_swift_model", 2
 TOKENIZER_TABLE, WORD_TABLE = "tokenizer.table", "words.table"
 _KEPT_PREDICTIONS = 128
 """Completion's cache has room for this many next-token distributions, which is enough for a usual search."""
@@ -40,6 +41,8 @@ def model_json(name: str, release: Release, models: Mapping[str, str], ranking: 
         "max_count": completer.MAX_COUNT,
         "max_tokens": completer.MAX_TOKENS,
         "max_typed": cursor.MAX_TYPED,
+        "max_searched": cursor.MAX_SEARCHED,
+        "max_digits": cursor.MAX_DIGITS,
         "look_back": cursor.LOOK_BACK,
         "width": completer.WIDTH,
         "margin": completer.MARGIN,
@@ -68,7 +71,7 @@ def _rules(encoder: TextEncoder) -> Content:
     return {
         "start": encoder.start,
         "opening": encoder.possible_opening,
-        "context_must_round_trip": rules.context_must_round_trip,
+        "strange_line_breaks": None if encoder.knows_line_breaks else list(map(ord, LINE_BREAKS)),
         "sums_in_float32": rules.sum_dtype == "float32",
         "max_candidates": MAX_CANDIDATES,
         "max_characters_per_token": MAX_CHARACTERS_PER_TOKEN,

@@ -149,7 +149,7 @@ def _with_one_prefix(encoder: TextEncoder, pool: Pool) -> _ClientPool | None:
     for text in pool.candidates:
         with suppress(UnscorableError):
             alone = encoder.pool(pool.context, [text])
-            if len(alone.sequences[0]) <= encoder.context_length:  # the client's limit counts BOS
+            if len(alone.sequences[text]) <= encoder.context_length:  # the client's limit counts BOS
                 groups[alone.context[: alone.shared]][text] = alone.tails[0]
     best = max(groups, key=lambda prefix: (len(groups[prefix]), len(prefix)), default=None)
     return None if best is None else _ClientPool(pool.context, best, groups[best])

@@ -18,8 +18,8 @@ struct Completer {
             width: max(limits.width, 2 * count), margin: limits.margin)
         return try search.run().enumerated().map { index, path in
             ScoredText(
-                text: cursor.suggestion(path.draft.word).string, logProbability: -path.cost, index: index,
-                replaces: cursor.typed.string, needsSpace: isJoined && cursor.isAfterSpace(path.draft))
+                text: path.suggestion(at: cursor).string, logProbability: -path.cost, index: index,
+                replaces: cursor.typed.text.string, needsSpace: isJoined && cursor.isAfterSpace(path.draft))
         }
     }
 

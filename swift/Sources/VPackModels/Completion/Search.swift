@@ -1,5 +1,13 @@
 /// A best-first search. Paths are taken one at a time, in an order that neither the cache nor a call's size can change.
 final class Search {
+    /// Groups paths with comparable costs. Loose spellings are many, so they are counted apart, and cannot crowd out
+    /// the word as it was typed.
+    struct Stage: Hashable {
+        /// Negative while typed text is left to spell, then the token count.
+        let step: Int
+        let isLoose: Bool
+    }
+
     struct Path: Comparable {
         /// Minus the log-probability. It only grows along a path, so the first words to finish are the likeliest.
         let cost: Double
@@ -7,12 +15,21 @@ final class Search {
         let ids: Ids
         let draft: Draft
 
-        /// Groups paths with comparable costs: negative while typed text is left to spell, then the token count.
-        var stage: Int { draft.owed.isEmpty ? ids.count : draft.partial.count - 4 * draft.owed.count }
+        var stage: Stage {
+            let step = draft.owed.isEmpty ? ids.count : draft.partial.count - 4 * draft.owed.count
+            return Stage(step: step, isLoose: draft.isLoose)
+        }
+
+        func suggestion(at cursor: Cursor) -> Text {
+            let recased = draft.lacksCapital ? cursor.vocabulary.words.casing?.recased : nil
+            return cursor.typed.suggestion(draft.word, cost: cost - (recased ?? 0))
+        }
 
         static func < (first: Path, second: Path) -> Bool {
             if first.cost != second.cost { return first.cost < second.cost }
-            return first.isOpen != second.isOpen ? second.isOpen : first.ids.lexicographicallyPrecedes(second.ids)
+            if first.isOpen != second.isOpen { return second.isOpen }
+            if first.draft.isLoose != second.draft.isLoose { return second.draft.isLoose }  // what was typed wins a tie
+            return first.ids.lexicographicallyPrecedes(second.ids)
         }
 
         static func == (first: Path, second: Path) -> Bool { (first.isOpen, first.ids) == (second.isOpen, second.ids) }
@@ -38,7 +55,7 @@ final class Search {
 
     private var queue = Heap<Path>()
     /// For each stage, how many paths were read, and the cost of the first.
-    private var stages: [Int: (read: Int, cheapest: Double)] = [:]
+    private var stages: [Stage: (read: Int, cheapest: Double)] = [:]
     private var foundWords = Set<Text>()
 
     init(tree: TokenTree, cursor: Cursor, count: Int, depth: Int, width: Int, margin: Double) {
@@ -65,13 +82,19 @@ final class Search {
     }
 
     /// The form in which suggestions of the same word are equal.
-    private func word(of path: Path) -> Text { cursor.vocabulary.words.folded(cursor.suggestion(path.draft.word)) }
+    private func word(of path: Path) -> Text {
+        let (words, text) = (cursor.vocabulary.words, path.suggestion(at: cursor))
+        return words.folded(words.casing?.lower.applied(to: text) ?? text)
+    }
 
     private func mayRead(_ path: Path) -> Bool {
         let stage = path.stage
         guard path.ids.count <= depth, stages[stage]?.read ?? 0 < width else { return false }
         // Without this, a rare word is reached only after every likelier way to spell a part of it.
-        return stages.allSatisfy { $0 < stage || $0 >= 0 || path.cost <= $1.cheapest + margin }
+        return stages.allSatisfy { other, seen in
+            let isAhead = stage.step <= other.step && other.step < 0 && (stage.isLoose || !other.isLoose)
+            return !isAhead || path.cost <= seen.cheapest + margin
+        }
     }
 
     /// Ends the path's word here, and continues it with the likeliest tokens that fit.
@@ -87,9 +110,10 @@ final class Search {
         var (choices, taken) = (Heap(tokens.map { Choice(cost: -values[Int($0)], token: $0) }), 0)
         while taken < width, let choice = choices.pop() {
             guard let longer = cursor.extended(draft, by: Int(choice.token)) else { continue }
-            let cost = path.cost + Double(choice.cost)
+            let isRecased = longer.lacksCapital && !draft.lacksCapital
+            let cost = path.cost + Double(choice.cost) + (isRecased ? cursor.vocabulary.words.casing?.recased ?? 0 : 0)
             queue.push(Path(cost: cost, isOpen: !longer.isOver, ids: path.ids + [Int(choice.token)], draft: longer))
-            taken += 1
+            if draft.isLoose || !longer.isLoose { taken += 1 }
         }
     }
 

@@ -8,6 +8,8 @@ final class Vocabulary {
         let splitsWords: Bool
         /// The tokens in order of their whole characters, folded.
         let sorted: MappedArray<Int32>
+        /// Those that have a key to leave out, in order of their other keys. Version 1 has none.
+        let marked: MappedArray<Int32>?
         /// The tokens that start within a character.
         let continuing: MappedArray<Int32>
         /// A token's opening is its start, which decides if it ends a word. `openingOf` is -1 for a control token.
@@ -51,27 +53,36 @@ final class Vocabulary {
     /// Undoes the spaces that this tokenizer puts inside a word, if it does.
     func joined(_ text: Text) -> Text { splitsWords ? words.joined(text) : text }
 
-    /// Lists the tokens that may start this folded text, or start with it. A few of them will not fit.
-    func tokens(starting folded: Text) -> [Int32] {
-        func key(_ place: Int) -> Text {
-            words.folded(Decoded(table.spellings[table.sorted.number(place)])?.text ?? [])
-        }
+    /// Lists the tokens that may start these folded keys, or start with them. Some will not fit.
+    func tokens(starting owed: Text) -> [Int32] {
         var found: [Int32] = []
-        for text in splitsWords ? [folded, [" "] + folded] : [folded] {
-            // The keys that start with more and more of the text. Those that stop there come first.
-            var range = 0..<table.sorted.count
-            for (depth, character) in text.enumerated() where !range.isEmpty {
-                let longer = range.partitionPoint { key($0).count > depth }
-                found += table.sorted[range.lowerBound..<longer]
-                let start = (longer..<range.upperBound).partitionPoint {
-                    key($0).dropFirst(depth).first ?? "\0" >= character
-                }
-                range =
-                    start..<(start..<range.upperBound).partitionPoint { key($0).dropFirst(depth).first != character }
+        for text in splitsWords ? [owed, [" "] + owed] : [owed] {
+            found += tokens(in: table.sorted, starting: text, by: words.folded)
+            guard let marked = table.marked else { continue }
+            found += tokens(in: marked, starting: text.prefix(1) + words.required(text.dropFirst())) {
+                let keys = words.offered($0)
+                return keys.prefix(1).allSatisfy(words.isOptional) ? [] : words.required(keys)
             }
-            found += table.sorted[range]
         }
-        return splitsWords ? Array(Set(found)) : found
+        // A token may be in both lists.
+        var isListed = [Bool](repeating: false, count: count)
+        return found.filter { token in
+            guard isListed.indices.contains(Int(token)), !isListed[Int(token)] else { return false }
+            isListed[Int(token)] = true
+            return true
+        }
+    }
+
+    /// Says whether a token starts with these bytes, which end a character, and goes on into a word.
+    func hasLonger(_ spelled: Bytes) -> Bool {
+        let tokens = Decoded(spelled).map { self.tokens(starting: words.folded($0.text)) }
+        return (tokens ?? Array(table.continuing[0..<Int.max])).contains { token in
+            let longer = table.spellings[Int(token)]
+            guard longer.count > spelled.count, longer.starts(with: spelled),
+                let rest = Decoded(longer.dropFirst(spelled.count))
+            else { return false }
+            return rest.text.isEmpty ? mayContinue([], with: rest) : !words.leading(rest.text).isEmpty
+        }
     }
 
     /// Says whether the character that is cut short could be the word's next, and agree with `owed`.
@@ -82,10 +93,8 @@ final class Vocabulary {
         let codePoints = next.codePoints
         guard let first = owed.first else { return words.continues(word.first, withAnyOf: codePoints) }
         return words.characters(foldingTo: first).contains { character in
-            guard codePoints.contains(Int(character.value)), words.continues(word.first, with: character) else {
-                return false
-            }
-            return zip(words.folded([character]), owed).allSatisfy(==)
+            codePoints.contains(Int(character.value)) && words.continues(word.first, with: character)
+                && words.offered([character]).first == first && words.stillOwed(of: owed, after: [character]) != nil
         }
     }
 
@@ -98,6 +107,22 @@ final class Vocabulary {
     func endLogProbability(of word: Text, partial: [UInt8] = [], _ values: [Float]) -> Double {
         let ending = followers(of: word, partial: partial).ending
         return ending.map { Int($0) < values.count ? values[Int($0)] : .nan }.withUnsafeBufferPointer(logSumExp)
+    }
+
+    /// Searches tokens that are sorted by some key of their text.
+    private func tokens(in sorted: MappedArray<Int32>, starting text: Text, by keys: (Text) -> Text) -> [Int32] {
+        func key(_ place: Int) -> Text { keys(Decoded(table.spellings[sorted.number(place)])?.text ?? []) }
+        // The keys that start with more and more of the text. Those that stop there come first.
+        var (found, range) = ([Int32](), 0..<sorted.count)
+        for (depth, character) in text.enumerated() where !range.isEmpty {
+            let longer = range.partitionPoint { key($0).count > depth }
+            found += sorted[range.lowerBound..<longer]
+            let start = (longer..<range.upperBound).partitionPoint {
+                key($0).dropFirst(depth).first ?? "\0" >= character
+            }
+            range = start..<(start..<range.upperBound).partitionPoint { key($0).dropFirst(depth).first != character }
+        }
+        return found + sorted[range]
     }
 
     private func tokens(after partial: [UInt8]) -> [Int32] {

@@ -16,9 +16,26 @@ struct Words: Decodable {
     private let lowerCase: ScalarMap
     /// From a character to the others that start with it, once they are folded.
     private let foldingTo: ScalarMap
-    let composed: NormalForm
+    private let composed: NormalForm
     /// A phrase stops with the token that brings it to this many characters.
     let phraseLength: Int
+
+    // Version 1 of the table has none of the rest, and its models complete by the rules that it does have.
+
+    /// The keys that may be left out.
+    private let optional: ScalarSet?
+    /// Adds the marks that may be typed for a letter, though it has none: ı for I.
+    private let implied: ScalarMap?
+    /// From what a tokenizer makes of a character to what a keyboard types.
+    private let asTyped: ScalarMap?
+    /// The joiners that cannot be seen, and the letters of the scripts that need them.
+    private let joiners: ScalarSet?
+    private let joining: ScalarSet?
+    /// A phrase does not stop at these, as they are half of a letter.
+    let unfinished: ScalarSet?
+    let digits: ScalarSet?
+    /// Nil if letter case matters.
+    let casing: Casing?
 
     func kind(of character: Unicode.Scalar) -> Kind {
         if letters.contains(character) { return .letter }
@@ -60,19 +77,55 @@ struct Words: Decodable {
     }
 
     /// The text as it is typed, key by key.
-    func keys(of text: Text) -> Text { keys.applied(to: text) }
+    private func keys(of text: Text) -> Text { keys.applied(to: text) }
 
-    /// The form in which two spellings of one word are equal.
+    /// The keys in one case.
     func folded(_ text: Text) -> Text { lowerCase.applied(to: keys(of: text)) }
+
+    /// The folded keys that may be typed for a word.
+    func offered(_ word: Text) -> Text { folded(implied?.applied(to: word) ?? word) }
+
+    func isOptional(_ key: Unicode.Scalar) -> Bool { optional?.contains(key) ?? false }
+
+    func isAnyOptional(of codePoints: Range<Int>) -> Bool { optional?.overlaps(codePoints) ?? false }
+
+    /// Drops the keys that may be left out.
+    func required(_ keys: some Sequence<Unicode.Scalar>) -> Text { keys.filter { !isOptional($0) } }
 
     /// The characters whose folded form may start with this one.
     func characters(foldingTo first: Unicode.Scalar) -> Text { [first] + foldingTo.applied(to: [first]) }
 
-    /// Says whether the two agree as far as both go. A capital that was typed is meant, so it matches only itself.
-    func agrees(_ word: Text, with typed: Text) -> Bool {
-        zip(keys(of: typed), keys(of: word)).allSatisfy { key, own in
-            key == own || [key] == lowerCase.applied(to: [own])
+    /// Takes a word's keys off the start of the typed ones. Nil if they disagree.
+    ///
+    /// A mark need not be typed, but one that was must be on the same letter. Their order is free.
+    func stillOwed(of typed: Text, after word: Text) -> Text? {
+        if typed.isEmpty { return [] }
+        var owed = typed[...]
+        for key in offered(word) where !owed.isEmpty {
+            if isOptional(key) {
+                if let mark = owed.prefix(while: isOptional).firstIndex(of: key) { owed.remove(at: mark) }
+            } else if owed.popFirst() != key {
+                return nil
+            }
         }
+        return Text(owed)
+    }
+
+    /// Says of each key that must be typed whether it is a capital.
+    func capitals(of text: Text) -> [Bool] { required(keys(of: text)).map(isCapital) }
+
+    func isCapital(_ character: Unicode.Scalar) -> Bool { lowerCase.changes(character) }
+
+    /// Says whether a word has a joiner that its script does not need, and that was not typed.
+    func hasStrayJoiner(_ word: Text, typed: Text) -> Bool {
+        guard let joiners, let joining, let first = word.first else { return false }
+        return word.contains { joiners.contains($0) && !typed.contains($0) && !joining.contains(first) }
+    }
+
+    /// A word in the characters that a keyboard types, whatever the tokenizer made of them.
+    func written(_ word: Text) -> Text {
+        let whole = composed.applied(to: word)
+        return asTyped?.applied(to: whole) ?? whole
     }
 
     private func nextCharacters(after first: Unicode.Scalar?, include test: (ScalarSet) -> Bool) -> Bool {

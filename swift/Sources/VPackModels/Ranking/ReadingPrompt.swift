@@ -46,12 +46,13 @@ struct Prompter {
         let output: Ids
     }
 
-    let rules: ReadingPrompt
+    private let rules: ReadingPrompt
     private let encoder: TextEncoder
     private let reading: Ids
     private let context: Ids
 
-    init(_ encoder: TextEncoder, context: Text, reading: Text) throws {
+    /// `keepEnd` starts the context after anything that the model cannot read.
+    init(_ encoder: TextEncoder, context: Text, reading: Text, keepEnd: Bool) throws {
         guard let rules = encoder.rules.readingPrompt, rules.withoutContext.contains(.reading),
             rules.template.contains(.reading)
         else { throw VPackError.invalidRequest("this model has no prompt for readings; rank without one") }
@@ -63,19 +64,17 @@ struct Prompter {
         self.rules = rules
         self.encoder = encoder
         self.reading = typed.ids
-        self.context = try encoder.encode(rules.contextMap.applied(to: rules.end(of: context)), "the context").ids
+        let end = rules.contextMap.applied(to: rules.end(of: keepEnd ? encoder.lastCharacters(of: context) : context))
+        self.context = try (keepEnd ? encoder.readableEnd(of: end).encoding : encoder.encode(end, "the context")).ids
         try encoder.requireFit(prompt(room: 0).count, in: encoder.contextLength, "the reading's prompt")
     }
 
     func conversion(to candidate: Text) throws -> Conversion {
-        try encoder.requireText(candidate)
-        var what: String { "the candidate \(candidate.quoted)" }
-        let encoding = try encoder.encode(candidate, what)
-        try encoding.requireWhole(what, else: .candidateLosesCharacters)
-        if encoding.ids.isEmpty { throw VPackError.unscorable(.nothingToScore, "\(what) adds no token to score") }
-        let (output, room) = (encoding.ids + rules.endIds, encoder.contextLength + 1)  // the last token is never read
+        let output = try encoder.encode(candidate: candidate) + rules.endIds
+        let room = encoder.contextLength + 1  // the last token is never read
         let prompt = prompt(room: room - output.count)
-        try encoder.requireFit(prompt.count + output.count, in: room, "the reading with \(what)")
+        try encoder.requireFit(
+            prompt.count + output.count, in: room, "the reading with the candidate \(candidate.quoted)")
         return Conversion(prompt: prompt, output: output)
     }
 

@@ -13,43 +13,55 @@ final class Scorer {
         promptCache = PrefixCache(cacheShape)
     }
 
+    /// Sorts by the whole score. Then come the candidates that have a part of it, and last the rest, by their priors.
+    ///
     /// With `ends`, the score includes that each candidate's last word ends there.
-    func rank(_ candidates: [Text], after context: Text, keepEnd: Bool, ends: Completer?) throws -> [ScoredText] {
-        let pool = try encoder.pool(candidates, after: context, keepEnd: keepEnd, readsLast: ends != nil)
-        var scores = try sums(of: pool, cache: contextCache)
-        if let ends { scores = try zip(scores, ends.wordEnds(of: pool)).map(+) }
-        guard scores.allSatisfy({ $0.isFinite }) else { throw VPackError.notFinite }
-        return scores.enumerated().map { ScoredText(text: candidates[$0].string, logProbability: $1, index: $0) }
-            .sorted { ($1.logProbability, $0.index) < ($0.logProbability, $1.index) }
-    }
-
-    /// Sorts by the weighted sum of both scores. Then come the candidates that have one score, and then the rest.
-    func rank(_ candidates: [Text], after context: Text, reading: Text, keepEnd: Bool) throws -> [ScoredText] {
-        let context = keepEnd ? encoder.lastCharacters(of: context) : context
-        let prompter = try Prompter(encoder, context: context, reading: reading)
-        try encoder.requireCount(of: candidates)
-        var (seen, problems, conversions) = (Set<Text>(), [Int: VPackError](), [Int: Prompter.Conversion]())
-        for (index, candidate) in candidates.enumerated() {
-            try encoder.requireNew(candidate, among: &seen)
-            do { conversions[index] = try prompter.conversion(to: candidate) } catch {
-                problems[index] = VPackError(error)
-            }
+    func rank(
+        _ candidates: [Text], after context: Text, priors: [Double], reading: Text?, keepEnd: Bool, ends: Completer?
+    ) throws -> [ScoredText] {
+        let (conversions, refused) =
+            try reading.map { try self.conversions(of: $0, to: candidates, after: context, keepEnd: keepEnd) }
+            ?? ([:], [:])
+        let weight = reading == nil ? 1 : encoder.rules.readingPrompt?.lmWeight ?? 1
+        var pool = Pool(shared: [], tails: [], places: [])
+        if weight > 0 || conversions.isEmpty {  // with nothing converted, the plain score is all that there is to go by
+            pool = try encoder.pool(candidates, after: context, keepEnd: keepEnd, readsLast: ends != nil)
         }
-        let (weight, converted) = (prompter.rules.lmWeight, try sums(of: conversions))
-        let plain =
-            weight > 0 ? try plainSums(of: candidates, after: context, keepEnd: keepEnd, problems: &problems) : [:]
-        if converted.isEmpty, plain.isEmpty, let problem = problems[0] { throw problem }
+        let converted = try sums(of: conversions)
+        let plain = try sums(of: pool, cache: contextCache, ends: ends)
 
-        let placed = candidates.enumerated().map { index, candidate in
-            let (own, weighted) = (converted[index], plain[index].map { weight * $0 })
-            let whole = problems[index] == nil ? own.map { $0 + (weighted ?? 0) } : nil
-            let scored = ScoredText(
-                text: candidate.string, logProbability: whole ?? -.infinity, index: index, readingLogProbability: own,
-                plainLogProbability: plain[index], problem: problems[index])
-            let partial = (own ?? weighted).map { (1, -$0, index) }
-            return (place: whole.map { (0, -$0, index) } ?? partial ?? (2, 0, index), scored: scored)
+        let placed = zip(candidates, priors).enumerated().map { index, given in
+            var scored = ScoredText(text: given.0.string, logProbability: -.infinity, index: index)
+            let prior = given.1
+            guard prior.isFinite else {
+                scored.problem = .unscorable(.invalidPrior, "its prior is \(prior); give a finite number")
+                return (place: (2, 0.0, index), scored: scored)
+            }
+            (scored.readingLogProbability, scored.plainLogProbability) = (converted[index], plain[index])
+            scored.problem = refused[index] ?? pool.problems[index]
+            guard scored.problem == nil else {
+                let part = converted[index] ?? plain[index].map { (weight > 0 ? weight : 1) * $0 }
+                return (place: (part == nil ? 2 : 1, -(part ?? 0) - prior, index), scored: scored)
+            }
+            scored.logProbability = (converted[index] ?? 0) + weight * (plain[index] ?? 0) + prior
+            return (place: (0, -scored.logProbability, index), scored: scored)
         }
         return placed.sorted { $0.place < $1.place }.map(\.scored)
+    }
+
+    private func conversions(of reading: Text, to candidates: [Text], after context: Text, keepEnd: Bool) throws
+        -> ([Int: Prompter.Conversion], [Int: VPackError])
+    {
+        // A reading that cannot be used is every candidate's problem.
+        let prompter = Result { try Prompter(encoder, context: context, reading: reading, keepEnd: keepEnd) }
+        if case .failure(VPackError.invalidRequest(let cause)) = prompter { throw VPackError.invalidRequest(cause) }
+        var (found, refused) = ([Int: Prompter.Conversion](), [Int: VPackError]())
+        for (index, candidate) in candidates.enumerated() {
+            do { found[index] = try prompter.get().conversion(to: candidate) } catch {
+                refused[index] = VPackError(error)
+            }
+        }
+        return (found, refused)
     }
 
     /// Scores each output after its prompt. Prompts cut for a long output go first, so the full one stays cached.
@@ -57,34 +69,15 @@ final class Scorer {
         var found: [Int: Double] = [:]
         let byPrompt = Dictionary(grouping: conversions.sorted { $0.key < $1.key }, by: \.value.prompt)
         for (prompt, group) in byPrompt.sorted(by: { $0.key.count < $1.key.count }) {
-            let scores = try sums(of: Pool(shared: prompt, tails: group.map(\.value.output)), cache: promptCache)
-            for (member, score) in zip(group, scores) { found[member.key] = score }
+            let pool = Pool(shared: prompt, tails: group.map(\.value.output), places: group.map(\.key))
+            found.merge(try sums(of: pool, cache: promptCache)) { $1 }
         }
         return found
     }
 
-    /// Scores as one pool the candidates that can be scored alone, and notes why each other one cannot.
-    private func plainSums(of candidates: [Text], after context: Text, keepEnd: Bool, problems: inout [Int: VPackError])
-        throws -> [Int: Double]
-    {
-        func pool(_ indices: [Int]) throws -> Pool {
-            try encoder.pool(indices.map { candidates[$0] }, after: context, keepEnd: keepEnd)
-        }
-        var usable = Array(candidates.indices)
-        let whole = try? pool(usable)
-        if whole == nil {
-            usable.removeAll { index in
-                guard case .failure(let error) = Result(catching: { try pool([index]) }) else { return false }
-                problems[index] = problems[index] ?? VPackError(error)
-                return true
-            }
-        }
-        if usable.isEmpty { return [:] }
-        return try Dictionary(uniqueKeysWithValues: zip(usable, sums(of: whole ?? pool(usable), cache: contextCache)))
-    }
-
-    private func sums(of pool: Pool, cache: PrefixCache) throws -> [Double] {
-        // Candidates that normalize to one text are scored once, and tie.
+    private func sums(of pool: Pool, cache: PrefixCache, ends: Completer? = nil) throws -> [Int: Double] {
+        if pool.tails.isEmpty { return [:] }
+        // Repeats, and candidates that normalize to one text, are scored once, and tie.
         var (distinct, places) = ([Ids](), [Ids: Int]())
         for tail in pool.tails where places[tail] == nil {
             places[tail] = distinct.count
@@ -93,7 +86,9 @@ final class Scorer {
         let sums = try graph.score(distinct, after: pool.shared, cache: cache).map { values in
             encoder.rules.sumsInFloat32 ? Double(values.reduce(0, +)) : values.reduce(0) { $0 + Double($1) }
         }
-        guard sums.allSatisfy({ $0.isFinite }) else { throw VPackError.notFinite }
-        return pool.tails.compactMap { places[$0].map { sums[$0] } }
+        var scores = pool.tails.compactMap { places[$0].map { sums[$0] } }
+        if let ends { scores = try zip(scores, ends.wordEnds(of: pool)).map(+) }
+        guard scores.allSatisfy({ $0.isFinite }) else { throw VPackError.notFinite }
+        return Dictionary(uniqueKeysWithValues: zip(pool.places, scores))
     }
 }

@@ -2,11 +2,15 @@
 struct Pool {
     /// What the context and all sequences start with, from the start token on. Scoring begins after it.
     let shared: Ids
-    /// For each candidate, the rest of the tokens of context + candidate.
+    /// For each candidate that can be scored, the rest of the tokens of context + candidate.
     let tails: [Ids]
+    /// Where each of those is among the candidates.
+    let places: [Int]
+    /// Why each other candidate cannot be scored, by its place.
+    var problems: [Int: VPackError] = [:]
 }
 
-/// Turns text into the sequences that are scored. Text is cut to fit only on request.
+/// Turns text into the sequences that are scored.
 struct TextEncoder {
     let tokenizer: Tokenizer
     let rules: Manifest.Rules
@@ -29,51 +33,71 @@ struct TextEncoder {
         Text(text.dropFirst(wholeSteps(text.count - 2 * rules.cutCharacters, rules.cutCharacters)))
     }
 
-    /// `keepEnd` cuts a context that does not fit. `readsLast` leaves a position for each last token too.
-    func pool(_ candidates: [Text], after context: Text, keepEnd: Bool, readsLast: Bool = false) throws -> Pool {
-        try requireCount(of: candidates)
-        let context = keepEnd ? lastCharacters(of: context) : context
-        let alone = try encode(context, "the context")
-        if rules.contextMustRoundTrip {
-            try alone.requireWhole("the context", else: .contextLosesCharacters)
-            if !keepEnd { try requireFit(rules.start.count + alone.ids.count, in: contextLength, "the context") }
+    /// Keeps what follows the last thing that the model cannot read: a lost character, or a strange line break.
+    func readableEnd(of whole: Text) -> (text: Text, encoding: Encoding) {
+        var text = lastCharacters(of: whole)
+        if let breaks = rules.strangeLineBreaks, let last = text.lastIndex(where: { breaks.contains($0.value) }) {
+            text.removeFirst(last + 1)
         }
-        // The last token is scored but not read, so it needs no position.
-        let room = contextLength + (readsLast ? 0 : 1)
-        var (seen, sequences, shared) = (Set<Text>(), [Ids](), alone.ids.count)
-        for candidate in candidates {
-            try requireText(candidate)
-            try requireNew(candidate, among: &seen)
-            var what: String { "the context with the candidate \(candidate.quoted)" }
-            let whole = try encode(context + candidate, what, like: alone)
-            if !whole.lost.isEmpty {
-                try alone.requireWhole("the context", else: .candidateLosesCharacters)
-                try whole.requireWhole("the candidate \(candidate.quoted)", else: .candidateLosesCharacters)
-            }
-            if !keepEnd { try requireFit(whole.ids.count, in: room - rules.start.count, what) }
-            sequences.append(whole.ids)
-            shared = min(shared, alone.ids.commonLength(with: whole.ids))
+        let encoding = tokenizer.encoding(of: text, like: nil)
+        if encoding.lost.isEmpty { return (text, encoding) }
+        // By bisection, as a tokenizer cannot say where in a text it lost something.
+        var (lossy, kept) = (0, (text: Text(), encoding: tokenizer.encoding(of: [], like: nil)))
+        while text.count - kept.text.count - lossy > 1 {
+            let middle = (lossy + text.count - kept.text.count) / 2
+            let encoding = tokenizer.encoding(of: Text(text[middle...]), like: nil)
+            if encoding.lost.isEmpty { kept = (Text(text[middle...]), encoding) } else { lossy = middle }
         }
-        let pool = Pool(shared: rules.start + alone.ids[..<shared], tails: sequences.map { Ids($0[shared...]) })
-        if let empty = pool.tails.firstIndex(where: { $0.isEmpty }) {
-            throw VPackError.unscorable(
-                .nothingToScore, "the candidate \(candidates[empty].quoted) adds no token to score")
-        }
-        let longest = pool.tails.reduce(0) { max($0, $1.count) }
-        if pool.shared.isEmpty {
-            try requireFit(longest, in: room - 1, "the text")
-            return try Pool(shared: opening(), tails: pool.tails)
-        }
-        return pool.shared.count + longest <= room ? pool : try cut(pool, longest: longest, room: room)
+        return kept
     }
 
-    private func cut(_ pool: Pool, longest: Int, room: Int) throws -> Pool {
-        let (start, least) = (rules.start.count, max(rules.start.count, 1))
-        try requireFit(longest, in: room - least, "a candidate")
+    /// `keepEnd` cuts the context to what can be read. `readsLast` leaves a position for each last token too.
+    func pool(_ candidates: [Text], after given: Text, keepEnd: Bool, readsLast: Bool) throws -> Pool {
+        let (context, alone) = keepEnd ? readableEnd(of: given) : (given, try encode(given, "the context"))
+        if !keepEnd {
+            try alone.requireWhole("the context", else: .contextLosesCharacters)
+            try requireFit(rules.start.count + alone.ids.count, in: contextLength, "the context")
+        }
+        // The last token is scored but not read, so it needs no position. One token at least comes before a tail.
+        let room = contextLength + (readsLast ? 0 : 1)
+        let tailRoom = room - max(rules.start.count, 1)
+        var (found, problems, shared) = ([(place: Int, ids: Ids)](), [Int: VPackError](), alone.ids.count)
+        func what(_ place: Int) -> String { "the candidate \(candidates[place].quoted)" }
+        for (place, candidate) in candidates.enumerated() {
+            do {
+                let ids = try encode(candidate: candidate, after: context, alone)
+                let common = alone.ids.commonLength(with: ids)
+                try requireFit(ids.count - common, in: tailRoom, what(place))
+                try requireFit(keepEnd ? 0 : ids.count, in: room - rules.start.count, "the context with \(what(place))")
+                found.append((place, ids))
+                shared = min(shared, common)
+            } catch { problems[place] = VPackError(error) }
+        }
+        // A candidate that changes the context's last tokens lengthens every tail.
+        for (place, ids) in found where ids.count - shared > tailRoom {
+            problems[place] = tooLong(ids.count - shared, for: tailRoom, what(place))
+        }
+        found.removeAll { problems[$0.place] != nil }
+        let start = found.isEmpty || shared > 0 ? rules.start : try opening()
+        let (longest, kept) = (found.reduce(0) { max($0, $1.ids.count - shared) }, alone.ids[..<shared])
         // The same room for all short candidates, so that the cut stays where it is from one pool to the next.
-        let over = pool.shared.count + max(longest, rules.cutTokens) - room
-        let dropped = min(dropped(over: over), pool.shared.count - least)
-        return Pool(shared: rules.start + pool.shared[(start + dropped)...], tails: pool.tails)
+        let over = start.count + shared + max(longest, rules.cutTokens) - room
+        let cut = start.count + shared + longest > room ? min(dropped(over: over), shared - (start.isEmpty ? 1 : 0)) : 0
+        return Pool(
+            shared: start + kept.dropFirst(cut), tails: found.map { Ids($0.ids[shared...]) },
+            places: found.map(\.place), problems: problems)
+    }
+
+    /// Encodes a candidate together with a context that loses nothing.
+    func encode(candidate: Text, after context: Text = [], _ alone: Encoding? = nil) throws -> Ids {
+        if candidate.isEmpty { throw VPackError.unscorable(.emptyCandidate, "the candidate is empty; leave it out") }
+        var what: String { "the candidate \(candidate.quoted)" }
+        let whole = try encode(context + candidate, what, like: alone)
+        try whole.requireWhole(what, else: .candidateLosesCharacters)
+        if (alone?.ids ?? []).starts(with: whole.ids) {
+            throw VPackError.unscorable(.nothingToScore, "\(what) adds no token to score")
+        }
+        return whole.ids
     }
 
     func encode(_ text: Text, _ what: @autoclosure () -> String, like earlier: Encoding? = nil) throws -> Encoding {
@@ -86,29 +110,11 @@ struct TextEncoder {
     }
 
     func requireFit(_ tokens: Int, in room: Int, _ what: @autoclosure () -> String) throws {
-        guard tokens > room else { return }
-        throw VPackError.unscorable(
-            .contextLength,
-            "\(what()) takes \(tokens) tokens, but only \(room) fit; shorten it, or cut a context with keepEnd")
+        if tokens > room { throw tooLong(tokens, for: room, what()) }
     }
 
-    func requireCount(of candidates: [Text]) throws {
-        if candidates.isEmpty {
-            throw VPackError.unscorable(.emptyCandidates, "there are no candidates; give one or more")
-        }
-        guard candidates.count > rules.maxCandidates else { return }
-        throw VPackError.unscorable(
-            .tooManyCandidates,
-            "\(candidates.count) candidates is over the limit of \(rules.maxCandidates); split the list")
-    }
-
-    func requireText(_ candidate: Text) throws {
-        if candidate.isEmpty { throw VPackError.unscorable(.emptyCandidate, "a candidate is empty; leave it out") }
-    }
-
-    func requireNew(_ candidate: Text, among earlier: inout Set<Text>) throws {
-        if earlier.insert(candidate).inserted { return }
-        throw VPackError.unscorable(.duplicateCandidate, "the candidate \(candidate.quoted) is given twice; remove one")
+    private func tooLong(_ tokens: Int, for room: Int, _ what: String) -> VPackError {
+        .unscorable(.contextLength, "\(what) takes \(tokens) tokens, but only \(room) fit; shorten it")
     }
 
     private func wholeSteps(_ length: Int, _ step: Int) -> Int { length > 0 ? (length + step - 1) / step * step : 0 }

@@ -31,6 +31,8 @@ struct ScalarMap: Decodable {
     /// Whether a Hangul syllable is replaced letter by letter, which saves listing 11,172 of them.
     private let splitsHangul: Bool
 
+    func changes(_ scalar: Unicode.Scalar) -> Bool { keys.index(of: Int(scalar.value), in: 0..<keys.count) != nil }
+
     func applied(to text: some Sequence<Unicode.Scalar>) -> Text {
         var result = Text()
         for scalar in text {

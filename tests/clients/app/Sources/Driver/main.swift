@@ -6,6 +6,7 @@ import VPackModels
 struct Request: Decodable {
     let text: [UInt32]
     let candidates: [[UInt32]]
+    let priors: [Double]?
     let reading: [UInt32]?
     let wholeWords: Bool
     let keepEnd: Bool
@@ -35,6 +36,7 @@ struct Scored: Encodable, Equatable {
     let score: Double?
     let reading: Double?
     let plain: Double?
+    let problem: String?
     let replaces: [UInt32]
     let needsSpace: Bool
 }
@@ -73,7 +75,8 @@ func answer(_ request: Request, on model: LanguageModel) -> Reply {
                 try model.complete(string(request.text), count: count)
             } else {
                 try model.rank(
-                    request.candidates.map(string), after: string(request.text), reading: request.reading.map(string),
+                    request.candidates.map(string), after: string(request.text), priors: request.priors,
+                    reading: request.reading.map(string),
                     wholeWords: request.wholeWords, keepEnd: request.keepEnd)
             }
         return Reply(
@@ -81,7 +84,8 @@ func answer(_ request: Request, on model: LanguageModel) -> Reply {
                 Scored(
                     text: $0.text.unicodeScalars.map(\.value), index: $0.index,
                     score: $0.logProbability.isFinite ? $0.logProbability : nil, reading: $0.readingLogProbability,
-                    plain: $0.plainLogProbability, replaces: $0.replaces.unicodeScalars.map(\.value),
+                    plain: $0.plainLogProbability, problem: $0.problem.flatMap { refusal($0).refusal },
+                    replaces: $0.replaces.unicodeScalars.map(\.value),
                     needsSpace: $0.needsSpace)
             })
     } catch {

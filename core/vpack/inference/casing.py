@@ -1,0 +1,37 @@
+"""Letter case in a language: Unicode's mappings, with its rules for Turkish and CLDR's for Greek."""
+
+import re
+import unicodedata
+
+_TURKIC = ("tr", "az", "crh", "gag")
+_GREEK = re.compile("[\u0370-\u03ff\u1f00-\u1fff]")
+_GREEK_ACCENTS = dict.fromkeys(map(ord, "\u0300\u0301\u0313\u0314\u0342"))
+
+
+class Casing:
+    """Each method maps a character at a time, so that tables can stand in for it."""
+
+    def __init__(self, language: str) -> None:
+        self.is_turkic = re.split("[-_]", language.lower())[0] in _TURKIC
+        self.language = "tr" * self.is_turkic
+        """One that has the same rules."""
+        self._up = str.maketrans("i", "İ") if self.is_turkic else {}
+        self._down = str.maketrans("İI", "iı") if self.is_turkic else str.maketrans("İ", "i")
+
+    def lower(self, text: str) -> str:
+        return "".join(map(str.lower, text.translate(self._down)))
+
+    def title(self, text: str) -> str:
+        """Write each letter as it would start a name."""
+        return "".join(map(str.title, text.translate(self._up)))
+
+    def upper(self, text: str) -> str:
+        """Write a whole word in capitals, where Greek has no accents."""
+        bare = _GREEK.sub(lambda letter: unicodedata.normalize("NFD", letter[0]).translate(_GREEK_ACCENTS), text)
+        return bare.translate(self._up).upper()
+
+    def is_capital(self, character: str) -> bool:
+        return character != character.lower()
+
+    def is_small(self, character: str) -> bool:
+        return not self.is_capital(character) and character != self.title(character)
