@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
@@ -96,13 +96,26 @@ class Program(Protocol):
 class Finding:
     """A lint result. An error is a fault wherever the package runs; a warning may be one, or wastes bytes.
 
-    `function` is None for what concerns the whole package.
+    `function` is None for what concerns the whole package, or several functions, which the message then names.
     """
 
     rule: str
     severity: Severity
     message: str
     function: str | None = None
+
+
+def each_once(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Join what several functions have alike, so that every listing and count of a package's findings agrees."""
+    functions: dict[Finding, dict[str, None]] = {}
+    for finding in findings:
+        functions.setdefault(replace(finding, function=None), {})[finding.function or ""] = None
+    return tuple(
+        replace(finding, message=f"{finding.message} (in {', '.join(names)})")
+        if len(names) > 1
+        else replace(finding, function=next(iter(names)) or None)
+        for finding, names in functions.items()
+    )
 
 
 @dataclass(frozen=True)

@@ -110,18 +110,9 @@ def _print_package(out: Output, package: PackageInfo) -> None:
     out.table([("name", "shape", "stored as", "bytes", "bits"), *rows], right=[3, 4])
     print_package_memory(out, package.memory, backend_for(package.path))
     out.line("Lint" if package.findings else "Lint: nothing found", bold=True)
-    out.table(_finding_rows(package))
+    several = len(package.functions) > 1
+    out.table(
+        (each.severity, each.rule, each.message + (f" (in {each.function})" if several and each.function else ""))
+        for each in package.findings
+    )
     out.line()
-
-
-def _finding_rows(package: PackageInfo) -> list[tuple[str, str, str]]:
-    """List each finding once, with the functions that have it if the package has several."""
-    functions: dict[tuple[str, str, str], list[str]] = {}
-    for finding in package.findings:
-        names = functions.setdefault((finding.severity, finding.rule, finding.message), [])
-        if finding.function and len(package.functions) > 1:
-            names.append(finding.function)
-    return [
-        (severity, rule, f"{message} (in {', '.join(names)})" if names else message)
-        for (severity, rule, message), names in functions.items()
-    ]

@@ -25,6 +25,8 @@ def lint_gate(result: SavedFp32 | SavedToShip) -> Gate:
             difference = next(_differences(promised, runner.signature(role), runner.renamed_inputs), None)
             interfaces.append(Check(f"interface of {role}", graph, error=difference))
     findings = {name: saved.backend.lint(program) for name, program in saved.programs.items()}
+    for name in findings.keys() - saved.sizes.keys():  # only the gates run it, and `vpack inspect` never sees it
+        findings[name] = tuple(finding for finding in findings[name] if finding.severity == "error")
     return _gate(findings, saved.hashes, interfaces)
 
 
@@ -56,8 +58,11 @@ def _gate(findings: Mapping[str, Sequence[Finding]], hashes: Mapping[str, str], 
         errors = [f"{finding.rule}: {finding.message}" for finding in found if finding.severity == "error"]
         checks.append(Check(name, error="; ".join(errors) or None))
         remarks += [{"package": name, **to_plain(finding)} for finding in found if finding.severity != "error"]
+    checks += others
     summary = f"no errors; `vpack inspect` shows {counted(len(remarks), 'remark')}" if remarks else "no findings"
-    return Gate(name="lint", summary=summary, packages=hashes, checks=(*checks, *others), figures={"findings": remarks})
+    if failed := sum(bool(check.error) for check in checks):
+        summary = f"{failed} of {counted(len(checks), 'check')} failed"
+    return Gate(name="lint", summary=summary, packages=hashes, checks=tuple(checks), figures={"findings": remarks})
 
 
 def _differences(promised: Signature, declared: Signature, renamed: Mapping[str, str]) -> Iterator[str]:

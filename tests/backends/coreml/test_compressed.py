@@ -43,6 +43,12 @@ def test_blocks_with_scales_and_offsets(tmp_path, kind, blocks, offset):
     )
 
 
+@pytest.mark.parametrize(("axis", "scales", "offsets"), [(0, (), ()), (0, (12,), ()), (1, (20,), (20,))])
+def test_integers_as_stored_before_ios_18(tmp_path, axis, scales, offsets):
+    parts = {"quantized_data": codes("int8"), "scale": floats(*scales), "zero_point": np.full(offsets, 3, np.int8)}
+    check(tmp_path, lambda: mb.constexpr_affine_dequantize(**parts, axis=axis, name="w"))
+
+
 @pytest.mark.parametrize("bits", [1, 2, 3, 4, 6, 8])
 @pytest.mark.parametrize(("shape", "groups"), [(SHAPE, (1, 1)), (SHAPE, (3, 2)), ((7, 3), (7, 1)), ((1, 3), (1, 1))])
 def test_palettes(tmp_path, bits, shape, groups):

@@ -1,21 +1,27 @@
 """Each rule, on a package that coremltools wrote with the fault and on one without it."""
 
+from unittest import mock
+
 import coremltools as ct
+import coremltools.optimize.coreml as optimize
 import numpy as np
 import pytest
 import torch
 from coremltools.converters.mil import Builder as mb
 from coremltools.converters.mil.mil import get_new_symbol, types
 
+import vpack
 from support import tiny
+from support.cli import invoke
 from support.programs import MODEL, TABLE, editing, flexible, floats, ints, merge, quantized, save, save_tied, sub_byte
 from vpack.backends.coreml.index import index_package
 from vpack.backends.coreml.lint import lint
 from vpack.backends.coreml.package import Package
+from vpack.backends.protocol import Finding
 
 X = floats(4, 32)
 SEEN = np.tri(4, 32, dtype=bool)
-LOWEST = np.finfo(np.float32).min
+LOWEST = torch.finfo(torch.float32).min
 IDS = ints([1, 2])
 
 
@@ -138,17 +144,83 @@ def test_what_coremltools_makes_of_torch(tmp_path, norm, expected):
     assert found(from_torch(tmp_path, norm, X.shape)) == expected
 
 
-def from_torch(folder, forward, shape):
+def from_torch(folder, forward, shape=X.shape, precision=ct.precision.FLOAT32, compress=None, target="iOS18"):
     module = type("Module", (torch.nn.Module,), {"forward": lambda _, x: forward(x)})().eval()
-    model = ct.convert(
-        torch.jit.trace(module, torch.from_numpy(X)),
-        inputs=[flexible(*shape)],
-        minimum_deployment_target=ct.target.iOS18,
-        compute_precision=ct.precision.FLOAT32,
-        skip_model_load=True,
-    )
-    model.save(str(folder / "model.mlpackage"))
+    with mock.patch("gc.collect"):
+        model = ct.convert(
+            torch.jit.trace(module, torch.from_numpy(X)),
+            inputs=[flexible(*shape)],
+            minimum_deployment_target=ct.target[target],
+            compute_precision=precision,
+            skip_model_load=True,
+        )
+        (compress(model) if compress else model).save(str(folder / "model.mlpackage"))
     return folder / "model.mlpackage"
+
+
+FP16, FP32 = ct.precision.FLOAT16, ct.precision.FLOAT32
+
+
+def fp16_but(*kinds):
+    return ct.transform.FP16ComputePrecision(lambda operation: operation.op_type not in kinds)
+
+
+def mean(x):
+    return x.mean(-1, keepdim=True)
+
+
+def rms(x):
+    return x * torch.rsqrt(mean(x.pow(2)) + 1e-6)
+
+
+def by_its_peak(x):
+    peak = x.abs().amax(-1, keepdim=True)
+    return x / peak * torch.rsqrt(mean((x / peak).square()) + 1e-6 / peak / peak)
+
+
+NORMS = {
+    "pow and rsqrt": (rms, FP16, True),
+    "mul and sqrt": (lambda x: x / torch.sqrt(mean(x * x) + 1e-6), FP16, True),
+    "square and a power": (lambda x: x * (mean(x.square()) + 1e-6) ** -0.5, FP16, True),
+    "a sum": (lambda x: x / (x * x).sum(-1, keepdim=True).clamp(min=1e-4).sqrt(), FP16, True),
+    "a cast that the converter drops": (lambda x: rms(x.float()), FP16, True),
+    "scaled up": (lambda x: rms(x * 8), FP16, True),
+    "only the square in FP32": (rms, fp16_but("pow"), True),
+    "the norm in FP32": (rms, fp16_but("pow", "reduce_mean", "add", "rsqrt"), False),
+    "scaled down": (lambda x: rms(x / 64), FP16, False),
+    "clamped": (lambda x: rms(x.clamp(-60, 60)), FP16, False),
+    "scaled by its peak": (by_its_peak, FP16, False),
+    "no squares": (lambda x: x * torch.rsqrt(mean(x * x.tanh()) + 1e-6), FP16, False),
+}
+
+
+@pytest.mark.parametrize(("norm", "precision", "noted"), NORMS.values(), ids=NORMS)
+def test_a_norm_whose_squares_overflow(tmp_path, norm, precision, noted):
+    assert found(from_torch(tmp_path, norm, precision=precision)) == [("fp16-norm", "note")] * noted
+
+
+def padding(x, value):
+    return (1 - (x[:1] > 0).float()) * value
+
+
+MASKS = {
+    "BERT's, cast to FP16": (lambda x: x + padding(x, LOWEST), fp16_but("mul"), "warning"),
+    "BERT's in FP32": (lambda x: x + padding(x, LOWEST), FP32, "warning"),
+    "-1e9 cast to FP16": (lambda x: x + padding(x, -1e9), FP16, "warning"),
+    "-6e4 in FP16": (lambda x: x + padding(x, -6e4), FP16, None),
+    "causal, then scaled": (lambda x: (x + torch.full((4, 32), LOWEST).triu(1)) / 8, FP16, "warning"),
+    "0 times -inf": (lambda x: x + padding(x, LOWEST), FP16, "error"),
+    "0 times a filled -inf": (lambda x: x.masked_fill(x < 0, -torch.inf) * (x > 0).float(), FP16, "error"),
+    "-inf less itself": (lambda x: x + x.masked_fill(x < 0, -torch.inf).triu(1), FP16, "error"),
+    "a whole row": (lambda x: x + torch.full((4, 32), -torch.inf).triu(0), FP16, "error"),
+    "into a product": (lambda x: (x + padding(x, LOWEST)) @ x.T, fp16_but("mul"), "error"),
+}
+
+
+@pytest.mark.parametrize(("scores", "precision", "severity"), MASKS.values(), ids=MASKS)
+def test_a_mask_is_an_error_only_if_it_gives_nan(tmp_path, scores, precision, severity):
+    path = from_torch(tmp_path, lambda x: scores(x).softmax(-1), precision=precision)
+    assert found(path) == [("non-finite", severity)] * bool(severity)
 
 
 @pytest.mark.parametrize(
@@ -172,8 +244,9 @@ def test_a_select_that_broadcasts_over_a_flexible_axis(tmp_path, forward, rows, 
     [
         (-1e9, None, None),
         (-1e4, ("weak-mask", "warning"), ("weak-mask", "warning")),
-        (LOWEST, ("non-finite", "error"), ("non-finite", "warning")),
-        (-np.inf, ("non-finite", "error"), ("non-finite", "warning")),
+        (LOWEST, ("non-finite", "warning"), ("non-finite", "warning")),
+        (-np.inf, ("non-finite", "warning"), ("non-finite", "warning")),
+        (np.inf, ("non-finite", "error"), ("non-finite", "warning")),
         (np.nan, ("non-finite", "error"), ("non-finite", "error")),
     ],
 )
@@ -239,6 +312,52 @@ COS, SIN = np.cos(ANGLES).astype(np.float32), np.sin(ANGLES).astype(np.float32)
 def test_how_a_table_and_a_head_are_stored(tmp_path, table, head, expected):
     path = save(tmp_path, lambda ids: mb.linear(x=mb.gather(x=table(), indices=ids), weight=head()), IDS)
     assert found(path) == [(rule, "warning") for rule in expected]
+
+
+def compressing(function, config):
+    return lambda model: function(model, optimize.OptimizationConfig(config))
+
+
+INT8 = {"compress": compressing(optimize.linear_quantize_weights, optimize.OpLinearQuantizerConfig())}
+PALETTE = {"compress": compressing(optimize.palettize_weights, optimize.OpPalettizerConfig("uniform", 4))}
+TABLES = {
+    "side by side": (np.hstack([COS, SIN]), INT8, True),
+    "sines first": (np.hstack([SIN, COS]), INT8, True),
+    "interleaved": (np.stack([COS, SIN], -1).reshape(96, 64), INT8, True),
+    "pairs": (np.stack([COS, SIN], -1), INT8, True),
+    "stacked": (np.stack([SIN, COS]), INT8, True),
+    "one above the other": (np.vstack([SIN, COS]), INT8, True),
+    "rows in turn": (np.stack([SIN, COS], 1).reshape(192, 32), INT8, True),
+    "positions last": (np.hstack([SIN, COS]).T, INT8, True),
+    "scaled": (1.2 * np.hstack([COS, SIN]), INT8, True),
+    "4 bits": (np.hstack([COS, SIN]), PALETTE, True),
+    "for iOS 17": (np.hstack([COS, SIN]), INT8 | {"target": "iOS17"}, True),
+    "learned, with a padding row": (np.tanh(TABLE) * (np.arange(96) > 0)[:, None], INT8, False),
+    "a mask": (np.tri(96, 32, 15), INT8, False),
+}
+
+
+@pytest.mark.parametrize(("table", "options", "warns"), TABLES.values(), ids=TABLES)
+def test_cosines_and_sines_in_one_compressed_table(tmp_path, table, options, warns):
+    table = torch.tensor(table, dtype=torch.float32)
+    path = from_torch(tmp_path, lambda x: table[x[0].abs().int()], precision=FP16, **options)
+    assert found(path) == [("compressed-rotary", "warning")] * warns
+
+
+def test_a_failed_lint_does_not_say_that_it_has_no_errors(tiny_source, tmp_path):
+    fault = (lambda index: [Finding("newer", "error", "unheard of"), Finding("older", "note", "known")],)
+    with mock.patch("vpack.backends.coreml.lint._RULES", fault), pytest.raises(vpack.CheckError) as caught:
+        tiny.build(tiny_source, tmp_path / "out", graphs="stateless")
+    assert '"1 of 2 checks failed"' in caught.value.report.read_text()
+
+
+def test_the_build_counts_the_remarks_that_inspect_shows(tiny_source, tmp_path):
+    built = tiny.build(tiny_source, tmp_path / "out", graphs="batch", recipe="pal4")
+    shown = invoke("inspect", built.output).stdout.count("untried-operation")
+    assert shown == sum(len(package.findings) for package in vpack.inspect(built.output)) == 1
+    for gates in (built.report.gates, vpack.verify(built.output).gates):
+        [gate] = [gate for gate in gates if gate.name == "lint"]
+        assert (gate.summary, len(gate.figures["findings"])) == ("no errors; `vpack inspect` shows 1 remark", 1)
 
 
 @pytest.mark.parametrize(

@@ -194,7 +194,7 @@ def test_an_operation_computes_what_its_definition_says(tmp_path, kind, argument
 
 
 def test_every_operation_has_a_case_and_the_device_list_is_covered():
-    decodings = {"constexpr_blockwise_shift_scale", "constexpr_lut_to_dense"}
+    decodings = {"constexpr_affine_dequantize", "constexpr_blockwise_shift_scale", "constexpr_lut_to_dense"}
     assert {entry.values[0] for entry in CASES} | decodings == set(KERNELS)
     assert DEVICE_OPERATIONS - {"const"} <= set(KERNELS)
 

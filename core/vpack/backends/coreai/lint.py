@@ -8,7 +8,7 @@ import numpy as np
 from vpack.backends.coreai import mlir
 from vpack.backends.coreai.compat import Node, ir
 from vpack.backends.coreai.package import AIPackage
-from vpack.backends.protocol import Finding, Scalar
+from vpack.backends.protocol import Finding, Scalar, each_once
 from vpack.types import Axis
 
 _PATH = re.compile(r'"(/[^"]+)"')
@@ -16,7 +16,7 @@ _DECLARED_EPSILON = re.compile(r"\beps = (\S+) :")
 
 
 def lint(package: AIPackage) -> tuple[Finding, ...]:
-    return tuple(finding for rule in (_not_a_number, _source_paths, _missing_ranges) for finding in rule(package))
+    return each_once(finding for rule in (_not_a_number, _source_paths, _missing_ranges) for finding in rule(package))
 
 
 def _not_a_number(package: AIPackage) -> Iterator[Finding]:

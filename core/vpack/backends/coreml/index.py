@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -42,6 +43,20 @@ class FunctionGraph:
         """Return the `source` of a parameter's first argument, or None if it has none."""
         arguments = operation.inputs.get(parameter)
         return self.source(arguments[0]) if arguments else None
+
+    def users(self, value: Constant | str) -> list[tuple[Operation, str]]:
+        """List the operations that take a constant or a computed variable, each with the parameter that does."""
+        return self._users.get(value, [])
+
+    @cached_property
+    def _users(self) -> dict[Argument, list[tuple[Operation, str]]]:
+        users: dict[Argument, list[tuple[Operation, str]]] = defaultdict(list)
+        for operation in self.operations:
+            for parameter, arguments in operation.inputs.items() if operation.type != "const" else ():
+                for argument in arguments:
+                    source = self.source(argument)
+                    users[source if isinstance(source, Constant) else argument].append((operation, parameter))
+        return users
 
     def chain(self, source: Constant | Operation | None, links: int = MAX_CHAIN) -> Iterator[Constant | Operation]:
         """Yield the constants and `constexpr_` operations behind a value, each before its user."""

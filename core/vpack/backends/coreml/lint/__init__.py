@@ -5,8 +5,8 @@ from typing import get_args
 import numpy as np
 
 from vpack.backends.coreml.index import PackageIndex
-from vpack.backends.coreml.lint import arithmetic, device, shapes, storage
-from vpack.backends.protocol import Finding, Severity
+from vpack.backends.coreml.lint import arithmetic, device, masks, shapes, storage
+from vpack.backends.protocol import Finding, Severity, each_once
 
 _RULES = (
     shapes.description_against_program,
@@ -15,8 +15,9 @@ _RULES = (
     shapes.broadcast_selects,
     shapes.mixed_shapes,
     arithmetic.rms_norm,
-    arithmetic.extreme_constants,
-    arithmetic.weak_masks,
+    arithmetic.fp16_norms,
+    masks.extreme_constants,
+    masks.weak_masks,
     storage.repeated_weights,
     storage.transposed_tables,
     storage.uneven_compression,
@@ -30,7 +31,7 @@ _RULES = (
 def lint(index: PackageIndex) -> tuple[Finding, ...]:
     """Run every rule on a package: errors come first, then warnings, then notes."""
     with np.errstate(all="ignore"):  # the weights may contain NaN or infinity
-        findings = dict.fromkeys(finding for rule in _RULES for finding in rule(index))
+        findings = each_once(finding for rule in _RULES for finding in rule(index))
     for file in index.package.weight_files.values():
         file.release()
     return tuple(sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity)))

@@ -1,8 +1,6 @@
-"""Rules on operations and constants that give wrong numbers."""
+"""Rules on norms that give wrong numbers, and the constants that the gates read back."""
 
-from collections.abc import Hashable, Iterator, Sequence
-
-import numpy as np
+from collections.abc import Container, Iterator, Sequence
 
 from vpack.backends.coreml.index import FunctionGraph, PackageIndex
 from vpack.backends.coreml.mil import Operation
@@ -11,19 +9,11 @@ from vpack.backends.protocol import Finding, Scalar
 
 # The pattern of coremltools' rms_norm, from its mean backwards: each parameter, and the operations that may feed it.
 _RMS_NORM = (("x", ("square", "mul", "pow")), ("x", ("real_div",)), ("y", ("reduce_max",)), ("x", ("abs",)))
-# These only compare with an extreme value, which is safe. coremltools itself writes one for a one-sided clamp.
-_COMPARISONS = frozenset(
-    ["clip", "maximum", "minimum", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
-)
-# The operations that an attention mask may pass through on its way to a softmax.
-_MASK_OPERATIONS = frozenset(
-    "add cast concat expand_dims fill fill_like gather identity mul reshape select slice_by_index "  # noqa: SIM905
-    "slice_by_size squeeze sub tile transpose band_part".split()
-)
-_SCORES = {"softmax": "x", "exp": "x", "scaled_dot_product_attention": "attn_mask"}
+_SQUARES, _SUMS = ("square", "mul", "pow"), ("reduce_mean", "reduce_sum", "reduce_sum_square")
+_AROUND_A_SUM = ("add", "mul", "real_div", "maximum", "clip", "cast", "expand_dims", "reshape")
+_MAX_STEPS = 5
+_FP16_ROOT = 256  # the least number whose square FP16 cannot hold
 _RSQRT_EPSILON = 1e-12  # what coremltools gives every rsqrt
-_LOOKS_LIKE_A_MASK = -100.0
-_STRONG_MASK = {"float16": -6e4, "float32": -1e8}
 
 
 def rms_norm(index: PackageIndex) -> Iterator[Finding]:
@@ -32,12 +22,15 @@ def rms_norm(index: PackageIndex) -> Iterator[Finding]:
         if means:
             message = (
                 f"{len(means)} norm(s), the first at {means[0].name!r}, use coremltools' rms_norm, which "
-                "multiplies epsilon by the largest squared input; write x * rsqrt(mean(x * x) + eps)"
+                "multiplies epsilon by the largest squared input; write x * rsqrt(mean(x * x) + eps), in FP32"
             )
             yield Finding("rms-norm", "error", message, graph.name)
 
 
 def _is_rms_norm(graph: FunctionGraph, operation: Operation) -> bool:
+    # A norm that scales its epsilon along with the input adds no constant, and is right.
+    if not any(user.type == "add" and _scalar(graph, user, "y") for user, _ in graph.users(operation.name)):
+        return False
     for parameter, kinds in _RMS_NORM:
         source = graph.given(operation, parameter)
         if not isinstance(source, Operation) or source.type not in kinds:
@@ -46,65 +39,54 @@ def _is_rms_norm(graph: FunctionGraph, operation: Operation) -> bool:
     return True
 
 
-def extreme_constants(index: PackageIndex) -> Iterator[Finding]:
-    extremes: dict[Hashable, str | None] = {}
-    for tensor in index.tensors:
-        for part in tensor.parts:
-            if part.source not in extremes:
-                extremes[part.source] = _extreme(part)
-        value = next(filter(None, (extremes[part.source] for part in tensor.parts)), None)
-        kinds = {kind for kind, _ in tensor.users}
-        if value is None or (value != "NaN" and kinds <= _COMPARISONS):
-            continue
-        what, function = f"the constant {tensor.name!r} holds {value}", tensor.graph.name
-        if value == "NaN" or tensor.decodings:
-            yield Finding("non-finite", "error", f"{what}; check the weights that it came from", function)
-        elif kinds <= _COMPARISONS | {"select"} or (tensor.type.element.bits == 16 and value == "finfo.min"):
-            message = f"{what}, which gives NaN in a row that is all masked, or in a sum; mask with -1e9"
-            yield Finding("non-finite", "warning", message, function)
-        else:
-            message = f"{what}, which arithmetic turns into NaN; mask with -1e9"
-            yield Finding("non-finite", "error", message, function)
-
-
-def _extreme(constant: Constant) -> str | None:
-    values = constant.stored
-    if values.dtype.kind != "f" or not values.size:
-        return None
-    # Floats of one sign order as their bits do, and NumPy scans integers far faster than FP16.
-    positive, negative = (values.view(f"{kind}{values.itemsize}").max().view(values.dtype) for kind in "iu")
-    if np.isnan(positive) or np.isnan(negative):
-        return "NaN"
-    if np.isinf(positive) or np.isinf(negative):
-        return "an infinity"
-    return "finfo.min" if negative == np.finfo(values.dtype).min else None
-
-
-def weak_masks(index: PackageIndex) -> Iterator[Finding]:
+def fp16_norms(index: PackageIndex) -> Iterator[Finding]:
     for graph in index.graphs.values():
-        pending = [graph.given(op, _SCORES[op.type]) for op in graph.operations if op.type in _SCORES]
-        seen: set[int] = set()
-        weak: set[float] = set()
-        while pending:
-            source = pending.pop()
-            if id(source) in seen:
-                continue
-            seen.add(id(source))
-            if isinstance(source, Constant):
-                if (value := _weak_mask(source)) is not None:
-                    weak.add(value)
-            elif source is not None and source.type in _MASK_OPERATIONS:
-                pending += [graph.source(argument) for group in source.inputs.values() for argument in group]
-        if weak:
-            message = f"attention is masked with {max(weak):g}, which a large score outweighs; mask with -1e9"
-            yield Finding("weak-mask", "warning", message, graph.name)
+        if roots := [op for op in graph.operations if _is_root(graph, op) and _overflows(graph, op)]:
+            message = (
+                f"{len(roots)} norm(s), the first at {roots[0].name!r}, square their input in FP16, so an input of "
+                "256 or more makes the result 0; keep the norm in FP32, or scale its input down first"
+            )
+            yield Finding("fp16-norm", "note", message, graph.name)
 
 
-def _weak_mask(constant: Constant) -> float | None:
-    strong, values = _STRONG_MASK.get(constant.type.element.name), constant.stored
-    if strong is None or not values.size or not strong < (lowest := float(values.min())) <= _LOOKS_LIKE_A_MASK:
-        return None
-    return lowest if ((values == lowest) | (values == 0)).all() else None
+def _is_root(graph: FunctionGraph, operation: Operation) -> bool:
+    is_power = operation.type == "pow" and _scalar(graph, operation, "y") in (0.5, -0.5)
+    return is_power or operation.type in ("sqrt", "rsqrt")
+
+
+def _overflows(graph: FunctionGraph, root: Operation) -> bool:
+    """Say whether a root is of a sum of squares in FP16, of an input that nothing has made small."""
+    if (total := _behind(graph, root, _SUMS, _AROUND_A_SUM)) is None:
+        return False
+    square = total if total.type == "reduce_sum_square" else _behind(graph, total, _SQUARES, ("cast",))
+    if square is None or not any(t.element.name == "float16" for op in (square, total) for t in op.outputs.values()):
+        return False
+    if square.type == "mul" and graph.given(square, "x") is not graph.given(square, "y"):
+        return False
+    if square.type == "pow" and _scalar(graph, square, "y") != 2:
+        return False
+    scaling = _behind(graph, square, ("mul", "real_div", "clip"), ("cast",))
+    return scaling is None or not _shrinks(graph, scaling)
+
+
+def _shrinks(graph: FunctionGraph, operation: Operation) -> bool:
+    if operation.type == "clip":
+        return all(abs(_scalar(graph, operation, bound) or 0) < _FP16_ROOT for bound in ("alpha", "beta"))
+    if factor := _scalar(graph, operation, "y") or _scalar(graph, operation, "x"):
+        return abs(factor) < 1 if operation.type == "mul" else abs(factor) > 1
+    return _behind(graph, operation, ("reduce_max",), (*_AROUND_A_SUM, "inverse")) is not None
+
+
+def _behind(graph: FunctionGraph, last: Operation, kinds: Container[str], through: Container[str]) -> Operation | None:
+    """Find the nearest operation of these kinds that feeds `last`, directly or through a few of the others."""
+    layer = [last]
+    for _ in range(_MAX_STEPS):
+        sources = (graph.given(operation, parameter) for operation in layer for parameter in ("x", "y"))
+        layer = [source for source in sources if isinstance(source, Operation)]
+        if found := next((operation for operation in layer if operation.type in kinds), None):
+            return found
+        layer = [operation for operation in layer if operation.type in through]
+    return None
 
 
 def scalars(graph: FunctionGraph, epsilon: float, factors: Sequence[float]) -> Iterator[Scalar]:

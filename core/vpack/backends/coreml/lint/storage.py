@@ -15,6 +15,8 @@ from vpack.types import Array
 _LARGE = 2048  # elements; coremltools compresses nothing smaller
 _MIN_COSINE = 0.9  # between two encodings of one weight; unrelated weights are near 0
 _MAX_PAIRS = 1000
+_ROUNDING = 0.08  # how far 4 bits move a value of a table that spans -1 to 1
+_MIN_ANGLES = 8
 
 
 def repeated_weights(index: PackageIndex) -> Iterator[Finding]:
@@ -117,26 +119,34 @@ def uneven_compression(index: PackageIndex) -> Iterator[Finding]:
     typical = max(statistics.median_low(tensor.size for tensor in compressed), _LARGE + 1)
     for tensor in index.tensors:
         if not tensor.decodings and tensor.size >= typical and (tensor.is_table or tensor.is_matrix):
-            if (rows := tensor.first_rows()) is not None and not _is_rotary_or_mask(rows):
+            if (rows := tensor.first_rows()) is not None and not (_is_rotary(rows) or _is_mask(rows)):
                 message = (
                     f"{tensor.name!r} ({tensor.type}, {tensor.stored_bytes:,} bytes) is not compressed, though "
                     "other weights are; compress it, unless that is meant"
                 )
                 yield Finding("uncompressed-table", "warning", message, tensor.graph.name)
-        elif tensor.decodings and not tensor.is_matrix:
-            rows = tensor.first_rows()
-            if rows is not None and np.allclose(_first_row(rows), 1, atol=0.02) and np.abs(rows).max() < 1.02:
-                message = f"{tensor.name!r} looks like a table of rotary cosines, and is compressed; keep it exact"
-                yield Finding("compressed-rotary", "warning", message, tensor.graph.name)
+        elif tensor.decodings and not tensor.is_matrix and _is_rotary(tensor.first_rows()):
+            message = f"{tensor.name!r} looks like rotary cosines or sines, and is compressed; keep it exact"
+            yield Finding("compressed-rotary", "warning", message, tensor.graph.name)
 
 
-def _first_row(rows: Array) -> Array:
-    return rows.reshape(-1)[: rows.shape[-1]]
+def _is_rotary(rows: Array | None) -> bool:
+    """Look along every axis for position 0, where each cosine is 1 and each sine 0, however they are laid out."""
+    if rows is None:
+        return False
+    rows = rows / np.abs(rows).max()  # some tables are scaled, as YaRN's are
+    is_one, is_zero = np.abs(rows - 1) < _ROUNDING, np.abs(rows) < _ROUNDING
+    if (is_one | is_zero).all():  # a mask
+        return False
+    for axis in (axis for axis, size in enumerate(rows.shape) if size > 2 and rows.size >= size * _MIN_ANGLES):
+        ones, zeros, second = is_one.take(0, axis), is_zero.take(0, axis), rows.take(1, axis)
+        # A learned table may start with a padding row of zeros, but what follows it is not sines.
+        has_sines = second.min() > -_ROUNDING and abs(second.max() - np.sin(1)) < _ROUNDING
+        if (ones | zeros).all() and (ones.mean() > 1 / 3 or has_sines or is_one.take(1, axis).all()):
+            return True
+    return False
 
 
-def _is_rotary_or_mask(rows: Array) -> bool:
-    """Judge by the first row: it has the cosine and sine of 0, or a mask's values."""
-    start = _first_row(rows)
-    # A learned table may start with a padding row of zeros, but what follows it is not sines.
-    sines = bool(len(rows) > 1 and np.isclose(np.abs(rows[1]).max(), np.sin(1), atol=1e-3))
-    return bool((np.isin(start, (0, 1)) | (start <= -1e4)).all() and (start.any() or sines))
+def _is_mask(rows: Array) -> bool:
+    start = rows.reshape(-1)[: rows.shape[-1]]
+    return bool((np.isin(start, (0, 1)) | (start <= -1e4)).all() and start.any())

@@ -35,6 +35,15 @@ def constexpr_blockwise_shift_scale(data: Array, scale: Array, offset: Array | N
 
 
 @operation()
+def constexpr_affine_dequantize(quantized_data: Array, zero_point: Array, scale: Array, axis: int) -> Array:
+    """How integer weights were stored before iOS 18."""
+    along = [1] * quantized_data.ndim
+    along[axis] = -1
+    scale, zero_point = np.broadcast_arrays(scale.reshape(along), zero_point.reshape(along))
+    return constexpr_blockwise_shift_scale(quantized_data, scale, zero_point)
+
+
+@operation()
 def constexpr_lut_to_dense(indices: Array, lut: Array, vector_axis: int | None = None) -> Array:
     *counts, entries, width = lut.shape
     split, per_block = _in_blocks(indices.shape, tuple(counts))
