@@ -47,6 +47,14 @@ def test_the_licence_comes_from_the_model_card(copy_of, card, licence):
     assert read_hugging_face(Source(folder)).provenance.licence == licence
 
 
+def test_other_weights_get_another_version(copy_of):
+    before = read_hugging_face(Source(folder := copy_of("llama"))).provenance.version
+    state = load_file(folder / "model.safetensors")
+    save_file(state | {NORM: state[NORM] + 1}, folder / "other")
+    (folder / "other").replace(folder / "model.safetensors")
+    assert read_hugging_face(Source(folder)).provenance.version != before
+
+
 def test_an_exported_bundle_keeps_the_tokenizer_and_its_template(saved, tmp_path):
     first = read_hugging_face(Source(saved("qwen3")))
     vpack.write_bundle(tmp_path / "out", first.weights, first.config, first.tokenizer, padded_vocabulary=True)

@@ -83,9 +83,9 @@ def test_a_tokenizer_json_that_lacks_the_lower_case_of_its_settings(folder, read
     )
     (theirs := AutoTokenizer.from_pretrained(folder)).save_pretrained(folder)
     edit_json(folder / "tokenizer_config.json", do_lower_case=True)
+    (folder / "spiece.model").unlink()
     bundle, tokenizer = read(folder)
     assert tokenizer.encode("The SEA") == theirs.encode("the sea", add_special_tokens=False)
-    assert "gives other ids than spiece.model" in bundle.notes[0]  # the conversion lost its byte fallback
     written = vpack.write_bundle(folder / "bundle", bundle.weights, bundle.config, folder, padded_vocabulary=True)
     assert vpack.read_bundle(written).tokenizer.encode("The SEA") == tokenizer.encode("The SEA")
 

@@ -98,7 +98,9 @@ def add_adapter(folder, modules, scale=2.0, **settings):
 def test_an_adapter_is_merged(saved, copy_of, name, modules, options):
     bundle = assert_computes(folder := copy_of(name), add_adapter(folder, modules, **options))
     assert "adapter_model.safetensors was merged" in bundle.notes[0]
-    assert bundle.sha256 != vpack.load_source(vpack.Source(saved(name))).sha256
+    base = vpack.load_source(vpack.Source(saved(name)))
+    assert bundle.sha256 != base.sha256
+    assert bundle.provenance.version != base.provenance.version
 
 
 @pytest.mark.parametrize(

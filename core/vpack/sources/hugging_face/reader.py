@@ -5,7 +5,6 @@ The cheap checks come first, and the weights last.
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,7 @@ from vpack.sources.hugging_face.lora import Adapter
 from vpack.sources.hugging_face.original import SavedCheckpoint
 from vpack.sources.hugging_face.tensor_names import WeightMapper
 from vpack.sources.hugging_face.tensors import read_tensors, weight_files
+from vpack.sources.hugging_face.two_tokenizers import require_agreement
 from vpack.sources.weights import HEAD, require_memory, require_vocabulary
 from vpack.tokenizer.files import (
     ADDED_TOKENS,
@@ -41,7 +41,6 @@ from vpack.types import Array, Bundle, Original, Provenance, Source, TextRules
 
 CARD, GENERATION = "README.md", "generation_config.json"
 _REMEDY = "use the config.json that came with the weights, and save no other model's tensors with them"
-_PLAIN_TEXT = "The weather is mild, 3.14 km away. 土曜日は晴れ？今天很好，😀"
 _MAX_MEAN_ROW_SHARE = 0.5
 
 
@@ -59,7 +58,10 @@ def read_hugging_face(source: Source) -> Bundle:
     # Old checkpoints such as GPT-2 name their end token only in config.json.
     resolved = resolve_tokenizer(tokenizer_files, settings, config.vocab_size, next(iter(end_ids), None))
     require_vocabulary(tokenizer := resolved.tokenizer, config, tokenizer_files[0], padded=True)
-    mismatch_notes = [] if source.tokenizer else _disagreement(checkpoint, tokenizer)
+    if isinstance(tokenizer, TokenizerJson) and not (source.tokenizer and source.tokenizer.is_file()):
+        beside = open_folder(source.tokenizer) if source.tokenizer else checkpoint
+        for path in (path for name in PIECE_FILES for path in _optional(beside, name)):
+            require_agreement(tokenizer, tokenizer_files[0], path, config.vocab_size)
     stop_ids, stop_notes = _stop_ids(end_ids, tokenizer)
     cards = _optional(checkpoint, CARD)
 
@@ -85,7 +87,7 @@ def read_hugging_face(source: Source) -> Bundle:
         compared="log_probabilities",
         original=Original("transformers", saved.load, partial(saved.load, fp64=True)),
         source_tokenizer=resolved.source,
-        notes=(*resolved.notes, *mismatch_notes, *stop_notes, *head_notes, *([adapter.note] if adapter else [])),
+        notes=(*resolved.notes, *stop_notes, *head_notes, *([adapter.note] if adapter else [])),
     )
 
 
@@ -126,19 +128,6 @@ def _tokenizer_files(checkpoint: Checkpoint, source: Source) -> list[Path]:
             "with transformers' save_pretrained, or name one with --tokenizer"
         )
     return tokenizer_paths(fetched[0])
-
-
-def _disagreement(checkpoint: Checkpoint, tokenizer: SentencePiece | TokenizerJson) -> list[str]:
-    """Note a tokenizer.json that was converted wrongly from the SentencePiece model beside it."""
-    for name in PIECE_FILES if isinstance(tokenizer, TokenizerJson) else ():
-        with suppress(InputError):  # a file that is not used may be damaged
-            for pieces in map(SentencePiece.read, _optional(checkpoint, name)):
-                if all(pieces.encode(text) != tokenizer.encode(text) for text in (_PLAIN_TEXT, _PLAIN_TEXT.lower())):
-                    return [
-                        f"Warning: {JSON}, which is used, gives other ids than {name}. "
-                        f"If the model was trained with {name}, name that file with --tokenizer."
-                    ]
-    return []
 
 
 def _end_ids(configs: Mapping[Path, Mapping[str, Any]]) -> dict[int, str]:
