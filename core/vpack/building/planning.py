@@ -131,7 +131,7 @@ def _renamed(names: ResourceNames, bundle: Bundle, settings: Settings) -> Resour
         key: reduce(str.removesuffix, MODEL_SUFFIXES, name) for key, name in settings.resource_names.items()
     }
     packages = {graph: chosen.pop(graph) for graph in GRAPH_ROLES if graph in chosen}
-    # Drop the plugin's notes about any name that the config replaces.
+    # Drop the plugin's notes and errors about any name that the config replaces.
     replaced = {
         old
         for key, name in (packages | chosen).items()
@@ -139,9 +139,12 @@ def _renamed(names: ResourceNames, bundle: Bundle, settings: Settings) -> Resour
     }
     if not settings.parsed_backend.has_clients:  # its documents are the generic ones, so drop those notes too
         replaced |= {names.manifest, names.fixtures}
-    notes = tuple(
-        note for note in names.notes if not any(re.search(rf"\b{re.escape(str(old))}\b", note) for old in replaced)
+    notes, errors = (
+        tuple(text for text in texts if not any(re.search(rf"\b{re.escape(str(old))}\b", text) for old in replaced))
+        for texts in (names.notes, names.errors)
     )
+    if errors:
+        raise InputError(f"{settings.parsed_source}: {errors[0]}")
     names = replace(names, packages={**names.packages, **packages}, notes=notes, **chosen)  # type: ignore[arg-type]
     try:
         check_names(names, bundle, settings.graphs, settings.merge)

@@ -213,7 +213,9 @@ class ResourceNames:
     renamed_inputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For each graph, vpack's name of an input to the app's."""
     notes: tuple[str, ...] = ()
-    """What the user should know before shipping these, such as a size that the app will refuse."""
+    """What the user should know before shipping these."""
+    errors: tuple[str, ...] = ()
+    """Why the app cannot use these, with the remedy. Any one stops the build before the long work."""
 
 
 @dataclass(frozen=True)

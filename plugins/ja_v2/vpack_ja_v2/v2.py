@@ -46,7 +46,8 @@ def _examine(saved: vpack.SavedModel) -> vpack.Findings:
             raise saved.record.error(f"source_audit says that {name} changed between training and export")
     step = saved.details["checkpoint_step"]
     is_released = step == _RELEASED_STEP and all(getattr(saved.config, key) == size for key, size in SIZES.items())
-    return vpack.Findings(version=f"{'2.1-extend5' if is_released else '2'}-step{step}", files={path: record})
+    version = f"{'2.1-extend5' if is_released else '2'}-step{step}"
+    return vpack.Findings(version=version, files={path: record}, is_exact=is_released)
 
 
 def _find_token_manifest(saved: vpack.SavedModel) -> Path:

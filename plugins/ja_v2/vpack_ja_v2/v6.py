@@ -22,9 +22,6 @@ LINE = ModelLine(
     manifests={"batch": "VimeLMManifestJaKVBatchV4-fp32kv.json"},
     fixtures=kv_batch.SCORE_FIXTURE,
     read_resources=kana_index.with_kana_index,
-    needed_resources={
-        kana_index.RESOURCE: "Without that kana index it cannot generate candidates from a reading. "
-        f"Give --asset {kana_index.ASSET}=FILE, or put {kana_index.NAMES[0]} beside the source."
-    },
+    needed_resources={kana_index.RESOURCE: f"give VimeML's kana index with --asset {kana_index.ASSET}=FILE"},
     documents=kv_batch.documents,
 )

@@ -1,9 +1,11 @@
 import dataclasses
 import shutil
+from unittest import mock
 
 import pytest
 
-from support.vimeml import CURRENT, write_current_model, write_model
+from support.vimeml import CURRENT, VOCAB_SIZE, write_current_model, write_model
+from vpack.contrib.vime import zh13
 
 
 @pytest.fixture(scope="session")
@@ -16,6 +18,12 @@ def originals(tmp_path_factory):
 def current(tmp_path_factory):
     """A small model of each line that Vime ships: zh-v2 and ja-v6."""
     return {line: write_current_model(tmp_path_factory.mktemp(line) / "model", line) for line in CURRENT}
+
+
+@pytest.fixture(scope="session")
+def small_client():
+    """A context in which Vime's client is taken to have the shape of the small models."""
+    return lambda: mock.patch.dict(zh13.RELEASED, vocab_size=VOCAB_SIZE, d_model=64, n_heads=2, n_layers=2)
 
 
 @pytest.fixture

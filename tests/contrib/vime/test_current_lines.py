@@ -1,5 +1,6 @@
 """zh-v2 and ja-v6: their sources, the kana index, and what a build with no flags writes."""
 
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,10 @@ import pytest
 import vpack
 from support.cli import invoke
 from support.vimeml import CURRENT, TEXTS, edit, read, write
+from vpack.building.job import BuildJob
+from vpack.building.planning import plan_build
+from vpack.config.settings import make_settings
+from vpack.messages import silent
 from vpack_ja_v2.kana_index import RESOURCE
 
 
@@ -22,10 +27,12 @@ def test_every_kind_of_source_gives_the_line(copy_of, line, tmp_path):
     flat = shutil.copytree(model.bundle, tmp_path / "flat/20m")
     nested = shutil.copytree(model.bundle, tmp_path / "nested/20m/inference").parent
     exported = vpack.export(model.language, model.bundle, tmp_path / "exported").output
+    version = load(model.language, model.checkpoint).provenance.version
+    assert re.fullmatch(rf"{line}-step1234-[0-9a-f]{{8}}", version)
     for path in (model.checkpoint, model.bundle, flat, flat.parent, nested, nested.parent, exported):
         source = vpack.Source(path, reference=model.reference)
         bundle = vpack.load_language(model.language).load_bundle(source)
-        assert (bundle.provenance.version, bundle.default_graphs) == (f"{line}-step1234", ("batch",))
+        assert (bundle.provenance.version, bundle.default_graphs) == (version, ("batch",))
         assert bundle.rules.reading_prompt.lm_weight == 1.6
         assert bundle.reference
 
@@ -141,13 +148,41 @@ def test_calibration_has_none_of_the_gates_readings(language):
     assert set(readings).isdisjoint(TEXTS[language].calibration_readings)
 
 
-def test_a_model_without_the_index_is_noted(copy_of):
-    model, recipe = copy_of("ja-v6"), vpack.Recipe.parse("int8-b32")
+def planned(model, **options):
+    settings = make_settings({"lang": model.language, "source": model.bundle, "no_cache": True, **options})
+    return plan_build(BuildJob(settings, silent, vpack.load_language(model.language)))
 
-    def is_noted():
-        names = vpack.load_language("ja").resource_names(load("ja", model.bundle), ("batch",), recipe, False)
-        return any(f"will lack {RESOURCE}" in note for note in names.notes)
 
-    assert not is_noted()
+def test_a_model_without_the_index_is_refused(copy_of, small_client, tmp_path):
+    model = copy_of("ja-v6")
+    index = (model.root / "kana-index.json").rename(tmp_path / "index.json")
+    with small_client():
+        result = invoke("build", "--lang", "ja", "--source", model.bundle, "--output", tmp_path / "out")
+        assert (result.exit_code, (tmp_path / "out").exists()) == (2, False)
+        assert re.search(f"Vime needs {RESOURCE} .*--asset kana_index=FILE", result.stderr)
+        assert list(planned(model, asset={"kana_index": index}).bundle.resources) == [RESOURCE]
+
+
+@pytest.mark.parametrize("line", CURRENT)
+def test_a_shape_that_the_client_cannot_run_is_refused(current, small_client, line):
+    with pytest.raises(vpack.InputError, match=r"runs only vocab_size 12288 \(here 1248\), .*n_layers 9 \(here 2\)"):
+        planned(current[line])
+    with small_client():
+        with pytest.raises(vpack.InputError, match="build with --context-length 128"):
+            planned(current[line], context_length=100)
+        assert planned(current[line], context_length=128).names.errors == ()
+
+
+@pytest.mark.parametrize("options", [{"graphs": "rank"}, {"merge": True}, {"resource_names": {"manifest": "My.json"}}])
+def test_another_app_needs_neither_the_index_nor_the_shape(copy_of, options):
+    model = copy_of("ja-v6")
     (model.root / "kana-index.json").unlink()
-    assert is_noted()
+    assert planned(model, **options).bundle.resources == {}
+
+
+@pytest.mark.parametrize("line", [*CURRENT, "ja"])
+def test_other_weights_at_the_same_step_get_another_version(copy_of, line):
+    model = copy_of(line)
+    before = load(model.language, model.checkpoint).provenance.version
+    edit(model.checkpoint, lambda saved: saved["model"]["position_embedding.weight"].add_(1))
+    assert load(model.language, model.checkpoint).provenance.version != before

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 
 import numpy as np
 import pytest
@@ -117,7 +118,7 @@ def test_what_the_client_checks_in_a_manifest(built, originals, language, name, 
 
 def test_the_japanese_kv_manifest(built):
     manifest = read(built["ja"] / "Resources" / "VimeLMManifestV21KV.json")
-    assert manifest["model_version"] == "2-step1234-fp32-kv-v1"
+    assert re.fullmatch("2-step1234-[0-9a-f]{8}-fp32-kv-v1", manifest["model_version"])
     assert (manifest["cache_shape"], manifest["cache_dtype"]) == ([2, 1, 2, 128, 32], "float32")
     assert "cache_length" in manifest["interface"]
 

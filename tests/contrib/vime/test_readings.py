@@ -16,11 +16,12 @@ STRICT = {"abs": 3e-4, "rel": 3e-4}
 
 
 @pytest.fixture(scope="module")
-def releases(current, tmp_path_factory):
+def releases(current, small_client, tmp_path_factory):
     folder = tmp_path_factory.mktemp("readings")
     for line, graphs in (("zh-v2", "rank"), ("ja-v6", "rank,batch")):
         model = current[line]
-        vpack.build(model.language, source=model.checkpoint, recipe="fp32", graphs=graphs, output=folder / line)
+        with small_client():
+            vpack.build(model.language, source=model.checkpoint, recipe="fp32", graphs=graphs, output=folder / line)
     return {line: folder / line for line in current}
 
 

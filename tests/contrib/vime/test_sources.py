@@ -39,7 +39,7 @@ def test_every_form_of_a_source_gives_the_same_model(model):
         logits = vpack.Decoder(bundle.config, bundle.weights).sequence_logits(ids)
         np.testing.assert_allclose(logits, model.logits(ids), atol=2e-5)
         assert bundle.provenance.language == model.language
-        assert bundle.provenance.version.endswith("-step1234")
+        assert re.fullmatch("zh-v1-step1234|2-step1234-[0-9a-f]{8}", bundle.provenance.version)
         assert bundle.provenance.details["checkpoint_sha256"] == vimeml.TRAINING_SHA256
         assert bundle.provenance.details["deployment_checkpoint_sha256"] == sha256(model.checkpoint)
         assert bundle.rules.context_must_round_trip == (model.language == "ja")
@@ -64,7 +64,7 @@ def test_settings_beside_a_checkpoint_are_not_shipped(model):
 def test_a_model_of_other_sizes_does_not_get_the_released_version(copy_of):
     model = copy_of("ja")
     edit(model.checkpoint, lambda saved: saved.update(step=40000))
-    assert load(model, model.checkpoint).provenance.version == "2-step40000"
+    assert load(model, model.checkpoint).provenance.version.startswith("2-step40000-")
 
 
 def test_sizes_come_from_the_config(tmp_path):

@@ -39,13 +39,14 @@ TOP_FIELDS |= {f"scored_top5_{way}" for way in ("package", "stateless")}
 
 
 @pytest.fixture(scope="module")
-def releases(current, tmp_path_factory):
+def releases(current, small_client, tmp_path_factory):
     """The folder of each line's release, built from the config that vpack ships, and compiled."""
     root = tmp_path_factory.mktemp("vime")
     for line, model in current.items():
         shutil.copytree(model.bundle, root / f"models/vimeml-{line}/20m/inference")
     shutil.copy(current["ja-v6"].root / "kana-index.json", root / "models")
-    result = invoke("build", "--config", shutil.copy(CONFIG, root), "--json")
+    with small_client():
+        result = invoke("build", "--config", shutil.copy(CONFIG, root), "--json")
     assert result.exit_code == 0, result.stderr
     assert json.loads(result.stdout)["shared"] == []
     with pytest.MonkeyPatch.context() as patch:

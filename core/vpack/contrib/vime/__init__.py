@@ -5,7 +5,7 @@ Importing this loads neither NumPy nor SentencePiece, so that listing the plugin
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from pkgutil import resolve_name
@@ -33,6 +33,9 @@ if TYPE_CHECKING:
 
 __all__ = ["ModelLine", "VimePlugin", "device_fixtures"]
 
+# The sizes of the caches and logits, which the client has in its code.
+_CLIENT_CONSTANTS = ("vocab_size", "d_model", "n_heads", "n_layers")
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelLine:
@@ -54,7 +57,7 @@ class ModelLine:
     read_resources: Callable[[Source, Bundle], Bundle] = lambda source, bundle: bundle
     """Adds the further files that the app bundles."""
     needed_resources: Mapping[str, str] = field(default_factory=dict)
-    """For each of those, what the app lacks without it, and the remedy."""
+    """For each of those that the app cannot do without, how to supply it."""
     documents: Callable[[DocumentParts, FixtureTexts], list[Document]]
     """Called only for a release with one of the graphs in `manifests`."""
 
@@ -103,6 +106,7 @@ class VimePlugin:
             fixtures=line.fixtures if manifest else generic.fixtures,
             renamed_inputs=line.renamed_inputs,
             notes=tuple(_notes(line, bundle, recipe, manifest, merged if merge else None)) if manifest else (),
+            errors=tuple(_errors(line, bundle, manifest)) if manifest and not merge else (),
         )
 
     @hookimpl
@@ -150,8 +154,7 @@ def _notes(line: ModelLine, bundle: Bundle, recipe: Recipe, manifest: str, merge
     if merged:
         yield f"Vime loads one package for each graph, so the merged {merged} and {manifest} need another app."
         return
-    sizes = line.released.items()
-    unlike = [f"{key} {value} (here {own})" for key, value in sizes if (own := getattr(bundle.config, key)) != value]
+    unlike = _unlike(line, bundle, line.released)
     unlike += [f"packages named INT8 (here {recipe.label})"] if recipe.label != "INT8" else []
     if line.replaced_by:
         but = f", which expect {', '.join(unlike)}" if unlike else ""
@@ -161,9 +164,28 @@ def _notes(line: ModelLine, bundle: Bundle, recipe: Recipe, manifest: str, merge
         )
     elif unlike:
         yield f"{manifest} has Vime's format, but its client expects {', '.join(unlike)}."
-    for name, consequence in line.needed_resources.items():
+
+
+def _errors(line: ModelLine, bundle: Bundle, manifest: str) -> Iterator[str]:
+    """Say why today's Vime could not run the release. As with the notes, another name for the manifest drops them."""
+    otherwise = "For another app, choose other --graphs, or another manifest under resource_names in a config"
+    config, context = bundle.config, line.released["context_length"]
+    if not line.replaced_by:
+        if sizes := _unlike(line, bundle, _CLIENT_CONSTANTS):
+            yield f"Vime's client for {manifest} runs only {', '.join(sizes)}; give a model of that shape. {otherwise}"
+        elif config.context_length < context:
+            yield (
+                f"Vime's client for {manifest} sends up to {context} tokens, but the context length is "
+                f"{config.context_length}; build with --context-length {context}. {otherwise}"
+            )
+    for name, remedy in line.needed_resources.items():
         if name not in bundle.resources:
-            yield f"Warning: the app will lack {name}, which Vime needs beside {manifest}. {consequence}"
+            yield f"Vime needs {name} beside {manifest}; {remedy}. {otherwise}"
+
+
+def _unlike(line: ModelLine, bundle: Bundle, keys: Iterable[str]) -> list[str]:
+    sizes = ((key, line.released[key], getattr(bundle.config, key)) for key in keys)
+    return [f"{key} {value} (here {own})" for key, value, own in sizes if own != value]
 
 
 def device_fixtures(release: Release, model: Mapping[str, Any], pools: Sequence[ScoredPool]) -> Document:

@@ -14,8 +14,9 @@ from vpack.contrib.vime.tokenizer_contract import PieceContract
 from vpack.errors import InputError, suggest
 from vpack.io.fields import Fields
 from vpack.io.folders import MANIFEST
-from vpack.io.hashes import FileRecord, hash_file, is_ignored_file, list_files, sha256_bytes
+from vpack.io.hashes import FileRecord, hash_file, is_ignored_file, list_files, sha256_bytes, sha256_json
 from vpack.io.text import read_json
+from vpack.model.weights import tensor_hash
 from vpack.sources.bundle import check_folder, load_source
 from vpack.sources.reference import read_reference
 from vpack.sources.weights import HEAD, decoder_weights, read_torch, require_memory, require_vocabulary
@@ -59,8 +60,11 @@ class Findings:
     """What a plugin adds to the provenance, and the further files that it read."""
 
     version: str
+    """A hash of the weights is added to it, as a step does not identify them."""
     details: Mapping[str, Any] = field(default_factory=dict)
     files: Mapping[Path, FileRecord] = field(default_factory=dict)
+    is_exact: bool = False
+    """Whether the app's formats fix the version, so that nothing may be added."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,9 +210,12 @@ class Family:
         except (TypeError, ValueError) as error:
             raise saved.record.error(f"its signatures are not plain values ({error})") from None
         sha256 = files[saved.path].sha256
+        version = findings.version
+        if not findings.is_exact:
+            version += "-" + sha256_json({name: tensor_hash(weights[name]) for name in sorted(weights)})[:8]
         provenance = Provenance(
             architecture=self.architecture,
-            version=findings.version,
+            version=version,
             sha256=sha256,
             language=self.language,
             details=details,

@@ -79,4 +79,5 @@ def _examine(version: str, saved: SavedModel, is_first: bool) -> Findings:
     return Findings(
         version=f"{version}-step{saved.details['checkpoint_step']}",
         details={"release_name": name, "checkpoint_epoch_index": epoch},
+        is_exact=is_first,
     )
