@@ -6,7 +6,9 @@ import tracemalloc
 import pytest
 
 from vpack import InputError, read_text
+from vpack.compression.calibration_text import read_excerpts
 from vpack.io.fields import read_rows
+from vpack.io.passages import read_passages
 
 ROWS = [{"text": "上上 今天的天气"}, {"text": "\ufffd\u2028𠮷"}]
 TEXT = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
@@ -92,3 +94,24 @@ def test_no_depth_of_nesting_escapes_as_another_error(save):
         except InputError as error:
             found = [error]
         assert len(found) == 1
+
+
+def test_plain_text_on_one_line_is_cut_in_bounded_memory(save):
+    path = save(b"The cat sat down. " * 600_000)
+    tracemalloc.start()
+    try:
+        assert sum(text.count("The cat sat down.") for text in read_passages(path)) == 600_000
+        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+    finally:
+        tracemalloc.stop()
+    assert max(map(len, read_excerpts(path))) == 4000
+
+
+@pytest.mark.parametrize("chunk", [1, 7, 1 << 16])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_passages_do_not_depend_on_chunks_or_line_endings(save, monkeypatch, chunk, ending):
+    monkeypatch.setattr("vpack.io.text._CHUNK_BYTES", chunk)
+    text = ending.join(["one", "", "か\u3099" * 500, "\ufefftwo"]).encode()
+    assert list(read_passages(save(text))) == ["one", "が" * 400, "が" * 100, "two"]
+    with pytest.raises(InputError, match="line 4: not UTF-8"):
+        list(read_passages(save(text + b"\xff")))

@@ -46,6 +46,11 @@ def text_start(path: Path, size: int = 4096) -> str:
         return "".join(_decode([file.read(size)]))
 
 
+def is_utf16(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
 def is_lfs_pointer(path: Path) -> bool:
     return text_start(path, 64).startswith("version https://git-lfs")
 
@@ -85,23 +90,29 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     return _LINE_ENDING.sub("\n", decode_text(read_bytes(path, limit), path))
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    """Stream the lines, without their endings. Check each with `text_problem`: a bad one does not stop the others."""
+def read_chunks(path: Path) -> Iterator[str]:
+    """Stream the text, unchecked, with a line feed for every line ending, and one at the end."""
     require_file(path)
     # A NUL on the first line means that the whole file is in the wrong encoding.
-    if text_problem(text_start(path).lstrip().partition("\n")[0]) == _HAS_NUL:
+    if "\0" in _LINE_ENDING.split(text_start(path).lstrip())[0]:
         raise InputError(f"{path}: {_HAS_NUL}")
-    endings, number, rest = io.IncrementalNewlineDecoder(None, translate=True), 0, ""
+    endings = io.IncrementalNewlineDecoder(None, translate=True)
     with path.open("rb") as file:
-        for text in chain(_decode(iter(partial(file.read, _CHUNK_BYTES), b"")), ["\n"]):
-            *lines, rest = (rest + endings.decode(text)).split("\n")
-            for line in lines if len(rest) <= MAX_LINE_CHARACTERS else [*lines, rest]:
-                number += 1
-                if len(line) > MAX_LINE_CHARACTERS:
-                    raise InputError(
-                        f"{path}, line {number}: over {MAX_LINE_CHARACTERS:,} characters; put one row on each line"
-                    )
-                yield line.lstrip("\ufeff")  # concatenated files keep each part's byte order mark
+        yield from map(endings.decode, chain(_decode(iter(partial(file.read, _CHUNK_BYTES), b"")), ["\n"]))
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """Stream the lines, without their endings. Check each with `text_problem`: a bad one does not stop the others."""
+    number, rest = 0, ""
+    for text in read_chunks(path):
+        *lines, rest = (rest + text).split("\n")
+        for line in lines if len(rest) <= MAX_LINE_CHARACTERS else [*lines, rest]:
+            number += 1
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise InputError(
+                    f"{path}, line {number}: over {MAX_LINE_CHARACTERS:,} characters; put one row on each line"
+                )
+            yield line.lstrip("\ufeff")  # concatenated files keep each part's byte order mark
 
 
 def parse_json(text: str, path: Path) -> Any:
