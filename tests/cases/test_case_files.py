@@ -48,3 +48,18 @@ def test_a_file_gives_the_same_cases_however_it_was_saved(tmp_path, content):
 def test_a_bad_row_is_named_by_its_line(write_cases, row, cause):
     with pytest.raises(InputError, match=f"cases.jsonl, line 2.*{cause}"):
         list(read_cases(write_cases([ROWS[0], row])))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("rows", [ROWS, ROWS * 10_000, ROWS[0]], ids=["list", "long list", "table"])
+def test_rows_inside_an_object_are_named(tmp_path, rows, indent):
+    (path := tmp_path / "cases.json").write_text("\n" + json.dumps({"id": "mine", "cases": rows}, indent=indent))
+    with pytest.raises(InputError, match="line 2: has no context of its own, but wraps rows in 'cases'"):
+        list(read_cases(path))
+
+
+@pytest.mark.parametrize("layout", ["{}", "[{}]"])
+def test_a_repeated_key_loses_no_value(tmp_path, layout):
+    (path := tmp_path / "cases.json").write_text(layout.format(LINES[0][:-1] + ', "answer": "a"}'), "utf-8")
+    with pytest.raises(InputError, match="line 1: the key 'answer' is given twice"):
+        list(read_cases(path))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import random
 
 import pytest
 
@@ -87,8 +88,8 @@ def test_a_pool_of_one_is_not_taken_for_a_list(read):
         ('"x" y,a|b,a', "not valid CSV"),
         ("x,a|b,a;b", "the answers 'a;b' would be taken as one"),
         ('x,"a cat, a dog",a dog', "the candidates .* as one text"),
-        ("x,a | b,a", "the spaces round | would be scored"),
-        *((f'x,"{cell}",b', "the candidates .* as one text") for cell in ("a,b", "a; b", "a｜b", "a\nb", "['a', 'c']")),
+        ("x,a | b,a", "the spaces round its separators"),
+        *((f'x,"{cell}",b', "the candidates .* as one text") for cell in ("a,b", "a; b", "a\nb", "['a', 'c']")),
     ],
 )
 def test_a_bad_row_is_named_by_the_line_that_it_starts_on(read, row, cause):
@@ -103,6 +104,9 @@ def test_a_bad_row_is_named_by_the_line_that_it_starts_on(read, row, cause):
         ("context,options,answer\nx,a|b,a", "line 1: has no column for the candidates"),
         ("context,candidates,,answer\nx,a,b,a", "line 2: has a cell under no name"),
         pytest.param("context,answer" + ",candidate" * 20_000, "over the limit of 16,384", id="wide"),
+        ("context,candidates,candidate 2,answer", "two columns named candidates"),
+        ("x,a|b,a\ncontext,candidates,answer\ny,a|b,a", "line 1: a case stands above the header"),
+        ("context,candidates,answer\nx,a|b,a\nanswer,context,candidates", "line 3: a second header"),
         ("context,Context,candidates,answer", "two columns named context"),
         ("context, candidates, answer\nx, a| b, a", "line 2: a space after a separator may be padding"),
         ("context,candidates,answer\n今天的,田七|天气,天气".encode("gbk"), "line 2: not UTF-8.*CSV UTF-8"),
@@ -118,3 +122,96 @@ def test_a_sheet_that_could_be_misread_is_refused(read, content, cause):
 def test_a_workbook_is_refused_by_name(read, name):
     with pytest.raises(InputError, match=f"{name}: a workbook.*as CSV"):
         read(b"PK\3\4\0\0", name)
+
+
+def test_numbered_columns_are_read_by_number(read):
+    [case] = read("context,candidate 2,answer 2,Candidate (10),candidate 1,answer 1\nx,b,c,c,a,b")
+    assert (case.candidates, case.answers) == (("a", "b", "c"), ("b", "c"))
+
+
+@pytest.mark.parametrize(
+    "contexts",
+    [['"Hello', "one", 'bye"', "two"], ['"Hello," she', '"Yes"'], ['"Hello', "one"], ['a 5" nail', '"Yes, sir"']],
+)
+@pytest.mark.parametrize("layout", ["context\tcandidates\tanswer", "candidates\tanswer\tcontext"])
+def test_a_tsv_whose_quotes_are_text_keeps_them(read, contexts, layout):
+    row = layout.replace("candidates", "a|b").replace("answer", "c")
+    cases = read("\n".join([layout, *(row.replace("context", text) for text in contexts)]))
+    assert [case.context for case in cases] == contexts
+
+
+@pytest.mark.parametrize("context", ['"Hello," she', '"Yes"', "two\nlines", "a\tb", "if a:\n\t\tb\n\t\tc"])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_a_tsv_that_a_program_quoted_is_unquoted(read, context, quoting):
+    table = [["context", "candidates", "answer", "notes"], [context, "a|b", "a", ""]]
+    assert [case.context for case in read(saved(table, delimiter="\t", quoting=quoting))] == [context]
+
+
+def test_a_tsv_with_two_readings_is_refused_unless_excel_saved_it(read):
+    text = 'context\tcandidates\tanswer\nx\ta|b\ta\n"Yes, sir"\ta|b\ta\n'
+    assert read(text.encode("utf-16"))[1].context == "Yes, sir"
+    with pytest.raises(InputError, match="line 3: its quotes may be part of the text"):
+        read(text)
+    with pytest.raises(InputError, match="line 5: its quotes may be part of the text"):
+        read(text + '"""No"""\ta|b\ta\n5" nail\ta|b\ta')
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "cause"),
+    [
+        ("context,candidates,answer,notes", "well, my dog,s bark|s park,s bark", "shifted"),
+        ("context,candidates,answer,notes", "well, my dog,s bark|s park,s lark", "shifted"),
+        ("context,candidates,answer,notes", "well, my dog,s bark|s park,s bark,", "has 5 cells, but the header has 4"),
+        ("context,candidates,answer,notes", "well,,a|b,a", "shifted"),
+        ("context,candidates,answer,notes", "x,a|b, c,a", "shifted"),
+        ("context,candidates,answer,reading,groups", "so, well, my dog,a|b,a", "shifted"),
+        ("context;answer;candidates;notes", "well; my dog;a;a|b", "shifted"),
+        ("context,candidate 1,candidate 2,answer,notes", "well, my dog,a,b,b", "shifted"),
+        ("context,answer,candidate 1,candidate 2,candidate 3", "well, my dog,a,a,b", "shifted"),
+        ("candidates,answer,context,notes", "a|b,a,well, my dog", "shifted"),
+        ("candidates,answer,context", "a|b,a,well,", "has 4 cells"),
+        ("candidates,answer,context", "a|b,a", "has 2 cells"),
+        ("id,context,candidates,answer,groups", "x,a|b,a,news", "has 4 cells"),
+        ("id\tcontext\tcandidates\tanswer\tgroups", "x\ta|b\ta\tnews", "has 4 cells"),
+        ("context,candidates,answer", '"Hello,a|b,a\nx,a|b,a\nbye",a|b,a', "a quote runs on to line 4"),
+        ("context,candidates,answer,notes", 'x,a|b,a,"so\ny,a|b,a,5"', "a quote runs on to line 3"),
+        ("context,candidate 1,candidate 2,answer", '"x,a,b,a\ny",a,b,b', "a quote runs on to line 3"),
+        ("context,candidates,answer", "今天的,田七｜天气|添起,天气", "'｜' .* does not separate"),
+        ("context,candidates,answer", "今天的,田七|天气,天气｜添起", "'｜' .* does not separate"),
+        ("context,candidates,answer,groups", "今天的,田七|天气,天气,news｜short", "'｜' .* does not separate"),
+        ("context,candidates,answer", "今天的,田七、添起,天气", "as one text"),
+        ("context,candidates,answer", "今天的, 田七|天气, 天气", "spaces round"),
+        ("context,candidates,answer", "今天的, 天气|田七, 天气", "spaces round"),
+        ("context,candidates,answer", "今天的,田七|\u3000天气,天气", "spaces round"),
+        ("context,candidates,answer", "the, cat|dog, dog", "spaces round"),
+        ("context,candidates,answer", "the,cat |dog,dog", "spaces round"),
+        ("id,context,candidates,answer", "1, the, cat|dog, cat", "spaces round"),
+    ],
+)
+def test_a_row_with_a_second_reading_is_refused(read, header, row, cause):
+    with pytest.raises(InputError, match=f"line 2: .*{cause}"):
+        read(f"{header}\n{row}")
+
+
+@pytest.mark.parametrize(
+    ("row", "pool"),
+    [
+        ("the cat, sat|s ran, sat,,", (" sat", "s ran")),
+        ("the cat, sat| ran, lay,,mine", (" sat", " ran")),
+        ("iPhone, 很好|很好, 很好,,", (" 很好", "很好")),
+        ("川に,はし|橋,箸,はし,", ("はし", "橋")),
+        ('x,"[""｜"", "" 天""]",｜,,', ("｜", " 天")),
+        ('"Dear Tom, Ann, and Bob,\nso, so, so",a|b,a,,', ("a", "b")),
+    ],
+)
+def test_a_row_that_only_resembles_a_bad_one_is_read(read, row, pool):
+    assert [case.candidates for case in read(f"context,candidates,answer,reading,notes\n{row}")] == [pool]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_any_contexts_that_the_csv_module_saved_come_back(read, delimiter):
+    rng = random.Random(0)
+    for _ in range(100):
+        contexts = ["".join(rng.choices(['"', '"', ",", ";", " ", "\n", "so", "好"], k=4)) for _ in range(3)]
+        table = [["context", "candidates", "answer", "notes"], *([text, "a|b", "b", ""] for text in contexts)]
+        assert [case.context for case in read(saved(table, delimiter=delimiter))] == contexts

@@ -103,6 +103,7 @@ def test_a_state_may_be_a_table(release):
         (row("x", options=["one", 2]), "option 2: description is 2, but must be text"),
         (row("x") | {"options": ["yes", "no"]}, "option 1 is not an object"),
         (row("x") | {"options": row("x")["options"][:1] * 2}, "two options have the id 'o0'"),
+        ({"rows": ROWS}, "wraps rows in 'rows'"),
         (row(True), "id is True"),
         ("a line", "is a str"),
     ],

@@ -46,6 +46,7 @@ class Question:
     def parse(cls, values: Mapping[str, Any], origin: str) -> Question:
         """Validate a row. Unknown keys are ignored, and a state that is an object or a list becomes JSON text."""
         row = Fields(values, origin, _SHAPE)
+        row.refuse_wrapper("question")
         name, state = _identifier(row), values.get("state")
         try:
             state = json_text(state, indent=None) if isinstance(state, dict | list) else row.get("state", str)

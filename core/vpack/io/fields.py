@@ -8,7 +8,9 @@ from __future__ import annotations
 import json
 import re
 import reprlib
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,6 +24,7 @@ _KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring, _SHORT.maxdict = 80, 8
 _NEXT_ITEM = re.compile(r"[^\s,]")
+_OPEN_OBJECT = re.compile(r"(\s*+)\{(?![^\r\n]*\} *[\r\n])")  # one that does not end on its first line
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -66,6 +69,16 @@ class Fields:
         if (actual := self.get(key, type(expected))) != expected:
             raise self.error(f"{key} is {_SHORT.repr(actual)}, but {because} {_SHORT.repr(expected)}")
 
+    def refuse_wrapper(self, key: str) -> None:
+        """Refuse an object that only holds the rows, such as {"rows": [...]}. `key` is one that every row has."""
+        for name, value in () if key in self.values else self.values.items():
+            inner = value[0] if isinstance(value, list) and value else value
+            if isinstance(inner, dict) and key in map(str.lower, inner):
+                raise InputError(
+                    f"{self.origin}: has no {key} of its own, but wraps rows in {_SHORT.repr(name)}; "
+                    "save the rows alone, as a JSON array or one on each line"
+                )
+
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.origin}: {cause}; {self.remedy}")
 
@@ -94,33 +107,48 @@ def row_fields(row: Row, path: Path) -> Fields:
 def read_rows(path: Path) -> Iterator[Row]:
     """Yield every row of a file. JSON Lines are streamed, and a bad line does not stop the ones after it."""
     require_file(path)
-    yield from _array_rows(path) if re.match(r"\s*\[\s*[{\]]", text_start(path)) else _line_rows(path)
-
-
-def _line_rows(path: Path) -> Iterator[Row]:
+    if re.match(r"\s*\[\s*[{\]]", start := text_start(path)):
+        yield from _array_rows(path)
+        return
+    if opening := _OPEN_OBJECT.match(start):
+        with suppress(InputError):  # if the file is not one object, its first line is merely long or broken
+            parse_json(text := read_text(path), path)
+            yield _row(len(f"{opening[1]}.".splitlines()), text)
+            return
     for number, line in enumerate(read_lines(path), 1):
         if problem := text_problem(line):
             yield Row(number, {}, problem)
         elif content := line.strip():
-            try:
-                yield _row(number, json.loads(content))
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", "too deep or too long")
-                yield Row(number, {}, f"not valid JSON ({cause}); put one whole JSON object on each line")
+            yield _row(number, content)
 
 
 def _array_rows(path: Path) -> Iterator[Row]:
     text, decoder = read_text(path), json.JSONDecoder()
     line, start, end = 1, 0, text.index("[") + 1
-    for value in parse_json(text, path):
+    for _ in range(len(parse_json(text, path))):
         counted, start = start, next(_NEXT_ITEM.finditer(text, end)).start()
         line, end = line + text.count("\n", counted, start), decoder.raw_decode(text, start)[1]
-        yield _row(line, value)
+        yield _row(line, text[start:end])
 
 
-def _row(line: int, value: Any) -> Row:
+def _row(line: int, text: str) -> Row:
+    try:
+        value = json.loads(text, object_pairs_hook=_without_repeats)
+        has_surrogate = _SURROGATE.search(json.dumps(value, ensure_ascii=False))
+    except KeyError as error:
+        return Row(line, {}, f"the key {error} is given twice; remove one")
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", "too deep or too long")
+        return Row(line, {}, f"not valid JSON ({cause}); put one whole JSON object on each line")
     if not isinstance(value, dict):
         return Row(line, {}, f"holds a JSON {type(value).__name__}, not an object; write each row as {{...}}")
-    if _SURROGATE.search(json.dumps(value, ensure_ascii=False)):
+    if has_surrogate:
         return Row(line, {}, "holds half of a surrogate pair, which is not text; correct the \\u escape")
     return Row(line, value)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """json would keep a repeated key's last value, and lose the others."""
+    if len(values := dict(pairs)) < len(pairs):
+        raise KeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return values

@@ -67,6 +67,7 @@ def _read_items(folder: Path) -> list[_Item]:
     )
     items: dict[str, _Item] = {}
     for row in vpack.read_tables(folder / (CASE_MAP if mapped else ITEMS)):
+        row.refuse_wrapper(query)
         name = row.get("id", str) if mapped else f"ajimee:{row.get('index', object)}"
         if name in items:
             raise row.error(f"the id {name!r} is used twice")

@@ -39,9 +39,10 @@ def read_cases(path: Path) -> list[vpack.Case] | None:
     ]
 
 
-def _by_id(path: Path) -> Iterator[tuple[str, vpack.Fields]]:
+def _by_id(path: Path, key: str) -> Iterator[tuple[str, vpack.Fields]]:
     seen = set()
     for row in vpack.read_tables(path):
+        row.refuse_wrapper(key)
         if (name := row.get("id", str)) in seen:
             raise row.error(f"the id {name!r} is used twice")
         seen.add(name)
@@ -50,7 +51,7 @@ def _by_id(path: Path) -> Iterator[tuple[str, vpack.Fields]]:
 
 def _development_items(path: Path) -> dict[str, vpack.Fields]:
     items, blind = {}, 0
-    for name, row in _by_id(path):
+    for name, row in _by_id(path, "split"):
         split = row.get("split", str).strip().lower()
         if split == "development":
             items[name] = row
@@ -71,7 +72,7 @@ def _development_items(path: Path) -> dict[str, vpack.Fields]:
 def _read_pools(path: Path, wanted: Collection[str]) -> dict[str, tuple[str, ...]]:
     pools = {
         name: tuple(candidate.get("text", str) for candidate in row.tables("candidates"))
-        for name, row in _by_id(path)
+        for name, row in _by_id(path, "candidates")
         if name in wanted
     }
     if missing := [name for name in wanted if name not in pools]:

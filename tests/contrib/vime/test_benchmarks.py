@@ -118,6 +118,7 @@ def test_a_pool_file_chooses_its_track(standard):
         ("items.jsonl", [item("a"), item("a")], "line 3: the id 'a' is used twice"),
         ("items.jsonl", [item("a", target=None)], "line 1: target is missing"),
         ("items.jsonl", [item("a", left_context=None)], "line 1: left_context is missing"),
+        ("items.jsonl", [{"items": [item("a")]}], "wraps rows in 'items'"),
         ("items.jsonl", [], "has no items"),
         ("pool-full.jsonl", [pool("a")], "no pool for 1 of the 2 items, first 'b'"),
         ("pool-full.jsonl", [pool("a"), "b"], "line 3: holds a JSON str"),

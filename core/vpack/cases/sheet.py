@@ -1,0 +1,252 @@
+"""Cases from CSV or TSV. The csv module splits the cells, and a row that has a second reading is refused."""
+
+import csv
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from vpack.cases.spelling import correct_candidates, folded, trimmed
+from vpack.errors import InputError
+from vpack.io.fields import Row
+from vpack.io.text import is_utf16, read_lines, text_problem
+from vpack.messages import counted
+
+MAX_COLUMNS = 16_384  # as in Excel
+LAYOUT = "name the columns context, candidates and answer in the first row, and put | between the candidates"
+_HEADER_LINES = 20  # a title may stand above the header
+_NEEDED = ("context", "candidates", "answers")
+_COLUMN = re.compile(r"(id|context|reading)|(candidate|answer|group)s?[ _.#(\[-]*(\d{0,9})[)\]]?")
+_OTHER_BAR = re.compile("[｜¦│∣￨]")
+_OTHER_SEPARATOR = re.compile("[,;/，；／、\t\n]")
+_SPACE_BEFORE_UNSPACED = re.compile(r"\s+[\u3001-\u30ff\u3400-\u9fff]")
+_AS_JSON = 'or write the cell as a JSON list, such as ["a", "b"]'
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    line: int
+    """The header's."""
+    header: str
+    delimiter: str
+    names: list[str]
+    columns: dict[str, list[int]]
+    """The places of each key's columns, in the order of their numbers."""
+
+    @property
+    def is_padded(self) -> bool:
+        """Tell whether a space follows each delimiter of the header, as people type it."""
+        return all(part.startswith(" ") for part in self.header.split(self.delimiter)[1:] if part)
+
+    @property
+    def end(self) -> int:
+        """Count the cells up to the last one that a case needs."""
+        return max(at for key in _NEEDED for at in self.columns[key]) + 1
+
+    def under(self, key: str, cells: Sequence[str]) -> list[str]:
+        return [cells[at] if at < len(cells) else "" for at in self.columns.get(key, ())]
+
+    def error(self, line: int, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {line}: {problem}")
+
+
+def find_sheet(path: Path) -> Sheet | None:
+    for number, line in enumerate(islice(read_lines(path), _HEADER_LINES), 1):
+        for delimiter in ",;\t":
+            with suppress(csv.Error):
+                names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                if _is_header(columns := _columns(names)):
+                    return Sheet(path, number, line, delimiter, names, columns)
+    return None
+
+
+def read_sheet(sheet: Sheet) -> Iterator[Row]:
+    """Yield the rows under the header, skipping empty rows and repeats of the header."""
+    _check_header(sheet)
+    for line, lines, cells in _records(sheet, sheet.delimiter != "\t" or _is_quoted(sheet)):
+        if isinstance(cells, csv.Error) or _swallows_rows(sheet, lines):
+            cause = cells if isinstance(cells, csv.Error) else f"a quote runs on to line {line + len(lines) - 1}"
+            raise sheet.error(line, f"not valid CSV ({cause}); close each quoted cell, and double any quote inside it")
+        if any(map(trimmed, cells)) and (columns := _columns(cells)) != sheet.columns:
+            if _is_header(columns) and columns.keys() >= {*_NEEDED}:
+                raise sheet.error(line, "a second header, with other columns; give every part the same columns")
+            pool, answers = _texts(sheet, cells)
+            problem = _shift(sheet, cells, pool, answers) or _separators(sheet, cells, pool, answers)
+            values = {
+                "id": "".join(sheet.under("id", cells)).strip() or None,
+                "context": sheet.under("context", cells)[0],
+                "reading": sheet.under("reading", cells),
+                "groups": [item for cell in sheet.under("groups", cells) for item in _items(cell)],
+            }
+            yield Row(line, values | {"candidates": pool, "answers": answers}, problem)
+
+
+def _columns(names: Sequence[str]) -> dict[str, list[int]]:
+    found = ((match, at) for at, name in enumerate(names) if (match := _COLUMN.fullmatch(folded(name))))
+    columns: dict[str, list[int]] = {}
+    for match, at in sorted(found, key=lambda each: int(each[0][3] or 0)):
+        columns.setdefault(match[1] or f"{match[2]}s", []).append(at)
+    return columns
+
+
+def _is_header(columns: dict[str, list[int]]) -> bool:
+    return len(columns.keys() & _NEEDED) > 1
+
+
+def _check_header(sheet: Sheet) -> None:
+    if (width := len(sheet.names)) > MAX_COLUMNS:
+        raise sheet.error(sheet.line, f"has {width:,} columns, over the limit of {MAX_COLUMNS:,}; {LAYOUT}")
+    for key in _NEEDED:
+        if key not in sheet.columns:
+            raise sheet.error(sheet.line, f"has no column for the {key}; {LAYOUT}")
+    for key in ("id", "context", "reading", "candidates"):
+        if len(names := sheet.under(key, sheet.names)) > 1 and key in map(folded, names):
+            raise sheet.error(sheet.line, f"has two columns named {key}; remove one")
+    for number, line in enumerate(islice(read_lines(sheet.path), sheet.line - 1), 1):
+        pool, answers = _texts(sheet, line.split(sheet.delimiter))
+        if {*pool} & {*answers} - {" "}:
+            raise sheet.error(number, f"a case stands above the header, in line {sheet.line}; move the header up")
+
+
+def _records(sheet: Sheet, quoted: bool) -> Iterator[tuple[int, list[str], list[str] | csv.Error]]:
+    """Yield each record's line number, its lines, of which a quoted cell may span several, and its cells."""
+    taken: list[str] = []
+    padded = sheet.is_padded
+
+    def lines() -> Iterator[str]:
+        for number, line in islice(enumerate(read_lines(sheet.path), 1), sheet.line, None):
+            if problem := text_problem(line):
+                raise sheet.error(number, f'{problem} (in Excel, "CSV UTF-8")')
+            if padded and ("| " in line or f"{sheet.delimiter}  " in line):
+                raise sheet.error(
+                    number,
+                    "a space after a separator may be padding, as in the header, or the start of a text; "
+                    "remove the padding from the header and from every row",
+                )
+            taken.append(line)
+            yield line + "\n"
+
+    reader = csv.reader(
+        lines(),
+        delimiter=sheet.delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=padded,
+        strict=True,
+    )
+    while True:
+        try:
+            cells: list[str] | csv.Error = next(reader)
+        except csv.Error as error:
+            cells = error
+        except StopIteration:
+            return
+        yield sheet.line + reader.line_num - len(taken) + 1, taken, cells
+        taken = []
+
+
+def _swallows_rows(sheet: Sheet, lines: Sequence[str]) -> bool:
+    """Tell whether two lines of one record look like whole rows, as those between two stray quotes do."""
+
+    def is_row(line: str) -> bool:
+        filled = [*filter(None, map(str.strip, cells := line.replace('"', "").split(sheet.delimiter)))]
+        # Prose has commas too, but no bar, and no answer that repeats a candidate.
+        is_prose = sheet.delimiter != "\t" and "|" not in line and len({*filled}) == len(filled)
+        return len(cells) >= sheet.end and len(filled) > 1 and not is_prose
+
+    return len(lines) > 1 and sum(map(is_row, lines)) > 1
+
+
+def _is_quoted(sheet: Sheet) -> bool:
+    """Tell a TSV that quotes cells, as Excel and the csv module do, from one whose quotes are text."""
+    first = {"quoted": sheet.line} if '"' in sheet.header else {}  # the first line of each kind
+    for line, lines, cells in _records(sheet, True):
+        if '"' not in (raw := "\n".join(lines)):
+            continue
+        if (
+            isinstance(cells, csv.Error)
+            or _swallows_rows(sheet, lines)
+            or any('"' in cell and '"' + cell.replace('"', '""') + '"' not in raw for cell in cells)
+            or len(cells) < raw.count("\t") + 1 <= len(sheet.names)
+        ):
+            first.setdefault("text", line)
+        else:
+            first.setdefault("quoted" if re.search('["\t\n]', "".join(cells)) else "either", line)
+    # Excel also quotes a cell for its comma, and saves "Unicode Text" as UTF-16.
+    if first.keys() >= {"quoted", "text"} or (first.keys() == {"either"} and not is_utf16(sheet.path)):
+        raise sheet.error(
+            first.get("text") or first["either"],
+            "its quotes may be part of the text, or may enclose a cell; save the sheet as CSV, or use JSON Lines",
+        )
+    return "text" not in first
+
+
+def _texts(sheet: Sheet, cells: Sequence[str]) -> tuple[list[str], list[str]]:
+    first, *others = sheet.under("candidates", cells)
+    pool = [*filter(None, [first, *others])] if others else _items(first)
+    return pool, [item for cell in sheet.under("answers", cells) for item in ([cell] if cell in pool else _items(cell))]
+
+
+def _json_list(cell: str) -> list[str] | None:
+    with suppress(ValueError, RecursionError):
+        if isinstance(items := json.loads(cell), list) and all(isinstance(item, str) for item in items):
+            return items
+    return None
+
+
+def _items(cell: str) -> list[str]:
+    return [*filter(None, cell.split("|"))] if (items := _json_list(cell)) is None else items
+
+
+def _shift(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: list[str]) -> str | None:
+    """Detect cells under the wrong names. An answer that is in its pool vouches for the cells before the two."""
+    remedy = f"quote any text that holds {sheet.delimiter!r}"
+    named = [at for at, name in enumerate(sheet.names) if name.strip()]
+    # A column of row numbers may come first, without a name.
+    if any(cells[at].strip() for at in {*range(named[0], len(cells))}.difference(named)):
+        return f"has a cell under no name in the header; name each column, and {remedy}"
+    is_found, is_last = bool(correct_candidates(answers, pool)), sheet.columns["context"] == [sheet.end - 1]
+    if len(cells) != len(sheet.names) and (is_last or not is_found):
+        return f"has {counted(len(cells), 'cell')}, but the header has {len(sheet.names)}; match it, and {remedy}"
+    if sheet.delimiter == "\t":
+        return None
+    after = {cell for at, cell in enumerate(cells) if at >= sheet.end and [at] != sheet.columns.get("reading")}
+    if is_found:
+        is_shifted = is_last and "".join(cells[sheet.end : sheet.end + 1]).startswith(" ")
+    else:
+        # A list has left the candidates' column, or the true answer repeats its candidate somewhere else.
+        own = sheet.under("candidates", cells)
+        texts = [*(pool if own[1:] else {*pool}), *{*answers}, *after]
+        is_shifted = len({*texts}) < len(texts) or ("|" in "".join(cells) and len(pool) < 2 and "|" not in own[0])
+    return f"its cells seem to be shifted; {remedy}, or save the sheet as TSV if they are right" if is_shifted else None
+
+
+def _separators(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: list[str]) -> str | None:
+    """Detect another separator than |, and padding, either of which would be scored as part of a text."""
+    first, *others = sheet.under("candidates", cells)
+    known, [context] = {*map(trimmed, pool)}, sheet.under("context", cells)
+    marked = [cell for cell in sheet.under("answers", cells) if trimmed(cell) not in known and not _json_list(cell)]
+    for cell in marked:
+        if len(parts := {*map(trimmed, _OTHER_SEPARATOR.split(cell))}) > 1 and parts <= known:
+            return f"the answers {cell!r} would be taken as one text; put | between them"
+    for cell in (*([] if others else [first]), *marked, *sheet.under("groups", cells)):
+        if (bar := _OTHER_BAR.search(cell)) and not _json_list(cell):
+            return f"{bar[0]!r} in {cell!r} does not separate texts; type a plain |, {_AS_JSON}"
+    if not pool or _json_list(first):
+        return None
+    is_lone_miss = pool == [first] and not correct_candidates(answers, pool)
+    if is_lone_miss and (_OTHER_SEPARATOR.search(first) or any(trimmed(answer) in first for answer in answers)):
+        return f"the candidates {first!r} would be scored as one text; put | between them, {_AS_JSON}"
+    # A leading space is text. It is taken for padding where it contradicts the row, or the script has none.
+    is_first_alone = [text for text in pool if text[0] == " "] == pool[:1] != pool
+    if (
+        " | " in first
+        or len({text[-1] == " " for text in pool if text.strip()}) > 1
+        or (is_first_alone and (context[:1] == " " or {f" {text}" for text in pool} & ({*answers} - {*pool})))
+        or (not re.search("[!-~]$", context) and any(map(_SPACE_BEFORE_UNSPACED.match, pool)))
+    ):
+        return f"the spaces round its separators would be scored as part of the candidates; remove them, {_AS_JSON}"
+    return None
