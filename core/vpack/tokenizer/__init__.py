@@ -35,7 +35,9 @@ def as_tokenizer(given: Tokenizer | Path | str, who: str, rows: int) -> tuple[To
         paths = tokenizer_paths(Path(given))
         if len(paths) > 1 and find_spec("transformers"):
             return resolve_tokenizer(paths, rows=rows).tokenizer, paths
-        return load_tokenizer(Path(given)), paths
+        if isinstance(tokenizer := load_tokenizer(Path(given)), TokenizerJson):
+            tokenizer.check_ids(paths[0])
+        return tokenizer, paths
     if not isinstance(given, Tokenizer):
         raise InputError(
             f"{who}: cannot ship a {type(given).__name__}; save the tokenizer, and give its file or folder"

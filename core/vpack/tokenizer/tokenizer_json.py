@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -60,12 +61,13 @@ class TokenizerJson:
         definition = decode_text(saved := read_bytes(path), path)
         # These bytes go into the model's hash: UTF-8 ships without its byte order mark, and UTF-16 as it was saved.
         shipped = utf8 if saved.endswith(utf8 := definition.encode()) else saved
-        try:
-            return cls(definition, shipped, settings, default_eos)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        except Exception as error:  # the library raises a bare Exception
-            raise InputError(f"{path}: truncated, or not a tokenizer.json ({error!r}); copy it again") from None
+        with naming(path):
+            try:
+                return cls(definition, shipped, settings, default_eos)
+            except InputError:
+                raise
+            except Exception as error:  # the library raises a bare Exception
+                raise InputError(f"truncated, or not a tokenizer.json ({error!r}); copy it again") from None
 
     def encode(self, text: str) -> list[int]:
         try:
@@ -143,7 +145,29 @@ class TokenizerJson:
         lead = [*sample.special_tokens_mask, 0].index(0)
         if lead > 1:
             raise InputError(f"puts {lead} tokens before every text; vpack supports one, the BOS, or none")
+        self._require_ids(sample.ids[:lead], "post_processor")
         return int(sample.ids[0]) if lead else None
+
+    def check_ids(self, path: Path) -> None:
+        """Refuse any id left over from another vocabulary. For new sources: only a stray BOS stops one from loading."""
+        with naming(path):
+            self._require_ids(self._engine.encode("a", add_special_tokens=True).ids, "post_processor")
+            self._require_ids(self.controls.values(), "added_tokens")
+
+    def _require_ids(self, ids: Iterable[int], part: str) -> None:
+        if (token := max(ids, default=0)) >= self.vocab_size:
+            raise InputError(
+                f"its {part} has the id {token}, but only ids below {self.vocab_size} have a token and a row; "
+                f"correct that id in {part}, or use the tokenizer that the model was trained with"
+            )
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _engine(document: Mapping[str, Any]) -> tokenizers.Tokenizer:

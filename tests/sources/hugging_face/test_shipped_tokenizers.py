@@ -4,6 +4,7 @@ import codecs
 import json
 
 import pytest
+from tokenizers.processors import TemplateProcessing
 from transformers import AutoTokenizer
 
 import vpack
@@ -185,6 +186,28 @@ def test_a_special_token_without_a_row_is_left_out_and_a_word_is_refused(folder,
     library.add_tokens(["jellyfish"])
     library.save(str(folder / "tokenizer.json"))
     with pytest.raises(vpack.InputError, match=r"'jellyfish'.*resize_token_embeddings"):
+        read(folder)
+
+
+def test_a_special_character_without_a_row_is_left_out(folder, read):
+    library = shipped.byte_level(folder)
+    ids = library.encode("😀").ids
+    library.add_special_tokens([*(f"<{at}>" for at in range(VOCABULARY - library.get_vocab_size())), "😀"])
+    library.save(str(folder / "tokenizer.json"))
+    bundle, tokenizer = read(folder)
+    assert (tokenizer.vocab_size, tokenizer.encode("😀")) == (VOCABULARY, ids)
+    assert f"😀 (id {VOCABULARY})" in bundle.notes[0]
+
+
+@pytest.mark.parametrize("template", ["<old> $A", "$A <old>"])
+@pytest.mark.parametrize("token", [128000, VOCABULARY])
+def test_an_id_that_the_post_processor_kept_from_another_vocabulary_is_refused(folder, read, template, token):
+    library = shipped.byte_level(folder)
+    if token == VOCABULARY:  # the tokenizer has it, but the model has no row for it
+        library.add_special_tokens([*(f"<{at}>" for at in range(VOCABULARY - library.get_vocab_size())), "<old>"])
+    library.post_processor = TemplateProcessing(template, special_tokens=[("<old>", token)])
+    library.save(str(folder / "tokenizer.json"))
+    with pytest.raises(vpack.InputError, match=rf"tokenizer\.json: its post_processor has the id {token}.*correct"):
         read(folder)
 
 

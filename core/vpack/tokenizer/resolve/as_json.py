@@ -13,7 +13,7 @@ from vpack.io.text import json_text, read_json
 from vpack.tokenizer.files import BPE, JSON, kind_of
 from vpack.tokenizer.resolve.staging import GENERIC_CLASSES, AddedTokens, Resolved, StagedTokenizer, chat_text
 from vpack.tokenizer.settings import ADDED, ROLES, SETTINGS, named_token
-from vpack.tokenizer.tokenizer_json import TokenizerJson, flat_steps
+from vpack.tokenizer.tokenizer_json import TokenizerJson, flat_steps, naming
 from vpack.types import SourceTokenizer
 
 _STEPS = ("normalizer", "pre_tokenizer")
@@ -53,7 +53,9 @@ def resolve_json(staged: StagedTokenizer, family: object, rows: int | None, defa
 
     definition = json_text(document | changes)
     shipped = saved.files[JSON] if saved and not changes else definition.encode()
-    tokenizer = TokenizerJson(definition, shipped, settings, default_eos)
+    with naming(staged.main):
+        tokenizer = TokenizerJson(definition, shipped, settings, default_eos)
+    tokenizer.check_ids(staged.main)
     if settings.get("add_bos_token", has_bos := tokenizer.special.bos is not None) != has_bos:
         tokenizer = TokenizerJson(definition, shipped, settings | {"add_bos_token": has_bos}, default_eos)
     return Resolved(tokenizer, _source(loaded, added), tuple(notes))
@@ -151,8 +153,15 @@ def _source(loaded: Any, added: AddedTokens) -> SourceTokenizer:
         token.content for at, token in loaded.added_tokens_decoder.items() if at not in added or added[at]["special"]
     ]
 
+    # A character that was left out for want of a row is ordinary text, which a chat's message may hold.
+    absent = {at for at, token in loaded.added_tokens_decoder.items() if at not in added and len(token.content) == 1}
+
     def ids(text: str) -> list[int]:
-        return list(loaded.encode(text, add_special_tokens=False))
+        if absent.isdisjoint(found := list(loaded.encode(text, add_special_tokens=False))):
+            return found
+        document = json.loads(engine.to_str())
+        document["added_tokens"] = [token for token in document["added_tokens"] if token["id"] not in absent]
+        return list(Tokenizer.from_str(json.dumps(document)).encode(text, add_special_tokens=False).ids)
 
     def encode(text: str) -> list[int] | None:
         return None if any(special in text for special in specials) else ids(text)

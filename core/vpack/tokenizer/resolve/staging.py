@@ -84,11 +84,12 @@ class StagedTokenizer:
             options = {key: getattr(added, key) for key in _OPTIONS}
             if token >= size and repr(added.content) not in self.mentions:
                 continue  # a default of the class, which this model never had
+            is_special = added.special or added.content in special
             # A single character, such as "!" used for padding, is never special: text must still encode to it.
-            options["special"] = (added.special or added.content in special) and len(added.content.strip()) > 1
+            options["special"] = is_special and len(added.content.strip()) > 1
             if rows is None or token < rows:
                 kept[token] = options
-            elif options["special"]:
+            elif is_special:
                 dropped.append(f"{added.content} (id {token})")
             else:
                 raise InputError(
