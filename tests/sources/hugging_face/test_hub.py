@@ -4,6 +4,7 @@ import hashlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import Mock
 
 import pytest
 from huggingface_hub import constants
@@ -139,6 +140,24 @@ def test_a_busy_hub_is_asked_again(hub):
     load()
     hub.commit, hub.stumbles = "f" * 40, [429, 503]
     assert load().provenance.details["revision"] == "f" * 40
+
+
+@pytest.mark.parametrize(
+    ("error", "tries", "words"),
+    [
+        (RuntimeError("Data processing error: CAS service error"), 3, "download of config.json broke off: Data"),
+        (ConnectionError("Network error: reset by peer (os error 104)"), 3, "broke off: Network error.*try again"),
+        (TimeoutError(), 3, "broke off: TimeoutError"),
+        (OSError("Consistency check failed"), 3, "broke off: Consistency"),
+        (RuntimeError("I/O error: No space left on device (os error 28)"), 1, "could not be saved.*free some space"),
+        (NotADirectoryError(20, "Not a directory", "cache"), 1, "could not be saved.*HF_HOME"),
+    ],
+)
+def test_a_download_that_breaks_off_is_tried_again_and_named(hub, monkeypatch, error, tries, words):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download := Mock(side_effect=error))
+    with pytest.raises(InputError, match=words):
+        load()
+    assert download.call_count == tries
 
 
 def test_a_cached_commit_that_stands_in_is_always_said(hub, tmp_path):

@@ -1,5 +1,7 @@
 """A model's files, on the hub or in a folder, with a message of its own for each way that fetching fails."""
 
+import errno
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from vpack.errors import InputError
+from vpack.errors import InputError, first_line
 from vpack.io.hashes import is_ignored_file
 from vpack.types import HUB_PREFIX
 
@@ -21,6 +23,8 @@ TIMEOUT_SECONDS = 10
 RETRY_SECONDS = (0.5, 2.0)
 _offline_warnings: ContextVar[list[str]] = ContextVar("offline_warnings")
 _NAME = re.compile(r"(?P<repository>(?:\w[\w.-]*/)?\w[\w.-]*)(?:@(?P<revision>\w[\w./-]*))?", re.ASCII)
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.EIO)
+_DISK_FAULT = re.compile("|".join(map(os.strerror, _DISK_ERRORS)))
 _COMMIT = re.compile("[0-9a-f]{40}")
 
 
@@ -150,7 +154,7 @@ def _download(repository: str, revision: str, name: str) -> Path:
 
 
 def _retried(ask: Callable[[], Answer], repository: str, revision: str, name: str) -> Answer:
-    """Ask again while the hub says that it is busy or broken."""
+    """Ask again while the hub says that it is busy or broken, or a download breaks off."""
     waits = iter(RETRY_SECONDS)
     while True:
         try:
@@ -196,7 +200,12 @@ def _translate_errors(repository: str, revision: str, name: str) -> Iterator[Non
         answer = getattr(error.__cause__, "response", None)
         cause = "no network connection" if answer is None else f"it answers HTTP {answer.status_code}"
         raise _UnreachableError(origin, cause, is_busy=answer is not None) from error
-    except OSError as error:
-        raise InputError(
-            f"{origin}: {name} could not be saved ({error}); free some space, or move the cache with HF_HOME"
-        ) from error
+    # hf_xet, which downloads large files, raises built-in classes, and names a fault of the disk only in the text.
+    except (OSError, RuntimeError, errors.XetDownloadError) as error:
+        if getattr(error, "filename", None) or _DISK_FAULT.search(str(error)):
+            raise InputError(
+                f"{origin}: {name} could not be saved ({first_line(error)}); "
+                "free some space, or move the cache with HF_HOME"
+            ) from error
+        cause = f"the download of {name} broke off: {first_line(error) or type(error).__name__}"
+        raise _UnreachableError(origin, cause, is_busy=True) from error
