@@ -1,7 +1,10 @@
 """`vpack swift`, and the `[swift]` table of a config. None of this needs a Swift toolchain."""
 
 import json
+import re
+import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,7 +13,9 @@ import vpack
 from support import tiny
 from support.cli import invoke, run
 from support.swift import model_folder
+from vpack.cli.output import shell_path
 from vpack.io.hashes import inventory
+from vpack.messages import printable
 
 STORED = Path(__file__).parents[1] / "release/stored"
 RANK_ONLY = STORED / "v1/release"  # the quickest to record, as it completes no words
@@ -95,9 +100,7 @@ def test_what_it_cannot_serve_is_refused_with_the_remedy(release, tiny_source):
     assert "no such folder" in refused("swift", "no where", "--output", "M")
     assert "holds a vpack release" in refused("swift", release, "--output", "kv", "--force")
     assert "lies inside" in refused("swift", release, "--output", release / "M")
-    for name, words in (("XX", "would have one name"), ('a "b"', "rename it")):
-        shutil.copytree(release, name)
-        assert words in refused("swift", release, name, "--output", "M")
+    assert "would have one name" in refused("swift", release, shutil.copytree(release, "XX"), "--output", "M")
     Path("dist/yy.failed").mkdir()
     Path("dist/yy.failed/report.json").touch()
     assert "the last build of yy failed" in refused("swift", "dist", "--output", "M")
@@ -144,9 +147,28 @@ def test_a_mistake_in_the_table_stops_the_build_before_it_starts(config, table, 
     assert words in refused("build", "--config", "app.toml")
 
 
-def test_a_build_shows_the_way_to_swift(plugin, tiny_source):
-    flags = ("--source", tiny_source, "--graphs", "stateless", "--recipe", "fp32")
-    assert "vpack swift dist/xx --output Models" in invoke("build", "--lang", "xx", *flags).stdout
+def test_a_build_shows_a_way_to_swift_that_works(plugin, tiny_source):
+    flags = ("--source", tiny_source, "--graphs", "stateless", "--recipe", "fp32", "--output", "Models/中文 模型")
+    [command] = re.findall("vpack (swift .*)", invoke("build", "--lang", "xx", *flags).stdout)
+    assert command == "swift 'Models/中文 模型' --output Models2"
+    assert 'bundled("中文 模型")' in invoke(*shlex.split(command)).stdout
+
+
+def test_any_folder_gives_a_model_a_name():
+    folders = [shutil.copytree(RANK_ONLY, name) for name in ('a "b": c\\d\n', ".hidden", "v2 (1)", "模" * 85)]
+    names = [model.name for model in vpack.swift(folders, "M").models]
+    assert names == [
+        "_.hidden",
+        "a _b__ c_d_",
+        "v2 (1)",
+        "模" * 66,
+    ]
+
+
+@pytest.mark.parametrize("name", ["it's $HOME", "-x", "~", "hf:x", "می\u200cشود", "a\tb"])
+def test_a_suggested_path_survives_the_shell(name):
+    word = subprocess.check_output(["bash", "-c", f"printf %s {printable(shell_path(Path(name)))}"]).decode()
+    assert (Path(word).absolute(), word.startswith(("-", "~", "hf:"))) == (Path(name).absolute(), False)
 
 
 def test_a_newer_packages_predictor_asks_for_a_newer_vpack():

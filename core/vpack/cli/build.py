@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +12,7 @@ import typer
 import vpack
 from vpack.cli.command import Force, Json, ReleaseFolder, Verbose, be_verbose, command
 from vpack.cli.memory import print_memory_summary
-from vpack.cli.output import Output, error_json, print_error, print_gates, print_notes, showing_progress
+from vpack.cli.output import Output, error_json, print_error, print_gates, print_notes, shell_path, showing_progress
 from vpack.cli.swift import print_swift_package
 from vpack.errors import InputError
 from vpack.graphs import FOR_GENERATING, GRAPHS
@@ -118,7 +119,7 @@ def export(
         out.table([(name, size_text(record.bytes)) for name, record in exported.files.items()], right=[1])
         print_notes(out, exported.notes)
         out.line(f'Pin it in a config: source_sha256 = "{exported.sha256}"')
-        out.line(f"Next: vpack build --lang {shlex.quote(lang)} --source {shlex.quote(str(output))}")
+        out.line(f"Next: vpack build --lang {shlex.quote(lang)} --source {shell_path(output)}")
 
 
 def compile(folder: ReleaseFolder, require_compiled: RequireCompiled = False, as_json: Json = False) -> None:
@@ -155,16 +156,18 @@ def print_built(out: Output, built: vpack.Built) -> None:
 def _print_next_steps(out: Output, built: vpack.Built) -> None:
     from vpack.release.manifest import backend_of
 
-    folder, backend = shlex.quote(str(built.output)), backend_of(built.manifest)
-    steps = [("read the report", shlex.quote(str(built.output / "report.html")))]
+    folder, backend = shell_path(built.output), backend_of(built.manifest)
+    steps = [("read the report", shell_path(built.output / "report.html"))]
     steps += [("try it", f"vpack score {folder} --context TEXT CANDIDATE...")]
     if not set(FOR_GENERATING).isdisjoint(built.manifest.graphs):
         steps += [("", f"vpack complete {folder} TEXT")]
     if backend.compiler and not all(entry.compiled for entry in built.manifest.graphs.values()):
         steps += [("on a Mac", f"vpack compile {folder}")]
-    by_hand = f"bundle the files in {shlex.quote(str(built.output / 'Resources'))}"
+    by_hand = f"bundle the files in {shell_path(built.output / 'Resources')}"
     if backend.has_clients and any(GRAPHS[graph].runs_in_swift for graph in built.manifest.graphs):
-        steps += [("in the app", f"vpack swift {folder} --output Models"), ("", f"or {by_hand}")]
+        names = (f"Models{number if number > 1 else ''}" for number in itertools.count(1))
+        package = next(name for name in names if not Path(name).exists())
+        steps += [("in the app", f"vpack swift {folder} --output {package}"), ("", f"or {by_hand}")]
     else:
         steps += [("in the app", by_hand)]
     out.line("Next", bold=True)

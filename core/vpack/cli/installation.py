@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +10,7 @@ import typer
 
 import vpack
 from vpack.cli.command import Json, command
-from vpack.cli.output import Output, print_error, showing_progress
+from vpack.cli.output import Output, print_error, shell_path, showing_progress
 from vpack.extras import install_command
 from vpack.io.text import to_plain
 from vpack.messages import size_text
@@ -48,7 +47,7 @@ def new(
         out.line(f"Wrote {folder}", bold=True)
         out.table((path.relative_to(folder),) for path in written)
         out.line("Next", bold=True)
-        out.line(f"  pip install --no-deps --editable {shlex.quote(str(folder.absolute()))}")
+        out.line(f"  pip install --no-deps --editable {shell_path(folder.absolute())}")
         out.line(f"  vpack plugins check {code.strip().lower()}")
 
 

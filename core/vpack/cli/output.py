@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
@@ -36,6 +39,14 @@ class Output:
     def table(self, rows: Iterable[Sequence[object]], right: Sequence[int] = (), indent: str = "  ") -> None:
         for line in table_lines(rows, right, _COLOURS):
             typer.echo(indent + line, self._stream)
+
+
+def shell_path(path: Path) -> str:
+    """Write a path for a suggested command, so that neither the shell nor vpack takes it for anything else."""
+    text = str(path.absolute() if str(path).lower().startswith(("-", "~", " ", "hf:")) else path)
+    if printable(text) == text:
+        return shlex.quote(text)
+    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(text)) + "'"
 
 
 def print_error(error: object) -> None:

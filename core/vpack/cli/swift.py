@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +10,7 @@ import typer
 
 import vpack
 from vpack.cli.command import Force, Json, command
-from vpack.cli.output import Output, print_notes, showing_progress
+from vpack.cli.output import Output, print_notes, shell_path, showing_progress
 from vpack.messages import size_text
 
 
@@ -53,7 +52,7 @@ def print_swift_package(out: Output, package: vpack.SwiftPackage) -> None:
     out.line("Next", bold=True)
     out.table(
         [
-            ("test it", f"swift test --package-path {shlex.quote(str(package.output))}"),
+            ("test it", f"swift test --package-path {shell_path(package.output)}"),
             ("in Xcode", "add the folder as a local package, and its library VPackModels to your target"),
             ("in Swift", "import VPackModels"),
             ("", f'let model = try LanguageModel.bundled("{package.models[0].name}")'),

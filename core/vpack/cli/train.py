@@ -9,7 +9,7 @@ import typer
 
 import vpack
 from vpack.cli.command import Force, Json, command
-from vpack.cli.output import showing_progress
+from vpack.cli.output import shell_path, showing_progress
 
 
 def train(
@@ -53,4 +53,4 @@ def train(
         )
         if (best := min(done.losses, key=done.losses.__getitem__)) and done.losses[best] < done.held_out_loss - 0.1:
             out.line(f"Note: the loss was lowest at step {best:,}; give more text or fewer --steps.", fg="yellow")
-        out.line(f"Next: vpack build --lang {shlex.quote(lang)} --source {shlex.quote(str(output))}")
+        out.line(f"Next: vpack build --lang {shlex.quote(lang)} --source {shell_path(output)}")

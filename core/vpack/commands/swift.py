@@ -11,12 +11,13 @@ from vpack.clients.swift.contents import RELEASES, Files, ServedRelease, records
 from vpack.commands.verify import target_folders
 from vpack.errors import InputError
 from vpack.io.folders import FAILED_SUFFIX, MANIFEST, SWIFT_FORMAT, check_destination, staged_folder
-from vpack.io.hashes import FileRecord, is_safe_name
+from vpack.io.hashes import FileRecord, is_ignored_file
 from vpack.io.text import json_bytes
 from vpack.messages import Progress, Step, silent
 from vpack.parallel import single_threaded
 
 VERSION = 1
+_NAME_BYTES = 200
 _XCODE_SETTINGS = ".swiftpm"
 
 
@@ -70,11 +71,7 @@ def _by_name(given: Iterable[Path]) -> dict[str, Path]:
     """Name each release by its folder, in an order that does not depend on how they were given."""
     found: dict[str, tuple[str, Path]] = {}
     for folder in _release_folders(given):
-        name = folder.resolve().name if folder.name in ("", "..") else folder.name
-        if folder.exists() and not is_safe_name("".join(filter(_is_base_character, name))):
-            raise InputError(
-                f"{folder}: an app opens a model by its folder's name; rename it with letters, digits, '.', '-' and '_'"
-            )
+        name = _model_name(folder.resolve().name if folder.name in ("", "..") else folder.name)
         _, twin = found.setdefault(unicodedata.normalize("NFC", name).casefold(), (name, folder))
         if os.path.realpath(twin) != os.path.realpath(folder):
             raise InputError(f"{twin} and {folder} would have one name in the app; rename one of the folders")
@@ -83,8 +80,11 @@ def _by_name(given: Iterable[Path]) -> dict[str, Path]:
     return dict(sorted(found.values()))
 
 
-def _is_base_character(character: str) -> bool:
-    return not unicodedata.category(character).startswith("M")
+def _model_name(folder: str) -> str:
+    """Replace what a Swift string or a manifest's path cannot hold, and what would hide the folder in an app."""
+    name = "".join(each if each.isprintable() and each not in '"\\:' else "_" for each in folder)
+    name = name.encode()[:_NAME_BYTES].decode(errors="ignore")
+    return f"_{name}" if name.startswith(".") or is_ignored_file(name) else name
 
 
 def _release_folders(given: Iterable[Path]) -> Iterator[Path]:
