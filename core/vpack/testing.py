@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from vpack.building.packages import NOT_SELECTED
 from vpack.commands.build import build
@@ -18,17 +18,20 @@ from vpack.model.weights import random_weights
 from vpack.plugins.language import Language, load_language
 from vpack.release.folder import Release
 from vpack.release.probes import read_probes
-from vpack.sources.bundle import write_bundle
+from vpack.sources.bundle import UNCHECKED, write_bundle
 from vpack.tokenizer.sentence_piece import FIXED_PIECES, SentencePiece, train_pieces
 from vpack.types import DEFAULT_RECIPE, Bundle, ModelConfig, Provenance, Recipe, Source
 
 __all__ = ["Conformance", "HookCheck", "check_plugin"]
 
 Answer = TypeVar("Answer")
+_Place: TypeAlias = Path | str | None
 
 _RECIPES = (DEFAULT_RECIPE, "fp32", "int4-b32")
 _MIN_CONTEXT = 64
 _MERGES = 128
+_NUMBERS = tuple(" ".join(str(base**power) for power in range(8)) for base in range(2, 10))
+"""Text for a generated model, which knows no language, where the plugin has none."""
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,15 @@ def check_plugin(
     *,
     source: Path | str | None = None,
     cases: Path | str | None = None,
+    texts: Path | str | None = None,
     progress: Progress = silent,
 ) -> Conformance:
     """Run the suite. A plugin's mistake gives `passed` False; a code that is not installed raises `InputError`.
 
-    The model is `source`, else the plugin's starter, else a tiny generated one. `cases` is for `load_cases`.
+    The model is `source`, else the plugin's starter, else a tiny generated one. `cases` is for `load_cases`,
+    and `texts` is as in a build.
     """
-    for path in (Source.parse(source).path, cases):
+    for path in (Source.parse(source).path, cases, texts):
         if path is not None and not Path(path).exists():
             raise InputError(f"{path}: no such file or folder; check the path")
     try:
@@ -76,7 +81,7 @@ def check_plugin(
         return Conformance(str(lang), (failure,), dict.fromkeys(_STEPS, "an earlier check failed"))
     checks, not_run = [HookCheck("import", True, f"{language.provider}: {', '.join(language.hooks)}")], {}
     with tempfile.TemporaryDirectory(prefix="vpack-check-") as scratch:
-        suite = _Suite(language, source, cases, Path(scratch))
+        suite = _Suite(language, source, cases, texts, Path(scratch))
         for name, step in _STEPS.items():
             if not checks[-1].passed:
                 not_run[name] = "an earlier check failed"
@@ -97,21 +102,23 @@ class _Suite:
     bundle: Bundle
     graphs: tuple[str, ...]
 
-    def __init__(self, language: Language, source: Path | str | None, cases: Path | str | None, scratch: Path) -> None:
+    def __init__(self, language: Language, source: _Place, cases: _Place, texts: _Place, scratch: Path) -> None:
         self.language, self.source, self.cases, self.scratch = language, source, cases, scratch
-        self.release = scratch / "release"
+        self.texts, self.release = texts, scratch / "release"
 
     def load_bundle(self) -> str:
         model = str(Source.parse(self.source))
         try:
             self.bundle = self.language.load_bundle(Source.parse(self.source))
         except NoStarterError:
-            self.source = _write_tiny_model(self.language, self.scratch / "generated")
+            self.source = _write_tiny_model(self.language, self.scratch / "generated", bool(self.texts))
             self.bundle, model = self.language.load_bundle(Source(self.source)), "a tiny generated model"
         return f"{model}, {sum(weight.size for weight in self.bundle.weights.values()):,} weights"
 
     def fixture_texts(self) -> str:
         texts = self._ask_twice("fixture_texts", lambda: self.language.fixture_texts(self.bundle))
+        if not any(texts.quality):
+            return "no quality text of its own, so a build needs --texts or a bundle with held-out text"
         tokens = sum(len(self.bundle.tokenizer.encode(passage)) for passage in texts.quality)
         return (
             f"{counted(len(texts.scoring), 'pool')}, {counted(len(texts.prompts), 'prompt')}, {tokens:,} quality tokens"
@@ -139,7 +146,7 @@ class _Suite:
 
     def build(self) -> str:
         try:
-            built = build(self.language, source=self.source, graphs=self.graphs, output=self.release)
+            built = build(self.language, source=self.source, texts=self.texts, graphs=self.graphs, output=self.release)
         except CheckError as error:  # its report is deleted with the scratch folder
             raise CheckError(error.cause) from None
         return f"the gates {', '.join(gate.name for gate in built.report.gates)}, on the {built.report.runtime} runtime"
@@ -197,14 +204,23 @@ _STEPS: dict[str, Callable[[_Suite], str]] = {
 }
 
 
-def _write_tiny_model(language: Language, folder: Path) -> Path:
+def _write_tiny_model(language: Language, folder: Path, has_texts: bool) -> Path:
     """Write a bundle with seeded weights and a tokenizer trained on the plugin's texts, and return its folder."""
     # The hook needs a bundle, so pass it a dummy whose context fits any text.
     texts = language.fixture_texts(_bundle(_train(["a"]), context_length=4096))
     whole = [pool.context + text for pool in texts.scoring for text in ("", *pool.candidates)] + list(texts.prompts)
-    tokenizer = _train([*whole, *texts.tokenization, *texts.quality])
-    bundle = _bundle(tokenizer, max(_MIN_CONTEXT, *(len(tokenizer.encode(text)) + 2 for text in whole)))
-    return write_bundle(folder, bundle.weights, bundle.config, tokenizer, provenance=bundle.provenance)
+    held_out = () if has_texts or any(texts.quality) else _NUMBERS
+    tokenizer = _train([*whole, *texts.tokenization, *texts.quality, *held_out])
+    bundle = _bundle(tokenizer, max([_MIN_CONTEXT, *(len(tokenizer.encode(text)) + 2 for text in whole)]))
+    return write_bundle(
+        folder,
+        bundle.weights,
+        bundle.config,
+        tokenizer,
+        original=UNCHECKED,
+        texts=held_out,
+        provenance=bundle.provenance,
+    )
 
 
 def _bundle(tokenizer: SentencePiece, context_length: int) -> Bundle:

@@ -10,9 +10,10 @@ from vpack.config.settings import Settings
 from vpack.errors import CheckError, InputError
 from vpack.io.folders import FAILED_SUFFIX, MANIFEST, REPORTS
 from vpack.messages import Progress
-from vpack.plugins.language import Language, load_language
+from vpack.plugins.language import Language, language_for
 from vpack.release.manifest import Manifest
 from vpack.release.report import REPORT, Check, Gate, Report
+from vpack.types import FixtureTexts
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,17 @@ class Built:
 
 
 class BuildJob:
-    """One build, which has passed the checks that need no model."""
+    """One build, which has passed the checks that need no model. `texts` are those of a release of the same model."""
 
-    def __init__(self, settings: Settings, progress: Progress, language: Language | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        progress: Progress,
+        language: Language | None = None,
+        texts: FixtureTexts | None = None,
+    ) -> None:
         self.settings, self.progress, self.backend = settings, progress, settings.parsed_backend
-        self.language = language or load_language(settings.lang)
+        self.language, self.texts = language or language_for(settings.lang, settings.source is not None), texts
         require_inputs(settings)
         self.backend.require_platform()
         if settings.require_compiled:

@@ -1,13 +1,15 @@
 """Plan a build: load and check what it needs from the plugin and the source, before the slow steps."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
 from vpack.backends import MODEL_SUFFIXES
+from vpack.building.derived_texts import completed_texts
 from vpack.building.job import BuildJob
 from vpack.building.packages import Selection, uncompressed_warning
+from vpack.building.passages import other_passages, read_sample
 from vpack.building.start_token import with_start_token
 from vpack.building.usable_texts import encodable_texts, with_usable_readings
 from vpack.cases.outcomes import count_cases
@@ -19,12 +21,13 @@ from vpack.gates.expected import ForwardPass, source_forward
 from vpack.gates.results import UnderTest
 from vpack.graphs import GRAPH_ROLES, GRAPHS
 from vpack.graphs.checks.calls import CallPlan, ordinary_tokens, plan_calls
+from vpack.inference.encoder import TextEncoder
 from vpack.plugins.language import DEFAULT, Language
 from vpack.plugins.validation import BadAnswerError, check_names
 from vpack.release.plan import BuildPlan
 from vpack.sources.bundle import matches_pin
 from vpack.sources.weights import require_memory
-from vpack.types import FP32, POSITIONS, Bundle, Recipe, ResourceNames
+from vpack.types import FP32, POSITIONS, Bundle, FixtureTexts, Recipe, ResourceNames
 
 _NOTHING_NOTE = "No weight was selected for compression, so this is an fp32 build and is named as one."
 _SHARED_READINGS_NOTE = (
@@ -40,6 +43,7 @@ def plan_build(job: BuildJob) -> BuildPlan:
     case_count = count_cases(read_cases(), settings.cases) if settings.cases else 0
     if settings.calibration:
         read_excerpts(settings.calibration)
+    sample = read_sample(job)
     whole = language.load_bundle(source)
     if settings.source_sha256 and not matches_pin(whole, settings.source_sha256):
         raise InputError(
@@ -51,11 +55,16 @@ def plan_build(job: BuildJob) -> BuildPlan:
     check_overrides(recipe, [name for name, weight in bundle.weights.items() if weight.ndim == 2])
     graphs = settings.graphs or tuple(graph for graph in GRAPHS if graph in bundle.default_graphs)
     settings = settings.model_copy(update={"graphs": graphs})
-    texts, notes = encodable_texts(language.fixture_texts(bundle), bundle.tokenizer, str(source), language.code)
-    if not any(len(bundle.tokenizer.encode(passage)) > 1 for passage in texts.quality):
-        raise language.blame("fixture_texts", "quality has no passage of two or more tokens; give about 2,000 tokens")
-    bundle = with_start_token(replace(bundle, notes=(*bundle.notes, *notes)), texts, settings.start_token)
+    if job.texts:
+        bundle, texts = with_start_token(bundle, job.texts, settings.start_token), job.texts
+    else:
+        bundle, texts = _with_texts(job, bundle, sample)
     texts, notes = with_usable_readings(texts, bundle)
+    if bundle.rules.reading_prompt and not job.texts and not any(pool.reading for pool in texts.scoring):
+        raise InputError(
+            f"{source}: no gate can run its reading prompt, as no pool of {language.code!r} has a reading that fits "
+            "it; give a short pool a `reading` in a plugin's fixture_texts, or raise --context-length"
+        )
     if recipe.calibrated and any(pool.reading for pool in texts.scoring) and not texts.calibration_readings:
         notes.append(_SHARED_READINGS_NOTE)
     bundle = replace(bundle, notes=(*bundle.notes, *notes))
@@ -75,6 +84,26 @@ def plan_build(job: BuildJob) -> BuildPlan:
     )
     _check_texts(plan, language)
     return plan
+
+
+def _with_texts(job: BuildJob, bundle: Bundle, sample: Sequence[str]) -> tuple[Bundle, FixtureTexts]:
+    """Settle the texts and the start token, which the passages choose, and with which the pools must fit."""
+    language, tokenizer, wanted = job.language, bundle.tokenizer, job.settings.start_token
+    texts = language.fixture_texts(bundle)
+    passages, notes = other_passages(job, bundle, sample, texts.quality)
+    # A plugin that gives all the texts answers for them. Otherwise its pools and prompts are used where they fit.
+    is_whole = not passages and all(map(any, (texts.tokenization, texts.scoring, texts.prompts)))
+    texts, left_out = replace(texts, quality=passages or texts.quality), list[str]()
+    if is_whole:
+        texts, left_out = encodable_texts(texts, tokenizer, str(job.settings.parsed_source), language.code)
+    if not any(len(tokenizer.encode(passage)) > 1 for passage in texts.quality):
+        raise language.blame("fixture_texts", "quality has no passage of two or more tokens; give about 2,000 tokens")
+    bundle = replace(bundle, notes=(*bundle.notes, *notes, *left_out))
+    if is_whole:
+        return with_start_token(bundle, texts, wanted), texts
+    bundle = with_start_token(bundle, replace(texts, scoring=(), prompts=()), wanted)
+    texts, notes = completed_texts(texts, TextEncoder(tokenizer, bundle.rules, bundle.config.context_length))
+    return replace(bundle, notes=(*bundle.notes, *notes)), texts
 
 
 def with_selection(plan: BuildPlan, language: Language, selection: Selection) -> BuildPlan:

@@ -34,8 +34,8 @@ def publish(job: BuildJob, keep: Iterable[Path] = ()) -> Built:
                 if job.will_compile or "native" in job.backend.runtimes():
                     finish_on_a_mac(job, staging)
                 built = Built(output, Manifest.read(staging.folder), Report.read(staging.folder))
-                if warnings:
-                    _with_notes(built, warnings).report.write(staging.folder)
+                if notes := (*warnings, *job.language.notes):
+                    _with_notes(built, notes).report.write(staging.folder)
         except GateFailedError as failure:
             raise write_failure_report(str(failure), "Nothing was published", failure.so_far, output) from None
         except OutputExistsError as refusal:
@@ -44,11 +44,11 @@ def publish(job: BuildJob, keep: Iterable[Path] = ()) -> Built:
             except OutdatedError as difference:
                 raise InputError(f"{refusal}. It is not up to date: {difference}") from None
     remove_failure(output)
-    return _with_notes(built, warnings)
+    return _with_notes(built, (*warnings, *job.language.notes))
 
 
 def _with_notes(built: Built, notes: Iterable[str]) -> Built:
-    """Add notes on this run to the report alone: the manifest must not depend on the network."""
+    """Add notes on this run to the report alone: the manifest must not depend on the network, or on other plugins."""
     return replace(built, report=replace(built.report, notes=tuple(dict.fromkeys((*built.report.notes, *notes)))))
 
 

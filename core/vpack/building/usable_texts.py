@@ -1,6 +1,6 @@
 """Narrow a language's fixture texts to those that a model's tokenizer can encode, and its prompt can use."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -20,10 +20,7 @@ def encodable_texts(
     texts: FixtureTexts, tokenizer: Tokenizer, origin: str, code: str
 ) -> tuple[FixtureTexts, list[str]]:
     """Leave out the candidates and prompts that would lose characters, and give a note on them."""
-    lost = cache(partial(lost_characters, tokenizer))
-
-    def encodes(text: str) -> bool:
-        return not lost(text).strip(SPACE_MARK)  # a text with that mark stays, and is blamed on the plugin later
+    encodes = cache(partial(_encodes, tokenizer))
 
     def stripped(text: str) -> str:
         return "".join(filter(encodes, text))
@@ -31,7 +28,7 @@ def encodable_texts(
     def distinct(many: Iterable[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(filter(None, map(stripped, many))))
 
-    pools, prompts = _scorable_pools(texts.scoring, tokenizer, encodes), tuple(filter(encodes, texts.prompts))
+    pools, prompts = scorable_pools(texts.scoring, tokenizer), tuple(filter(encodes, texts.prompts))
     if (pools, prompts) == (tuple(map(_with_tuple_candidates, texts.scoring)), tuple(texts.prompts)):
         return texts, []
     passages = "".join(texts.quality)
@@ -43,12 +40,13 @@ def encodable_texts(
     if not pools or not prompts:
         note += " That would leave no pool or no prompt, so those are kept, without the characters that it lacks."
         bare = (Pool(stripped(pool.context), distinct(pool.candidates)) for pool in texts.scoring)
-        pools = pools or _scorable_pools(bare, tokenizer, encodes)
+        pools = pools or scorable_pools(bare, tokenizer)
         prompts = prompts or tuple(filter(encodes, distinct(texts.prompts)))
     if (share := len(stripped(passages)) / len(passages)) < _LEAST_SHARE or not pools or not prompts:
+        lost = named(lost_characters(tokenizer, passages), 4)
         raise InputError(
             f"{origin}: its tokenizer cannot encode the texts of {code!r}: it has tokens for {share:.0%} of their "
-            f"characters, and none for {named(lost(passages), 4) or 'those of the pools'}; check --lang and --source"
+            f"characters, and none for {lost or 'those of the pools'}; check --lang and --source, or give --texts"
         )
     return replace(texts, scoring=pools, prompts=prompts), [note]
 
@@ -69,9 +67,7 @@ def with_usable_readings(texts: FixtureTexts, bundle: Bundle) -> tuple[FixtureTe
     )
     given, kept = (sum(bool(pool.reading) for pool in each) for each in (texts.scoring, pools))
     notes = []
-    if has_prompt and not kept:
-        notes.append("Warning: no gate ran the reading prompt, as no pool of the language has a reading that fits it.")
-    elif has_prompt and kept < given:
+    if has_prompt and kept < given:
         notes.append(
             f"The gates leave out {given - kept} of the language's {given} readings, which do not fit the model."
         )
@@ -83,10 +79,15 @@ def _with_tuple_candidates(pool: Pool) -> Pool:
     return replace(pool, candidates=tuple(pool.candidates))
 
 
-def _scorable_pools(pools: Iterable[Pool], tokenizer: Tokenizer, encodes: Callable[[str], bool]) -> tuple[Pool, ...]:
+def _encodes(tokenizer: Tokenizer, text: str) -> bool:
+    return not lost_characters(tokenizer, text).strip(SPACE_MARK)  # that mark stays, and is blamed on the plugin later
+
+
+def scorable_pools(pools: Iterable[Pool], tokenizer: Tokenizer) -> tuple[Pool, ...]:
     def is_scored(context: str, text: str) -> bool:
         # A normalizer may remove a whole candidate. One that is empty as given is the plugin's mistake.
-        return encodes(context + text) and (not text or tokenizer.encode(context + text) != tokenizer.encode(context))
+        whole = context + text
+        return _encodes(tokenizer, whole) and (not text or tokenizer.encode(whole) != tokenizer.encode(context))
 
     narrowed = (
         replace(pool, candidates=tuple(filter(partial(is_scored, pool.context), pool.candidates))) for pool in pools

@@ -23,13 +23,14 @@ def _option(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text)
 
 
-_LANG = _option("CODE", "The language, as `vpack plugins list` shows it.")
+_LANG = _option("CODE", "The language, such as zh or pt-BR. With --source it needs no plugin.")
 _GRAPHS = f"Of {', '.join(GRAPHS)}. Default: the model's, usually stateless,kv."
 _RECIPES = (
     "fp32; int8- or int4- with b32 or channel; pal6 or pal4, alone or with a block such as -r8. Add -gptq to "
     "calibrate. auto spends --max-size. Default: int8-b32."
 )
 _MAX_MEMORY = "The most that a package's weights and a typical call are estimated to take, such as 40MB."
+_TEXTS = "Text that the model was not trained on, for the gates. Default: the plugin's, or the bundle's."
 Source = Annotated[str | None, _option("PATH|hf:ORG/NAME", "The model. Default: the language's starter.")]
 Tokenizer = Annotated[Path | None, _option("FILE", "A checkpoint's tokenizer, if it is not beside it.")]
 RequireCompiled = Annotated[
@@ -44,6 +45,7 @@ def build(
     tokenizer: Tokenizer = None,
     reference: Annotated[Path | None, _option("DIR", "Frozen logits that the FP32 packages must match.")] = None,
     asset: Annotated[list[str] | None, _option("NAME=FILE", "A file for the plugin. May be repeated.")] = None,
+    texts: Annotated[Path | None, _option("FILE", _TEXTS)] = None,
     backend: Annotated[str | None, _option("NAME", "coreml (the default), or coreai for iOS 27 and later.")] = None,
     recipe: Annotated[str | None, _option("NAME", _RECIPES)] = None,
     graphs: Annotated[list[str] | None, _option("A,B", _GRAPHS)] = None,

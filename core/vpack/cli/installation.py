@@ -58,12 +58,13 @@ def check(
         str | None, typer.Option(metavar="PATH|hf:ORG/NAME", help="Default: the starter, or a generated model.")
     ] = None,
     cases: Annotated[Path | None, typer.Option(metavar="PATH", help="A benchmark for `load_cases` to read.")] = None,
+    texts: Annotated[Path | None, typer.Option(metavar="FILE", help="Text for the gates, as in a build.")] = None,
     as_json: Json = False,
 ) -> None:
     """Check each hook's answer, then build and verify a release."""
     with command(as_json) as out:
         with showing_progress() as progress:
-            result = vpack.testing.check_plugin(code, source=source, cases=cases, progress=progress)
+            result = vpack.testing.check_plugin(code, source=source, cases=cases, texts=texts, progress=progress)
         if not result.passed:
             print_error(result.checks[-1].detail)
         if as_json:

@@ -9,11 +9,11 @@ import typer
 
 import vpack
 from vpack.cli.command import Force, Json, command
-from vpack.cli.output import shell_path, showing_progress
+from vpack.cli.output import print_notes, shell_path, showing_progress
 
 
 def train(
-    lang: Annotated[str, typer.Option(metavar="CODE", help="The language, as `vpack plugins list` shows it.")],
+    lang: Annotated[str, typer.Option(metavar="CODE", help="The language, such as de or pt-BR. It needs no plugin.")],
     text: Annotated[Path, typer.Option(metavar="FILE", help="Plain text, a sentence or a paragraph on each line.")],
     output: Annotated[Path, typer.Option(metavar="DIR", help="The bundle's folder.")],
     steps: Annotated[
@@ -53,4 +53,5 @@ def train(
         )
         if (best := min(done.losses, key=done.losses.__getitem__)) and done.losses[best] < done.held_out_loss - 0.1:
             out.line(f"Note: the loss was lowest at step {best:,}; give more text or fewer --steps.", fg="yellow")
+        print_notes(out, done.notes)
         out.line(f"Next: vpack build --lang {shlex.quote(lang)} --source {shell_path(output)}")

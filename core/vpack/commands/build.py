@@ -12,7 +12,7 @@ from vpack.plugins.language import Language
 def build(lang: str | Language, *, progress: Progress = silent, **keys: Any) -> Built:
     """Build and check a release. `keys` are those of a config target, which `Settings` lists.
 
-    `lang` is an installed language's code, or a `Language` made from a plugin object. A failed gate raises
+    `lang` is a language's code, or a `Language` made from a plugin object. A failed gate raises
     `CheckError`, and bad input `InputError`; either way the output is left as it was. Without `force`, an output
     that exists is refused unless it is up to date.
     """

@@ -13,7 +13,7 @@ from vpack.config.file import ConfigTarget, SwiftTable, read_config, read_swift_
 from vpack.errors import InputError, VpackError, explained
 from vpack.io.folders import SWIFT_FORMAT, check_destination
 from vpack.messages import Progress, prefixed, silent
-from vpack.plugins.discovery import installed_languages, unknown_language
+from vpack.plugins.discovery import require_language
 from vpack.types import RESOURCES
 
 if TYPE_CHECKING:
@@ -54,10 +54,11 @@ def build_config(
 ) -> ConfigResult:
     """Build the named targets, or all. `flags` override the file; `output` is the parent folder of the targets."""
     chosen, swift = read_config(Path(config), flags, targets), read_swift_table(Path(config))
-    codes = {entry.code for entry in installed_languages()}
     for target in chosen:
-        if target.settings.lang not in codes:
-            raise InputError(f"{target.origin}.lang: {unknown_language(target.settings.lang)}")
+        try:
+            require_language(target.settings.lang, target.settings.source is not None)
+        except InputError as error:
+            raise InputError(f"{target.origin}.lang: {error}") from None
     inputs = [Path(config), *(path for target in chosen for path in target.settings.inputs.values())]
     if swift:
         _require_core_ml([target for target in chosen if target.name in swift.targets])

@@ -10,7 +10,7 @@ from vpack.evaluation.text import CHARACTERS, evaluate_text
 from vpack.evaluation.text_result import TextEvaluation
 from vpack.messages import Progress, silent
 from vpack.parallel import exclusive
-from vpack.plugins.discovery import installed_languages
+from vpack.plugins.discovery import is_installed
 from vpack.plugins.language import Language, load_language
 from vpack.release.folder import Release
 
@@ -73,5 +73,4 @@ def evaluate(
 
 def _language_of(release: Release) -> Language:
     code = release.manifest.language
-    is_installed = any(entry.code == code for entry in installed_languages())
-    return load_language(code) if is_installed else Language.of_defaults(code)
+    return load_language(code) if is_installed(code) else Language.of_defaults(code)

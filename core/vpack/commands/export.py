@@ -9,13 +9,18 @@ from vpack.graphs.checks.tolerance import compare
 from vpack.io.folders import MANIFEST, check_destination
 from vpack.io.hashes import FileRecord, inventory
 from vpack.model.tokens import log_softmax
-from vpack.parallel import exclusive
-from vpack.plugins.language import Language, load_language
-from vpack.sources.bundle import FORMAT, write_bundle
+from vpack.parallel import exclusive, single_threaded
+from vpack.plugins.language import language_for
+from vpack.sources.bundle import FORMAT, UNCHECKED, write_bundle
+from vpack.sources.frozen import freeze
 from vpack.sources.hugging_face.hub import collecting_offline_warnings
-from vpack.types import Bundle, Source
+from vpack.types import Bundle, FrozenOutputs, Source
 
-_CHECKED_TOKENS = 64
+_CHECKED_TOKENS, _FROZEN_TOKENS = 64, 512
+_UNCHECKED_NOTE = (
+    "The source has no outputs of its author's code that a bundle can hold, so the gate `reference` will not run "
+    "without --reference."
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ def export(
     force: bool = False,
 ) -> Exported:
     """Write a bundle that builds the same packages as the source, and needs no pickle and no transformers."""
-    language, folder = load_language(lang), Path(output)
+    language, folder = language_for(lang, source is not None), Path(output)
     wanted = Source.parse(source, Path(tokenizer) if tokenizer else None)
     check_destination(folder, force, filter(None, (wanted.path, wanted.tokenizer)), FORMAT)
     with collecting_offline_warnings() as warnings:
@@ -48,13 +53,14 @@ def export(
         raise InputError(
             f"{wanted}: has an architecture of the plugin's own, which a bundle cannot hold; build it directly"
         )
-    _check_against_original(bundle, language)
+    frozen = _frozen_original(bundle) or bundle.frozen
     write_bundle(
         folder,
         bundle.weights,
         bundle.config,
         bundle.tokenizer,
-        original=bundle.frozen,
+        original=frozen or UNCHECKED,
+        texts=bundle.texts,
         provenance=bundle.provenance,
         rules=bundle.rules,
         compared=bundle.compared,
@@ -63,21 +69,25 @@ def export(
     )
     files = inventory(folder)
     left = [f"A bundle does not hold {name}: a build needs its file again, with --asset." for name in bundle.resources]
-    return Exported(folder, files[MANIFEST].sha256, files, (*bundle.notes, *left, *warnings))
+    left += [] if frozen else [_UNCHECKED_NOTE]
+    return Exported(folder, files[MANIFEST].sha256, files, (*bundle.notes, *left, *warnings, *language.notes))
 
 
-def _check_against_original(bundle: Bundle, language: Language) -> None:
-    """Compare vpack's decoder with the original implementation, which later builds from the bundle cannot do."""
+def _frozen_original(bundle: Bundle) -> FrozenOutputs | None:
+    """Freeze the original implementation's outputs for later builds, and compare vpack's decoder with it now."""
     if bundle.original is None:
-        return
+        return None
     from vpack.model.decoder import Decoder
 
-    length = min(_CHECKED_TOKENS, bundle.config.context_length)
-    ids = tuple(bundle.tokenizer.encode(" ".join(language.fixture_texts(bundle).quality))[:length])
-    config = replace(bundle.config, context_length=length) if bundle.config.rotary else bundle.config
     original = bundle.original.load()
+    config = replace(bundle.config, context_length=min(_FROZEN_TOKENS, bundle.config.context_length))
+    with single_threaded(load_torch=True):  # for the same bytes on any number of cores
+        frozen = freeze(lambda ids: original(ids[0].tolist()), config, bundle.tokenizer)
+    ids = tuple(frozen.ids[:_CHECKED_TOKENS].tolist())
+    config = config if config.rotary else bundle.config
     logits = original(ids), Decoder(config, bundle.weights).sequence_logits(ids)
     if not (agreement := compare(*map(log_softmax, logits))).passed:
         agreement = agreement.widened(measure_noise(bundle, [ids], False, original).allowance.predictions)
     if not agreement.passed:
         raise CheckError(f"vpack's decoder disagrees with {bundle.original.name} on this model: {agreement}")
+    return frozen

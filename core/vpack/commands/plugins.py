@@ -1,6 +1,5 @@
 """`plugins list` and `plugins new`. `plugins check` is `vpack.testing.check_plugin`."""
 
-import re
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
@@ -8,7 +7,8 @@ from string import Template
 
 from vpack.errors import InputError, VpackError
 from vpack.io.hashes import list_files
-from vpack.plugins.discovery import LanguageEntry, installed_languages
+from vpack.plugins.defaults import Names
+from vpack.plugins.discovery import LanguageEntry, checked_code, installed_languages
 from vpack.plugins.language import load_language
 
 _TEMPLATES = {
@@ -46,21 +46,20 @@ def _describe(entry: LanguageEntry) -> PluginInfo:
 
 def new_plugin(code: str, folder: Path | str) -> list[Path]:
     """Write an installable plugin for a language code into a new or empty folder, and return its files."""
-    code, folder = code.strip().lower(), Path(folder)
-    if not re.fullmatch(r"[a-z][a-z0-9]{1,15}([-_][a-z0-9]{1,15}){0,3}", code) or code == "coreml":
-        raise InputError(f"{code!r} cannot be a language code; use ASCII letters, digits and '-', as in ko or pt-br")
+    code, folder = checked_code(code), Path(folder)
+    if code == "coreml":
+        raise InputError("'coreml' cannot be a plugin's code, as vpack-coreml is vpack itself; choose another")
     module = "vpack_" + code.replace("-", "_")
     for entry in installed_languages():
         if entry.code == code or entry.entry_point.value == module:
             raise InputError(f"the code {code!r} is taken by {entry}; choose another, such as {code}-mine")
     if folder.exists() and (not folder.is_dir() or list_files(folder)):
         raise InputError(f"{folder}: already exists, and is not an empty folder; name a new one")
-    words = re.split("[-_]", code)
     values = {
         "code": code,
         "module": module,
-        "distribution": "-".join(["vpack", *words]),
-        "stem": "".join(map(str.capitalize, words)) + "LM",
+        "distribution": module.replace("_", "-"),
+        "stem": Names(code).stem + "LM",
     }
     written = []
     for name, template in _TEMPLATES.items():

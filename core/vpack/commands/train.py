@@ -7,10 +7,11 @@ from pathlib import Path
 
 from vpack.errors import InputError
 from vpack.io.folders import check_destination
-from vpack.io.hashes import sha256_bytes
+from vpack.io.hashes import sha256_bytes, sha256_json
 from vpack.messages import Progress, Step, silent
+from vpack.model.weights import tensor_hash
 from vpack.parallel import single_threaded
-from vpack.plugins.language import Language, load_language
+from vpack.plugins.language import Language, language_for
 from vpack.sources.bundle import FORMAT, write_bundle
 from vpack.training.corpus import first_bytes, read_corpus, train_tokenizer
 from vpack.types import ModelConfig, Provenance
@@ -37,6 +38,7 @@ class Trained:
     losses: dict[int, float]
     """The held-out loss by step, from 0."""
     seconds: float
+    notes: tuple[str, ...] = ()
 
 
 def train(
@@ -54,13 +56,14 @@ def train(
     """Train a tokenizer and a small model on a text file, and write them as a bundle for `vpack build --source`.
 
     The same text, steps and seed give the same bytes on one machine. `licence` and `credits` go into the provenance.
+    The language needs no plugin: the bundle keeps some held-out lines for the gates.
     """
     started, text, output = time.perf_counter(), Path(text), Path(output)
     if steps is not None and not 1 <= steps <= MAX_STEPS:
         raise InputError(f"--steps is {steps:,}; give from 1 to {MAX_STEPS:,}, or leave it out")
     if seed < 0:
         raise InputError(f"--seed is {seed}; give 0 or more")
-    language = load_language(lang) if isinstance(lang, str) else lang
+    language = language_for(lang) if isinstance(lang, str) else lang
     setup = language.training_setup()
     check_destination(output, force, [text], FORMAT)
     corpus = read_corpus(text, seed)
@@ -76,9 +79,10 @@ def train(
     config = ModelConfig(vocab_size=tokenizer.vocab_size, context_length=setup.context_length, **_SIZES)  # type: ignore[arg-type]
     with single_threaded():
         model, losses = fit(config, passages, held_out, steps, seed, progress)
+        weights = sha256_json([tensor_hash(tensor.numpy()) for tensor in model.state_dict().values()])
         provenance = Provenance(
             architecture=setup.architecture,
-            version=f"{language.code}-step{steps}",
+            version=f"{language.code}-step{steps}-{weights[:8]}",
             sha256="",
             language=language.code,
             licence=licence,
@@ -96,6 +100,7 @@ def train(
             config,
             tokenizer,
             original=model,
+            texts=corpus.held_out,
             provenance=provenance,
             rules=setup.rules,
             force=force,
@@ -109,4 +114,5 @@ def train(
         held_out_loss=losses[steps],
         losses=losses,
         seconds=round(time.perf_counter() - started, 1),
+        notes=language.notes,
     )

@@ -29,7 +29,7 @@ from vpack.types import DEFAULT_RECIPE, Format, Recipe, Source
 
 DEFAULT_MAX_CONTEXT = 512
 MIN_CONTEXT, MAX_CONTEXT = 16, 8192
-INPUT_KEYS = ("source", "tokenizer", "reference", "calibration", "cases")
+INPUT_KEYS = ("source", "tokenizer", "reference", "texts", "calibration", "cases")
 NAME_KEYS = (*GRAPH_ROLES, "merged", "tokenizer", "manifest", "fixtures")
 
 KeyPath = tuple[str, ...]
@@ -178,6 +178,7 @@ class Settings(BaseModel):
     tokenizer: _Path | None = None
     reference: _Path | None = None
     asset: Annotated[dict[Annotated[str, AfterValidator(_asset_name)], _Path], BeforeValidator(asset_table)] = {}
+    texts: _Path | None = None
     source_sha256: Annotated[str, AfterValidator(_sha256)] | None = None
     backend: Annotated[str, _canonical(lambda text: backend_named(text).name)] = DEFAULT_BACKEND.name
     recipe: Annotated[str, _canonical(lambda text: Recipe.parse(text).name)] = DEFAULT_RECIPE
@@ -269,7 +270,7 @@ def make_settings(values: Mapping[str, Any], locate: Callable[[KeyPath], str] = 
     if error["type"] == "extra_forbidden" or ("[key]" in error["loc"] and key[:-1] in _KNOWN_KEYS):
         cause = f"unknown key {key[-1]!r}; {suggest(key[-1], _KNOWN_KEYS[key[:-1]])}"
     elif error["type"] == "missing":
-        cause = "is missing; name the language, as `vpack plugins list` shows it"
+        cause = "is missing; name the language by its code, such as zh"
     elif error["type"] == "value_error":
         cause = str(error["ctx"]["error"])
     elif key[0] == "overrides" and len(key) > 1 and isinstance(error["input"], dict):

@@ -13,13 +13,13 @@ from vpack.evaluation import result, text_result
 from vpack.evaluation.result import METRICS, SCORES
 from vpack.evaluation.saved import saved_subject
 from vpack.graphs.engine import Engine
-from vpack.io.folders import MANIFEST, RELEASE_FORMAT, format_of, staged_folder
+from vpack.io.folders import MANIFEST, PROBES, RELEASE_FORMAT, format_of, staged_folder
 from vpack.messages import Progress, Step, prefixed
 from vpack.model.weights import model_sha256
-from vpack.plugins.discovery import unknown_language
-from vpack.plugins.language import Language
+from vpack.plugins.language import DEFAULT, Language
 from vpack.release.folder import Release, open_alongside
 from vpack.release.manifest import backend_of
+from vpack.release.probes import read_probes
 from vpack.types import Source
 
 STARTER = "starter"
@@ -97,8 +97,11 @@ def _require_same_model(release: Release, baseline: object, sha256: str) -> None
 def _fp32_release(
     source: Source, release: Release, graph: str, language: Language, output: Path, progress: Progress
 ) -> Release:
-    if not language.hooks:
-        raise InputError(f"{source}: a source is built with its plugin, but {unknown_language(language.code)}")
+    if not language.has_plugin and (reader := release.manifest.hooks.get("load_bundle", DEFAULT)) != DEFAULT:
+        raise InputError(
+            f"{source}: a source is built with its plugin, but {reader} (language {language.code!r}) is not "
+            "installed; install it, or give a release or saved scores as baseline"
+        )
     progress(Step("Loading the baseline"))
     try:
         bundle = language.load_bundle(source)
@@ -118,8 +121,9 @@ def _fp32_release(
         "output": output,
         "no_compile": True,
     }
+    texts = read_probes(release.checked(PROBES).parent).texts
     try:
-        publish(BuildJob(make_settings(keys), prefixed(progress, "FP32 baseline"), language))
+        publish(BuildJob(make_settings(keys), prefixed(progress, "FP32 baseline"), language, texts))
     except CheckError as error:  # its report is deleted with the scratch folder
         raise CheckError(f"{source}: as FP32, {error.cause}; build it with --recipe fp32 to see the report") from None
     return Release.open(output, release.runtime)

@@ -52,7 +52,10 @@ def _has_reference(plan: BuildPlan) -> bool:
 def _no_reference(plan: BuildPlan) -> str:
     if plan.bundle.original or plan.bundle.forward:
         return "no --reference was given"
-    return "no --reference was given, so only the conversion was checked, not that this is the model you trained"
+    return (
+        "the source was saved without `original` and no --reference was given, "
+        "so only the conversion was checked, not that this is the model you trained"
+    )
 
 
 GATES = (

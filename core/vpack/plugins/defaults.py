@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vpack.plugins.hookspecs import hookimpl
-from vpack.types import Bundle, Case, Document, FixtureTexts, Source, TracedGraph, TrainingSetup
+from vpack.types import Bundle, Case, Document, FixtureTexts, Recipe, ResourceNames, Source, TracedGraph, TrainingSetup
 
 if TYPE_CHECKING:
     from vpack.release.folder import Release
@@ -30,6 +32,28 @@ def trace_graph(bundle: Bundle, graph: str, role: str) -> TracedGraph:
 @hookimpl
 def select_quantizable(eligible: tuple[str, ...]) -> Sequence[str]:
     return eligible
+
+
+@hookimpl
+def fixture_texts() -> FixtureTexts:
+    return FixtureTexts(tokenization=(), scoring=(), prompts=(), quality=())
+
+
+@dataclass(frozen=True)
+class Names:
+    """The one default that depends on the language."""
+
+    code: str
+
+    @property
+    def stem(self) -> str:
+        return "".join(map(str.capitalize, re.split(r"[\W_]", self.code)))
+
+    @hookimpl
+    def resource_names(self, bundle: Bundle, recipe: Recipe) -> ResourceNames:
+        from vpack.clients.documents import standard_names
+
+        return standard_names(self.stem, bundle, recipe)
 
 
 @hookimpl

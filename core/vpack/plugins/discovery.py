@@ -38,10 +38,34 @@ def installed_languages() -> list[LanguageEntry]:
     return sorted((entry for entries in found.values() for entry in entries), key=lambda one: (one.code, one.provider))
 
 
-def unknown_language(code: str) -> str:
+def is_installed(code: str) -> bool:
+    return any(entry.code == code.strip().lower() for entry in installed_languages())
+
+
+def checked_code(code: str) -> str:
+    """Give a new language's code in lower case. It becomes the name of folders, modules and an app's resources."""
+    if not re.fullmatch(r"[a-z][a-z0-9]{1,15}([-_][a-z0-9]{1,15}){0,3}", lower := code.strip().lower()):
+        raise InputError(f"{code!r} cannot be a language code; use ASCII letters, digits and '-', as in ko or pt-BR")
+    return lower
+
+
+def require_language(code: str, has_source: bool) -> None:
+    """Refuse a code that has no plugin, unless it is well formed and comes with a model."""
+    if not is_installed(code):
+        checked_code(code)
+        if not has_source:
+            raise InputError(unknown_language(code, "name a model with --source, which `vpack train` can make"))
+
+
+def unknown_language(code: str, remedy: str = "start a plugin with `vpack plugins new`") -> str:
     codes = " or ".join(dict.fromkeys(entry.code for entry in installed_languages()))
-    choice = f"choose {codes}, or " if codes else ""
-    return f"language {code!r} is not installed; {choice}start a plugin with `vpack plugins new`"
+    return f"language {code!r} is not installed; {f'choose {codes}, or ' if codes else ''}{remedy}"
+
+
+def no_plugin_note(code: str) -> str:
+    """Name the installed languages, as the code may be a slip for one of them."""
+    codes = ", ".join(dict.fromkeys(entry.code for entry in installed_languages())) or "no language"
+    return f"No plugin is installed for {code!r}, so it gets vpack's defaults. There are plugins for {codes}."
 
 
 def find_language(code: str) -> LanguageEntry:

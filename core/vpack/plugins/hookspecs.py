@@ -38,12 +38,12 @@ def select_quantizable(bundle: Bundle, eligible: tuple[str, ...]) -> Sequence[st
 
 @_hookspec
 def fixture_texts(bundle: Bundle) -> FixtureTexts | None:
-    """Return the texts for the gates and the fixtures. Required."""
+    """Return the texts for the gates and the fixtures. A build fills empty parts from --texts or the bundle's text."""
 
 
 @_hookspec
 def resource_names(bundle: Bundle, graphs: tuple[str, ...], recipe: Recipe, merge: bool) -> ResourceNames | None:
-    """Name the files of a build, and rename any inputs. Required."""
+    """Name the files of a build, and rename any inputs. The default names start with the language's code."""
 
 
 @_hookspec

@@ -17,7 +17,8 @@ from vpack.errors import InputError, PluginError, VpackError, shortage, suggest
 from vpack.graphs import GRAPH_ROLES
 from vpack.io.stamps import require_unchanged, stamps_near
 from vpack.plugins import defaults, hookspecs, validation
-from vpack.plugins.discovery import find_language
+from vpack.plugins.discovery import find_language, is_installed, no_plugin_note, require_language
+from vpack.plugins.english_samples import without_english_samples
 from vpack.types import (
     Array,
     Bundle,
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
     from vpack.release.folder import Release
 
 HOOKS = tuple(name for name, value in vars(hookspecs).items() if hasattr(value, f"{hookspecs.PROJECT}_spec"))
-REQUIRED_HOOKS = ("fixture_texts", "resource_names")
 DEFAULT = "default"
 _READING_HOOKS = ("load_bundle", "load_cases")
 _NO_PLUGIN = object()
@@ -49,6 +49,12 @@ def load_language(code: str) -> Language:
     with _wrap_plugin_errors(f"{entry} failed to import"):
         plugin = entry.entry_point.load()
     return Language(entry.code, plugin, entry.provider)
+
+
+def language_for(code: str, has_source: bool = True) -> Language:
+    """Load the code's plugin, or give it the defaults if it has none. Only a plugin can do without a source."""
+    require_language(code, has_source)
+    return load_language(code) if is_installed(code) else Language.of_defaults(code.strip().lower())
 
 
 class _Assets(Mapping[str, Path]):
@@ -75,23 +81,30 @@ class Language:
         self.code, self.provider = code, provider or getattr(plugin, "__name__", type(plugin).__name__)
         self.answered_by: dict[str, str] = {}
         """For each hook asked so far: the provider, or "default"."""
-        self._name = f"plugin {self.provider} (language {code!r})"
+        self.has_plugin = plugin is not _NO_PLUGIN
+        self._name = f"plugin {self.provider} (language {code!r})" if self.has_plugin else f"language {code!r}"
         self._manager, self._defaults = _new_manager(), _new_manager()
         self._defaults.register(defaults)
+        self._defaults.register(defaults.Names(code))
         self.hooks = self._register(plugin)
         """The hooks that the plugin implements."""
 
     @classmethod
     def of_defaults(cls, code: str) -> Language:
-        """Make a language with no plugin, which can answer only the hooks that have a default."""
+        """Make a language with no plugin."""
         return cls(code, _NO_PLUGIN, DEFAULT)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know of this installation. No hashed file may hold it."""
+        return () if self.has_plugin else (no_plugin_note(self.code),)
 
     def load_bundle(self, source: Source) -> Bundle:
         assets = _Assets(source.assets)
         before = stamps_near(filter(None, (source.path, source.tokenizer, source.reference, *source.assets.values())))
         bundle: Bundle = self._ask("load_bundle", validation.check_bundle, source=replace(source, assets=assets))
         require_unchanged(before, bundle.files)
-        if (language := bundle.provenance.language) not in (None, self.code):
+        if (language := bundle.provenance.language) is not None and language.lower() != self.code.lower():
             raise InputError(
                 f"{source}: is a model for {language!r}, not {self.code!r}; build it with --lang {language}"
             )
@@ -137,8 +150,8 @@ class Language:
         return tuple(name for name in eligible if name in selected)
 
     def fixture_texts(self, bundle: Bundle) -> FixtureTexts:
-        texts: FixtureTexts = self._ask("fixture_texts", validation.check_texts, bundle=bundle)
-        return texts
+        """Return the language's own texts. Any part may be empty."""
+        return without_english_samples(self._ask("fixture_texts", validation.check_texts, bundle=bundle), self.code)
 
     def resource_names(self, bundle: Bundle, graphs: tuple[str, ...], recipe: Recipe, merge: bool) -> ResourceNames:
         check = partial(validation.check_names, bundle=bundle, graphs=graphs, merge=merge)
@@ -184,8 +197,6 @@ class Language:
 
     def _ask(self, hook: str, check: Callable[[Any], None], **arguments: Any) -> Any:
         answer = self._ask_plugin(hook, **arguments)
-        if answer is None and hook in REQUIRED_HOOKS:
-            raise self.blame(hook, "it answered None, but this hook has no default; return a value")
         if answer is None:
             answer = self._ask_default(hook, **arguments)
         with self._checking(hook):
@@ -263,8 +274,6 @@ class Language:
         for hook in HOOKS:
             if hook not in hooks and callable(getattr(plugin, hook, None)):
                 raise PluginError(f"{self._name}: {hook} is not marked as a hook; put @vpack.hookimpl above it")
-        if plugin is not _NO_PLUGIN and (missing := [hook for hook in REQUIRED_HOOKS if hook not in hooks]):
-            raise PluginError(f"{self._name}: the required hook {missing[0]} is missing; add it, with @vpack.hookimpl")
         return tuple(hook for hook in HOOKS if hook in hooks)
 
 

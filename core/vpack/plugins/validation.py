@@ -125,9 +125,6 @@ def check_selection(selected: Sequence[str], eligible: Sequence[str]) -> None:
 
 def check_texts(texts: FixtureTexts) -> None:
     require_record(texts, FixtureTexts)
-    for name in ("tokenization", "scoring", "prompts", "quality"):
-        if not any(getattr(texts, name)):
-            raise BadAnswerError(f"{name} is empty; give one or more")
     for pool in texts.scoring:
         require_record(pool, Pool, "a pool")
         if not pool.candidates:

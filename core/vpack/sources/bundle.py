@@ -3,10 +3,11 @@
 A bundle is a folder with the weights, the config, the tokenizer and a hashed manifest.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Final, Literal
 
 import numpy as np
 from safetensors import SafetensorError
@@ -18,6 +19,7 @@ from vpack.io.hashes import FileRecord, folder_problems, hash_file, inventory, s
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_bytes, read_json
 from vpack.sources.frozen import FROZEN, freeze, read_frozen
+from vpack.sources.held_out import HELD_OUT, sample_passages, write_held_out
 from vpack.sources.hugging_face.families import FAMILIES
 from vpack.sources.hugging_face.hub import ADAPTER_CONFIG, lone_adapter
 from vpack.sources.hugging_face.reader import read_hugging_face
@@ -38,8 +40,9 @@ from vpack.types import (
     stored_form,
 )
 
-FORMAT, VERSION = "vpack_bundle", 2
+FORMAT, VERSION = "vpack_bundle", 3
 WEIGHTS, CONFIG = "weights.safetensors", "config.json"
+UNCHECKED: Final = "unchecked"
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,7 @@ def read_bundle(folder: Path | str) -> Bundle:
         rules=manifest.text_rules,
         compared=manifest.compared,
         frozen=read_frozen(folder / FROZEN, config) if FROZEN in manifest.files else None,
+        texts=sample_passages(folder / HELD_OUT) if HELD_OUT in manifest.files else (),
     )
 
 
@@ -140,7 +144,8 @@ def write_bundle(
     config: ModelConfig,
     tokenizer: Tokenizer | Path | str,
     *,
-    original: Callable[[Any], Any] | FrozenOutputs | None = None,
+    original: Callable[[Any], Any] | FrozenOutputs | Literal["unchecked"] | None = None,
+    texts: Iterable[str] | Path | str | None = None,
     names: str | None = None,
     provenance: Provenance | None = None,
     rules: TextRules | None = None,
@@ -152,28 +157,35 @@ def write_bundle(
 
     `state_dict` has torch tensors or arrays under the names of `config.weight_shapes()`, or under those of the
     family `names`, such as "gpt2". `original` is the author's own module, or a function from ids to logits: its
-    outputs are frozen in the bundle, and every build is held to them. A provenance with an empty `sha256` is given
-    the hash of the model's files.
+    outputs are frozen in the bundle, and every build is held to them. It is required; "unchecked" opts out. `texts`
+    are passages that the model was not trained on, or their file; the bundle keeps a sample for the gates. A
+    provenance with an empty `sha256` is given the hash of the model's files.
     """
     _require_decoder(config, "write_bundle")
     tokenizer, keep = as_tokenizer(tokenizer, "write_bundle", config.vocab_size)
     for_padding = ", or set padded_vocabulary=True if the rest are unused"
     require_vocabulary(tokenizer, config, "write_bundle", padded_vocabulary, for_padding)
     weights = _weights(state_dict, config, names)
-    origin, rules = (
-        provenance or Provenance(architecture="vpack_decoder", version="model", sha256=""),
-        rules or TextRules(),
-    )
+    if not (callable(original) or isinstance(original, FrozenOutputs) or str(original) == UNCHECKED):
+        raise InputError(
+            "write_bundle: original is missing or cannot be called, and without it a wrong config would pass every "
+            f'gate; give original=your_module, or a function from ids to logits, or opt out with original="{UNCHECKED}"'
+        )
+    keep += [Path(texts)] if isinstance(texts, Path | str) else []
     with staged_folder(Path(output), force, keep, FORMAT) as staging:
         contents = {WEIGHTS: save({name: _fp16_if_lossless(array) for name, array in weights.items()})}
         for name, content in (contents | {CONFIG: json_bytes(stored_form(config)), **tokenizer.files}).items():
             (staging.folder / name).write_bytes(content)
-        origin = replace(origin, sha256=origin.sha256 or sha256_folder(staging.folder))
-        if original is not None:
-            frozen = original if isinstance(original, FrozenOutputs) else freeze(original, config, tokenizer)
+        sha256 = sha256_folder(staging.folder)
+        origin = provenance or Provenance(architecture="vpack_decoder", version=f"model-{sha256[:8]}", sha256="")
+        origin = replace(origin, sha256=origin.sha256 or sha256)
+        frozen = freeze(original, config, tokenizer) if callable(original) else original
+        if isinstance(frozen, FrozenOutputs):
             (staging.folder / FROZEN).write_bytes(save(vars(frozen)))
+        if texts is not None:
+            write_held_out(staging.folder / HELD_OUT, texts, tokenizer)
         manifest = _BundleManifest(
-            FORMAT, VERSION, origin, rules, compared, padded_vocabulary, inventory(staging.folder)
+            FORMAT, VERSION, origin, rules or TextRules(), compared, padded_vocabulary, inventory(staging.folder)
         )
         (staging.folder / MANIFEST).write_bytes(
             json_bytes({key: stored_form(part) for key, part in vars(manifest).items()})
@@ -186,8 +198,13 @@ def matches_pin(bundle: Bundle, pinned: str) -> bool:
     if pinned == bundle.sha256:
         return True
     own = (path for path, record in bundle.files.items() if (path.name, record.sha256) == (MANIFEST, bundle.sha256))
-    earlier = (read_json(path) | {"format_version": version} for path in own for version in range(1, VERSION))
-    return any(sha256_bytes(json_bytes(manifest)) == pinned for manifest in earlier)
+    for manifest in map(read_json, own):
+        # Earlier versions were also written without frozen outputs, which only add a check.
+        unfrozen = {name: record for name, record in manifest.get("files", {}).items() if name != FROZEN}
+        for version, changes in product(range(1, VERSION), ({}, {"files": unfrozen})):
+            if sha256_bytes(json_bytes(manifest | changes | {"format_version": version})) == pinned:
+                return True
+    return False
 
 
 def _require_decoder(config: ModelConfig, origin: Path | str) -> None:

@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 
 from vpack.errors import InputError
 from vpack.graphs.checks.calls import ordinary_tokens
+from vpack.graphs.checks.tolerance import ATOL, RTOL
 from vpack.model.tokens import log_softmax
 from vpack.types import Array, FrozenOutputs, ModelConfig, Tokenizer
 
@@ -29,7 +30,10 @@ def freeze(original: Callable[[Any], Any], config: ModelConfig, tokenizer: Token
     positions = np.unique(np.geomspace(1, length, _POSITIONS).round().astype(np.int64)) - 1
     tokens = np.unique(np.linspace(0, config.vocab_size - 1, _TOKENS).round().astype(np.int64))
     with _running(original) as run:
-        if len(logits := run(ids)) == length:
+        logits = run(ids)
+        if not np.allclose(logits[-1], run(ids)[-1], rtol=RTOL, atol=ATOL, equal_nan=True):
+            raise InputError(f"{_WHO}: it gives other logits each time, as dropout does; call its .eval() first")
+        if len(logits) == length:
             logits = logits[positions]
         else:  # nanoGPT gives logits for the last position only
             logits = np.stack([run(ids[: position + 1])[-1] for position in positions])

@@ -136,6 +136,8 @@ class Bundle:
     module: Callable[[Weights], Module] | None = None
     """From `bundle_from_module`: the torch module on the given weights, which is traced as the stateless graph."""
     frozen: FrozenOutputs | None = None
+    texts: tuple[str, ...] = field(default=(), repr=False)
+    """Passages that the model was not trained on. The gates use them where neither --texts nor a plugin gives any."""
     source_tokenizer: SourceTokenizer | None = None
     notes: tuple[str, ...] = ()
     """What the user should know about how the source was read. The build shows them."""
