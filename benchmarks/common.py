@@ -26,7 +26,9 @@ def write_model(folder: Path, lang: str, config: vpack.ModelConfig | None = None
     starter, config = vpack.load_language(lang).load_bundle(vpack.Source()), config or SHAPES[lang]
     provenance = replace(starter.provenance, starter=False, version="benchmark", sha256="")
     weights = vpack.random_weights(config, seed)
-    return vpack.write_bundle(folder, weights, config, starter.tokenizer, provenance=provenance, rules=starter.rules)
+    return vpack.write_bundle(
+        folder, weights, config, starter.tokenizer, provenance=provenance, rules=starter.rules, original="unchecked"
+    )
 
 
 def median_times(tasks: Sequence[Callable[[], object]], rounds: int) -> list[float]:

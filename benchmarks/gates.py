@@ -174,7 +174,9 @@ def try_edit(folder: Path, kind: str, number: int, seed: int, calls: int) -> Out
 def build_models(folder: Path) -> None:
     tokenizer = SentencePiece(train_pieces([TEXT], model_type="bpe", vocab_size=LEARNED.vocab_size))
     for name, config in MODELS.items():
-        source = vpack.write_bundle(folder / name / "source", vpack.random_weights(config), config, tokenizer)
+        source = vpack.write_bundle(
+            folder / name / "source", vpack.random_weights(config), config, tokenizer, original="unchecked"
+        )
         options = {"source": source, "recipe": "fp32", "no_compile": True}
         for graph in GRAPH_ROLES:
             vpack.build(vpack.Language("xx", Plugin()), graphs=graph, output=folder / name / graph, **options)

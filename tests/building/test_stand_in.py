@@ -21,7 +21,9 @@ def build(conversions, tmp_path):
     def build(weights, config=CONFIG, **options):
         """Return the release's manifest, and whether anything was converted for it."""
         conversions.clear()
-        source = vpack.write_bundle(tmp_path / "model", weights, config, tiny.tokenizer(), force=True)
+        source = vpack.write_bundle(
+            tmp_path / "model", weights, config, tiny.tokenizer(), force=True, original="unchecked"
+        )
         built = tiny.build(source, tmp_path / "out", graphs="stateless", force=True, **options)
         return built.manifest, bool(conversions)
 
@@ -35,7 +37,9 @@ def test_stand_ins_give_the_program_that_ordinary_weights_give(backend, graph, t
     if backend == "coreai":
         pytest.importorskip("coreai_torch")
     config = replace(CONFIG, rotary=vpack.Rotary(), qk_norm=True, embedding_scale=8.0)
-    source = vpack.write_bundle(tmp_path / "model", vpack.random_weights(config), config, tiny.tokenizer())
+    source = vpack.write_bundle(
+        tmp_path / "model", vpack.random_weights(config), config, tiny.tokenizer(), original="unchecked"
+    )
     real = vpack.read_bundle(source)
     stand_in = with_stand_ins(real, weight_identities(real.weights, name_by_content(real.weights)))
     assert not any(np.array_equal(stand_in.weights[name], weight) for name, weight in real.weights.items())

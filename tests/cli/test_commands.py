@@ -40,7 +40,10 @@ def test_inspect_shows_ranges_operations_and_bits(tiny_release):
     ("arguments", "message"),
     [
         ("build", "say what to build"),
-        ("build --lang ko", "language 'ko' is not installed; choose ja or zh"),
+        ("build --lang jp", "language 'jp' is not installed; choose en or ja or zh, or name a model with --source"),
+        ("export --lang jp --output out", "language 'jp' is not installed; choose en or ja or zh"),
+        ("build --lang ../de --source model", "cannot be a language code"),
+        ("train --lang de/ch --text text.txt --output model", "cannot be a language code"),
         ("build --lang zh --graphs stateles", "did you mean 'stateless'"),
         ("build --lang zh --source nowhere", "nowhere: no such file or folder"),
         ("build --lang zh --context-length 129", "has 128 positions"),

@@ -65,7 +65,9 @@ def test_the_bytes_are_the_same_in_any_order_place_and_process():
 def test_a_model_keeps_its_credits_and_any_scripts_name():
     provenance = vpack.Provenance(architecture="tiny", version="1", sha256="0" * 64, details={"credits": ["Tatoeba"]})
     weights = vpack.random_weights(tiny.CONFIG)
-    source = vpack.write_bundle("source", weights, tiny.CONFIG, tiny.tokenizer(), provenance=provenance)
+    source = vpack.write_bundle(
+        "source", weights, tiny.CONFIG, tiny.tokenizer(), provenance=provenance, original="unchecked"
+    )
     tiny.build(source, "か\u3099な", graphs="stateless", recipe="fp32")
     vpack.swift(["か\u3099な", shutil.copytree(RANK_ONLY, "हिन्दी")], "M")
     assert "Tatoeba" in model_folder("M", "か\u3099な").joinpath("model.json").read_text("utf-8")

@@ -129,6 +129,7 @@ def test_each_kind_of_tokenizer_in_each_script(driver, tokenizer_of, tmp_path, k
         tokenizer_of(kind),
         rules=rules,
         padded_vocabulary=True,
+        original="unchecked",
     )
     built = tiny.build(source, tmp_path / "xx", graphs="stateless", recipe="fp32")
     seeds = random.Random(kind)  # so that between them the kinds meet many sorts of request
@@ -160,7 +161,7 @@ def test_long_lists_contexts_and_candidates(driver, tmp_path, graph):
         tiny.RULES, reading_prompt=replace(tiny.PROMPT, without_context=(2, "reading"), context_map=("ab", "c"))
     )
     source = vpack.write_bundle(
-        tmp_path / "source", vpack.random_weights(config), config, tiny.tokenizer(), rules=rules
+        tmp_path / "source", vpack.random_weights(config), config, tiny.tokenizer(), rules=rules, original="unchecked"
     )
     built = tiny.build(source, tmp_path / "xx", graphs=graph, recipe="fp32", context_length=700)
     many = tuple(dict.fromkeys(" " + " ".join(rng.choices(tiny.WORDS, k=rng.randint(1, 4))) for _ in range(400)))

@@ -119,7 +119,9 @@ def test_bad_input(tiny_release, text, content, options, message):
 def test_word_rules_travel_from_the_bundle_to_the_release_and_the_app(tmp_path):
     words = vpack.WordRules(inner="-", ignore_case=False, unspaced=((0x4E00, 0x9FFF),))
     weights, rules = vpack.random_weights(tiny.CONFIG), replace(tiny.RULES, words=words)
-    source = vpack.write_bundle(tmp_path / "source", weights, tiny.CONFIG, tiny.tokenizer(), rules=rules)
+    source = vpack.write_bundle(
+        tmp_path / "source", weights, tiny.CONFIG, tiny.tokenizer(), rules=rules, original="unchecked"
+    )
     release = vpack.Release.open(tiny.build(source, tmp_path / "out", graphs="stateless").output)
     assert release.manifest.text_rules.words == words
     client = vpack.read_json(release.root / "Resources/TinyManifest.json")["text_rules"]["words"]

@@ -14,7 +14,9 @@ RULES = replace(tiny.RULES, reading_prompt=tiny.PROMPT)
 
 
 def write_model(folder):
-    return vpack.write_bundle(folder, vpack.random_weights(tiny.CONFIG), tiny.CONFIG, tiny.tokenizer(), rules=RULES)
+    return vpack.write_bundle(
+        folder, vpack.random_weights(tiny.CONFIG), tiny.CONFIG, tiny.tokenizer(), rules=RULES, original="unchecked"
+    )
 
 
 def with_texts(**changes):
@@ -33,7 +35,7 @@ def test_a_loss_that_only_prompts_suffer_fails_the_quality_gate(tmp_path):
     weights["token_embedding.weight"][0] = [15, *np.random.default_rng(0).choice([-0.9, 0.9], 63)]
     prompt = replace(tiny.PROMPT, template=(2, "context", "reading", 0))
     for rules, name in ((tiny.RULES, "plain"), (replace(tiny.RULES, reading_prompt=prompt), "prompted")):
-        vpack.write_bundle(tmp_path / name, weights, config, tiny.tokenizer(), rules=rules)
+        vpack.write_bundle(tmp_path / name, weights, config, tiny.tokenizer(), rules=rules, original="unchecked")
     options = {"graphs": "stateless", "overrides": {"token_embedding.*": "int4-channel"}, "limits": {"mean_kl": 0.05}}
     tiny.build(tmp_path / "plain", tmp_path / "out", **options)
     with pytest.raises(vpack.CheckError, match="quality gate failed in case 'mean_kl after readings'"):
@@ -55,11 +57,12 @@ def test_the_strict_gate_and_the_probes_run_the_prompt(tmp_path):
     assert [check.case for check in vpack.verify(built.output).gates[-1].failures] == ["readings"]
 
 
-@pytest.mark.parametrize(("others", "note"), [(None, "no gate ran the reading prompt"), ("st", "leave out 1 of")])
-def test_readings_that_no_gate_ran_are_noted(tmp_path, others, note):
-    pools = (vpack.Pool("the", (" cat",), "猫" * 20), vpack.Pool("the cat", (" sat",), others))
-    built = tiny.build(write_model(tmp_path / "model"), tmp_path / "out", with_texts(scoring=pools), graphs="stateless")
-    assert [note in each for each in built.report.notes] == [True]
+def test_readings_that_do_not_fit_are_noted_and_one_must(tmp_path):
+    source, pools = write_model(tmp_path / "model"), (vpack.Pool("the", (" cat",), "猫" * 20), tiny.TEXTS.scoring[0])
+    with pytest.raises(vpack.InputError, match=r"no gate can run its reading prompt.*give a short pool a `reading`"):
+        tiny.build(source, tmp_path / "out", with_texts(scoring=pools[:1]))
+    built = tiny.build(source, tmp_path / "out", with_texts(scoring=pools), graphs="stateless")
+    assert ["leave out 1 of" in each for each in built.report.notes] == [True]
 
 
 def test_calibration_adds_whole_prompts_to_the_same_text(tmp_path):

@@ -68,7 +68,9 @@ def test_noise_that_only_the_compressed_gate_meets_gets_its_allowance_in_the_man
     weights["token_embedding.weight"][UNUSED, ends] = 10
     weights["final_norm.weight"][ends] = 1
     weights["lm_head.weight"][:, ends] = 1000, -1000
-    source = vpack.write_bundle(tmp_path / "source", weights, config, tiny.tokenizer(), rules=tiny.RULES)
+    source = vpack.write_bundle(
+        tmp_path / "source", weights, config, tiny.tokenizer(), rules=tiny.RULES, original="unchecked"
+    )
 
     built = tiny.build(source, tmp_path / "out", graphs="stateless", overrides={"lm_head.*": "fp32"})
     [gate] = [gate for gate in built.report.gates if "rounding_noise" in gate.figures]

@@ -48,7 +48,9 @@ def release(tmp_path_factory):
     names = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>", "add_bos_token": True}
     shipped.write(folder / "tokenizer_config.json", names)
     rules = vpack.TextRules(forbidden_ids=(0, BOS), start_ids=(BOS,))
-    source = vpack.write_bundle(folder / "source", WEIGHTS, CONFIG, vpack.load_tokenizer(folder), rules=rules)
+    source = vpack.write_bundle(
+        folder / "source", WEIGHTS, CONFIG, vpack.load_tokenizer(folder), rules=rules, original="unchecked"
+    )
     built = tiny.build(source, folder / "release", Plugin(), recipe="fp32", graphs=GRAPHS)
     return vpack.Release.open(built.output, "portable")
 

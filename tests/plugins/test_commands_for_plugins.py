@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import vpack
-from support import vimeml
+from support import tiny, vimeml
 from support.cli import invoke, run
 from vpack.backends.coreml import convert
 
@@ -27,7 +27,10 @@ def test_a_scaffolded_plugin_builds(install, tiny_source, tmp_path):
     shutil.copytree(project / "src", install(""), dirs_exist_ok=True)  # a package is found before a module
     assert "vpack train" in (project / "README.md").read_text()
     assert "vpack train" in invoke("build", "--lang", "qq", "--output", out).stderr
-    result = invoke("build", "--lang", "qq", "--source", tiny_source, "--graphs", "stateless", "--output", out)
+    build = ("build", "--lang", "qq", "--source", tiny_source, "--graphs", "stateless", "--output", out)
+    assert "give --texts FILE" in invoke(*build).stderr
+    (texts := tmp_path / "texts.txt").write_text("\n".join(tiny.TEXTS.quality))
+    result = invoke(*build, "--texts", texts)
     assert result.exit_code == 0, result.stderr
     assert vpack.Release.open(out).manifest.hooks["fixture_texts"] == "vpack-qq 1.2"
     assert (out / "Resources/QqLMManifest.json").is_file()
@@ -69,7 +72,7 @@ def test_listing_imports_nothing_heavy(tmp_path, monkeypatch):
     script = """
 import vpack
 states = {plugin.code: plugin.error for plugin in vpack.list_plugins()}
-assert states == {"ja": None, "zh": None}, states
+assert states == {"en": None, "ja": None, "zh": None}, states
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
@@ -103,7 +106,7 @@ def test_build_and_doctor_name_the_supported_platforms_where_coremltools_has_no_
     assert "Python 3.11 to 3.13, on Linux x86-64 or a Mac" in built.stderr
 
 
-@pytest.mark.parametrize("flag", ["--source", "--cases"])
+@pytest.mark.parametrize("flag", ["--source", "--cases", "--texts"])
 def test_a_wrong_path_is_not_blamed_on_the_plugin(flag, tmp_path):
     result = invoke("plugins", "check", "zh", flag, tmp_path / "missing")
     assert (result.exit_code, result.stdout) == (2, "")

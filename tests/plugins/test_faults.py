@@ -48,13 +48,11 @@ BROKEN = {
     "it called exit(0)": "import sys; sys.exit(0)",
     "unknown hook 'load_bundel'; did you mean 'load_bundle'?": answering("load_bundel()", None),
     "load_cases is not marked as a hook": SOUND + "def load_cases(path): ...",
-    "the required hook resource_names is missing": SOUND + "del resource_names",
     "{'sorce'}": answering("load_bundle(sorce)", None),
     "the argument source has a default value": answering("load_bundle(source=None)", None),
 }
 WRONG = {
     "type dict; it must be FixtureTexts": answering("fixture_texts()", {}),
-    "it answered None": answering("fixture_texts()", None),
     "ZeroDivisionError": answering("fixture_texts()", "1 / 0"),
     "FileNotFoundError": answering("fixture_texts()", "open('no such file.txt')"),
     "it called exit(3)": answering("fixture_texts()", "__import__('sys').exit(3)"),
@@ -75,11 +73,11 @@ WRONG = {
 @pytest.mark.parametrize("message", BROKEN)
 def test_a_plugin_that_cannot_load_is_listed_as_broken(install, tmp_path, message):
     install(BROKEN[message])
-    result = invoke("build", "--lang", "qq", "--output", tmp_path / "out")
+    result = invoke("build", "--lang", "qq", "--source", tmp_path, "--output", tmp_path / "out")
     assert result.exit_code == 2
     assert "vpack-qq 1.2" in result.stderr
     assert message in result.stderr
-    assert states() == {"ja": None, "qq": result.stderr.strip().removeprefix("error: "), "zh": None}
+    assert states() == {"en": None, "ja": None, "qq": result.stderr.strip().removeprefix("error: "), "zh": None}
     assert "broken" in invoke("plugins", "list").stdout
     assert invoke("plugins", "check", "qq").exit_code == 1
 
@@ -104,6 +102,7 @@ def test_a_taken_code_names_both_claimants(install):
     with pytest.raises(vpack.PluginError, match=r"claimed by both vpack-coreml \S+ and vpack-qq 1\.2"):
         vpack.load_language("zh")
     assert [(plugin.code, plugin.broken) for plugin in vpack.list_plugins()] == [
+        ("en", False),
         ("ja", False),
         ("zh", True),
         ("zh", True),

@@ -8,6 +8,7 @@ import pytest
 import vpack
 from support import tiny
 from vpack.model.weights import model_sha256
+from vpack.sources.bundle import matches_pin
 
 STORED = Path(__file__).with_name("stored") / "v1"
 
@@ -35,12 +36,20 @@ def test_so_does_a_new_rotary_field(bundle):
     assert old == "098b477064b78c99d1c6c8bf38884a2f2dac6977f5e863e2dc4edb3cf1d97dcd"  # as version 1 gave it
 
 
+def test_a_pin_outlives_the_adding_of_frozen_outputs(bundle, tmp_path):
+    options = {"original": vpack.Decoder(bundle.config, bundle.weights), "provenance": bundle.provenance}
+    vpack.write_bundle(tmp_path / "b", bundle.weights, bundle.config, bundle.tokenizer, rules=bundle.rules, **options)
+    assert matches_pin(vpack.read_bundle(tmp_path / "b"), bundle.sha256)
+
+
 def test_a_bundle_that_is_written_again_keeps_its_pin_and_no_other_gains_it(bundle, tmp_path):
     config, rules, provenance = map(with_new_field, (bundle.config, bundle.rules, bundle.provenance))
 
     def build(name, rules):
         folder = tmp_path / name
-        vpack.write_bundle(folder, bundle.weights, config, bundle.tokenizer, rules=rules, provenance=provenance)
+        vpack.write_bundle(
+            folder, bundle.weights, config, bundle.tokenizer, rules=rules, provenance=provenance, original="unchecked"
+        )
         assert vpack.read_json(folder / "manifest.json")["format_version"] > 1
         return tiny.build(folder, tmp_path / "out", graphs="stateless", source_sha256=bundle.sha256)
 

@@ -1,6 +1,7 @@
 """An author's own PyTorch model: under a family's names, held to its frozen outputs, or packaged whole."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ IDS = list(range(5, 30))
 
 def write(folder, model, config=None, **options):
     config = config or nano_gpt.config()
+    options = {"original": model} | options
     return vpack.write_bundle(folder, model.state_dict(), config, tiny.tokenizer(), names="gpt2", **options)
 
 
@@ -80,9 +82,41 @@ def test_freezing_leaves_the_module_in_training_mode_and_survives_export(tmp_pat
     assert vpack.export("zh", source, tmp_path / "again").sha256 == vpack.read_bundle(source).sha256
 
 
-@pytest.mark.parametrize("wrong", [{"heads": 4}, {"norm_eps": 1e-3}])
+def test_export_freezes_transformers_and_says_when_it_has_no_original(saved, tiny_source, tmp_path):
+    exported = vpack.export("de", saved("llama"), tmp_path / "llama")
+    assert "reference" in [gate.name for gate in build(exported.output, tmp_path / "out").report.gates]
+    assert "`reference` will not run" not in str(exported.notes)
+    assert "`reference` will not run" in str(vpack.export("de", tiny_source, tmp_path / "tiny").notes)
+
+
+@pytest.mark.parametrize("options", [{}, {"original": None}, {"original": False}, {"original": "model.pt"}])
+def test_the_original_cannot_be_left_out_by_accident(tmp_path, options):
+    with pytest.raises(vpack.InputError, match=r'give original=your_module.*original="unchecked"'):
+        vpack.write_bundle(tmp_path / "b", vpack.random_weights(tiny.CONFIG), tiny.CONFIG, tiny.tokenizer(), **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_other_weights_get_another_version(tmp_path):
+    folders = (tiny.write_model(tmp_path / str(at), seed) for at, seed in enumerate((0, 0, 1)))
+    first, same, other = (vpack.read_bundle(folder).provenance.version for folder in folders)
+    assert first == same != other
+
+
+def test_a_wrong_rotary_theta_fails_the_build(tmp_path):
+    right, wrong = (replace(tiny.CONFIG, rotary=vpack.Rotary(theta=theta)) for theta in (5e4, 1e4))
+    original = vpack.Decoder(right, weights := vpack.random_weights(right))
+    source = vpack.write_bundle(tmp_path / "model", weights, wrong, tiny.tokenizer(), original=original)
+    with pytest.raises(vpack.CheckError, match="the reference gate failed"):
+        build(source, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [nano_gpt.config(heads=4), nano_gpt.config(norm_eps=1e-3), replace(nano_gpt.config(), activation="silu")],
+    ids=["heads", "norm_eps", "activation"],
+)
 def test_a_wrong_config_fails_the_build(tmp_path, wrong):
-    source = write(tmp_path / "model", model := NanoGpt(), nano_gpt.config(**wrong), original=model)
+    source = write(tmp_path / "model", NanoGpt(), wrong)
     with pytest.raises(vpack.CheckError, match=r"the reference gate failed.*check its heads, activation"):
         build(source, tmp_path / "out")
     assert not (tmp_path / "out").exists()
@@ -93,6 +127,7 @@ def test_without_frozen_outputs_the_terminal_and_the_report_say_what_was_checked
     printed = invoke("build", "--lang", "xx", *flags).stdout
     for text in (printed, *((tmp_path / "out" / name).read_text() for name in ("report.json", "report.html"))):
         assert "only the conversion was checked" in text
+        assert "saved without" in text
 
 
 @pytest.mark.parametrize(
@@ -100,6 +135,7 @@ def test_without_frozen_outputs_the_terminal_and_the_report_say_what_was_checked
     [
         (lambda ids: 1 / 0, "ZeroDivisionError"),
         (lambda ids: torch.zeros(1, 48, 7), "gives 7 logits"),
+        (lambda ids: functional.dropout(torch.ones(1, 48, 320)), r"as dropout does; call its \.eval\(\)"),
         (NanoGpt().bfloat16(), r"bfloat16; call its \.float\(\)"),
     ],
 )

@@ -41,7 +41,9 @@ TEXTS = vpack.FixtureTexts(
 def write_model(folder, seed=0, **changes):
     """A vpack bundle; `changes` are fields of the config."""
     config = replace(CONFIG, **changes)
-    return vpack.write_bundle(folder, vpack.random_weights(config, seed), config, tokenizer(), rules=RULES)
+    return vpack.write_bundle(
+        folder, vpack.random_weights(config, seed), config, tokenizer(), rules=RULES, original="unchecked"
+    )
 
 
 class Plugin:

@@ -29,14 +29,18 @@ def text(tmp_path):
     return path
 
 
-def test_two_commands_take_a_language_from_text_to_a_checked_release(plugin, text, tmp_path):
+def test_two_commands_take_a_language_with_no_plugin_from_text_to_a_checked_release(text, tmp_path):
     model, release = tmp_path / "model", tmp_path / "release"
-    trained = invoke("train", "--lang", "xx", "--text", text, "--output", model, "--steps", 12)
+    trained = invoke("train", "--lang", "pt-BR", "--text", text, "--output", model, "--steps", 12)
     assert "held-out loss" in trained.stdout
+    assert "No plugin is installed for 'pt-br'" in trained.stdout
+    assert "plugins for en, ja, zh" in trained.stdout
     assert trained.stderr.count("held-out loss") > 5
-    build = ("build", "--lang", "xx", "--source", model, "--graphs", "stateless", "--output", release, "--json")
-    report = json.loads(invoke(*build).stdout)
+    flags = ("--source", model, "--graphs", "stateless", "--output", release, "--json")
+    assert "build it with --lang pt-br" in invoke("build", "--lang", "pt", *flags).stderr
+    report = json.loads(invoke("build", "--lang", "PT-br", *flags).stdout)
     assert (report["passed"], list(report["not_run"])) == (True, ["native"])
+    assert (release / "Resources/PtBrINT8.mlpackage").is_dir()
     scores = vpack.score(release, "My sister", [" the walked to", " walked to the"])
     assert scores.sums[1] > scores.sums[0] + 3
 
@@ -60,9 +64,11 @@ def test_a_seed_repeats_on_any_number_of_cores_and_the_loss_is_of_unseen_lines(t
     (done, first), (_, other) = train("first", 1), train("other", 2)
     monkeypatch.setattr("vpack.parallel.MAX_WORKERS", 1)
     assert first.sha256 == train("again", 1)[1].sha256 != other.sha256
+    assert first.provenance.version != other.provenance.version
 
     corpus, decoder, losses = read_corpus(text, 1), vpack.Decoder(first.config, first.weights), []
     assert not set(corpus.held_out) & set(corpus.training)
+    assert sorted(first.texts) == sorted(corpus.held_out)
     for ids in map(first.tokenizer.encode, corpus.held_out):
         losses += list(-vpack.log_softmax(decoder.sequence_logits([2, *ids]))[np.arange(len(ids) + 1), [*ids, 3]])
     assert done.held_out_loss == pytest.approx(np.mean(losses), abs=1e-4)

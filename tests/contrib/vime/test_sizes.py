@@ -27,7 +27,12 @@ def test_merged_chinese_graphs_hold_the_weights_once(tmp_path):
     config = vpack.ModelConfig(**sizes, n_kv_heads=sizes["n_heads"], head_dim=64)
     provenance = replace(starter.provenance, starter=False)
     source = vpack.write_bundle(
-        tmp_path / "source", vpack.random_weights(config), config, starter.tokenizer, provenance=provenance
+        tmp_path / "source",
+        vpack.random_weights(config),
+        config,
+        starter.tokenizer,
+        provenance=provenance,
+        original="unchecked",
     )
     built = vpack.build("zh", source=source, graphs="stateless,kv", merge=True, output=tmp_path / "release")
     assert sum(tensor.format == "int8-b32" for tensor in built.manifest.tensors) == 47

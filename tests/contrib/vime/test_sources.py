@@ -117,7 +117,12 @@ def test_a_training_checkpoint_suits_only_japanese(model):
 def test_an_exported_bundle_keeps_its_identity_and_gets_the_rules(model):
     source = load(model, model.bundle)
     own = vpack.write_bundle(
-        model.root / "own", source.weights, source.config, source.tokenizer, provenance=source.provenance
+        model.root / "own",
+        source.weights,
+        source.config,
+        source.tokenizer,
+        provenance=source.provenance,
+        original="unchecked",
     )
     bundle = load(model, own, reference=model.reference)
     assert (bundle.provenance, bundle.rules) == (source.provenance, source.rules)
@@ -128,9 +133,12 @@ def test_the_contract_binds_only_the_languages_own_architecture(model):
     source = load(model, model.bundle)
     (loose := model.root / "loose.model").write_bytes(tokenizer_bytes(model.language, add_dummy_prefix=True))
     arguments = (source.weights, source.config, loose)
-    own = vpack.write_bundle(model.root / "own", *arguments, provenance=source.provenance)
+    own = vpack.write_bundle(model.root / "own", *arguments, provenance=source.provenance, original="unchecked")
     assert_refused(model, own, "add_dummy_prefix")
-    assert load(model, vpack.write_bundle(model.root / "other", *arguments)).rules == vpack.TextRules()
+    assert (
+        load(model, vpack.write_bundle(model.root / "other", *arguments, original="unchecked")).rules
+        == vpack.TextRules()
+    )
 
 
 def test_paths_that_are_not_one_model(model):

@@ -23,7 +23,9 @@ tokenizer = SentencePiece(tiny.tokenizer().files["tokenizer.model"], settings)
 weights = vpack.random_weights(config)
 original = vpack.Decoder(config, weights)
 rules = replace(tiny.RULES, reading_prompt=tiny.PROMPT, words=vpack.WordRules(inner="-", phrase_length=3))
-bundle = vpack.write_bundle(folder / "bundle", weights, config, tokenizer, rules=rules, original=original)
+bundle = vpack.write_bundle(
+    folder / "bundle", weights, config, tokenizer, rules=rules, original=original, texts=tiny.TEXTS.quality
+)
 release = tiny.build(bundle, folder / "release", graphs="kv,rank", merge=True, no_cache=True, no_compile=True).output
 pool = tiny.TEXTS.scoring[0]
 sums = vpack.score(release, pool.context, pool.candidates).sums

@@ -57,7 +57,9 @@ def test_other_weights_get_another_version(copy_of):
 
 def test_an_exported_bundle_keeps_the_tokenizer_and_its_template(saved, tmp_path):
     first = read_hugging_face(Source(saved("qwen3")))
-    vpack.write_bundle(tmp_path / "out", first.weights, first.config, first.tokenizer, padded_vocabulary=True)
+    vpack.write_bundle(
+        tmp_path / "out", first.weights, first.config, first.tokenizer, padded_vocabulary=True, original="unchecked"
+    )
     second = vpack.load_source(Source(tmp_path / "out"))
     assert (second.config, second.tokenizer.files) == (first.config, first.tokenizer.files)
 

@@ -87,7 +87,9 @@ def test_a_tokenizer_json_that_lacks_the_lower_case_of_its_settings(folder, read
     (folder / "spiece.model").unlink()
     bundle, tokenizer = read(folder)
     assert tokenizer.encode("The SEA") == theirs.encode("the sea", add_special_tokens=False)
-    written = vpack.write_bundle(folder / "bundle", bundle.weights, bundle.config, folder, padded_vocabulary=True)
+    written = vpack.write_bundle(
+        folder / "bundle", bundle.weights, bundle.config, folder, padded_vocabulary=True, original="unchecked"
+    )
     assert vpack.read_bundle(written).tokenizer.encode("The SEA") == tokenizer.encode("The SEA")
 
 
