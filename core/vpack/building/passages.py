@@ -89,6 +89,6 @@ def _spelling_warning(passages: Sequence[str], tokenizer: Tokenizer) -> list[str
     spelled = len(tokenizer.encode(text)) > 0.9 * len(text.encode(errors="replace"))
     warning = (
         "Warning: the tokenizer spells the quality gate's text byte by byte, so it seems to be in another script "
-        "than the model's. Check --lang, or give --texts."
+        "than the model's. Check --lang, or give --texts in the model's language."
     )
     return [warning] if spelled and tokenizer.vocab_size > _CHARACTER_VOCABULARY else []
