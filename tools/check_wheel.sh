@@ -21,3 +21,12 @@ grep -q 'pip install.*coreai' <<<"$refusal"
 venv/bin/vpack swift dist --output Models
 # The wheel has every file of the Swift source.
 diff -r -x Releases -x Fixtures -x manifest.json -x .build -x .DS_Store "$checkout/swift" Models
+
+# The README's lines as they are typed, with the pip that a new environment has, from a repository of the sdist.
+mkdir repository
+tar -xzf ./*.tar.gz -C repository --strip-components 1
+(cd repository && git init -q && git add -A && git -c user.name=vpack -c user.email=vpack@example.com commit -qm vpack)
+venv/bin/python -m pip uninstall --quiet --yes vpack-coreml
+grep '^pip install' "$checkout/README.md" | sed "s|URL|file://$work/repository|" >install.sh
+PATH=$work/venv/bin:$PATH PIP_QUIET=1 bash -e install.sh
+venv/bin/python -c 'import transformers, vpack; assert "en" in [each.code for each in vpack.list_plugins()]'

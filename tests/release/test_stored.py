@@ -13,7 +13,7 @@ from vpack.release.report import Report
 from vpack.sources import bundle
 
 STORED = Path(__file__).with_name("stored")
-VERSIONS = ["v1", "v2", "v2-start-token", "v2-reading", "v2-words"]
+VERSIONS = ["v1", "v2", "v2-start-token", "v2-reading", "v2-words", "v3"]
 """Named for the newest format version in each."""
 
 

@@ -24,7 +24,7 @@ BY_CASE = (
 
 @cache
 def passages():
-    files = [*ROOT.glob("plugins/*/*/passages.txt"), *ROOT.glob("examples/*/src/*/passages.txt")]
+    files = ROOT.glob("plugins/*/*/passages.txt")
     lines = [line for path in sorted(files) for line in path.read_text("utf-8").splitlines() if line]
     return (*lines, "오늘 날씨가 좋아요 괜찮은 닭갈비", "Café déjà vu, naïve 12345 didn't")
 

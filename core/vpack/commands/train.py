@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vpack.errors import InputError
@@ -94,6 +94,9 @@ def train(
                 "credits": list(credits),
             },
         )
+        # The passages are single lines, so a token that the language keeps for a line break was never met.
+        has_token = any("\n" in symbol for symbol in setup.user_symbols)
+        rules = replace(setup.rules, knows_line_breaks=False) if has_token else setup.rules
         write_bundle(
             output,
             model.state_dict(),
@@ -102,7 +105,7 @@ def train(
             original=model,
             texts=corpus.held_out,
             provenance=provenance,
-            rules=setup.rules,
+            rules=rules,
             force=force,
         )
     return Trained(

@@ -10,7 +10,7 @@ from vpack.release.folder import Release
 from vpack.release.probes import read_probes
 
 _PROMPTS, _PIECES, _GREEDY = 4, 5, Sampling(temperature=0, max_new_tokens=12)
-FORMAT, VERSION = "vpack_evaluation", 2
+FORMAT, VERSION = "vpack_evaluation", 3
 SCORES, CHANGES, METRICS, SUMMARY = "scores.jsonl", "changes.jsonl", "metrics.json", "summary.txt"
 
 

@@ -10,7 +10,7 @@ from vpack.errors import UnscorableError
 from vpack.inference.vocabulary import Vocabulary
 from vpack.model.tokens import Ids, common_length
 from vpack.tokenizer.loss import lost_characters, named
-from vpack.tokenizer.spelling import Spelling
+from vpack.tokenizer.spelling import LINE_BREAK_BYTE, Spelling
 from vpack.types import Array, TextRules, Tokenizer
 
 LINE_BREAKS = "\n\v\f\r\x85\u2028\u2029"
@@ -78,8 +78,8 @@ class TextEncoder:
         if self.rules.knows_line_breaks is not None:
             return self.rules.knows_line_breaks
         # A tokenizer that was trained on single lines drops a line break, or falls back to its byte.
-        ids = self.tokenizer.encode("a\nb")
-        return any(b"\n" in self.spelling.of(token) and self.tokenizer.piece(token) != "<0x0A>" for token in ids)
+        learned = (token for token in self.tokenizer.encode("a\nb") if self.tokenizer.piece(token) != LINE_BREAK_BYTE)
+        return any(b"\n" in self.spelling.of(token) for token in learned)
 
     @property
     def cut_step(self) -> int:

@@ -16,7 +16,7 @@ from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_bytes, read_json
 from vpack.types import MAX_ALLOWANCE, STRICT, Allowance, Compared, ModelConfig, Provenance, TextRules, stored_form
 
-FORMAT, VERSION = RELEASE_FORMAT, 2
+FORMAT, VERSION = RELEASE_FORMAT, 3
 NATIVE_GATE = "native"
 COMPILED_CHECK = "compiled models"
 """A key of `not_run`, where Core ML refused the compiled models and ran the packages in their place."""

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from vpack.types import Tokenizer
 
+LINE_BREAK_BYTE = "<0x0A>"
 _BYTE_PIECE = re.compile("<0x([0-9A-F]{2})>")
 _BROKEN = "\ufffd"
 # Byte-level BPE writes a printable byte as itself, and the others, in order, as the characters from U+0100 on.

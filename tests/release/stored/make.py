@@ -22,7 +22,8 @@ settings = {"add_bos_token": False, "do_lower_case": True}
 tokenizer = SentencePiece(tiny.tokenizer().files["tokenizer.model"], settings)
 weights = vpack.random_weights(config)
 original = vpack.Decoder(config, weights)
-rules = replace(tiny.RULES, reading_prompt=tiny.PROMPT, words=vpack.WordRules(inner="-", phrase_length=3))
+words = vpack.WordRules(inner="-", phrase_length=3)
+rules = replace(tiny.RULES, reading_prompt=tiny.PROMPT, words=words, knows_line_breaks=True)
 bundle = vpack.write_bundle(
     folder / "bundle", weights, config, tokenizer, rules=rules, original=original, texts=tiny.TEXTS.quality
 )
@@ -31,7 +32,7 @@ pool = tiny.TEXTS.scoring[0]
 sums = vpack.score(release, pool.context, pool.candidates).sums
 (folder / "scores.json").write_bytes(json_bytes({"context": pool.context, "candidates": pool.candidates, "sums": sums}))
 cases = (
-    {"context": p.context, "candidates": p.candidates, "answer": p.candidates[0], "reading": p.reading}
+    {"context": p.context, "candidates": (*p.candidates, "▁"), "answer": p.candidates[0], "reading": p.reading}
     for p in tiny.TEXTS.scoring
 )
 (folder / "cases.jsonl").write_text("".join(json_text(case, indent=None) + "\n" for case in cases), encoding="utf-8")

@@ -36,6 +36,7 @@ from vpack.tokenizer.files import (
 from vpack.tokenizer.resolve import resolve_tokenizer
 from vpack.tokenizer.sentence_piece import SentencePiece
 from vpack.tokenizer.settings import named_token
+from vpack.tokenizer.spelling import LINE_BREAK_BYTE
 from vpack.tokenizer.tokenizer_json import TokenizerJson
 from vpack.types import Array, Bundle, Original, Provenance, Source, TextRules
 
@@ -82,8 +83,12 @@ def read_hugging_face(source: Source) -> Bundle:
         provenance=_provenance(checkpoint, settings["model_type"], hashes, _licence(cards[0]) if cards else None),
         sha256=sha256_json(hashes),
         files=files,
-        # Padding rows have no text.
-        rules=TextRules(forbidden_ids=tuple(range(tokenizer.vocab_size, config.vocab_size)), stop_ids=stop_ids),
+        rules=TextRules(
+            forbidden_ids=tuple(range(tokenizer.vocab_size, config.vocab_size)),  # padding rows have no text
+            stop_ids=stop_ids,
+            # Llama's tokenizer has only a byte for a line break, yet such models are trained on whole documents.
+            knows_line_breaks=LINE_BREAK_BYTE in map(tokenizer.piece, tokenizer.encode("a\nb")) or None,
+        ),
         compared="log_probabilities",
         original=Original("transformers", saved.load, partial(saved.load, fp64=True)),
         source_tokenizer=resolved.source,
