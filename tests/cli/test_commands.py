@@ -50,7 +50,7 @@ def test_inspect_shows_ranges_operations_and_bits(tiny_release):
         ("score nowhere a", "nowhere: no such folder"),
         ("score RELEASE a --graph trie", "has no graph 'trie'"),
         ("score RELEASE a --runtime metal", "'metal' is unknown"),
-        ("score RELEASE " + "猫" * 17, "shorten it"),
+        ("score RELEASE a --whole-context --context " + "猫" * 17, "shorten it"),
         ("generate RELEASE a --top-p 0", "top_p is 0"),
         ("inspect nowhere", "nowhere"),
     ],

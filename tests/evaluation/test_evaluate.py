@@ -64,14 +64,16 @@ def test_awkward_pools_stay_in_the_denominator(tiny_release, write_cases, tmp_pa
         [
             {"context": "the", "candidates": [" cat", " dog", " cat"], "answers": [" cat", " dog"]},
             {"context": "the", "candidates": [], "answer": " cat"},
-            {"context": "the", "candidates": [" cat", " dog" * 99], "answer": " cat"},
+            {"context": "the", "candidates": [" dog" * 99, " cat"], "answer": " cat"},
+            {"context": "the", "candidates": [" dog" * 99, " cat" * 99], "answer": " cat" * 99},
         ]
     )
     found = vpack.evaluate(tiny_release, cases, output=tmp_path / "out")
     assert found.fallbacks == {"empty_candidates": 1, "context_length": 1}
-    assert found.metrics["all"].model.top1_accuracy == 2 / 3
-    twice, _, long = read_lines(tmp_path / "out/scores.jsonl")
+    assert found.metrics["all"].model.top1_accuracy == 2 / 4
+    twice, _, one_long, long = read_lines(tmp_path / "out/scores.jsonl")
     assert (twice["candidates"], len(twice["scores"])) == ([" cat", " dog"], 2)
+    assert (one_long["scores"][0], one_long["order"][0]) == (None, " cat")
     assert (long["scores"], long["order"]) == (None, long["candidates"])
     again = vpack.evaluate(tiny_release, cases, baseline=tmp_path / "out").comparison
     assert (again.fallbacks_changed, again.max_score_change) == (0, 0)

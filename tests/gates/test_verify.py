@@ -146,7 +146,7 @@ def test_changed_probes(release, change, status, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda manifest: manifest.update(format_version=3, unheard_of=1), "version 3 is newer than this vpack"),
+        (lambda manifest: manifest.update(format_version=99, unheard_of=1), "version 99 is newer than this vpack"),
         (lambda manifest: manifest.update(format="vpack_evaluation"), "not 'vpack_release'"),
         (lambda manifest: manifest.pop("files"), "files is missing"),
         (lambda manifest: manifest["graphs"].clear(), "lists no graph"),

@@ -39,9 +39,9 @@ def test_every_graph_scores_and_generates_as_transformers_does(saved, tmp_path, 
 
     release, model = vpack.Release.open(built.output), load_with_transformers(folder)
     pool = release.encoder.pool(CONTEXT, CANDIDATES)
-    assert min(map(len, pool.sequences)) > max(filter(None, built.manifest.config.windows), default=0)
+    assert min(map(len, pool.sequences.values())) > max(filter(None, built.manifest.config.windows), default=0)
     expected = []
-    for ids in pool.sequences:
+    for ids in pool.sequences.values():
         values = model(torch.tensor([ids])).logits[0].log_softmax(-1).numpy()
         expected.append(sum(values[at - 1, ids[at]] for at in range(pool.shared, len(ids))))
     for graph in built.manifest.graphs:

@@ -28,7 +28,8 @@ final class Search {
         static func < (first: Path, second: Path) -> Bool {
             if first.cost != second.cost { return first.cost < second.cost }
             if first.isOpen != second.isOpen { return second.isOpen }
-            if first.draft.isLoose != second.draft.isLoose { return second.draft.isLoose }  // what was typed wins a tie
+            // What was typed wins a tie.
+            if first.draft.isLoose != second.draft.isLoose { return second.draft.isLoose }
             return first.ids.lexicographicallyPrecedes(second.ids)
         }
 

@@ -24,7 +24,8 @@ final class Scorer {
             ?? ([:], [:])
         let weight = reading == nil ? 1 : encoder.rules.readingPrompt?.lmWeight ?? 1
         var pool = Pool(shared: [], tails: [], places: [])
-        if weight > 0 || conversions.isEmpty {  // with nothing converted, the plain score is all that there is to go by
+        // With nothing converted, the plain score is all that there is to go by.
+        if weight > 0 || conversions.isEmpty {
             pool = try encoder.pool(candidates, after: context, keepEnd: keepEnd, readsLast: ends != nil)
         }
         let converted = try sums(of: conversions)
