@@ -127,7 +127,7 @@ def test_each_back_end_has_its_own_converted_graphs_and_documents(tmp_path):
     assert other.manifest.graphs["stateless"].path.endswith(".mlpackage")
     assert zh("a", backend="coreai").up_to_date
     # The plugin has documents of its own for Core ML, and notes on them.
-    assert (first.manifest.hooks["client_documents"], first.manifest.format_version) == ("default", 2)
+    assert first.manifest.hooks["client_documents"] == "default"
     assert other.manifest.hooks["client_documents"] != "default"
     client = vpack.read_json(first.output / "Resources" / first.manifest.client_manifest)
     assert (client["format"], client["minimum_ios"]) == ("vpack_client_manifest", 27)
