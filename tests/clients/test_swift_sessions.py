@@ -140,13 +140,16 @@ def test_each_kind_of_tokenizer_in_each_script(driver, tokenizer_of, tmp_path, k
 def test_marks_and_case_with_a_model_that_knows_them(driver, tmp_path):
     rng, rows = random.Random(0), [*reciter.MARKS, *reciter.CASE]
     lines = [*reciter.SENTENCES * 60, *(f"{rng.random()}" for _ in range(100))]
+    lines += [f"{rng.random()} " + "ㅋ" * rng.randint(1, 9) for _ in range(100)]
     (tmp_path / "text.txt").write_text("\n".join(lines), encoding="utf-8")
     turkish = vpack.Language("tr", tiny.Plugin())
     source = vpack.train(turkish, tmp_path / "text.txt", tmp_path / "model", steps=100).output
     built = vpack.build(turkish, source=source, graphs="batch", recipe="fp32", output=tmp_path / "tr")
     others = ["Bu ışık çok İY", "PLEASE CALL ME T", "Ο κόςε", "1️⃣", "1️⃣zu", "Hallo.\n", "a\u200d", "9" * 60, "xq" * 20]
+    others += ["Ja. PLEASE CALL. WE D", "Wir fahren🙂", "Wir fahren❤️na", "we don''", "'" + "x " * 126 + "un p"]
     others += [reciter.THAI[:length] for length in range(6, 28, 3)]
     requests = [Request(text, count=3) for text in (*(typed for _, typed, _ in rows), *others)]
+    requests += [Request("진짜 " + "ㅋ" * length, ("ㅋ", " 정말")) for length in range(900, 908)]
     assert_packaged_session(driver, built.output, tmp_path, requests)
 
     found = [driver.ask(model_folder(tmp_path / "Models", "tr"), Request(typed, count=1)) for _, typed, _ in rows]
@@ -173,6 +176,7 @@ def test_long_lists_contexts_and_candidates(driver, tmp_path, graph):
         ),
         Request("猫" * 200, many[:40]),
         Request("猫" * 30, ("犬" * 190, "犬" * 90, "犬" * 189 + "a", " cat")),
+        *(Request("a cat " * 900, (" sat", "犬" * length)) for length in (170, 175, 180)),
         Request("a cat " * 9000, many[:5], keep_end=False),
         Request("a cat " * 300 + "▁a" + " dog" * 9, many[:5] * 2),
         Request("a cat", ()),

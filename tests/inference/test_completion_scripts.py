@@ -96,6 +96,30 @@ def test_case_follows_the_language(completer, kind):
     assert (first("İ", "tr"), first("İY", "tr-TR"), first("IY", "en")) == ("İyi", "İYİ", "IYI")
 
 
+@pytest.mark.parametrize("typed", ["I", "IJ", "Ijz"])
+def test_a_dutch_ij_takes_its_capital_whole(completer, typed):
+    assert texts(completer("bytes", "Het ijzer is heet.", language="nl"), f"Het {typed}", 1) == ["IJzer"]
+
+
+def test_capitals_in_a_script_without_case_are_no_shouting(completer):
+    sentence = "我看 CCTV 和 HBO 和 NBA game."
+    assert texts(completer("bytes", sentence), sentence[:-5], 1) == ["game"]
+
+
+def test_no_word_has_two_apostrophes_in_a_row(completer):
+    assert texts(completer("bytes", "so we’'re here.", "so were we."), "so were", 1) == ["were"]
+
+
+def test_a_word_that_the_tokenizer_cannot_hold_is_left_alone(completer):
+    assert texts(completer("no bytes", "Wir fahren."), "Wir жW") == []
+
+
+@pytest.mark.parametrize("symbol", ["🙂", "❤️", "\u00a0"])
+def test_a_whole_word_follows_a_symbol_that_the_model_hardly_met(completer, symbol):
+    known = completer("bytes", "Wir fahren.", f"Hallo{symbol}ng.", knows_line_breaks=False)
+    assert texts(known, f"Hallo{symbol}", 1) == ["Wir"]
+
+
 def test_a_lower_cased_dotted_capital_is_made_whole(completer):
     assert texts(completer("lower case", "Yarın İstanbul var."), "Yarın ist", 1) == ["İstanbul"]
 

@@ -47,7 +47,7 @@ def release(tmp_path_factory):
     tokenizer.save(str(folder / "tokenizer.json"))
     names = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>", "add_bos_token": True}
     shipped.write(folder / "tokenizer_config.json", names)
-    rules = vpack.TextRules(forbidden_ids=(0, BOS), start_ids=(BOS,))
+    rules = vpack.TextRules(forbidden_ids=(0, BOS), start_ids=(BOS,), knows_line_breaks=True)
     source = vpack.write_bundle(
         folder / "source", WEIGHTS, CONFIG, vpack.load_tokenizer(folder), rules=rules, original="unchecked"
     )
@@ -61,6 +61,8 @@ def state(path, lead):
     is_within = spelled.endswith(b"\xc3")
     text = spelled[: len(spelled) - is_within].decode(errors="replace")
     if "\ufffd" in text or (is_within and path[-1] == EOS) or not (match := re.match(lead + "([abAé][abAé']*)?", text)):
+        return None
+    if "''" in match[0]:
         return None
     is_over = match.end() < len(text) or path[-1] == EOS
     return None if is_over and not match[1] else (match[1] or "", is_over)
@@ -95,13 +97,13 @@ def exhaustive(context, lead, typed, floor):
                 elif not is_over and score + row[token] - cost > floor:
                     longer.append(((*path, token), score + row[token], word))
         for (word, _), probability in words.items():
-            shown = (word.rstrip("'") if match(word.rstrip("'"), typed)[0] else word).lower()
-            best[shown] = max(best.get(shown, -math.inf), math.log(probability))
+            same = word.lower().rstrip("'")  # a word counts once, with an apostrophe at its end or without
+            best[same] = max(best.get(same, (-math.inf,)), (math.log(probability), word.lower()))
         level = longer
-    return sorted(((score, word) for word, score in best.items()), reverse=True)
+    return sorted(best.values(), reverse=True)
 
 
-words = st.from_regex("[abAé][abAé']{0,2}", fullmatch=True)
+words = st.from_regex("[abAé][abAé']{0,2}", fullmatch=True).filter(lambda word: "''" not in word)
 heads = st.lists(words | words.map("{}.".format), max_size=3).map(" ".join)
 
 

@@ -2,10 +2,12 @@
 
 import pytest
 import torch
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
 import vpack
 from support import tiny
 from support.cli import invoke
+from vpack.inference.encoder import TextEncoder
 
 GRAPHS = ["stateless", "kv", "rank", "batch"]
 LONG = " ".join(tiny.sentences(400, seed=4))
@@ -67,6 +69,29 @@ def test_typing_on_moves_the_cut_only_now_and_then(release):
 
 def test_a_candidate_is_never_cut(release):
     assert "takes 60 tokens" in release.scorer().score("the", [" cat" * 60]).candidates[0].problem
+
+
+@pytest.mark.parametrize("context", ["the red", LONG], ids=["short", "long"])
+def test_a_long_candidate_leaves_the_others_the_end_of_their_context(release, context):
+    least = min(12, len(tiny.tokenizer().encode(context)))
+    for length in range(20, 50):
+        scores = release.scorer().score(context, [" hat", " cat" * length])
+        assert scores.context_tokens_including_bos > least
+        assert [each.reason for each in scores.candidates] == [None, "context_length" if length > 48 - least else None]
+    assert release.scorer().score(context, [" cat" * 47]).candidates[0].problem is None
+
+
+def test_a_candidate_that_changes_the_tokens_of_a_long_run_loses_no_pool(tmp_path):
+    tokenizer = Tokenizer(models.BPE({"<s>": 0, "ㅋ": 1, "ㅋㅋ": 2, "!": 3}, [("ㅋ", "ㅋ")]))
+    # Pairs are counted from the run's end, so one more letter moves them all.
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("ㅋ(?=(ㅋㅋ)*(!|$))"), "merged_with_previous")
+    tokenizer.decoder = decoders.Fuse()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    encoder = TextEncoder(vpack.load_tokenizer(tmp_path), vpack.TextRules(start_ids=(0,)), 48)
+    assert encoder.tokenizer.encode("ㅋ" * 300)[0] != encoder.tokenizer.encode("ㅋ" * 301)[0]
+    pool = encoder.scorable_pool("ㅋ" * 300, ["ㅋ", "!"], keep_end=True)
+    assert (list(pool.sequences), pool.problems) == (["ㅋ", "!"], {})
+    assert all(12 < len(ids) <= 49 for ids in pool.sequences.values())
 
 
 def test_whole_words_needs_logits(tiny_source, tmp_path):

@@ -180,6 +180,11 @@ def test_a_prior_is_added_to_each_candidates_score(release):
     assert ranked[3].reason == "invalid_prior"
     with pytest.raises(vpack.InputError, match="1 prior for 2 candidates"):
         release.scorer().score("the", [" cat", " a"], priors=[1])
+    counts = {" cat": -1.0}
+    scores = release.scorer().score("the", [" a", " cat"], priors=[counts.get(" a"), counts.get(" cat")])
+    assert [each.reason for each in scores.candidates] == ["invalid_prior", None]
+    with pytest.raises(vpack.InputError, match="give a list"):
+        release.scorer().score("the", [" cat"], priors=counts)
 
 
 def test_the_command_shows_priors_and_problems(tiny_release):

@@ -124,7 +124,7 @@ def save_tokenizer(folder, kind="bytes"):
     """`bytes`: byte-level BPE with no BOS. `unigram`: a dummy prefix, NFKC and a BOS. `sentencepiece`: the same."""
     folder.mkdir(parents=True, exist_ok=True)
     if kind == "sentencepiece":
-        (folder / "tokenizer.model").write_bytes(_sentence_piece())
+        (folder / "tokenizer.model").write_bytes(sentence_piece())
         return folder
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|im_end|>", "bos_token": "<|im_start|>"}
     (folder / "tokenizer.json").write_text(_byte_level() if kind == "bytes" else _unigram(), encoding="utf-8")
@@ -242,7 +242,7 @@ def _unigram():
     from sentencepiece import SentencePieceProcessor
     from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
-    source = SentencePieceProcessor(model_proto=_sentence_piece())
+    source = SentencePieceProcessor(model_proto=sentence_piece())
     controls = ["<unk>", "<|im_start|>", "<|im_end|>"]
     pieces = [(source.id_to_piece(token), source.get_score(token)) for token in range(3, source.vocab_size())]
     tokenizer = Tokenizer(models.Unigram([(text, 0.0) for text in controls] + pieces, 0, True))
@@ -255,7 +255,7 @@ def _unigram():
 
 
 @cache
-def _sentence_piece():
+def sentence_piece(**options):
     from sentencepiece import SentencePieceTrainer
 
     model = io.BytesIO()
@@ -267,5 +267,6 @@ def _sentence_piece():
         byte_fallback=True,
         num_threads=1,
         minloglevel=2,
+        **options,
     )
     return model.getvalue()

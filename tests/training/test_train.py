@@ -43,6 +43,17 @@ def test_two_commands_take_a_language_with_no_plugin_from_text_to_a_checked_rele
     assert (release / "Resources/PtBrINT8.mlpackage").is_dir()
     scores = vpack.score(release, "My sister", [" the walked to", " walked to the"])
     assert scores.sums[1] > scores.sums[0] + 3
+    assert list(vpack.complete(release, "My sister.\n")) == list(vpack.complete(release, "")) != []
+
+
+def test_a_token_that_is_kept_for_a_line_break_was_never_met(text, tmp_path):
+    class WithLineBreak:
+        @vpack.hookimpl
+        def training_setup(self):
+            return vpack.TrainingSetup(user_symbols=("\n",))
+
+    done = vpack.train(vpack.Language("xx", WithLineBreak()), text, tmp_path / "model", steps=1)
+    assert vpack.read_bundle(done.output).rules.knows_line_breaks is False
 
 
 def test_by_default_a_short_text_is_read_a_few_times(text, tmp_path):

@@ -1,4 +1,4 @@
-"""Letter case in a language: Unicode's mappings, with its rules for Turkish and CLDR's for Greek."""
+"""Letter case in a language: Unicode's mappings, with its rules for Turkish and CLDR's for Greek and Dutch."""
 
 import re
 import unicodedata
@@ -12,8 +12,11 @@ class Casing:
     """Each method maps a character at a time, so that tables can stand in for it."""
 
     def __init__(self, language: str) -> None:
-        self.is_turkic = re.split("[-_]", language.lower())[0] in _TURKIC
-        self.language = "tr" * self.is_turkic
+        code = re.split("[-_]", language.lower())[0]
+        self.is_turkic = code in _TURKIC
+        self.digraph = "IJ" * (code == "nl")
+        """Two letters that take a capital together."""
+        self.language = "tr" if self.is_turkic else code * bool(self.digraph)
         """One that has the same rules."""
         self._up = str.maketrans("i", "İ") if self.is_turkic else {}
         self._down = str.maketrans("İI", "iı") if self.is_turkic else str.maketrans("İ", "i")
@@ -28,10 +31,11 @@ class Casing:
     def upper(self, text: str) -> str:
         """Write a whole word in capitals, where Greek has no accents."""
         bare = _GREEK.sub(lambda letter: unicodedata.normalize("NFD", letter[0]).translate(_GREEK_ACCENTS), text)
-        return bare.translate(self._up).upper()
+        return bare.replace("և", "եվ").translate(self._up).upper()
 
     def is_capital(self, character: str) -> bool:
         return character != character.lower()
 
     def is_small(self, character: str) -> bool:
-        return not self.is_capital(character) and character != self.title(character)
+        """Say whether a letter shows that the caps lock is off. A keyboard may give ß with it on."""
+        return unicodedata.category(character) in ("Ll", "Lo") and character != "ß"

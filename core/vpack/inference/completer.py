@@ -153,7 +153,7 @@ class _Search:
     def _key(self, path: _Path) -> str:
         """Give the form in which suggestions of the same word are equal."""
         words, text = self._cursor.vocabulary.words, path.suggestion(self._cursor)
-        return words.folded(words.casing.lower(text) if words.rules.ignore_case else text)
+        return words.folded(words.casing.lower(text) if words.rules.ignore_case else text).removesuffix("'")
 
     def _may_read(self, path: _Path) -> bool:
         if len(path.ids) > self._depth or self._read[path.stage] >= self._width:

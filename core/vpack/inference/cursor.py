@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vpack.inference.encoder import TextEncoder
-from vpack.inference.typed import Typed, is_shouted
+from vpack.inference.typed import Typed, is_quoted, unshouted
 from vpack.inference.vocabulary import Vocabulary, decoded
 from vpack.inference.words import HALVES, JOINERS
 from vpack.model.tokens import Ids
+from vpack.tokenizer.loss import lost_characters
 from vpack.types import Array
 
 MAX_TYPED, MAX_DIGITS = 64, 4
@@ -93,6 +94,8 @@ class Cursor:
             return None
         if any(each in word and each not in self._keys and not words.takes_joiners(word[0]) for each in JOINERS):
             return None
+        if "''" in (keys := words.folded(word)):
+            return None
         fits = not found.partial or vocabulary.may_continue(word, found.partial, owed)
         is_mark = not fits and bool(word and owed) and vocabulary.may_be_optional(found.partial)
         is_whole = words.is_phrase(word) and len(word) >= words.rules.phrase_length and word[-1] not in UNFINISHED
@@ -100,7 +103,7 @@ class Cursor:
         if is_over and (owed or not word):
             return None
         lacks_capital = any(self._capitals) and any(map(gt, self._capitals, words.capitals(word)))
-        is_loose = lacks_capital or is_mark or any(map(ne, self._keys, words.folded(word)))
+        is_loose = lacks_capital or is_mark or any(map(ne, self._keys, keys))
         return Draft(spelled, word, found.partial, owed, is_over, is_spaced, lacks_capital, is_loose)
 
     def is_after_space(self, draft: Draft) -> bool:
@@ -116,13 +119,20 @@ def back_up(text: str, encoder: TextEncoder, room: int) -> Cursor | None:
     whole = words.trailing(text[-MAX_TYPED - 2 :])
     if len(whole) > MAX_TYPED or sum(map(str.isdecimal, whole)) > MAX_DIGITS:
         return None
-    typed = whole
-    if len(whole) > MAX_SEARCHED:  # only its last letter is spelled again
-        typed = next(end for start in reversed(range(len(whole))) if (end := words.trailing(whole[start:])))
-    stem, head = whole.removesuffix(typed), text[: len(text) - len(typed)]
+    end, is_shouted = unshouted(text[-2 * encoder.character_step :], whole, words)
+    text = text[: len(text) - len(end)] + end
+    typed = plain = text[len(text) - len(whole) :]
+    if lost_characters(encoder.tokenizer, plain):
+        return None
+    if len(plain) > MAX_SEARCHED:  # only its last letter is spelled again
+        typed = next(last for start in reversed(range(len(plain))) if (last := words.trailing(plain[start:])))
+    stem, head = plain.removesuffix(typed), text[: len(text) - len(typed)]
     # A space belongs to the word after it. Alone at the end, it would be a token that models have rarely seen.
     settled = encoder.readable_end(head.removesuffix(" "))
-    head, ids = settled + " " * head.endswith(" "), encoder.encode(settled, "the text")
+    ids = encoder.encode(settled, "the text")
+    if not (encoder.knows_line_breaks or head.endswith(" ")) and _ends_in_bytes(settled, ids, vocabulary):
+        settled, ids = "", ()  # as strange to the model as a line break, so what it expects next is part of a word
+    head = settled + " " * head.endswith(" ")
     before = vocabulary.text_of(ids[-LOOK_BACK:])
 
     # Only the tokenizer knows whether it reads a space before the word, and how it normalizes the word.
@@ -138,8 +148,13 @@ def back_up(text: str, encoder: TextEncoder, room: int) -> Cursor | None:
         ids, lead = _healed(ids, vocabulary)
     start = encoder.start or encoder.opening
     ids = start + ids[encoder.dropped(len(start) + len(ids) + room - encoder.context_length) :]
-    word = Typed(vocabulary, whole, stem, typed and (read_word or typed), is_shouted(text, whole, words))
+    word = Typed(vocabulary, whole, stem, typed and (read_word or typed), is_shouted, is_quoted(text, words))
     return Cursor(vocabulary, ids, lead, not (typed or has_space), word)
+
+
+def _ends_in_bytes(text: str, ids: Ids, vocabulary: Vocabulary) -> bool:
+    """Say whether the text ends in a symbol that the tokenizer has no token for, such as a rare emoji."""
+    return bool(ids) and vocabulary.words.is_symbol(text[-1]) and ids[-1] in vocabulary.continuing
 
 
 def _healed(ids: Ids, vocabulary: Vocabulary) -> tuple[Ids, str]:

@@ -128,21 +128,27 @@ class TextEncoder:
         if not keep_end:
             self.require_held(context, alone, "the context", "context")
             self.require_fit(len(start + alone), self.context_length, "the context")
-        # The last token is scored but not read, so it needs no position. One token at least comes before a tail.
-        room = self.context_length + (not reads_last)
+        room = self.context_length + (not reads_last)  # the last token is scored but not read
         tail_room = room - max(len(start), 1)
         found: dict[str, Ids] = {}
         problems: dict[str, UnscorableError] = {}
         for candidate in dict.fromkeys(candidates):
             try:
                 ids, what = self.encode_candidate(context, alone, candidate), f"the candidate {quoted(candidate)}"
-                self.require_fit(len(ids) - common_length(alone, ids), tail_room, what)
+                self.require_fit(len(ids) - len(alone), tail_room, what)
                 self.require_fit(0 if keep_end else len(ids), room - len(start), f"the context with {what}")
                 found[candidate] = ids
             except UnscorableError as error:
                 problems[candidate] = error
-        shared = common_length(alone, *found.values())
-        # A candidate that changes the context's last tokens lengthens every tail.
+        shared, lengths = common_length(alone, *found.values()), list(map(len, found.values()))
+        if keep_end and len(alone) - shared > self.cut_step and len(start) + max(lengths) > room:
+            # A candidate has changed the tokens of a long run, such as laughter, and so lengthened every tail.
+            return self.scorable_pool(
+                context[len(context) // 2 + 1 :], candidates, keep_end=True, reads_last=reads_last
+            )
+        # A long candidate may not take the last of the context from one that has room for it.
+        spared = room - max(len(start) + min(shared, self.cut_step), 1)
+        tail_room = spared if min(lengths, default=0) - shared <= spared else tail_room
         for candidate in [text for text, ids in found.items() if len(ids) - shared > tail_room]:
             what = f"the candidate {quoted(candidate)}"
             problems[candidate] = self._too_long(len(found.pop(candidate)) - shared, tail_room, what)
@@ -150,10 +156,10 @@ class TextEncoder:
             start = self.opening
         longest = max(map(len, found.values()), default=shared) - shared
         dropped = 0
-        if len(start) + shared + longest > room:
+        if shared > (left := room - len(start) - longest):
             # The same room for all short candidates, so that the cut stays where it is from one pool to the next.
             over = len(start) + shared + max(longest, self.cut_step) - room
-            dropped = min(self.dropped(over), shared - (not start))
+            dropped = min(self.dropped(over), shared - min(left, self.cut_step))
         sequences = {text: start + ids[dropped:] for text, ids in found.items()}
         return TokenizedPool(start + alone[dropped:], sequences, len(start) + shared - dropped, problems)
 

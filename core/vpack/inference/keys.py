@@ -5,13 +5,14 @@ import unicodedata
 import regex
 from anyascii import anyascii
 
-APOSTROPHES = "'’ʼʻ"
-"""One key types them all. iOS puts in the second, and the last two are letters of Ukrainian and Uzbek."""
+APOSTROPHES = "'’‘ʼʻ׳"
+"""One key types them all. iOS puts in the curly ones, and the rest are letters of Ukrainian, Uzbek and Hebrew."""
 STROKE = "\u0338"
 """The mark of a letter that Unicode does not decompose: ø is o with it, and ß is ss with it."""
 PRESENTATION_FORMS = (*range(0xFB00, 0xFDF0), *range(0xFE80, 0xFEFD))
 """Ligatures such as ﬁ, and Arabic's shapes. They come from typesetting, and no key types them."""
 LONE_HANGUL = range(0x3131, 0x318F)
+_SHAPES = {*PRESENTATION_FORMS, *LONE_HANGUL}
 
 # Collation counts the vowel signs and the joined consonants of Indic scripts as letters, and so do their keyboards.
 _OPTIONAL_MARK = regex.compile(
@@ -31,12 +32,21 @@ _HANGUL_KEYS = {
         *zip("ㅘㅙㅚㅝㅞㅟㅢㅀㅄ", _COMPOUNDS.split(), strict=True),
     )
 }
+# People type these for one another, though Unicode's data does not relate them.
+_VARIANT_KEYS = {
+    "\N{COMBINING COMMA BELOW}": "\N{COMBINING CEDILLA}",
+    "\N{DEVANAGARI SIGN CANDRABINDU}": "\N{DEVANAGARI SIGN ANUSVARA}",
+    "\N{ARABIC LETTER KEHEH}": "\N{ARABIC LETTER KAF}",
+    "\N{ARABIC LETTER FARSI YEH}": "\N{ARABIC LETTER YEH}",
+    "\N{ARABIC LETTER ALEF MAKSURA}": "\N{ARABIC LETTER YEH}" + STROKE,
+    "\N{ARABIC LETTER TEH MARBUTA}": "\N{ARABIC LETTER HEH}" + STROKE,
+    "և": "եւ",
+}
 
 
 def keys_of(character: str) -> str:
     # Other compatibility characters stay apart: a bold mathematical x is not an x.
-    is_shape = ord(character) in LONE_HANGUL or 0xFB00 <= ord(character) <= PRESENTATION_FORMS[-1]
-    return "".join(map(_plain, unicodedata.normalize("NFKD" if is_shape else "NFD", character)))
+    return "".join(map(_plain, unicodedata.normalize("NFKD" if ord(character) in _SHAPES else "NFD", character)))
 
 
 def is_optional_mark(key: str) -> bool:
@@ -44,8 +54,8 @@ def is_optional_mark(key: str) -> bool:
 
 
 def _plain(letter: str) -> str:
-    if letter in _HANGUL_KEYS:
-        return _HANGUL_KEYS[letter]
+    if keys := _HANGUL_KEYS.get(letter) or _VARIANT_KEYS.get(letter):
+        return keys
     if letter.isascii() or not letter.isalpha() or not unicodedata.is_normalized("NFKC", letter):
         return letter
     if _LATIN_LETTER.match(letter) and (plain := anyascii(letter)).isalpha():

@@ -68,7 +68,7 @@ class Scorer:
         conversions. `whole_words` scores the end of each one's last word too. Without `keep_end`, a context that the
         model cannot read whole is refused.
         """
-        priors = [0.0] * len(candidates) if priors is None else list(map(float, priors))
+        priors = [0.0] * len(candidates) if priors is None else priors
         _check_request(candidates, priors)
         if reading is not None and whole_words:
             raise InputError("a reading's prompt scores its own end; leave out --whole-words or --reading")
@@ -80,8 +80,8 @@ class Scorer:
             pool = self.encoder.scorable_pool(context, candidates, keep_end=keep_end, reads_last=whole_words)
         generated, plain = self._generated(conversions), self._plain(pool, whole_words)
 
-        def scored(text: str, prior: float) -> CandidateScore:
-            if not math.isfinite(prior):
+        def scored(text: str, prior: float | None) -> CandidateScore:
+            if prior is None or not math.isfinite(prior := float(prior)):
                 problem = f"its prior is {prior}; give a finite number, such as the logarithm of a count plus one"
                 return CandidateScore(text=text, final_score=None, problem=problem, reason="invalid_prior")
             own = replace(plain.get(text) or CandidateScore(text=text, final_score=None), prior=prior)
@@ -183,6 +183,8 @@ class Scorer:
 def _check_request(candidates: Sequence[str], priors: Sequence[float]) -> None:
     if isinstance(candidates, str):
         raise InputError("the candidates are one string; give a list of them")
+    if isinstance(priors, Mapping):
+        raise InputError("the priors are a mapping; give a list of them, in the order of the candidates")
     if len(candidates) > MAX_CANDIDATES:
         message = f"{len(candidates):,} candidates is over the limit of {MAX_CANDIDATES:,}; split the list"
         raise UnscorableError(message, "too_many_candidates")

@@ -2,18 +2,22 @@
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
+from vpack.inference.casing import Casing
 from vpack.inference.keys import APOSTROPHES
 from vpack.inference.vocabulary import Vocabulary
-from vpack.inference.words import Words
+from vpack.inference.words import Kind, Words
 
 RECASED = 7.0
 """In nats: the cost of a word that the model spells with a small letter where a capital was typed."""
 SURE, INVENTED = 6.0, 18.0
 """In nats: a word that costs less than the first keeps any capitals, and one under the second its first capital."""
 SHOUT = 8
-"""So many capitals in a row, before the cursor, mean that the caps lock is on."""
+"""So many capitals, in sentences that have no small letter, mean that the caps lock is on."""
+SENTENCE_ENDS = ".!?\n"
+QUOTE_LENGTH = 256
+"""So many characters back, an opening quote may still be closed."""
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,14 @@ class Typed:
     wanted: str
     """The rest, as the tokenizer normalizes it."""
     is_shouted: bool
+    is_quoted: bool
 
     def suggestion(self, spelled: str, cost: float) -> str:
         """Write what the model spelled after the stem as a keyboard would, in the user's own letters and case."""
         words = self.vocabulary.words
-        # An apostrophe at the end is most often a closing quote, unless it was typed. Malayalam ends words in U+200D.
-        bare = spelled.rstrip(words.rules.inner.replace("\u200d", ""))
+        # Malayalam ends words in U+200D, and Italian in an apostrophe. Within a quote, that is more likely its end.
+        last = "\u200d" + APOSTROPHES * (not self.is_quoted)
+        bare = spelled.rstrip("".join(each for each in words.rules.inner if each not in last))
         if words.still_owed(words.folded(self.wanted), words.offered(bare)) == "":
             spelled = bare
         spelled, wanted = words.written(self.stem + spelled), words.written(self.stem + self.wanted)
@@ -59,20 +65,42 @@ class Typed:
             else:
                 cased += casing.lower(letter) if is_doubted else letter
             del capitals[: len(words.capitals(letter))]
-        return cased
+        return casing.digraph + cased[2:] if cased[:2] == casing.digraph.title() else cased
 
     def _tokens(self, word: str) -> int:
         """A tokenizer learns the spellings that are common, so they take fewer tokens."""
         return len(self.vocabulary.tokenizer.encode(f" {word}"))
 
 
-def is_shouted(text: str, typed: str, words: Words) -> bool:
-    """Say whether the text ends in capitals: two or more of them in its last word, or many before that."""
-    casing = words.casing
-    if not words.rules.ignore_case or any(map(casing.is_small, typed)):
-        return False
-    run = takewhile(lambda each: not casing.is_small(each), reversed(text[-2 * SHOUT :]))
-    return sum(map(casing.is_capital, typed)) > 1 or sum(map(casing.is_capital, run)) >= SHOUT
+def unshouted(text: str, typed: str, words: Words) -> tuple[str, bool]:
+    """Write the sentences in capitals at the text's end as a model knows them. Say too if its last word is shouted."""
+    casing, start = words.casing, len(text)
+    if not words.rules.ignore_case:
+        return text, False
+    for at in reversed(range(-1, len(text))):
+        if at < 0 or text[at] in SENTENCE_ENDS:
+            start = at + 1
+        elif casing.is_small(text[at]):
+            break
+    capitals, own = (sum(map(casing.is_capital, each)) for each in (text[start:], typed))
+    is_shouted = own > 1 and typed != casing.digraph and not any(map(casing.is_small, typed))
+    if capitals >= SHOUT or (is_shouted and capitals > own + 1):
+        return text[:start] + _in_sentence_case(text[start:], casing), True
+    return text, is_shouted
+
+
+def _in_sentence_case(text: str, casing: Casing) -> str:
+    cased, is_first = "", True
+    for each in text:
+        cased += each if is_first else casing.lower(each)
+        is_first = each in SENTENCE_ENDS or (is_first and not casing.is_capital(each))
+    return cased
+
+
+def is_quoted(text: str, words: Words) -> bool:
+    """Say whether an apostrophe that follows no word, and so opens a quote, is near the text's end."""
+    pairs = pairwise((" " + text[-QUOTE_LENGTH:])[-QUOTE_LENGTH:])
+    return any(each in APOSTROPHES and words.kind(before) is Kind.OTHER for before, each in pairs)
 
 
 def _with_sigmas(word: str, words: Words) -> str:

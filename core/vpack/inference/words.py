@@ -51,6 +51,9 @@ class Words:
     def is_phrase(self, word: str) -> bool:
         return bool(word) and self.kind(word[0]) is Kind.UNSPACED
 
+    def is_symbol(self, character: str) -> bool:
+        return self.kind(character) is Kind.OTHER and unicodedata.category(character)[0] != "P"
+
     def continues(self, word: str, character: str) -> bool:
         """Say whether the character may be the word's next. An empty word may become a word or a phrase."""
         return self.kind(character) in (_CONTINUES[self.kind(word[0])] if word else _CONTINUES)

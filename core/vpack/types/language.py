@@ -85,14 +85,14 @@ class ReadingPrompt:
             raise InputError("a map of the reading prompt has more characters in its second text than in its first")
 
 
-# Stored releases leave these rules out while they have their defaults, so never change one.
+# Stored releases leave these rules out while they have their defaults, so a new default changes them too.
 @dataclass(frozen=True, kw_only=True)
 class WordRules:
     """What a word is, and how typed text is matched to one. Letters, digits and marks are always word characters."""
 
     characters: str = ""
     """Further characters that count as letters."""
-    inner: str = "'’\u200c\u200d"
+    inner: str = "'’‘·׳״\u200c\u200d"
     """Characters that continue a word, but start none. They may be left out in typing."""
     ignore_case: bool = True
     """Whether a letter matches in either case. The suggestion then follows what was typed."""

@@ -9,8 +9,9 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import vpack
-from support.hugging_face import VOCABULARY, edit_json, save_tokenizer
+from support.hugging_face import VOCABULARY, edit_json, save_tokenizer, sentence_piece
 from vpack import InputError, Source
+from vpack.inference.encoder import TextEncoder
 from vpack.io.text import json_text
 from vpack.sources.hugging_face.reader import read_hugging_face
 
@@ -45,6 +46,14 @@ def test_the_licence_comes_from_the_model_card(copy_of, card, licence):
     folder = copy_of("llama")
     (folder / "README.md").write_bytes(card.encode())
     assert read_hugging_face(Source(folder)).provenance.licence == licence
+
+
+def test_a_model_whose_line_break_is_a_byte_token_still_reads_across_lines(copy_of):
+    folder = copy_of("llama", tokenizer="sentencepiece")
+    (folder / "tokenizer.model").write_bytes(sentence_piece(normalization_rule_name="identity"))  # as Llama's is
+    bundle = read_hugging_face(Source(folder))
+    assert "<0x0A>" in map(bundle.tokenizer.piece, bundle.tokenizer.encode("\n"))
+    assert TextEncoder(bundle.tokenizer, bundle.rules, 48).readable_end("the sea\nthe") == "the sea\nthe"
 
 
 def test_other_weights_get_another_version(copy_of):

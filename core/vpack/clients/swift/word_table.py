@@ -11,6 +11,7 @@ from vpack.clients.swift.table import Content, int32s, strings, table_bytes
 from vpack.inference import typed
 from vpack.inference.casing import Casing
 from vpack.inference.cursor import UNFINISHED
+from vpack.inference.keys import APOSTROPHES
 from vpack.inference.vocabulary import Vocabulary
 from vpack.inference.words import AS_TYPED, HALVES, JOINERS, Kind, Words
 from vpack.types import WordRules
@@ -56,6 +57,9 @@ def _words(rules: WordRules, language: str) -> Content:
         "optional": scalar_set(filter(words.is_optional, characters)),
         "implied": scalar_map({chr(old): new for old, new in words.implied.items()}),
         "as_typed": scalar_map({chr(old): new for old, new in AS_TYPED.items() if chr(old) != new}),
+        "not_symbols": scalar_set(each for each in characters if not words.is_symbol(each)),
+        "apostrophes": scalar_set(APOSTROPHES),
+        "quote_length": typed.QUOTE_LENGTH,
         "joiners": scalar_set(JOINERS),
         "joining": scalar_set(filter(words.takes_joiners, characters)),
         "unfinished": scalar_set(UNFINISHED),
@@ -67,5 +71,10 @@ def _words(rules: WordRules, language: str) -> Content:
 def _casing(casing: Casing) -> Content:
     maps = {"lower": changes(casing.lower), "title": changes(casing.title), "upper": changes(casing.upper)}
     costs = {"recased": typed.RECASED, "sure": typed.SURE, "invented": typed.INVENTED, "shout": typed.SHOUT}
-    small = scalar_set(filter(casing.is_small, maps["title"]))
-    return {name: scalar_map(each) for name, each in maps.items()} | costs | {"small": small}
+    return {
+        **{name: scalar_map(each) for name, each in maps.items()},
+        **costs,
+        "small": scalar_set(filter(casing.is_small, all_characters())),
+        "sentence_ends": scalar_set(typed.SENTENCE_ENDS),
+        "digraph": casing.digraph,
+    }

@@ -30,19 +30,27 @@ struct Cursor {
     private let maySpace: Bool
 
     /// Leaves room for a word's tokens in the model's context. Nil if the last word is not to be completed.
-    init?(_ text: Text, encoder: TextEncoder, vocabulary: Vocabulary, limits: Manifest.Completion) throws {
+    init?(_ given: Text, encoder: TextEncoder, vocabulary: Vocabulary, limits: Manifest.Completion) throws {
         let words = vocabulary.words
-        let whole = words.trailing(text.suffix(limits.maxTyped + 2))
+        let whole = words.trailing(given.suffix(limits.maxTyped + 2))
         let digits = whole.count { words.digits?.contains($0) ?? false }
         if whole.count > limits.maxTyped || digits > limits.maxDigits ?? .max { return nil }
-        let isLong = whole.count > limits.maxSearched ?? .max  // then only its last letter is spelled again
-        let stem = Text(whole.prefix(isLong ? whole.lastIndex { words.kind(of: $0) == .letter } ?? 0 : 0))
-        let typed = Text(whole.dropFirst(stem.count))
+        let (end, isShouted) = words.unshouted(given.suffix(2 * encoder.rules.cutCharacters), typed: whole)
+        let text = Text(given.dropLast(2 * encoder.rules.cutCharacters)) + end
+        let plain = Text(text.suffix(whole.count))
+        guard encoder.tokenizer.encoding(of: plain, like: nil).lost.isEmpty else { return nil }
+        let isLong = plain.count > limits.maxSearched ?? .max  // then only its last letter is spelled again
+        let stem = Text(plain.prefix(isLong ? plain.lastIndex { words.kind(of: $0) == .letter } ?? 0 : 0))
+        let typed = Text(plain.dropFirst(stem.count))
         // A space belongs to the word after it. Alone at the end, it would be a token that models have rarely seen.
         let space: Text = text.dropLast(typed.count).last == " " ? [" "] : []
-        let (settled, encoding) = encoder.readableEnd(of: text.dropLast(typed.count + space.count))
+        let readable = encoder.readableEnd(of: text.dropLast(typed.count + space.count))
+        var (settled, ids) = (readable.text, readable.encoding.ids)
+        if encoder.rules.strangeLineBreaks != nil, space.isEmpty, vocabulary.endsInBytes(settled, ids) {
+            // It is as strange to the model as a line break, so what it expects next is part of a word.
+            (settled, ids) = ([], [])
+        }
         let head = settled + space
-        var ids = encoding.ids
         let before = vocabulary.text(of: ids.suffix(limits.lookBack))
 
         // Only the tokenizer knows whether it reads a space before the word, and how it normalizes the word.
@@ -61,7 +69,7 @@ struct Cursor {
         let wanted = typed.isEmpty || readWord.isEmpty ? typed : readWord
         self.typed = Typed(
             words: words, tokenizer: encoder.tokenizer, text: whole, stem: stem, wanted: wanted,
-            isShouted: words.isShouted(text, typed: whole))
+            isShouted: isShouted, isQuoted: words.isQuoted(text))
         (keys, capitals) = (words.folded(wanted), words.capitals(of: wanted))
         maxAdded = limits.maxSearched ?? .max
         maySpace = typed.isEmpty && !hasSpace
@@ -92,6 +100,9 @@ struct Cursor {
         guard let owed = words.stillOwed(of: keys, after: word), !words.hasStrayJoiner(word, typed: keys) else {
             return nil
         }
+        if zip(word, word.dropFirst()).contains(where: { words.isApostrophe($0) && words.isApostrophe($1) }) {
+            return nil
+        }
         let lacksCapital = capitals.contains(true) && zip(capitals, words.capitals(of: word)).contains { $0 && !$1 }
         if lacksCapital, words.casing == nil { return nil }
         let isUnfinished = word.last.flatMap { words.unfinished?.contains($0) } ?? false
@@ -114,6 +125,12 @@ struct Cursor {
 }
 
 extension Vocabulary {
+    /// Says whether the text ends in a symbol that the tokenizer has no token for, such as a rare emoji.
+    fileprivate func endsInBytes(_ text: Text, _ ids: Ids) -> Bool {
+        text.last.map(words.isSymbol) == true
+            && ids.last.flatMap { spelling(of: $0).first }.map(UTF8.isContinuation) == true
+    }
+
     /// Token healing: takes back the last tokens if a longer one starts within them, as ありがとう does in ありがと.
     /// Returns their text.
     fileprivate func heal(_ ids: inout Ids, lookBack: Int) -> Text {

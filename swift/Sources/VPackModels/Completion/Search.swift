@@ -85,7 +85,7 @@ final class Search {
     /// The form in which suggestions of the same word are equal.
     private func word(of path: Path) -> Text {
         let (words, text) = (cursor.vocabulary.words, path.suggestion(at: cursor))
-        return words.folded(words.casing?.lower.applied(to: text) ?? text)
+        return words.folded(words.casing?.lower.applied(to: text) ?? text).removingSuffix(["'"])
     }
 
     private func mayRead(_ path: Path) -> Bool {

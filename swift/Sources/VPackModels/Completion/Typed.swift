@@ -10,14 +10,15 @@ struct Casing: Decodable {
     /// In nats: a word that costs less than the first keeps any capitals, and one under the second its first capital.
     let sure: Double
     let invented: Double
-    /// So many capitals in a row, before the cursor, mean that the caps lock is on.
+    /// So many capitals, in sentences that have no small letter, mean that the caps lock is on.
     let shout: UInt8
+    let sentenceEnds: ScalarSet
+    /// Two letters that take a capital together.
+    let digraph: String
 }
 
 /// The word that is being typed, and how a suggestion for it is written.
 struct Typed {
-    private static let apostrophes = Text("'’ʼʻ")
-
     let words: Words
     let tokenizer: Tokenizer
     let text: Text
@@ -26,16 +27,18 @@ struct Typed {
     /// The rest, as the tokenizer normalizes it.
     let wanted: Text
     let isShouted: Bool
+    let isQuoted: Bool
 
     /// Writes what the model spelled after the stem as a keyboard would, in the user's own letters and case.
     func suggestion(_ rest: Text, cost: Double) -> Text {
-        // An apostrophe at the end is most often a closing quote, unless it was typed. Malayalam ends words in U+200D.
-        let bare = Text(rest.reversed().drop { words.kind(of: $0) == .inner && $0 != "\u{200D}" }.reversed())
+        // Malayalam ends words in U+200D, and Italian in an apostrophe. Within a quote, that is more likely its end.
+        func mayBeLast(_ each: Unicode.Scalar) -> Bool { each == "\u{200D}" || (!isQuoted && words.isApostrophe(each)) }
+        let bare = Text(rest.reversed().drop { words.kind(of: $0) == .inner && !mayBeLast($0) }.reversed())
         let spelled = words.written(stem + (words.stillOwed(of: words.folded(wanted), after: bare) == [] ? bare : rest))
         let start = words.written(stem + wanted)
         var word = spelled.starts(with: start) ? text + spelled.dropFirst(start.count) : spelled
-        if let own = text.first(where: Self.apostrophes.contains) {
-            word = word.map { Self.apostrophes.contains($0) ? own : $0 }
+        if let own = text.first(where: words.isApostrophe) {
+            word = word.map { words.isApostrophe($0) ? own : $0 }
         }
         guard let casing = words.casing else { return words.written(word) }
         word = cased(word, spelled: spelled, cost: cost, casing)
@@ -59,11 +62,14 @@ struct Typed {
         }
         if isShouted { return casing.upper.applied(to: word) }
         var capitals = words.capitals(of: text.isEmpty ? Text(word.prefix(1)) : text)[...]
-        return word.flatMap { letter in
+        let cased = word.flatMap { letter in
             defer { if !capitals.isEmpty { capitals = capitals.dropFirst(words.capitals(of: [letter]).count) } }
             if capitals.first == true { return casing.title.applied(to: [letter]) }
             return isDoubted ? casing.lower.applied(to: [letter]) : [letter]
         }
+        let digraph = Text(casing.digraph)
+        let isHalf = cased.starts(with: digraph.prefix(1) + casing.lower.applied(to: digraph.dropFirst()))
+        return isHalf ? digraph + cased.dropFirst(digraph.count) : cased
     }
 
     /// A tokenizer learns the spellings that are common, so they take fewer tokens.
@@ -71,10 +77,27 @@ struct Typed {
 }
 
 extension Words {
-    /// Says whether the text ends in capitals: two or more of them in its last word, or many before that.
-    func isShouted(_ text: Text, typed: Text) -> Bool {
-        guard let casing, !typed.contains(where: casing.small.contains) else { return false }
-        let run = text.suffix(2 * Int(casing.shout)).reversed().prefix { !casing.small.contains($0) }
-        return typed.count(where: isCapital) > 1 || run.count(where: isCapital) >= casing.shout
+    /// Writes the sentences in capitals at the text's end as a model knows them. Says too if its last word is shouted.
+    func unshouted(_ text: Text, typed: Text) -> (text: Text, isShouted: Bool) {
+        guard let casing else { return (text, false) }
+        let start = text.lastIndex(where: casing.small.contains).map { small in
+            text[small...].firstIndex(where: casing.sentenceEnds.contains).map { $0 + 1 } ?? text.count
+        }
+        let run = text.dropFirst(start ?? 0)
+        let (capitals, own) = (run.count(where: isCapital), typed.count(where: isCapital))
+        let isShouted = own > 1 && typed != Text(casing.digraph) && !typed.contains(where: casing.small.contains)
+        guard capitals >= casing.shout || (isShouted && capitals > own + 1) else { return (text, isShouted) }
+        var isFirst = true
+        let cased = run.flatMap { each in
+            defer { isFirst = casing.sentenceEnds.contains(each) || (isFirst && !isCapital(each)) }
+            return isFirst ? [each] : casing.lower.applied(to: [each])
+        }
+        return (text.dropLast(run.count) + cased, true)
+    }
+
+    /// Says whether an apostrophe that follows no word, and so opens a quote, is near the text's end.
+    func isQuoted(_ text: Text) -> Bool {
+        let end = ([" "] + text.suffix(Int(quoteLength ?? 0))).suffix(Int(quoteLength ?? 0))
+        return zip(end, end.dropFirst()).contains { isApostrophe($1) && kind(of: $0) == .other }
     }
 }

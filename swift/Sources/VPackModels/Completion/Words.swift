@@ -28,6 +28,10 @@ struct Words: Decodable {
     private let implied: ScalarMap?
     /// From what a tokenizer makes of a character to what a keyboard types.
     private let asTyped: ScalarMap?
+    private let notSymbols: ScalarSet?
+    private let apostrophes: ScalarSet?
+    /// So many characters back, an opening quote may still be closed.
+    let quoteLength: UInt16?
     /// The joiners that cannot be seen, and the letters of the scripts that need them.
     private let joiners: ScalarSet?
     private let joining: ScalarSet?
@@ -115,6 +119,10 @@ struct Words: Decodable {
     func capitals(of text: Text) -> [Bool] { required(keys(of: text)).map(isCapital) }
 
     func isCapital(_ character: Unicode.Scalar) -> Bool { lowerCase.changes(character) }
+
+    func isSymbol(_ character: Unicode.Scalar) -> Bool { notSymbols?.contains(character) == false }
+
+    func isApostrophe(_ character: Unicode.Scalar) -> Bool { apostrophes?.contains(character) ?? false }
 
     /// Says whether a word has a joiner that its script does not need, and that was not typed.
     func hasStrayJoiner(_ word: Text, typed: Text) -> Bool {

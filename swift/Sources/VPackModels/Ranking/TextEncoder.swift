@@ -58,22 +58,29 @@ struct TextEncoder {
             try alone.requireWhole("the context", else: .contextLosesCharacters)
             try requireFit(rules.start.count + alone.ids.count, in: contextLength, "the context")
         }
-        // The last token is scored but not read, so it needs no position. One token at least comes before a tail.
-        let room = contextLength + (readsLast ? 0 : 1)
-        let tailRoom = room - max(rules.start.count, 1)
+        let room = contextLength + (readsLast ? 0 : 1)  // the last token is scored but not read
+        var tailRoom = room - max(rules.start.count, 1)
         var (found, problems, shared) = ([(place: Int, ids: Ids)](), [Int: VPackError](), alone.ids.count)
         func what(_ place: Int) -> String { "the candidate \(candidates[place].quoted)" }
         for (place, candidate) in candidates.enumerated() {
             do {
                 let ids = try encode(candidate: candidate, after: context, alone)
-                let common = alone.ids.commonLength(with: ids)
-                try requireFit(ids.count - common, in: tailRoom, what(place))
+                try requireFit(ids.count - alone.ids.count, in: tailRoom, what(place))
                 try requireFit(keepEnd ? 0 : ids.count, in: room - rules.start.count, "the context with \(what(place))")
                 found.append((place, ids))
-                shared = min(shared, common)
+                shared = min(shared, alone.ids.commonLength(with: ids))
             } catch { problems[place] = VPackError(error) }
         }
-        // A candidate that changes the context's last tokens lengthens every tail.
+        if keepEnd, alone.ids.count - shared > rules.cutTokens,
+            found.contains(where: { rules.start.count + $0.ids.count > room })
+        {
+            // A candidate has changed the tokens of a long run, such as laughter, and so lengthened every tail.
+            let end = Text(context.dropFirst(context.count / 2 + 1))
+            return try pool(candidates, after: end, keepEnd: true, readsLast: readsLast)
+        }
+        // A long candidate may not take the last of the context from one that has room for it.
+        let spared = room - max(rules.start.count + min(shared, rules.cutTokens), 1)
+        if found.contains(where: { $0.ids.count - shared <= spared }) { tailRoom = spared }
         for (place, ids) in found where ids.count - shared > tailRoom {
             problems[place] = tooLong(ids.count - shared, for: tailRoom, what(place))
         }
@@ -82,7 +89,8 @@ struct TextEncoder {
         let (longest, kept) = (found.reduce(0) { max($0, $1.ids.count - shared) }, alone.ids[..<shared])
         // The same room for all short candidates, so that the cut stays where it is from one pool to the next.
         let over = start.count + shared + max(longest, rules.cutTokens) - room
-        let cut = start.count + shared + longest > room ? min(dropped(over: over), shared - (start.isEmpty ? 1 : 0)) : 0
+        let left = max(room - start.count - longest, 0)
+        let cut = shared > left ? min(dropped(over: over), shared - min(left, rules.cutTokens)) : 0
         return Pool(
             shared: start + kept.dropFirst(cut), tails: found.map { Ids($0.ids[shared...]) },
             places: found.map(\.place), problems: problems)
