@@ -124,11 +124,22 @@ def test_with_the_flag_a_plugins_texts_neither_refuse_a_build_nor_choose_its_sta
 
 
 def test_text_in_another_script_than_the_bundles_is_not_measured_on(source, saved_text):
-    with pytest.raises(vpack.InputError, match="is in another script"):
-        plan(source, texts=saved_text(KOREAN))
+    for passages in (KOREAN, [f"{passage} OK Bye" for passage in KOREAN]):
+        with pytest.raises(vpack.InputError, match="is in another script"):
+            plan(source, texts=saved_text(passages))
     made = plan(source, replace(tiny.TEXTS, quality=tuple(KOREAN)))
     assert set(made.texts.quality) == set(OWN)
     assert "the plugin's is in another script" in made.bundle.notes[0]
+
+
+def test_a_passage_in_place_of_a_list_is_refused(tmp_path):
+    with pytest.raises(vpack.InputError, match="texts names no file; give a list"):
+        write_model(tmp_path / "model", " ".join(OWN))
+
+
+def test_a_model_that_only_guesses_at_its_own_text_gets_a_warning(source, tmp_path):
+    built = vpack.build("de", source=source, graphs="stateless", output=tmp_path / "de")
+    assert "no better than a guess" in (built.output / "report.json").read_text()
 
 
 def test_text_that_is_spelled_in_bytes_gets_a_warning(saved_text, tmp_path):

@@ -51,7 +51,9 @@ def test_a_bad_row_is_named_by_its_line(write_cases, row, cause):
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-@pytest.mark.parametrize("rows", [ROWS, ROWS * 10_000, ROWS[0]], ids=["list", "long list", "table"])
+@pytest.mark.parametrize(
+    "rows", [ROWS, ROWS * 10_000, ROWS[0], {"test": [{"row": ROWS[0]}]}], ids=["list", "long list", "table", "nested"]
+)
 def test_rows_inside_an_object_are_named(tmp_path, rows, indent):
     (path := tmp_path / "cases.json").write_text("\n" + json.dumps({"id": "mine", "cases": rows}, indent=indent))
     with pytest.raises(InputError, match="line 2: has no context of its own, but wraps rows in 'cases'"):

@@ -180,6 +180,12 @@ def test_a_tsv_with_two_readings_is_refused_unless_excel_saved_it(read):
         ("context,candidates,answer", "今天的,田七|天气,天气｜添起", "'｜' .* does not separate"),
         ("context,candidates,answer,groups", "今天的,田七|天气,天气,news｜short", "'｜' .* does not separate"),
         ("context,candidates,answer", "今天的,田七、添起,天气", "as one text"),
+        *(("context,candidates,answer", f"今天的,田七{mark}天气|添起,天气", "as one text") for mark in ";、丨"),
+        ("context,candidates,answer", "今天的,田七|天气,['天气']", "as one text"),
+        ("context,candidates,answer", 'I like, "cats|dogs", "cats"', "spaces round"),
+        ("context\tcandidates\tanswer\tnotes", "well\tmy dog\ts bark|s park\ts bark", "shifted"),
+        ("context\tcandidates\tanswer\tnotes", "a\t\tb|c\tb", "shifted"),
+        ("context,candidates,answer,groups,notes", "so, well, my dog,a|b,a", "shifted"),
         ("context,candidates,answer", "今天的, 田七|天气, 天气", "spaces round"),
         ("context,candidates,answer", "今天的, 天气|田七, 天气", "spaces round"),
         ("context,candidates,answer", "今天的,田七|\u3000天气,天气", "spaces round"),
@@ -206,6 +212,10 @@ def test_a_row_with_a_second_reading_is_refused(read, header, row, cause):
 )
 def test_a_row_that_only_resembles_a_bad_one_is_read(read, row, pool):
     assert [case.candidates for case in read(f"context,candidates,answer,reading,notes\n{row}")] == [pool]
+
+
+def test_a_miss_with_one_candidate_may_have_several_groups(read):
+    assert read("context,candidates,answer,groups\n今天的,田七,天气,news|short")[0].groups == ("news", "short")
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")

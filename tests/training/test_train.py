@@ -40,6 +40,7 @@ def test_two_commands_take_a_language_with_no_plugin_from_text_to_a_checked_rele
     assert "build it with --lang pt-br" in invoke("build", "--lang", "pt", *flags).stderr
     report = json.loads(invoke("build", "--lang", "PT-br", *flags).stdout)
     assert (report["passed"], list(report["not_run"])) == (True, ["native"])
+    assert "a guess" not in (release / "report.json").read_text()
     assert (release / "Resources/PtBrINT8.mlpackage").is_dir()
     scores = vpack.score(release, "My sister", [" the walked to", " walked to the"])
     assert scores.sums[1] > scores.sums[0] + 3

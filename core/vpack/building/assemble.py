@@ -15,7 +15,7 @@ from vpack.building.versions import building_libraries, versions
 from vpack.gates import not_run, run_gates
 from vpack.gates.expected import plain_reader
 from vpack.gates.memory import largest_call_warning, several_packages_warning
-from vpack.gates.quality import unusual_loss
+from vpack.gates.quality import guessing_warning, unusual_loss
 from vpack.gates.results import BuildResult, SavedToShip
 from vpack.gates.strict import noise_of
 from vpack.gates.tokenizer import loss_note
@@ -77,6 +77,8 @@ def release_notes(result: BuildResult, gates: Sequence[Gate]) -> tuple[str, ...]
         if any(gate.name == "memory" and gate.passed for gate in gates):
             notes += (warn(plan, result.packages.memory) for warn in (largest_call_warning, several_packages_warning))
         quality = next((gate for gate in gates if gate.name == "quality" and gate.passed), None)
+        if quality and (plan.bundle.texts or plan.settings.texts):
+            notes.append(guessing_warning(quality.figures["fp32_loss"], plan.bundle.config.vocab_size))
         if quality and result.compression.encoded and plan.settings.limits.mean_kl is None:
             notes.append(unusual_loss(quality.figures["mean_kl"], result.compression.encoded.values()))
     return tuple(filter(None, notes))

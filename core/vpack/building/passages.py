@@ -75,12 +75,15 @@ def _no_text(job: BuildJob) -> InputError:
 
 
 def _is_other_script(passages: Sequence[str], own: Sequence[str]) -> bool:
-    def scripts(texts: Sequence[str]) -> set[str]:
+    """Tell whether the main script of either text is only quoted in the other."""
+
+    def scripts(texts: Sequence[str]) -> list[str]:
         letters = filter(str.isalpha, unicodedata.normalize("NFKC", "".join(texts)))
         counts = Counter(unicodedata.name(letter, "").partition(" ")[0] for letter in letters)
-        return {script for script, count in counts.items() if count >= _LEAST_SHARE * counts.total()}
+        return [script for script, count in counts.most_common() if count >= _LEAST_SHARE * counts.total()]
 
-    return bool(known := scripts(own)) and known.isdisjoint(scripts(passages))
+    given, known = scripts(passages), scripts(own)
+    return bool(known) and not (known[0] in given and given[0] in known)
 
 
 def _spelling_warning(passages: Sequence[str], tokenizer: Tokenizer) -> list[str]:

@@ -21,8 +21,9 @@ _HEADER_LINES = 20  # a title may stand above the header
 _NEEDED = ("context", "candidates", "answers")
 _COLUMN = re.compile(r"(id|context|reading)|(candidate|answer|group)s?[ _.#(\[-]*(\d{0,9})[)\]]?")
 _OTHER_BAR = re.compile("[｜¦│∣￨]")
-_OTHER_SEPARATOR = re.compile("[,;/，；／、\t\n]")
+_OTHER_SEPARATOR = re.compile("[,;/，；／、丨\t\n]")
 _SPACE_BEFORE_UNSPACED = re.compile(r"\s+[\u3001-\u30ff\u3400-\u9fff]")
+_CLOSE_QUOTES = "close each quoted cell and double any quote inside it, or use JSON Lines"
 _AS_JSON = 'or write the cell as a JSON list, such as ["a", "b"]'
 
 
@@ -70,7 +71,7 @@ def read_sheet(sheet: Sheet) -> Iterator[Row]:
     for line, lines, cells in _records(sheet, sheet.delimiter != "\t" or _is_quoted(sheet)):
         if isinstance(cells, csv.Error) or _swallows_rows(sheet, lines):
             cause = cells if isinstance(cells, csv.Error) else f"a quote runs on to line {line + len(lines) - 1}"
-            raise sheet.error(line, f"not valid CSV ({cause}); close each quoted cell, and double any quote inside it")
+            raise sheet.error(line, f"not valid CSV ({cause}); {_CLOSE_QUOTES}")
         if any(map(trimmed, cells)) and (columns := _columns(cells)) != sheet.columns:
             if _is_header(columns) and columns.keys() >= {*_NEEDED}:
                 raise sheet.error(line, "a second header, with other columns; give every part the same columns")
@@ -211,16 +212,17 @@ def _shift(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: list[st
     is_found, is_last = bool(correct_candidates(answers, pool)), sheet.columns["context"] == [sheet.end - 1]
     if len(cells) != len(sheet.names) and (is_last or not is_found):
         return f"has {counted(len(cells), 'cell')}, but the header has {len(sheet.names)}; match it, and {remedy}"
-    if sheet.delimiter == "\t":
-        return None
+    own, groups = sheet.under("candidates", cells), sheet.columns.get("groups", ())
     after = {cell for at, cell in enumerate(cells) if at >= sheet.end and [at] != sheet.columns.get("reading")}
+    has_bar = any("|" in cell for at, cell in enumerate(cells) if at not in groups)
+    is_shifted = not is_found and has_bar and len(pool) < 2 and "|" not in own[0]  # the list has left its column
+    if sheet.delimiter == "\t":
+        return "its cells seem to be shifted; remove a tab, or use JSON Lines if they are right" if is_shifted else None
     if is_found:
         is_shifted = is_last and "".join(cells[sheet.end : sheet.end + 1]).startswith(" ")
-    else:
-        # A list has left the candidates' column, or the true answer repeats its candidate somewhere else.
-        own = sheet.under("candidates", cells)
-        texts = [*(pool if own[1:] else {*pool}), *{*answers}, *after]
-        is_shifted = len({*texts}) < len(texts) or ("|" in "".join(cells) and len(pool) < 2 and "|" not in own[0])
+    else:  # the true answer may repeat its candidate somewhere else
+        texts = [*(pool if own[1:] else {*pool}), *{*answers}, *(item for cell in after for item in {*_items(cell)})]
+        is_shifted |= len({*texts}) < len(texts)
     return f"its cells seem to be shifted; {remedy}, or save the sheet as TSV if they are right" if is_shifted else None
 
 
@@ -230,23 +232,30 @@ def _separators(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: li
     known, [context] = {*map(trimmed, pool)}, sheet.under("context", cells)
     marked = [cell for cell in sheet.under("answers", cells) if trimmed(cell) not in known and not _json_list(cell)]
     for cell in marked:
-        if len(parts := {*map(trimmed, _OTHER_SEPARATOR.split(cell))}) > 1 and parts <= known:
+        if (parts := _parts(cell)) != {trimmed(cell)} and parts <= known:
             return f"the answers {cell!r} would be taken as one text; put | between them"
     for cell in (*([] if others else [first]), *marked, *sheet.under("groups", cells)):
         if (bar := _OTHER_BAR.search(cell)) and not _json_list(cell):
             return f"{bar[0]!r} in {cell!r} does not separate texts; type a plain |, {_AS_JSON}"
     if not pool or _json_list(first):
         return None
-    is_lone_miss = pool == [first] and not correct_candidates(answers, pool)
-    if is_lone_miss and (_OTHER_SEPARATOR.search(first) or any(trimmed(answer) in first for answer in answers)):
-        return f"the candidates {first!r} would be scored as one text; put | between them, {_AS_JSON}"
+    for text in () if others or correct_candidates(answers, pool) else pool:
+        is_list = _OTHER_SEPARATOR.search(text) or any(trimmed(answer) in text for answer in answers)
+        if is_list and (pool == [first] or _parts(text) & {*map(trimmed, answers)}):
+            return f"the candidates {text!r} would be scored as one text; put | between them, {_AS_JSON}"
     # A leading space is text. It is taken for padding where it contradicts the row, or the script has none.
     is_first_alone = [text for text in pool if text[0] == " "] == pool[:1] != pool
     if (
         " | " in first
+        or re.fullmatch(r' +".*\|.*"', first)
         or len({text[-1] == " " for text in pool if text.strip()}) > 1
         or (is_first_alone and (context[:1] == " " or {f" {text}" for text in pool} & ({*answers} - {*pool})))
         or (not re.search("[!-~]$", context) and any(map(_SPACE_BEFORE_UNSPACED.match, pool)))
     ):
         return f"the spaces round its separators would be scored as part of the candidates; remove them, {_AS_JSON}"
     return None
+
+
+def _parts(cell: str) -> set[str]:
+    """Split a cell at other separators than |. It may be a list as Python prints one."""
+    return {trimmed(part.strip(" []'")) for part in _OTHER_SEPARATOR.split(cell)}

@@ -70,6 +70,7 @@ def export(
     files = inventory(folder)
     left = [f"A bundle does not hold {name}: a build needs its file again, with --asset." for name in bundle.resources]
     left += [] if frozen else [_UNCHECKED_NOTE]
+    left += [] if bundle.texts or language.has_plugin else ["It holds no text for the gates, so a build needs --texts."]
     return Exported(folder, files[MANIFEST].sha256, files, (*bundle.notes, *left, *warnings, *language.notes))
 
 

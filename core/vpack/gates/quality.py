@@ -37,8 +37,10 @@ class _WindowFigures:
 
     kl: Array
     same_top1: Array
+    loss: Array
+    """Minus the FP32 log-probability of the text's next token."""
     extra_loss: Array
-    """The FP32 log-probability of the text's next token, less the compressed one."""
+    """How much more that is once compressed."""
     strict: Agreement
 
 
@@ -69,6 +71,7 @@ def quality_gate(shipped: SavedToShip) -> Gate:
         "mean_kl_interval": _bootstrap_interval([window.kl for window in measured]),
         "p99_kl": float(np.percentile(kl, 99)),
         "top1_agreement": float(np.concatenate([window.same_top1 for window in measured]).mean()),
+        "fp32_loss": float(np.concatenate([window.loss for window in measured]).mean()),
         "perplexity_ratio": math.exp(min(extra_loss.mean(), _MAX_EXPONENT)),
         "pools": len(pools),
         "changed_rankings": len(changes),
@@ -121,6 +124,16 @@ def unusual_loss(mean_kl: float, encoded: Collection[Encoded]) -> str | None:
     )
 
 
+def guessing_warning(fp32_loss: float, vocab_size: int) -> str | None:
+    """This cannot fail a build, as an untrained model is a fair way to try a size."""
+    if fp32_loss < math.log(vocab_size):
+        return None
+    return (
+        "Warning: the model predicts the gates' text no better than a guess. "
+        "Unless it is untrained, check that the tokenizer is the one that it was trained with."
+    )
+
+
 def _limit_check(name: str, value: float, limit: float) -> Check:
     is_floor = name == "top1_agreement"
     error = None
@@ -147,16 +160,17 @@ def _measure(fp32: SavedPackages, compressed: SavedPackages, windows: Sequence[I
     measured: list[_WindowFigures] = []
     for ids, old, new in zip(windows, *outputs, strict=True):
         before, after = old["logits"][0], new["logits"][0]
-        kl, loss = np.empty((2, len(before)))
+        kl, loss, extra = np.empty((3, len(before)))
         for start in range(0, len(before), _ROWS):
             rows = slice(start, start + _ROWS)
             expected = log_softmax(before[rows])
             gap = expected - log_softmax(after[rows])
             kl[rows] = np.einsum("ij,ij->i", np.exp(expected), gap)
-            loss[rows] = gap[np.arange(len(gap)), list(ids[1:][rows])]
+            targets = np.arange(len(gap)), list(ids[1:][rows])
+            loss[rows], extra[rows] = -expected[targets], gap[targets]
         # One value outside the tolerance settles the strict rule; only a pass needs them all.
         strict = Agreement() if any(window.strict.outside_tolerance for window in measured) else compare(before, after)
-        measured.append(_WindowFigures(kl.clip(min=0), before.argmax(-1) == after.argmax(-1), loss, strict))
+        measured.append(_WindowFigures(kl.clip(min=0), before.argmax(-1) == after.argmax(-1), loss, extra, strict))
     return measured
 
 

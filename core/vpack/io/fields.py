@@ -72,8 +72,7 @@ class Fields:
     def refuse_wrapper(self, key: str) -> None:
         """Refuse an object that only holds the rows, such as {"rows": [...]}. `key` is one that every row has."""
         for name, value in () if key in self.values else self.values.items():
-            inner = value[0] if isinstance(value, list) and value else value
-            if isinstance(inner, dict) and key in map(str.lower, inner):
+            if _holds(value, key):
                 raise InputError(
                     f"{self.origin}: has no {key} of its own, but wraps rows in {_SHORT.repr(name)}; "
                     "save the rows alone, as a JSON array or one on each line"
@@ -152,3 +151,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(values := dict(pairs)) < len(pairs):
         raise KeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
     return values
+
+
+def _holds(value: object, key: str, depth: int = 4) -> bool:
+    """Tell whether a value has the key somewhere in it. Of a list, only the first item is searched."""
+    if isinstance(value, list) and value:
+        value = value[0]
+    if not (isinstance(value, dict) and depth):
+        return False
+    return key in map(str.lower, value) or any(_holds(inner, key, depth - 1) for inner in value.values())

@@ -1,5 +1,6 @@
 """Text that a model was not trained on, for the gates: a bounded sample of a file, or the one that a bundle stores."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -43,6 +44,8 @@ def write_held_out(path: Path, texts: Iterable[str] | Path | str, tokenizer: Tok
         except (TypeError, UnicodeError):
             raise InputError("write_bundle: texts is not text; give a list of strings, or a file's path") from None
         texts = path
+    elif not os.path.exists(texts):  # noqa: PTH110 - Path.exists raises on a passage that is too long for a name
+        raise InputError("write_bundle: texts names no file; give a list of strings, or a file's path")
     if passages := enough_passages(sample_passages(Path(texts)), tokenizer):
         path.write_bytes("".join(f"{passage}\n" for passage in passages).encode())
     else:

@@ -151,7 +151,14 @@ class TokenizerJson:
     def check_ids(self, path: Path) -> None:
         """Refuse any id left over from another vocabulary. For new sources: only a stray BOS stops one from loading."""
         with naming(path):
-            self._require_ids(self._engine.encode("a", add_special_tokens=True).ids, "post_processor")
+            sample = self._engine.encode("a", add_special_tokens=True)
+            self._require_ids(sample.ids, "post_processor")
+            for text, token in zip(sample.tokens, sample.ids, strict=True):
+                if (own := self.controls.get(text, self._engine.token_to_id(text))) not in (None, token):
+                    raise InputError(
+                        f"its post_processor has the id {token} for {text}, whose id is {own}; "
+                        "correct that id in post_processor"
+                    )
             self._require_ids(self.controls.values(), "added_tokens")
 
     def _require_ids(self, ids: Iterable[int], part: str) -> None:

@@ -213,6 +213,15 @@ def test_an_id_that_the_post_processor_kept_from_another_vocabulary_is_refused(f
         read(folder)
 
 
+def test_an_old_id_that_is_now_another_tokens_is_refused_too(folder, read):
+    library = shipped.byte_level(folder)
+    library.add_special_tokens(["<old>"])
+    library.post_processor = TemplateProcessing("<old> $A", special_tokens=[("<old>", 70)])
+    library.save(str(folder / "tokenizer.json"))
+    with pytest.raises(vpack.InputError, match=r"tokenizer\.json: its post_processor has the id 70 for <old>, whose"):
+        read(folder)
+
+
 def test_ordinary_text_that_is_named_as_padding_stays_text(folder, read):
     shipped.byte_level(folder)
     edit_json(folder / "tokenizer_config.json", pad_token="!")

@@ -40,6 +40,10 @@ def swap_two_ids(folder):
     shipped.write(folder / "tokenizer.json", document)
 
 
+def respell_a_letter(folder):
+    edit_json(folder / "tokenizer.json", normalizer={"type": "Replace", "pattern": {"String": "园"}, "content": "公"})
+
+
 @pytest.mark.parametrize(
     ("options", "change"),
     [
@@ -47,9 +51,10 @@ def swap_two_ids(folder):
         ({"add_dummy_prefix": False}, None),
         ({"name": "spiece.model", "settings": {"tokenizer_class": "T5Tokenizer", "extra_ids": 0}}, None),
         ({}, swap_two_ids),
+        ({}, respell_a_letter),
         ({}, shipped.byte_level),
     ],
-    ids=["lost normalizer", "gained prefix", "lost byte fallback", "rare ids", "another tokenizer"],
+    ids=["lost normalizer", "gained prefix", "lost byte fallback", "rare ids", "one letter", "another tokenizer"],
 )
 def test_files_that_disagree_need_a_choice_and_either_choice_works(converted, options, change):
     folder = converted(**options)

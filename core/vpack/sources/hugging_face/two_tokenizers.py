@@ -38,7 +38,9 @@ def _differences(converted: TokenizerJson, pieces: SentencePiece) -> Iterator[st
     asks_for_prefix = converted.settings.get("add_prefix_space") and not model.normalizer_spec.add_dummy_prefix
     # A model of lower case alone leaves the lower-casing to its caller.
     has_capitals = any(piece.type == piece.NORMAL and piece.piece != piece.piece.lower() for piece in model.pieces)
-    for sample in _TEXTS if has_capitals and not converted.settings.get("do_lower_case") else map(str.lower, _TEXTS):
+    letters = [piece.piece for piece in model.pieces if len(piece.piece) == 1 and piece.piece.isalpha()]
+    samples = (*_TEXTS, *(" ".join(letters[at : at + 8]) for at in range(0, len(letters), 8)))
+    for sample in samples if has_capitals and not converted.settings.get("do_lower_case") else map(str.lower, samples):
         # What the model has no token for is never scored, however the JSON loses it.
         text = " ".join("".join(each for each in sample if each == " " or not pieces.unknown(each)).split())
         found, expected = converted.encode(text), pieces.encode(text)
