@@ -19,6 +19,9 @@ from vpack.backends.coreml.lint import lint
 from vpack.backends.coreml.package import Package
 from vpack.backends.protocol import Finding
 
+# The converters warn of the very faults that these tests plant.
+pytestmark = pytest.mark.filterwarnings("ignore:::coremltools", "ignore:::torch", "ignore::torch.jit.TracerWarning")
+
 X = floats(4, 32)
 SEEN = np.tri(4, 32, dtype=bool)
 LOWEST = torch.finfo(torch.float32).min
