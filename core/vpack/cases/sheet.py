@@ -247,7 +247,7 @@ def _separators(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: li
     is_first_alone = [text for text in pool if text[0] == " "] == pool[:1] != pool
     if (
         " | " in first
-        or re.fullmatch(r' +".*\|.*"', first)
+        or ("|" in first and re.fullmatch(' +"[^"]*"', first))
         or len({text[-1] == " " for text in pool if text.strip()}) > 1
         or (is_first_alone and (context[:1] == " " or {f" {text}" for text in pool} & ({*answers} - {*pool})))
         or (not re.search("[!-~]$", context) and any(map(_SPACE_BEFORE_UNSPACED.match, pool)))
@@ -258,4 +258,5 @@ def _separators(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: li
 
 def _parts(cell: str) -> set[str]:
     """Split a cell at other separators than |. It may be a list as Python prints one."""
-    return {trimmed(part.strip(" []'")) for part in _OTHER_SEPARATOR.split(cell)}
+    parts = cell[2:-2].split("', '") if cell[:2] + cell[-2:] == "['']" else _OTHER_SEPARATOR.split(cell)
+    return {*map(trimmed, parts)} if all(parts) else {trimmed(cell)}
