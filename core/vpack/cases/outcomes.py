@@ -56,8 +56,8 @@ class Outcome:
             return self.by_reading.order
         if self.scores is None:
             return self.case.candidates
-        pairs = sorted(zip(self.scores, self.case.candidates, strict=True), key=lambda pair: -(pair[0] or 0))
-        return tuple(text for _, text in sorted(pairs, key=lambda pair: pair[0] is None))
+        pairs = zip(self.scores, self.case.candidates, strict=True)
+        return tuple(text for _, text in sorted(pairs, key=lambda pair: (pair[0] is None, -(pair[0] or 0))))
 
     @property
     def rank(self) -> int | None:
@@ -117,12 +117,12 @@ def _score_run(runner: GraphRunner, encoder: TextEncoder, cases: Sequence[Case])
 
 def _outcome(scorer: Scorer, case: Case) -> Outcome:
     scores = scorer.score(case.context, case.candidates, reading=case.reading)
-    if not scores.candidates:
+    if not (ranked := scores.ranked()):
         return Outcome(case, None, Fallback("empty_candidates", "there are no candidates"))
-    if (best := scores.ranked()[0]).gen_score is None and best.lm_score is None:
+    if (best := ranked[0]).gen_score is None and best.lm_score is None:
         return Outcome(case, None, Fallback(str(best.reason), str(best.problem)))
     gen, lm, final = zip(
         *((each.gen_score, each.lm_score, each.final_score) for each in scores.candidates), strict=True
     )
-    order = tuple(each.text for each in scores.ranked())
+    order = tuple(each.text for each in ranked)
     return Outcome(case, final, by_reading=None if case.reading is None else ByReading(order, gen, lm))

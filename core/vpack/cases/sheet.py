@@ -213,7 +213,6 @@ def _shift(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: list[st
     if len(cells) != len(sheet.names) and (is_last or not is_found):
         return f"has {counted(len(cells), 'cell')}, but the header has {len(sheet.names)}; match it, and {remedy}"
     own, groups = sheet.under("candidates", cells), sheet.columns.get("groups", ())
-    after = {cell for at, cell in enumerate(cells) if at >= sheet.end and [at] != sheet.columns.get("reading")}
     has_bar = any("|" in cell for at, cell in enumerate(cells) if at not in groups)
     is_shifted = not is_found and has_bar and len(pool) < 2 and "|" not in own[0]  # the list has left its column
     if sheet.delimiter == "\t":
@@ -221,6 +220,7 @@ def _shift(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: list[st
     if is_found:
         is_shifted = is_last and "".join(cells[sheet.end : sheet.end + 1]).startswith(" ")
     else:  # the true answer may repeat its candidate somewhere else
+        after = {cell for at, cell in enumerate(cells) if at >= sheet.end and [at] != sheet.columns.get("reading")}
         texts = [*(pool if own[1:] else {*pool}), *{*answers}, *(item for cell in after for item in {*_items(cell)})]
         is_shifted |= len({*texts}) < len(texts)
     return f"its cells seem to be shifted; {remedy}, or save the sheet as TSV if they are right" if is_shifted else None

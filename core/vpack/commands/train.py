@@ -7,9 +7,9 @@ from pathlib import Path
 
 from vpack.errors import InputError
 from vpack.io.folders import check_destination
-from vpack.io.hashes import sha256_bytes, sha256_json
+from vpack.io.hashes import sha256_bytes
 from vpack.messages import Progress, Step, silent
-from vpack.model.weights import tensor_hash
+from vpack.model.weights import version_digits
 from vpack.parallel import single_threaded
 from vpack.plugins.language import Language, language_for
 from vpack.sources.bundle import FORMAT, write_bundle
@@ -79,10 +79,10 @@ def train(
     config = ModelConfig(vocab_size=tokenizer.vocab_size, context_length=setup.context_length, **_SIZES)  # type: ignore[arg-type]
     with single_threaded():
         model, losses = fit(config, passages, held_out, steps, seed, progress)
-        weights = sha256_json([tensor_hash(tensor.numpy()) for tensor in model.state_dict().values()])
+        digits = version_digits({name: tensor.numpy() for name, tensor in model.state_dict().items()})
         provenance = Provenance(
             architecture=setup.architecture,
-            version=f"{language.code}-step{steps}-{weights[:8]}",
+            version=f"{language.code}-step{steps}-{digits}",
             sha256="",
             language=language.code,
             licence=licence,

@@ -154,7 +154,7 @@ def back_up(text: str, encoder: TextEncoder, room: int) -> Cursor | None:
 
 def _ends_in_bytes(text: str, ids: Ids, vocabulary: Vocabulary) -> bool:
     """Say whether the text ends in a symbol that the tokenizer has no token for, such as a rare emoji."""
-    return bool(ids) and vocabulary.words.is_symbol(text[-1]) and ids[-1] in vocabulary.continuing
+    return bool(text and ids) and vocabulary.words.is_symbol(text[-1]) and ids[-1] in vocabulary.continuing
 
 
 def _healed(ids: Ids, vocabulary: Vocabulary) -> tuple[Ids, str]:

@@ -26,6 +26,11 @@ def tensor_hash(array: Array) -> str:
     return f"{array.dtype}{list(array.shape)}:{sha256_bytes(np.ascontiguousarray(array).reshape(-1))}"
 
 
+def version_digits(weights: Weights) -> str:
+    """Give the digits that tell two models' versions apart, as a step alone does not."""
+    return sha256_json({name: tensor_hash(weights[name]) for name in sorted(weights)})[:8]
+
+
 def name_by_content(weights: Weights) -> dict[str, str]:
     """Map each distinct tensor's hash to the first name that it has."""
     return {tensor_hash(weights[name]): name for name in reversed(list(weights))}

@@ -14,9 +14,9 @@ from vpack.contrib.vime.tokenizer_contract import PieceContract
 from vpack.errors import InputError, suggest
 from vpack.io.fields import Fields
 from vpack.io.folders import MANIFEST
-from vpack.io.hashes import FileRecord, hash_file, is_ignored_file, list_files, sha256_bytes, sha256_json
+from vpack.io.hashes import FileRecord, hash_file, is_ignored_file, list_files, sha256_bytes
 from vpack.io.text import read_json
-from vpack.model.weights import tensor_hash
+from vpack.model.weights import version_digits
 from vpack.sources.bundle import check_folder, load_source
 from vpack.sources.reference import read_reference
 from vpack.sources.weights import HEAD, decoder_weights, read_torch, require_memory, require_vocabulary
@@ -210,12 +210,9 @@ class Family:
         except (TypeError, ValueError) as error:
             raise saved.record.error(f"its signatures are not plain values ({error})") from None
         sha256 = files[saved.path].sha256
-        version = findings.version
-        if not findings.is_exact:
-            version += "-" + sha256_json({name: tensor_hash(weights[name]) for name in sorted(weights)})[:8]
         provenance = Provenance(
             architecture=self.architecture,
-            version=version,
+            version=findings.version if findings.is_exact else f"{findings.version}-{version_digits(weights)}",
             sha256=sha256,
             language=self.language,
             details=details,
