@@ -57,6 +57,8 @@ CASE = [
     ("I saw UNICEF USA. It was big.", "I saw UNICEF USA. I", "It"),
     ("Wir fahren nach Zürich.", "Wir fahren nach ZU", "ZÜRICH"),
     ("Ο κόσμος είναι μικρός.", "Ο ΚΟΣ", "ΚΟΣΜΟΣ"),
+    ("Το ρολόι είναι μικρό.", "Το ΡΟΛ", "ΡΟΛΟΪ"),
+    ("Το ρολόι είναι μικρό.", "Το ρολόι ΕΙΝ", "ΕΙΝΑΙ"),
     ("Ο κόσμος είναι μικρός.", "Ο Κο", "Κόσμος"),
     ("she left NASA with an iPhone.", "she left nas", "NASA"),
     ("she left NASA with an iPhone.", "she left NASA with an iph", "iPhone"),

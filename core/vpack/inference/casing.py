@@ -6,10 +6,11 @@ import unicodedata
 _TURKIC = ("tr", "az", "crh", "gag")
 _GREEK = re.compile("[\u0370-\u03ff\u1f00-\u1fff]")
 _GREEK_ACCENTS = dict.fromkeys(map(ord, "\u0300\u0301\u0313\u0314\u0342"))
+_GREEK_HIATUS = re.compile("[άέόύ]ι|[άέήό]υ", re.IGNORECASE)
 
 
 class Casing:
-    """Each method maps a character at a time, so that tables can stand in for it."""
+    """Each method maps a character at a time, but for Greek's diaeresis, so that tables can stand in for it."""
 
     def __init__(self, language: str) -> None:
         code = re.split("[-_]", language.lower())[0]
@@ -30,6 +31,7 @@ class Casing:
 
     def upper(self, text: str) -> str:
         """Write a whole word in capitals, where Greek has no accents."""
+        text = _GREEK_HIATUS.sub("\\g<0>\u0308", text)  # a diaeresis parts the vowels that the accent did: ΜΑΪΟ
         bare = _GREEK.sub(lambda letter: unicodedata.normalize("NFD", letter[0]).translate(_GREEK_ACCENTS), text)
         return bare.replace("և", "եվ").translate(self._up).upper()
 

@@ -15,6 +15,14 @@ struct Casing: Decodable {
     let sentenceEnds: ScalarSet
     /// Two letters that take a capital together.
     let digraph: String
+
+    /// Writes a word in capitals. Greek drops its accents, so a diaeresis parts the vowels that one did: ΜΑΪΟ.
+    func shouted(_ word: Text) -> Text {
+        let hiatuses = ["άι", "έι", "όι", "ύι", "άυ", "έυ", "ήυ", "όυ"].map(Text.init)
+        return zip([" "] + word, word).flatMap { before, letter in
+            upper.applied(to: [letter]) + (hiatuses.contains(lower.applied(to: [before, letter])) ? ["\u{308}"] : [])
+        }
+    }
 }
 
 /// The word that is being typed, and how a suggestion for it is written.
@@ -60,7 +68,7 @@ struct Typed {
         if mayStay, cost < casing.sure || tokens(of: spelled) < tokens(of: casing.lower.applied(to: spelled)) {
             return word  // it is so spelled, as NASA and iPhone are
         }
-        if isShouted { return casing.upper.applied(to: word) }
+        if isShouted { return casing.shouted(word) }
         var capitals = words.capitals(of: text.isEmpty ? Text(word.prefix(1)) : text)[...]
         let cased = word.flatMap { letter in
             defer { if !capitals.isEmpty { capitals = capitals.dropFirst(words.capitals(of: [letter]).count) } }
