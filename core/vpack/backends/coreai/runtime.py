@@ -72,12 +72,12 @@ def _run_async(work: Coroutine[Any, Any, Result]) -> Result:
 
 @atexit.register
 def _let_native_threads_finish() -> None:
-    """Wait until no other thread is running, for a second at most.
+    """Wait until no other thread is running, for five seconds at most: on a busy machine, one is too few.
 
     Core AI's thread enters Python again after it has given a result, and nothing signals when it is done. If Python
     has begun to exit by then, it ends that thread, and on Linux Swift then aborts the process.
     """
-    deadline, tasks = time.monotonic() + 1, Path("/proc/self/task")
+    deadline, tasks = time.monotonic() + 5, Path("/proc/self/task")
     while tasks.is_dir() and time.monotonic() < deadline:
         with suppress(OSError):  # a thread ended meanwhile
             if sum("\nState:\tR" in (task / "status").read_text() for task in tasks.iterdir()) == 1:
