@@ -38,7 +38,19 @@ def against_textbook(folder: Path, lang: str, rounds: int) -> None:
 
 
 def build_command(folder: Path, lang: str) -> list[object]:
-    return [*VPACK, "build", "--lang", lang, "--source", folder / lang, "--output", folder / "release", "--force"]
+    graphs = ("--graphs", "stateless,kv")  # those that the textbook build converts
+    return [
+        *VPACK,
+        "build",
+        "--lang",
+        lang,
+        "--source",
+        folder / lang,
+        *graphs,
+        "--output",
+        folder / "release",
+        "--force",
+    ]
 
 
 def quick_commands(folder: Path, lang: str) -> None:

@@ -128,6 +128,13 @@ def tiny_release(tiny_source, tmp_path_factory):
     return tiny.build(tiny_source, tmp_path_factory.mktemp("tiny") / "release", graphs="stateless,kv,rank,batch").output
 
 
+@pytest.fixture(scope="session")
+def rank_without_logits(tiny_source, tmp_path_factory):
+    from support import tiny
+
+    return tiny.build(tiny_source, tmp_path_factory.mktemp("scores") / "release", tiny.WithoutLogits()).output
+
+
 @pytest.fixture
 def release(tiny_release, tmp_path):
     """A copy of the tiny release, alone in its parent folder."""

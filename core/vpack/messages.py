@@ -10,6 +10,13 @@ RUNTIMES = {
     "native": "Core ML on a Mac",
     "coreai": "Apple's Core AI runtime on this machine's CPU",
 }
+FOOTPRINT_PARTS = {
+    "load": "peak while loading",
+    "call": "largest call",
+    "caches": "caches",
+    "total": "total",
+    "weights": "weights, apart",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,13 @@ def listed(items: Sequence[str], most: int = 8) -> str:
 
 def size_text(size: float) -> str:
     return f"{size / 1e6:,.2f} MB" if size >= 100_000 else f"{size / 1e3:,.1f} kB"
+
+
+def passed_text(fits: bool | None) -> str:
+    """Word a pass, so that none is plain unless the model is known to fit a keyboard."""
+    return {True: "passed", False: "passed, but too large for a keyboard", None: "passed, with its memory unknown"}[
+        fits
+    ]
 
 
 def work_text(multiply_adds: int | None) -> str:

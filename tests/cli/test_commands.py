@@ -23,7 +23,7 @@ def test_score_prints_a_ranking_or_only_json(tiny_release):
 )
 def test_generate(tiny_release, flag, key):
     result = json.loads(invoke("generate", tiny_release, "the cat", flag, "--json").stdout)
-    assert result["graph"] == "batch"
+    assert result["graph"] == "rank"
     assert result[key]
     assert invoke("generate", tiny_release, "the cat", flag).stdout.strip()
 

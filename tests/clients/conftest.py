@@ -35,7 +35,7 @@ def workspace(tmp_path_factory):
 
 def _build(root):
     vpack.build("zh", output=root / "dist/zh")
-    vpack.build("ja", graphs="rank,batch", merge=True, output=root / "dist/ja")
+    vpack.build("ja", output=root / "dist/ja")
     vpack.swift(root / "dist", root / "Models")
     app = shutil.copytree(ROOT / "tests/clients/app", root / "App")
     pages = ("README.md", "docs/swift.md", "swift/README.md")

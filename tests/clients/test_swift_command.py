@@ -42,16 +42,13 @@ def refused(*arguments):
 def test_it_takes_the_cheapest_graphs_and_only_their_models(release):
     printed = json.loads(invoke("swift", release, STORED / "v1-no-bos", RANK_ONLY, "--output", "M", "--json").stdout)
     graphs = {each["name"]: (each["ranking_graph"], each["completion_graph"]) for each in printed["models"]}
-    assert graphs == {"release": ("rank", None), "v1-no-bos": ("stateless", "stateless"), "xx": ("rank", "batch")}
-    assert sorted(path.stem for path in model_folder("M", "xx").glob("*.mlpackage")) == [
-        "TinyBatchINT8",
-        "TinyRankINT8",
+    assert graphs == {"release": ("rank", None), "v1-no-bos": ("stateless", "stateless"), "xx": ("rank", "rank")}
+    assert [path.stem for path in model_folder("M", "xx").glob("*.mlpackage")] == ["TinyRankINT8"]
+    notes = [note for note in printed["notes"] if "compiled on the device" not in note]
+    assert [note.partition(",")[0].partition(" and")[0] for note in notes] == [
+        "release cannot complete words",
+        "v1-no-bos would take less memory",
     ]
-    notes = "\n".join(printed["notes"])
-    assert all(
-        words in notes
-        for words in ("release cannot complete", "v1-no-bos reads the whole", "xx brings its weights twice")
-    )
 
 
 def test_the_bytes_are_the_same_in_any_order_place_and_process():
@@ -97,7 +94,7 @@ def test_a_package_is_replaced_only_on_request_and_nothing_is_lost():
 
 def test_what_it_cannot_serve_is_refused_with_the_remedy(release, tiny_source):
     tiny.build(tiny_source, "kv", graphs="kv")
-    assert "build it with --graphs rank,batch" in refused("swift", release, "kv", "--output", "M")
+    assert "build it with --graphs rank" in refused("swift", release, "kv", "--output", "M")
     assert "not a release" in refused("swift", tiny_source, "--output", "M")
     assert "no such folder" in refused("swift", "no where", "--output", "M")
     assert "holds a vpack release" in refused("swift", release, "--output", "kv", "--force")
@@ -106,7 +103,7 @@ def test_what_it_cannot_serve_is_refused_with_the_remedy(release, tiny_source):
     Path("dist/yy.failed").mkdir()
     Path("dist/yy.failed/report.json").touch()
     assert "the last build of yy failed" in refused("swift", "dist", "--output", "M")
-    next(release.glob("Resources/TinyBatch*/**/weight.bin")).write_bytes(b"short")
+    next(release.glob("Resources/TinyRank*/**/weight.bin")).write_bytes(b"short")
     assert "truncated" in refused("swift", release, "--output", "M")
 
 
@@ -153,7 +150,7 @@ def test_a_build_shows_a_way_to_swift_that_works(plugin, tiny_source):
     flags = ("--source", tiny_source, "--graphs", "stateless", "--recipe", "fp32", "--output", "Models/中文 模型")
     [command] = re.findall("vpack (swift .*)", invoke("build", "--lang", "xx", *flags).stdout)
     assert command == "swift 'Models/中文 模型' --output Models2"
-    assert 'bundled("中文 模型")' in invoke(*shlex.split(command)).stdout
+    assert 'shared("中文 模型")' in invoke(*shlex.split(command)).stdout
 
 
 def test_any_folder_gives_a_model_a_name():

@@ -67,14 +67,14 @@ def test_the_models_that_take_readings(driver, tmp_path, line, readings):
     model, lang = vimeml.write_current_model(tmp_path / "source", line), line[:2]
     assets = {"kana_index": tmp_path / "source/kana-index.json"} if lang == "ja" else {}
     built = vpack.build(lang, source=model.bundle, asset=assets, recipe="fp32", graphs="rank", output=tmp_path / line)
-    requests = (each for each in session(language_texts(lang), 25, readings) if each.count is None)
+    requests = session(language_texts(lang), 25, readings)
     assert_packaged_session(driver, built.output, tmp_path, requests)
 
 
 @pytest.mark.hub
 def test_distilgpt2(driver, tmp_path):
     source = f"hf:{require_hub('distilbert/distilgpt2')}"
-    built = vpack.build(english(), source=source, graphs="stateless", context_length=32, output=tmp_path / "en")
+    built = vpack.build(english(), source=source, context_length=32, output=tmp_path / "en")
     gates = {gate.name: gate for gate in built.report.gates}
     assert list(gates) == ["source", "tokenizer", "fp32", "lint", "compressed", "quality"]
     assert any("transformers" in check.against for check in gates["fp32"].checks)
@@ -83,8 +83,10 @@ def test_distilgpt2(driver, tmp_path):
     assert_packaged_session(driver, built.output, tmp_path, requests)
 
     model, hard = model_folder(tmp_path / "Models", "en"), Request("I'll see you tomor", count=16)
+    driver.do("prepare", model, budget=300_000_000)
     first, again = (driver.ask(model, hard)["statistics"]["calls"] for _ in range(2))
-    assert again == first > 40  # its whole search stays cached, large as each prediction is
+    assert again == first > 3  # with room, its whole search stays cached
+    assert "smaller vocabulary or width" in built.report.footprint.verdict
 
     completer = vpack.Release.open(built.output).completer()
     for text, first in (("See you tom", "tomorrow"), ("I dont", "don't"), ("tomorow", "tomorow"), ("at nas", "NASA")):
@@ -99,6 +101,12 @@ def test_distilgpt2(driver, tmp_path):
 def test_stored_releases(driver, tmp_path, release):
     readings = ["st", "h"] if "reading" in release.parent.name else []
     assert_packaged_session(driver, release, tmp_path, session(tiny.TEXTS.quality, 15, readings))
+
+
+@pytest.mark.parametrize("graphs", ["batch", "stateless", "rank,batch"])
+def test_other_graphs_and_a_rank_graph_with_no_logits(driver, tiny_source, tmp_path, graphs):
+    built = tiny.build(tiny_source, tmp_path / "xx", tiny.WithoutLogits(), graphs=graphs, recipe="fp32", merge=True)
+    assert_packaged_session(driver, built.output, tmp_path, session(tiny.TEXTS.quality, 25))
 
 
 @pytest.mark.parametrize(
@@ -131,7 +139,7 @@ def test_each_kind_of_tokenizer_in_each_script(driver, tokenizer_of, tmp_path, k
         padded_vocabulary=True,
         original="unchecked",
     )
-    built = tiny.build(source, tmp_path / "xx", graphs="stateless", recipe="fp32")
+    built = tiny.build(source, tmp_path / "xx", recipe="fp32")
     seeds = random.Random(kind)  # so that between them the kinds meet many sorts of request
     requests = (each for text in SCRIPTS for each in session([text], 5, seed=seeds.randrange(1000)))
     assert_packaged_session(driver, built.output, tmp_path, requests)

@@ -96,8 +96,8 @@ def test_the_command_reads_a_file_as_people_save_it(tiny_release, text, tmp_path
     assert f"{plain['metrics']['bits_per_character']:.4f}" in invoke(*command, text).stdout
 
 
-def test_typing_is_not_run_without_logits(tiny_source, text, tmp_path):
-    found = vpack.evaluate(tiny.build(tiny_source, tmp_path / "rank", graphs="rank").output, text=text)
+def test_typing_is_not_run_without_logits(rank_without_logits, text):
+    found = vpack.evaluate(rank_without_logits, text=text)
     assert (found.metrics.typing, list(found.not_run)) == (None, ["typing"])
 
 

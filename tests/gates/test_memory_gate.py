@@ -1,12 +1,14 @@
-"""`max_memory`: what it is held against, how early it refuses, and that the remedies work."""
+"""The memory total: against a phone's figures and the runtime's, what `max_memory` does, and that each lever works."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
 import vpack
 from support import tiny
 from support.cli import invoke
+from support.memory import measured
 from vpack.backends.coreml.memory import shapes
 from vpack.release.report import Report
 
@@ -15,7 +17,7 @@ from vpack.release.report import Report
 def build(tiny_source, tmp_path):
     def build(source=tiny_source, **options):
         stages.clear()
-        options = {"force": True, "graphs": "stateless", "progress": lambda step: stages.append(step.stage)} | options
+        options = {"force": True, "recipe": "fp32", "progress": lambda step: stages.append(step.stage)} | options
         return tiny.build(source, tmp_path / "out", **options)
 
     build.stages = stages = []
@@ -28,87 +30,105 @@ def refusal(build, **options):
     return str(caught.value)
 
 
-def test_the_budget_is_for_the_weights_and_the_heaviest_typical_call_to_the_byte(build, tiny_release, tmp_path):
-    [memory] = [each.memory for each in vpack.inspect(tiny_release) if "score" in each.memory.functions]
-    total = memory.counted + max(function.typical.peak for function in memory.functions.values())
-    assert f"an estimated {total:,} bytes" in refusal(build, graphs="batch", max_memory=total - 1)
-    assert build.stages[-1] == "Checking the FP32 packages"
-    assert not (tmp_path / "out").exists()
-    assert "The largest part is" in (tmp_path / "out.failed/report.html").read_text()
-
-    built = build(graphs="batch", max_memory=total)
-    [gate] = [gate for gate in built.report.gates if gate.name == "memory"]
-    assert gate.figures == {"bytes": total, "max_memory": total}
-    assert list(Report.read(built.output).memory.values()) == [memory]
-    assert any(re.match(r"Warning: .*largest do not.*batch score", note) for note in built.report.notes)
-    assert "100% of the budget" in (built.output / "report.html").read_text()
-    assert vpack.verify(built.output).passed
+def write_padded(folder, **sizes):
+    config = replace(tiny.CONFIG, n_layers=1, **sizes)
+    weights = vpack.random_weights(config)
+    return vpack.write_bundle(folder, weights, config, tiny.tokenizer(), padded_vocabulary=True, original="unchecked")
 
 
-@pytest.mark.parametrize("merge", [False, True])
-def test_packages_that_fit_only_one_at_a_time_get_a_warning(build, tiny_release, merge):
-    [memory] = [package.memory for package in vpack.inspect(tiny_release / "Resources/TinyKVINT8.mlpackage")]
-    budget = int((memory.counted + memory.functions["main"].typical.peak) * 1.2)
-    notes = build(graphs="stateless,kv", max_memory=budget, merge=merge).report.notes
-    assert any("--merge" in note for note in notes) != merge
+def header(built):
+    return re.search("<header.*</header>", (built.output / "report.html").read_text(), re.DOTALL)[0]
 
 
-def test_weights_that_cannot_fit_are_refused_before_converting(build):
-    assert re.search("weights alone.*choose a smaller model", refusal(build, max_memory="20kB"))
-    assert build.stages[-1] == "Loading the model"
+@pytest.mark.full
+def test_the_table_that_a_phone_loaded_gets_its_figures_and_one_function_is_the_lever(build, tmp_path):
+    source = write_padded(tmp_path / "wide", vocab_size=12288, d_model=384)
+    several, one = (build(source, graphs=graphs).report.footprint for graphs in ("batch", "rank"))
+    assert [one.load, several.load] == pytest.approx([25.9e6, 34.8e6], rel=0.02)
+    assert (one.functions, several.functions) == (("rank",), ("batch score", "batch prefix", "batch logits"))
+    assert (one.fits, several.fits, "choose --graphs rank" in several.verdict) == (True, False, True)
 
 
-def test_other_formats_count_as_decoded_and_int8_b32_is_the_remedy(build):
-    for recipe in ("fp32", "int4-b32", "int8-channel"):
-        assert "choose --recipe int8-b32" in refusal(build, recipe=recipe, max_memory="200kB")
-    assert build(max_memory="200kB").report.passed
+def test_the_total_adds_its_parts_and_its_call_covers_what_the_runtime_takes(build):
+    built = build(max_memory="7.9MB")
+    found, config = Report.read(built.output).footprint, tiny.CONFIG
+    cache = 2 * 4 * config.n_layers * config.d_model * config.context_length
+    assert found.load + found.call + found.caches == found.total <= 7_900_000
+    assert found.caches >= cache + found.predictions * 4 * config.vocab_size
+    assert found.weights == 4 * config.parameter_count
+
+    nodes, function = found.tokens_per_call, vpack.Release.open(built.output).runner("rank").program.function()
+    sizes = dict.fromkeys(("input_ids", "positions", "subtree_end"), (1, nodes)) | {"rows": (nodes,)}
+    sizes |= dict.fromkeys(("target_rows", "targets"), (512,))
+    sizes |= dict.fromkeys(("prefix_key", "prefix_value"), config.cache_shape(config.context_length))
+    assert 0.5 * (found.call + cache) <= measured(function, sizes)[0] <= 1.4 * (found.call + cache)
 
 
-def test_auto_is_judged_on_the_formats_that_it_chose(build):
-    error = refusal(build, recipe="auto", max_size="125kB", max_memory="200kB")
-    assert re.search("The largest part is the weights.*--recipe int8-b32", error)
-    assert build.stages[-1] == "Checking the compressed packages"
+def test_a_limit_shrinks_the_calls_and_caches_and_then_fails_to_the_byte(build, tmp_path):
+    error = refusal(build, max_memory="7.6MB")
+    least = int(re.search(r"an estimated ([\d,]+) bytes", error)[1].replace(",", ""))
+    assert 0 <= float(re.search(r"raise --max-memory to ([\d.]+)MB", error)[1]) * 1e6 - least < 10_000
+    assert f"{least:,} bytes" in refusal(build, max_memory=least - 1, recipe="int4-b32")
+    assert (build.stages[-1], (tmp_path / "out").exists()) == ("Checking the FP32 packages", False)
+
+    roomy, tight = build().report.footprint, build(max_memory=least)
+    [gate] = [gate for gate in tight.report.gates if gate.name == "memory"]
+    assert gate.figures == {"bytes": least, "max_memory": least}
+    assert (tight.report.footprint.tokens_per_call, roomy.tokens_per_call) == (16, 256)
+    assert "100% of the budget" in (tight.output / "report.html").read_text()
+    assert vpack.verify(tight.output).passed
+    assert vpack.swift(tight.output, tmp_path / "Models").models[0].memory == least
 
 
-def test_a_format_counts_by_its_blocks_and_not_by_its_name(build, small_source):
-    built = build(small_source, recipe="int8-channel", max_memory="70kB")
-    [memory] = built.report.memory.values()
-    assert memory.counted == memory.stored < 70_000 < memory.decoded
+def test_a_table_that_cannot_load_is_refused_before_converting_under_any_recipe(build):
+    for recipe in ("fp32", "int4-b32"):
+        error = refusal(build, recipe=recipe, max_memory="7.55MB")
+        assert "smaller vocabulary or width, as its table of 320 × 64 takes 81.9 kB" in error
+        assert build.stages[-1] == "Loading the model"
 
 
-def test_whole_caches_are_named_with_a_remedy_that_works(build, tmp_path):
+def test_no_recipe_changes_the_total_and_one_that_no_phone_has_run_is_marked(build):
+    known, unknown = (build(recipe=recipe).report.footprint for recipe in ("int8-b32", "int4-b32"))
+    assert known.total == unknown.total
+    assert ["not known of int4-b32" in each.methods["weights"] for each in (known, unknown)] == [False, True]
+
+
+def test_a_long_context_is_named_with_a_lever_that_works(build, tmp_path):
     long = tiny.write_model(tmp_path / "long", context_length=512, n_layers=1)
-    error = refusal(build, source=long, graphs="kv", max_memory="400kB")
-    assert re.search("largest part is the caches of kv.*a shorter --context-length", error)
-    assert build(long, graphs="kv", max_memory="400kB", context_length=48).report.passed
+    assert "a shorter --context-length than 512" in refusal(build, source=long, max_memory="7.95MB")
+    assert build(long, max_memory="7.95MB", context_length=48).report.passed
 
 
-def test_logits_are_named_and_the_budget_that_is_offered_is_enough(build, small_source):
-    error = refusal(build, source=small_source, graphs="batch", max_memory="100kB")
-    assert re.search("largest part is the logits and working tensors of batch score.*--graphs without batch", error)
-    needed = int(re.search(r"an estimated ([\d,]+) bytes", error)[1].replace(",", ""))
-    assert 0 <= float(re.search(r"raise --max-memory to ([\d.]+)MB", error)[1]) * 1e6 - needed < 10_000
-
-
-def test_a_function_with_no_estimate_builds_but_cannot_pass_the_gate(build, monkeypatch):
-    monkeypatch.delitem(shapes.RULES, "softmax")
-    assert re.search("stateless has no estimate .softmax.*no rule", refusal(build, max_memory="1GB"))
+def test_a_function_with_no_estimate_builds_but_is_not_said_to_fit(build, monkeypatch):
+    monkeypatch.delitem(shapes.RULES, "silu")
+    assert re.search("no estimate .silu.*no rule", refusal(build, max_memory="1GB"))
     built = build()
-    assert "typical: no estimate" in (built.output / "report.html").read_text()
+    assert (built.report.footprint.fits, "<h1>Passed, with its memory unknown" in header(built)) == (None, True)
 
 
-def test_a_release_that_is_up_to_date_does_not_satisfy_a_new_budget(build):
-    assert not [note for note in build(max_memory="1GB").report.notes if "--max-memory" in note]
+def test_a_release_that_is_up_to_date_does_not_satisfy_a_new_limit(build):
+    assert build(max_memory="1GB").report.footprint.total < 40e6
     assert build(max_memory="1GB", force=False).up_to_date
     with pytest.raises(vpack.InputError, match=r"not up to date.*memory gate failed"):
         build(max_memory="20kB", force=False)
 
 
-def test_the_commands_show_the_estimate_and_exit_with_1_over_the_budget(plugin, tiny_source, tmp_path):
-    options = ("--lang", "xx", "--source", tiny_source, "--graphs", "stateless", "--output", tmp_path / "out")
-    command = ("build", *options, "--max-memory")
-    assert invoke(*command, "40").exit_code == 2
-    assert invoke(*command, "20kB").exit_code == 1
-    for printed in (invoke(*command, "1MB").stdout, invoke("inspect", tmp_path / "out").stdout):
-        assert "an estimate from the saved program, not a Core ML or device result" in printed
-        assert re.search(r"weights are 0\.11 MB as stored and 0\.38 MB as decoded, and count as 0\.11", printed)
+def test_the_commands_say_whether_it_fits_and_only_a_fit_is_a_plain_pass(plugin, tiny_source, tmp_path, monkeypatch):
+    command = ("build", "--lang", "xx", "--source", tiny_source, "--recipe", "fp32", "--output", tmp_path / "out")
+    assert [invoke(*command, "--max-memory", size).exit_code for size in ("40", "20kB")] == [2, 1]
+    printed = invoke(*command).stdout
+    assert re.search(r"extrapolated.*iOS does not count.*MB fits the 40 MB", printed, re.DOTALL)
+    assert re.search(
+        'class="passed">\\s*<h1>Passed</h1>.*fits the 40 MB', (tmp_path / "out/report.html").read_text(), re.DOTALL
+    )
+
+    monkeypatch.setattr("vpack.release.footprint.RUNTIME_BYTES", 39_950_000)
+    (config := tmp_path / "vpack.toml").write_text(
+        f'[targets.big]\nlang = "xx"\nsource = "{tiny_source}"\nrecipe = "fp32"'
+    )
+    result = invoke("build", "--config", config, "--output", tmp_path)
+    assert (result.exit_code, "passed, but too large for a keyboard" in result.stdout) == (0, True)
+    assert re.search('class="doubtful">\\s*<h1>Passed, but too large', (tmp_path / "big/report.html").read_text())
+    again = invoke("build", "--config", config, "--output", tmp_path)
+    for each in (result, again, invoke("swift", tmp_path / "big", "--output", tmp_path / "Models")):
+        assert re.search("Warning: .*does not fit the 40 MB.*smaller vocabulary or width", each.stdout)

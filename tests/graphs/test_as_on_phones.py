@@ -1,5 +1,8 @@
 """The saved programs are written as those that a shipping keyboard runs."""
 
+from collections import Counter
+from pathlib import Path
+
 import pytest
 
 import vpack
@@ -23,8 +26,31 @@ def test_no_mask_is_selected(packages):
 def test_no_layer_of_batch_copies_a_cache(packages, role):
     operations = packages["batch"].functions[role].operations
     joined = [each.outputs[each.name] for each in operations if each.type == "concat"]
-    # Scores are joined from two halves of the rows, and have at most two axes.
-    assert not [kind for kind in joined if kind.element.name == "float32" and len(kind.shape) > 2]
+    assert not [kind for kind in joined if kind.element.name == "float32"]
+
+
+@pytest.mark.parametrize(
+    ("graph", "function", "picks", "ranges"),
+    [("rank", "main", 1, 2), ("batch", "score", 1, 2), ("batch", "scored", 0, 3)],
+)
+def test_the_head_is_used_once_and_each_range_counts_up_to_a_size(packages, graph, function, picks, ranges):
+    operations = packages[graph].functions[function].operations
+    producers = {each.name: each for each in operations}
+    users = Counter(each.type for each in operations if ("token_embedding_weight",) in each.inputs.values())
+    assert users == {"gather": 1, "linear": 1}
+    kinds = Counter(each.type for each in operations)
+    assert (kinds["gather_along_axis"], kinds["range_1d"]) == (picks, ranges)
+    for each in (each for each in operations if each.type == "range_1d"):
+        start, end = (producers[each.inputs[bound][0]] for bound in ("start", "end"))
+        assert (start.type, producers[end.inputs["x"][0]].type) == ("const", "shape")
+
+
+def test_the_lint_passes_them_and_names_what_differs_in_a_stored_release(tiny_release):
+    assert [each.findings for each in vpack.inspect(tiny_release)] == [()] * 4
+    [stored] = vpack.inspect(Path(__file__).parents[1] / "release/stored/v2-words/release")
+    assert {(each.rule, each.function) for each in stored.findings} == {
+        (rule, "rank") for rule in ("split-head", "head-lookup", "computed-range")
+    }
 
 
 def test_the_default_shapes_are_those_of_a_usual_call(packages):

@@ -79,19 +79,22 @@ def test_caches_are_the_keys_and_values_that_go_in_and_come_out(tiny_release):
         ("batch", "logits", 16, 16),
     ],
 )
-def test_no_function_keeps_two_copies_of_its_logits(wide_package, monkeypatch, graph, role, typical, largest, tiles):
+def test_a_function_copies_its_logits_only_to_add_them_up(
+    wide_package, monkeypatch, graph, role, typical, largest, tiles
+):
     if not tiles:
         monkeypatch.setattr(blas, "_tiling_blas", lambda: None)
     function, memory = opened(wide_package, graph, role)
     for call, rows in ((memory.typical, typical), (memory.largest, largest)):
-        beside = call.inputs + call.outputs - (rows * ROW if role == "logits" or graph in ("stateless", "kv") else 0)
-        assert rows * ROW <= call.peak <= 1.02 * rows * ROW + beside + call.caches
-        assert measured(function, call.shapes)[0] <= 1.25 * rows * ROW + beside + call.caches
+        beside = call.inputs + call.outputs - (0 if role in ("score", "scored") else rows * ROW)
+        logits = rows * ROW * (2 if graph == "rank" or role in ("score", "scored") else 1)
+        assert logits <= call.peak <= 1.02 * logits + beside + call.caches
+        assert measured(function, call.shapes)[0] <= 1.25 * logits + beside + call.caches
 
 
-@pytest.mark.parametrize(("rows", "computed"), [(1, 2), (2, 2), (3, 3), (256, 256)])
-def test_only_a_lone_row_is_multiplied_by_the_head_twice(wide_package, rows, computed):
+@pytest.mark.parametrize("rows", [1, 2, 256])
+def test_each_row_is_multiplied_by_the_head_once(wide_package, rows):
     function, memory = opened(wide_package, "rank", "main")
     typical = memory.typical.shapes["rows"][0]
     work = measured(function, memory.typical.shapes | {"rows": (rows,)})[1].multiply_adds
-    assert work - memory.typical.multiply_adds == (computed - typical) * WIDE.vocab_size * WIDE.d_model
+    assert work - memory.typical.multiply_adds == (rows - typical) * WIDE.vocab_size * WIDE.d_model

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -36,14 +35,16 @@ def source(saved):
 
 @pytest.fixture(scope="module")
 def release(source, tmp_path_factory):
-    return build_model(source, tmp_path_factory.mktemp("chat") / "out", graphs="stateless,kv,batch").output
+    return build_model(source, tmp_path_factory.mktemp("chat") / "out", graphs="stateless,kv,rank,batch").output
 
 
 def run(release, path, *flags):
     return CliRunner().invoke(app, ["choose", str(release), "--rows", str(path), *flags])
 
 
-@pytest.mark.parametrize(("graph", "cache"), [("batch", True), ("kv", True), ("stateless", True), ("batch", False)])
+@pytest.mark.parametrize(
+    ("graph", "cache"), [("rank", True), ("batch", True), ("kv", True), ("stateless", True), ("rank", False)]
+)
 def test_probabilities_equal_those_of_transformers(source, release, graph, cache):
     choices = list(vpack.choose(release, ROWS, graph=graph, cache=cache))
     assert_choices_equal_transformers(source, ROWS, choices, 1e-5)
@@ -58,7 +59,7 @@ def test_the_state_is_read_once_on_the_cheapest_graph(release):
     chooser = Chooser(engine := opened.generator().engine, opened.tokenizer)
     choices = [chooser.choose(Question.parse(values, "row")) for values in ROWS[:3]]
     [(graph, prefix)] = {(choice.graph, choice.prefix_tokens) for choice in choices}
-    assert graph == "batch"
+    assert graph == "rank"
     assert prefix > len(opened.tokenizer.encode(CORPUS[0]))
     assert engine.tokens_computed == sum(choice.input_tokens for choice in choices) - 2 * prefix
 
@@ -146,8 +147,6 @@ def test_what_stops_every_row_is_one_error(release, tmp_path):
     engine = vpack.Release.open(release).engine("kv")
     with pytest.raises(vpack.InputError, match="has no chat template"):
         Chooser(engine, vpack.load_tokenizer(save_tokenizer(tmp_path, "sentencepiece")))
-    with pytest.raises(vpack.InputError, match="no logits leave the rank graph"):
-        Chooser(type(engine)(replace(engine.runner, graph="rank")), vpack.Release.open(release).tokenizer)
 
 
 def test_choosing_imports_neither_transformers_nor_torch(release):

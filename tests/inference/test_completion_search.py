@@ -17,7 +17,7 @@ from support import shipped, tiny
 from vpack.inference import token_tree
 from vpack.inference.typed import RECASED
 
-GRAPHS = ["stateless", "kv", "batch"]
+GRAPHS = ["stateless", "kv", "rank", "batch"]
 # C3 A9 is the letter é, and C3 97 is the sign ×. Some tokens hold a word's end, and some words have two spellings.
 MERGES = [("▁", "a"), ("a", "b"), ("b", "."), ("▁", "b"), ("▁b", "'")]
 BYTES = {"<0xC3>": b"\xc3", "<0xA9>": b"\xa9", "<0x97>": b"\x97"}
@@ -148,8 +148,9 @@ def test_a_warm_cache_gives_what_a_cold_one_does(release, monkeypatch, graph, st
         assert_same(warm.complete(text), release.completer(graph).complete(text))
 
 
-def test_branches_share_calls_and_a_backspace_costs_none(release):
-    alone, together = release.completer("kv"), release.completer("batch")
+@pytest.mark.parametrize("graph", ["rank", "batch"])
+def test_branches_share_calls_and_a_backspace_costs_none(release, graph):
+    alone, together = release.completer("kv"), release.completer(graph)
     assert 2 * together.complete("ab b", 10).calls < alone.complete("ab b", 10).calls
     together.complete("ab ba")
     before = together.stats.calls

@@ -10,7 +10,7 @@ from support import tiny
 from vpack.graphs.engine import Advanced
 from vpack.inference.encoder import TextEncoder
 
-GRAPHS = ["stateless", "kv", "batch"]
+GRAPHS = ["stateless", "kv", "rank", "batch"]
 GREEDY = vpack.Sampling(temperature=0, max_new_tokens=10)
 
 
@@ -75,11 +75,6 @@ def test_phrases_agree_on_every_graph(release):
     assert any(first)
     for other in others:
         assert [[phrase.token_ids for phrase in found] for found in other] == [[p.token_ids for p in f] for f in first]
-
-
-def test_rank_alone_cannot_generate(release):
-    with pytest.raises(vpack.InputError, match="no logits leave"):
-        release.generator("rank").generate("the")
 
 
 class Script:

@@ -94,11 +94,14 @@ def test_a_candidate_that_changes_the_tokens_of_a_long_run_loses_no_pool(tmp_pat
     assert all(12 < len(ids) <= 49 for ids in pool.sequences.values())
 
 
-def test_whole_words_needs_logits(tiny_source, tmp_path):
-    only_rank = tiny.build(tiny_source, tmp_path / "rank", graphs="rank").output
-    for arguments in (("score", only_rank, "--whole-words", "cat"), ("complete", only_rank, "the c")):
-        result = invoke(*arguments)
-        assert (result.exit_code, "--graphs" in result.stderr) == (2, True)
+def test_a_rank_graph_with_no_logits_only_ranks(rank_without_logits):
+    release = rank_without_logits
+    assert (invoke("score", release, "cat").exit_code, vpack.verify(release).passed) == (0, True)
+    for command, *rest in (("score", "--whole-words", "cat"), ("complete", "the c"), ("generate", "the")):
+        result = invoke(command, release, *rest)
+        assert (result.exit_code, "gives no logits" in result.stderr) == (2, True)
+    with pytest.raises(vpack.InputError, match="gives no logits"):
+        vpack.Release.open(release).engine("rank").advance([vpack.Branch(vpack.Snapshot(), (2,))])
 
 
 def test_pieces_are_text(release):

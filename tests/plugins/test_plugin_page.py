@@ -39,7 +39,7 @@ def test_every_hook_has_an_example():
 def test_the_plugin_builds_its_own_bundle():
     runpy.run_path("write_model.py")
     language = vpack.Language("ko", importlib.import_module("vpack_ko"))
-    built = vpack.build(language)
+    built = vpack.build(language, graphs="kv")
     formats = {tensor.name: tensor.format for tensor in built.manifest.tensors}
     assert (formats["token_embedding.weight"], formats["blocks.0.ffn.up.weight"]) == ("fp32", "int8-b32")
     assert built.report.starter

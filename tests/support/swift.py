@@ -80,7 +80,7 @@ class Driver:
 
 def python_answers(folder):
     served = ServedRelease.open("any", Path(folder))
-    return PythonAnswers(served.release, served.ranking, served.completion)
+    return PythonAnswers(served.release, *served.estimator.graphs)
 
 
 def assert_same(found, expected, request):

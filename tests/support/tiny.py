@@ -56,6 +56,23 @@ class Plugin:
         return vpack.standard_names("Tiny", bundle, recipe)
 
 
+class WithoutLogits(Plugin):
+    """Traces `rank` with its first three outputs alone."""
+
+    @vpack.hookimpl
+    def trace_graph(self, bundle, graph):
+        from vpack.graphs.rank.module import Rank  # loads torch
+
+        class OnlyScores(Rank):
+            def forward(self, *inputs):
+                return super().forward(*inputs)[:3]
+
+        if graph != "rank":
+            return None
+        module = OnlyScores(vpack.Decoder(bundle.config, bundle.weights))
+        return vpack.trace_module(module, vpack.graph_signature(bundle.config, graph))
+
+
 def build(source, output, plugin=None, **options):
     return vpack.build(
         vpack.Language("xx", plugin or Plugin(), "vpack-xx 1.0"), source=source, output=output, **options

@@ -176,12 +176,10 @@ class FunctionMemory:
 
 @dataclass(frozen=True, kw_only=True)
 class PackageMemory:
-    """A package's estimated memory. `stored`, `decoded` and `counted` are the bytes of its weights."""
+    """A package's estimated memory. `stored` and `decoded` are the bytes of its weights."""
 
     stored: int
     decoded: int
-    counted: int
-    """The stored size of weights in the back end's `undecoded_formats`, plus the decoded size of all others."""
     functions: dict[str, FunctionMemory]
 
 
@@ -264,10 +262,8 @@ class Backend(Protocol):
     """The distributions whose versions decide what converting gives."""
     program_bytes: int
     """An upper bound on one function's program size for each layer, and for the part outside the layers."""
-    undecoded_formats: tuple[str, ...]
-    """The compressed formats that devices have been seen to run without decoding a whole weight."""
-    decoding_note: str
-    """Tells people which formats those are, beside a memory estimate."""
+    maps_weights: bool
+    """Whether phones are known to map its weights from their file, which iOS does not count against an app."""
 
     def require_platform(self) -> None:
         """Refuse a machine on which the converter cannot work."""
@@ -312,6 +308,9 @@ class Backend(Protocol):
 
     def estimate_memory(self, program: Program) -> PackageMemory:
         """Estimate the memory of the weights and of each function's calls, without running or decoding anything."""
+
+    def estimate_call(self, program: Program, function: str, shapes: Mapping[str, tuple[int, ...]]) -> CallEstimate:
+        """Estimate one call, given the shape of every input, or raise `NoEstimateError`."""
 
     def inspect(self, path: Path) -> PackageInfo:
         """Describe and lint any package of this format, even one that cannot be run."""

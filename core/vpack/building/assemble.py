@@ -14,7 +14,6 @@ from vpack.building.job import GateFailedError
 from vpack.building.versions import building_libraries, versions
 from vpack.gates import not_run, run_gates
 from vpack.gates.expected import plain_reader
-from vpack.gates.memory import largest_call_warning, several_packages_warning
 from vpack.gates.quality import guessing_warning, unusual_loss
 from vpack.gates.results import BuildResult, SavedToShip
 from vpack.gates.strict import noise_of
@@ -74,8 +73,6 @@ def release_notes(result: BuildResult, gates: Sequence[Gate]) -> tuple[str, ...]
     notes.append(noise_of(gates).note)
     if isinstance(result, SavedToShip):
         notes += result.compression.notes
-        if any(gate.name == "memory" and gate.passed for gate in gates):
-            notes += (warn(plan, result.packages.memory) for warn in (largest_call_warning, several_packages_warning))
         quality = next((gate for gate in gates if gate.name == "quality" and gate.passed), None)
         if quality and (plan.bundle.texts or plan.settings.texts):
             notes.append(guessing_warning(quality.figures["fp32_loss"], plan.bundle.config.vocab_size))
@@ -101,6 +98,7 @@ def make_report(result: BuildResult, gates: Sequence[Gate], timer: StageTimer) -
         tensors=shipped.tensors if shipped else (),
         compression=compression,
         memory=shipped.packages.memory if shipped else {},
+        footprint=shipped.estimator.within(plan.memory_budget) if shipped else None,
         timings=timer.seconds(),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         host={
@@ -151,6 +149,7 @@ def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, poo
         text_rules=bundle.rules,
         compared=bundle.compared,
         allowance=noise_of(gates).allowance,
+        memory_budget=plan.memory_budget,
         tokenizer=tokenizer,
         client_manifest=plan.names.manifest,
         client_fixtures=plan.names.fixtures,

@@ -53,7 +53,8 @@ def plan_build(job: BuildJob) -> BuildPlan:
     bundle = _with_context_length(whole, settings)
     require_memory(bundle.config, str(source), bundle.config.context_length)
     check_overrides(recipe, [name for name, weight in bundle.weights.items() if weight.ndim == 2])
-    graphs = settings.graphs or tuple(graph for graph in GRAPHS if graph in bundle.default_graphs)
+    usual = bundle.default_graphs or ("stateless" if bundle.forward else "rank",)
+    graphs = settings.graphs or tuple(graph for graph in GRAPHS if graph in usual)
     settings = settings.model_copy(update={"graphs": graphs})
     if job.texts:
         bundle, texts = with_start_token(bundle, job.texts, settings.start_token), job.texts

@@ -11,12 +11,12 @@ import typer
 
 import vpack
 from vpack.cli.command import Force, Json, ReleaseFolder, Verbose, be_verbose, command
-from vpack.cli.memory import print_memory_summary
+from vpack.cli.memory import print_footprint, print_verdict
 from vpack.cli.output import Output, error_json, print_error, print_gates, print_notes, shell_path, showing_progress
 from vpack.cli.swift import print_swift_package
 from vpack.errors import InputError
-from vpack.graphs import FOR_GENERATING, GRAPHS
-from vpack.messages import size_text
+from vpack.graphs import GRAPHS
+from vpack.messages import passed_text, size_text
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -24,12 +24,12 @@ def _option(metavar: str, text: str) -> Any:
 
 
 _LANG = _option("CODE", "The language, such as zh or pt-BR. With --source it needs no plugin.")
-_GRAPHS = f"Of {', '.join(GRAPHS)}. Default: the model's, usually stateless,kv."
+_GRAPHS = f"Of {', '.join(GRAPHS)}. Default: the model's, usually rank."
 _RECIPES = (
     "fp32; int8- or int4- with b32 or channel; pal6 or pal4, alone or with a block such as -r8. Add -gptq to "
     "calibrate. auto spends --max-size. Default: int8-b32."
 )
-_MAX_MEMORY = "The most that a package's weights and a typical call are estimated to take, such as 40MB."
+_MAX_MEMORY = "The most that loading, calls and caches are estimated to take, such as 40MB."
 _TEXTS = "Text that the model was not trained on, for the gates. Default: the plugin's, or the bundle's."
 Source = Annotated[str | None, _option("PATH|hf:ORG/NAME", "The model. Default: the language's starter.")]
 Tokenizer = Annotated[Path | None, _option("FILE", "A checkpoint's tokenizer, if it is not beside it.")]
@@ -147,10 +147,13 @@ def print_built(out: Output, built: vpack.Built) -> None:
     if built.up_to_date:
         out.line(f"Up to date: {built.output}, {report.model_version} (checked {report.created})", bold=True)
         print_notes(out, [note for note in report.notes if note.startswith("Warning:")])
+        if report.footprint:
+            print_verdict(out, report.footprint)
         return
     out.line(f"Built {built.output}: {report.model_version} ({sum(report.timings.values()):.1f} s)", bold=True)
     out.table([(name, size_text(size)) for name, size in report.sizes.items()], right=[1])
-    print_memory_summary(out, report.memory, built.manifest)
+    if report.footprint:
+        print_footprint(out, report.footprint)
     print_gates(out, report.gates, report.not_run, report.runtime)
     print_notes(out, report.notes)
 
@@ -161,7 +164,7 @@ def _print_next_steps(out: Output, built: vpack.Built) -> None:
     folder, backend = shell_path(built.output), backend_of(built.manifest)
     steps = [("read the report", shell_path(built.output / "report.html"))]
     steps += [("try it", f"vpack score {folder} --context TEXT CANDIDATE...")]
-    if not set(FOR_GENERATING).isdisjoint(built.manifest.graphs):
+    if built.report.footprint and built.report.footprint.predictions:
         steps += [("", f"vpack complete {folder} TEXT")]
     if backend.compiler and not all(entry.compiled for entry in built.manifest.graphs.values()):
         steps += [("on a Mac", f"vpack compile {folder}")]
@@ -174,6 +177,10 @@ def _print_next_steps(out: Output, built: vpack.Built) -> None:
         steps += [("in the app", by_hand)]
     out.line("Next", bold=True)
     out.table(steps)
+
+
+def _outcome(built: vpack.Built) -> str:
+    return passed_text(built.report.footprint.fits if built.report.footprint else None)
 
 
 def _print_targets(out: Output, result: vpack.ConfigResult) -> None:
@@ -205,7 +212,9 @@ def _print_targets(out: Output, result: vpack.ConfigResult) -> None:
     collided = ", but their resource names collide" if result.collisions else ""
     out.line(f"{count} of {len(result.targets)} targets built{unchanged}{collided}", bold=True)
     out.table(
-        (target.name, "passed", target.output) if target.built else (target.name, "FAILED", "nothing was published")
+        (target.name, _outcome(target.built), target.output)
+        if target.built
+        else (target.name, "FAILED", "nothing was published")
         for target in result.targets
     )
     if result.swift:

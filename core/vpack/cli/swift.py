@@ -44,10 +44,16 @@ def swift_predictor(protocol: Annotated[int, typer.Option()]) -> None:
 def print_swift_package(out: Output, package: vpack.SwiftPackage) -> None:
     out.line(f"{'Up to date:' if package.up_to_date else 'Wrote'} {package.output}, a Swift package", bold=True)
     rows = [
-        (each.name, each.model_version, each.ranking_graph, each.completion_graph or "-", size_text(each.bytes))
+        (
+            each.name,
+            each.model_version,
+            each.ranking_graph,
+            each.completion_graph or "-",
+            *map(size_text, (each.bytes, each.memory)),
+        )
         for each in package.models
     ]
-    out.table([("model", "version", "ranks on", "completes on", "in the app"), *rows], right=[4])
+    out.table([("model", "version", "ranks on", "completes on", "in the app", "estimated memory"), *rows], right=[4, 5])
     print_notes(out, package.notes)
     out.line("Next", bold=True)
     out.table(
@@ -55,7 +61,8 @@ def print_swift_package(out: Output, package: vpack.SwiftPackage) -> None:
             ("test it", f"swift test --package-path {shell_path(package.output)}"),
             ("in Xcode", "add the folder as a local package, and its library VPackModels to your target"),
             ("in Swift", "import VPackModels"),
-            ("", f'let model = try LanguageModel.bundled("{package.models[0].name}")'),
+            ("", f'let model = try LanguageModel.shared("{package.models[0].name}")'),
             ("", "let ranked = try model.rank(candidates, after: context)"),
+            ("in a keyboard", f"use a Suggester, as {shell_path(package.output / 'README.md')} shows"),
         ]
     )

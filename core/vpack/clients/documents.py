@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vpack.graphs import GRAPHS, graph_signature
+from vpack.graphs import GRAPHS
 from vpack.inference.generator import Sampling
 from vpack.inference.scorer import Scorer
 from vpack.inference.scores import Scores
@@ -99,9 +99,8 @@ class ClientParts:
 
     def interface(self, graph: str, role: str = "main") -> dict[str, str]:
         """Describe each tensor in a line. Unlike the package's own description, it names the axes that must match."""
-        manifest = self.release.manifest
-        lines, renamed = graph_signature(manifest.config, graph, role).describe(), manifest.graphs[graph].renamed_inputs
-        return {renamed.get(name, name): line for name, line in lines.items()}
+        runner = self.release.runner(graph)
+        return {runner.renamed_inputs.get(name, name): line for name, line in runner.promised(role).describe().items()}
 
     def cache(self) -> dict[str, Any]:
         if not (config := self.release.manifest.config).is_decoder:

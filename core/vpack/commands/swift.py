@@ -31,6 +31,8 @@ class SwiftModel:
     completion_graph: str | None
     bytes: int
     """What it adds to an app."""
+    memory: int
+    """What it is estimated to take with the library's default budget."""
 
 
 @dataclass(frozen=True)
@@ -114,4 +116,5 @@ def _write(files: Files, folder: Path) -> None:
 
 def _summary(served: ServedRelease, listed: dict[str, FileRecord]) -> SwiftModel:
     size = sum(record.bytes for name, record in listed.items() if name.startswith(f"{RELEASES}/{served.name}/"))
-    return SwiftModel(served.name, served.release.manifest.model_version, served.ranking, served.completion, size)
+    version = served.release.manifest.model_version
+    return SwiftModel(served.name, version, *served.estimator.graphs, size, served.footprint.total)

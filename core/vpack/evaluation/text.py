@@ -23,8 +23,7 @@ from vpack.evaluation.text_result import (
     read_saved,
     summary_lines,
 )
-from vpack.graphs import FOR_GENERATING
-from vpack.graphs.engine import EMPTY, Engine
+from vpack.graphs.engine import EMPTY, NO_LOGITS, Engine
 from vpack.inference.encoder import TextEncoder
 from vpack.io.passages import read_passages
 from vpack.io.stamps import require_unchanged, stamps_of
@@ -164,7 +163,7 @@ def _total_loss(engine: Engine, encoder: TextEncoder, passages: Iterator[str], p
 def _typing(release: Release, graph: str, passages: Iterator[str]) -> Typing | None:
     if not release.can_generate:
         return None
-    completer = release.completer(graph if graph in FOR_GENERATING else None)
+    completer = release.completer(graph if release.runner(graph).gives_logits else None)
     words = release.encoder.vocabulary.words
     typist = Typist(words, lambda text: [each.text for each in completer.complete(text, SUGGESTIONS)])
     for text in passages:
@@ -184,7 +183,5 @@ def _typing(release: Release, graph: str, passages: Iterator[str]) -> Typing | N
 def _not_run(release: Release, metrics: TextMetrics) -> dict[str, str]:
     if metrics.typing:
         return {}
-    no_graph = f"it needs one of the graphs {', '.join(FOR_GENERATING)}"
-    return {
-        "typing": "the passages sampled for it were left out, or hold no word" if release.can_generate else no_graph
-    }
+    no_words = "the passages sampled for it were left out, or hold no word"
+    return {"typing": no_words if release.can_generate else NO_LOGITS}

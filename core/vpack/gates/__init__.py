@@ -63,7 +63,7 @@ GATES = (
     GateSpec("source", Loaded, source.source_gate),
     GateSpec("tokenizer", Loaded, tokenizer.tokenizer_gate),
     GateSpec("size", Loaded, size.early_size_of_weights, _has_budget),
-    GateSpec("memory", Loaded, memory.early_memory_of_weights, _limits_memory),
+    GateSpec("memory", Loaded, memory.early_memory_of_table, _limits_memory),
     GateSpec("size", SavedFp32, size.early_size_of_packages, _has_budget),
     GateSpec("lint", SavedFp32, lint.early_lint),
     GateSpec("memory", SavedFp32, memory.early_memory_of_packages, _limits_memory),

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from vpack.gates.expected import ForwardPass
-from vpack.graphs import graph_signature
 from vpack.graphs.checks.base import CallGroup, Expected
 from vpack.graphs.checks.calls import CallPlan, PlacedCall, cache_part
 from vpack.graphs.checks.tolerance import comparable_outputs, compare
 from vpack.graphs.engine import Caches, GraphRunner, caches_read_by
 from vpack.parallel import map_threads
-from vpack.types import Array, Compared, Signature
+from vpack.types import Array, Compared
 
 _OWN_CACHES = "the graph's own caches"
 _PLAIN_CACHES = "the plain forward pass's caches"
@@ -60,7 +59,7 @@ class Coverage:
 
     def _can_read(self, runner: GraphRunner, source: tuple[Caches, str]) -> bool:
         """Tell whether the graph's outputs are right with these caches. If so, it must also write the same layout."""
-        roles = [role for role in runner.functions if _predicts(graph_signature(runner.config, runner.graph, role))]
+        roles = [role for role in runner.functions if runner.predicts(role)]
         predicting = (each for each in self._plan.calls if each.call.graph == runner.graph and each.call.role in roles)
         fullest = max(predicting, key=lambda each: max(cache.rows[0].length for cache in each.call.caches.values()))
         results = (each for each in self._run(runner, fullest, lambda: source) if not each.output.startswith("new_"))
@@ -77,7 +76,7 @@ class Coverage:
         # A plugin's graph may leave anything in the slots after the last token; vpack's own leaves what was there.
         unused = outputs if self._traced_by_plugin else {f"new_{name}": inputs[name] for name in call.caches}
         truth = _ExpectedOutputs(placed, self._passes, caches, unused)
-        promised = graph_signature(runner.config, call.graph, call.role).outputs
+        promised = runner.promised(call.role).outputs
         expected = {each.name: _OUTPUTS[each.name](truth, each.name, len(each.shape)) for each in promised}
         actual = comparable_outputs({name: outputs[name] for name in expected}, self._compared)
         for name, wanted in comparable_outputs(expected, self._compared).items():
@@ -93,20 +92,21 @@ class _ExpectedOutputs:
     ) -> None:
         self._inputs, self._places = placed.call.integers, placed.places
         self._passes, self._caches, self._unused = passes, caches, unused
+        # Where the call predicts: at a trie's rows, or after the last token of each row.
+        self._rows = self._places[0][self._inputs["rows"]] if "rows" in self._inputs else self._places[:, -1]
 
     def logits(self, name: str, rank: int) -> Array:
-        return self._at(self._places if rank == 3 else self._places[:, -1], lambda each, row: each.logits[row])
+        return self._at(self._places if rank == 3 else self._rows, lambda each, row: each.logits[row])
 
     def logsumexp(self, name: str, rank: int) -> Array:
-        return self._at(self._places[:, -1], lambda each, row: each.logsumexp[row])
+        return self._at(self._rows, lambda each, row: each.logsumexp[row])
 
     def allowed_logits(self, name: str, rank: int) -> Array:
         return self.logits(name, rank)[:, self._inputs["allowed"]]
 
     def target_logprobs(self, name: str, rank: int) -> Array:
-        places, inputs = self._places, self._inputs
-        if "target_rows" in inputs:
-            places = places[0][np.array(inputs["rows"])[inputs["target_rows"]]]
+        inputs = self._inputs
+        places = self._rows[inputs["target_rows"]] if "target_rows" in inputs else self._places
         targets = iter(np.ravel(inputs["targets"]))
         return self._at(places, lambda each, row: each.logits[row, next(targets)] - each.logsumexp[row])
 
@@ -137,11 +137,6 @@ _OUTPUTS: Mapping[str, Callable[[_ExpectedOutputs, str, int], Array]] = {
     "new_key_cache": _ExpectedOutputs.whole_cache,
     "new_value_cache": _ExpectedOutputs.whole_cache,
 }
-
-
-def _predicts(signature: Signature) -> bool:
-    """Tell whether a function has any output besides KV caches."""
-    return not all(output.name.startswith("new_") for output in signature.outputs)
 
 
 def _logsumexp(logits: Array) -> float:

@@ -18,10 +18,11 @@ from vpack.types import Axis, Signature, TensorSpec
 
 def lint_gate(result: SavedFp32 | SavedToShip) -> Gate:
     """Look for known faults, and compare each function's inputs and outputs with its graph's signature."""
-    saved, interfaces = result.packages, []
+    saved, is_foreign, interfaces = result.packages, result.model.traced_by_plugin, []
     for graph, runner in saved.runners.items():
         for role in runner.functions:
-            promised = graph_signature(runner.config, graph, role)
+            # Only a plugin may leave the optional outputs out.
+            promised = runner.promised(role) if is_foreign else graph_signature(runner.config, graph, role)
             difference = next(_differences(promised, runner.signature(role), runner.renamed_inputs), None)
             interfaces.append(Check(f"interface of {role}", graph, error=difference))
     findings = {name: saved.backend.lint(program) for name, program in saved.programs.items()}

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from vpack.gates.results import SavedPackages, SavedToShip
-from vpack.graphs import GRAPHS
 from vpack.graphs.checks.tolerance import Agreement, compare
 from vpack.graphs.engine import engine_for
 from vpack.inference.encoder import TextEncoder
@@ -185,7 +184,7 @@ def _bootstrap_interval(windows: Sequence[Array]) -> list[float] | None:
 
 def _orders(saved: SavedPackages, encoder: TextEncoder, pools: Sequence[Pool]) -> list[list[str]]:
     # Avoid the graphs made for generating: copying their KV cache costs more than recomputing a few tokens.
-    graph = next((graph for graph in saved.runners if not GRAPHS[graph].gives_logits), "stateless")
+    graph = "rank" if "rank" in saved.runners else "stateless"
     scorer = Scorer(engine_for(saved.runners[graph]), encoder)
     scores = (scorer.score(pool.context, pool.candidates, reading=pool.reading) for pool in pools)
     return [[candidate.text for candidate in each.ranked()] for each in scores]

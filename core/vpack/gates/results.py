@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from vpack.graphs.engine import GraphRunner
 from vpack.io.hashes import list_files, sha256_folder
 from vpack.messages import Progress
 from vpack.parallel import map_threads
+from vpack.release.footprint import Estimator
 from vpack.release.manifest import GraphEntry, TensorRecord
 from vpack.release.plan import BuildPlan
 from vpack.types import RESOURCES, Array, Bundle, ModelConfig
@@ -59,6 +60,10 @@ class SavedPackages:
     def memory(self) -> dict[str, PackageMemory]:
         """The estimates for those that ship."""
         return {name: self.backend.estimate_memory(self.programs[name]) for name in self.sizes}
+
+    def estimator(self, plan: BuildPlan, tensors: Sequence[TensorRecord]) -> Estimator:
+        shipped = {graph: self.runners[graph] for graph in plan.graphs}
+        return Estimator(self.backend, shipped, tensors, plan.bundle.rules.reading_prompt is not None)
 
     def read_back(self, weight: str) -> dict[str, Array]:
         """Decode a weight from each package that stores it."""
@@ -105,6 +110,10 @@ class SavedToShip:
     compression: Compression
     tensors: tuple[TensorRecord, ...]
     progress: Progress
+
+    @cached_property
+    def estimator(self) -> Estimator:
+        return self.packages.estimator(self.plan, self.tensors)
 
 
 BuildResult: TypeAlias = Loaded | SavedFp32 | SavedToShip

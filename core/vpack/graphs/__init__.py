@@ -5,8 +5,7 @@ from vpack.types import ModelConfig, Signature
 
 GRAPHS = {spec.name: spec for spec in (stateless.SPEC, kv.SPEC, rank.SPEC, batch.SPEC)}
 GRAPH_ROLES = {name: tuple(spec.functions) for name, spec in GRAPHS.items()}
-FOR_SCORING = tuple(sorted(GRAPHS, key=lambda name: GRAPHS[name].cost))
-FOR_GENERATING = tuple(name for name in FOR_SCORING if GRAPHS[name].gives_logits)
+BY_COST = tuple(sorted(GRAPHS, key=lambda name: GRAPHS[name].cost))
 
 
 def graph_signature(config: ModelConfig, graph: str, role: str = "main") -> Signature:

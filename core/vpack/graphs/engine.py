@@ -29,6 +29,10 @@ _cached_signature = lru_cache(64)(graph_signature)
 Item = TypeVar("Item")
 # Limits the memory of calls that run together: the most elements in their inputs and outputs.
 VALUES_AT_ONCE = 8_000_000
+NO_LOGITS = (
+    "its rank graph gives no logits, as completing, generating and scoring whole words need; "
+    "build it again, with stateless in --graphs if a plugin traces its graphs"
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,19 @@ class GraphRunner:
         """Return the signature as the package declares it, with the app's input names."""
         return self.program.package.signatures[self.functions[role]]
 
+    def promised(self, role: str = "main") -> Signature:
+        """Return the graph's signature, less the optional outputs if the package has none of them."""
+        whole, declared = _cached_signature(self.config, self.graph, role), self.signature(role).outputs
+        return whole if len(declared) > len(whole.required.outputs) else whole.required
+
+    @property
+    def gives_logits(self) -> bool:
+        return any(tensor.name == "logits" for role in self.functions for tensor in self.promised(role).outputs)
+
+    def predicts(self, role: str) -> bool:
+        """Tell whether a function uses the head: whether it has any output besides KV caches."""
+        return not all(output.name.startswith("new_") for output in self.promised(role).outputs)
+
     def run(self, role: str, call: CallInputs, usage: Usage | None = None) -> dict[str, Array]:
         return self.run_many(role, [call], usage)[0]
 
@@ -57,7 +74,7 @@ class GraphRunner:
 
     def _check_shapes(self, role: str, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
         """Check the output shapes here, since a package cannot declare that an output is as long as an input."""
-        signature = _cached_signature(self.config, self.graph, role)
+        signature = self.promised(role)
         sizes: dict[int | Axis, int] = {}
         for tensor in signature.inputs:
             given = inputs[self.renamed_inputs.get(tensor.name, tensor.name)]

@@ -33,10 +33,13 @@ class GraphSpec:
     checks: str
     cost: int
     """The graph with the lowest is used by default. Multiply-adds decide, and then bytes moved."""
-    gives_logits: bool = True
     keeps_cache: bool = True
     runs_in_swift: bool = False
     """Whether the Swift library has a type for it."""
+    ranking_roles: tuple[str, ...] = ("main",)
+    """The functions that ranking loads, in that order."""
+    predicting_role: str = "main"
+    """The one that completion loads after those."""
 
 
 def ints(name: str, *shape: Size) -> TensorSpec:

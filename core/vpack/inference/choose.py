@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from vpack.errors import InputError
-from vpack.graphs import FOR_GENERATING, GRAPHS
+from vpack.graphs import GRAPHS
 from vpack.graphs.engine import EMPTY, Branch, Engine, Snapshot
 from vpack.inference.chat import ChatTemplate
 from vpack.io.fields import Fields
@@ -115,8 +115,6 @@ class Chooser:
     """Answers questions on one graph. Use one for each thread: it keeps the KV cache of the last state."""
 
     def __init__(self, engine: Engine, tokenizer: Tokenizer, cache: bool = True) -> None:
-        if engine.runner.graph not in FOR_GENERATING:
-            raise InputError(f"no logits leave the {engine.runner.graph} graph; use one of {', '.join(FOR_GENERATING)}")
         self._engine, self._template = engine, ChatTemplate(tokenizer)
         self._caches = cache and GRAPHS[engine.runner.graph].keeps_cache
         self._labels = _label_tokens(self._template, tokenizer)

@@ -76,7 +76,7 @@ def check_bundle(bundle: Bundle) -> None:
     for name in bundle.resources:
         _require_safe(name, [name])
         _require_no_model(name)
-    if not bundle.default_graphs or not GRAPH_ROLES.keys() >= set(bundle.default_graphs):
+    if not GRAPH_ROLES.keys() >= set(bundle.default_graphs):
         raise BadAnswerError(f"default_graphs is {bundle.default_graphs}; choose from {', '.join(GRAPH_ROLES)}")
     if (prompt := bundle.rules.reading_prompt) and (token := max(prompt.ids, default=0)) >= bundle.config.vocab_size:
         raise BadAnswerError(f"the reading prompt has the id {token}, which the model lacks; use its tokenizer's ids")
@@ -109,7 +109,7 @@ def check_traced(traced: TracedGraph, config: ModelConfig, graph: str, role: str
     require_type(traced, TracedGraph)
     require_type(traced.module, torch.jit.ScriptModule, "the graph's module")
     require_type(traced.eager, torch.nn.Module | None, "the graph's eager module")
-    if traced.signature != graph_signature(config, graph, role):
+    if traced.signature not in (wanted := graph_signature(config, graph, role), wanted.required):
         raise BadAnswerError(f"the signature of {graph}/{role} is not the graph's; use `vpack.graph_signature`")
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from vpack.backends.protocol import Program, WeightPool
 from vpack.errors import InputError
-from vpack.graphs import FOR_GENERATING, FOR_SCORING
-from vpack.graphs.engine import Engine, GraphRunner, engine_for
+from vpack.graphs import BY_COST
+from vpack.graphs.engine import NO_LOGITS, Engine, GraphRunner, engine_for
 from vpack.inference.completer import Completer
 from vpack.inference.encoder import TextEncoder
 from vpack.inference.generator import Generator
@@ -64,21 +63,20 @@ class Release:
 
     @property
     def can_generate(self) -> bool:
-        return any(graph in self.manifest.graphs for graph in FOR_GENERATING)
+        return any(self.runner(graph).gives_logits for graph in self._by_cost)
 
     def scorer(self, graph: str | None = None) -> Scorer:
         """Make a new scorer on the graph, or on the cheapest one here."""
-        engine = self.engine(graph or self._cheapest(FOR_SCORING))
-        has_logits = engine.runner.graph in FOR_GENERATING
-        return Scorer(engine, self.encoder, None if has_logits else lambda: self.generator().engine)
+        engine = self.engine(graph or self._by_cost[0])
+        return Scorer(engine, self.encoder, None if engine.runner.gives_logits else lambda: self._predicting(None))
 
     def completer(self, graph: str | None = None) -> Completer:
         """Make a new completer on the graph, or on the cheapest one here that gives logits."""
-        return Completer(self.engine(graph or self._cheapest(FOR_GENERATING)), self.encoder)
+        return Completer(self._predicting(graph), self.encoder)
 
     def generator(self, graph: str | None = None) -> Generator:
         """Make a generator on the graph, or on the cheapest one here that gives logits."""
-        return Generator(self.engine(graph or self._cheapest(FOR_GENERATING)), self.encoder)
+        return Generator(self._predicting(graph), self.encoder)
 
     def engine(self, graph: str) -> Engine:
         """Make an engine, which runs the graph on token ids."""
@@ -125,14 +123,15 @@ class Release:
         records = self.manifest.files
         return (records.get(path) or records[f"{path}/{next(iter(self.tokenizer.files))}"]).sha256
 
-    def _cheapest(self, graphs: Sequence[str]) -> str:
-        for graph in graphs:
-            if graph in self.manifest.graphs:
-                return graph
-        raise InputError(
-            f"{self.root}: has no graph that gives logits, as completing, generating and --whole-words need; "
-            f"build with one of {', '.join(graphs)} in --graphs"
-        )
+    @property
+    def _by_cost(self) -> list[str]:
+        return [graph for graph in BY_COST if graph in self.manifest.graphs]
+
+    def _predicting(self, graph: str | None) -> Engine:
+        runners = map(self.runner, [graph] if graph else self._by_cost)
+        if runner := next((runner for runner in runners if runner.gives_logits), None):
+            return engine_for(runner)
+        raise InputError(f"{self.root}: {NO_LOGITS}")
 
     def checked(self, relative: str) -> Path:
         """Return the path of one of the release's files or folders, after checking its hashes."""

@@ -14,7 +14,17 @@ from vpack.io.folders import MANIFEST, RELEASE_FORMAT, REPORTS, format_of
 from vpack.io.hashes import FileRecord, hash_file, list_files, path_inside
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_bytes, read_json
-from vpack.types import MAX_ALLOWANCE, STRICT, Allowance, Compared, ModelConfig, Provenance, TextRules, stored_form
+from vpack.types import (
+    KEYBOARD_BYTES,
+    MAX_ALLOWANCE,
+    STRICT,
+    Allowance,
+    Compared,
+    ModelConfig,
+    Provenance,
+    TextRules,
+    stored_form,
+)
 
 FORMAT, VERSION = RELEASE_FORMAT, 3
 NATIVE_GATE = "native"
@@ -66,6 +76,8 @@ class Manifest:
     text_rules: TextRules
     compared: Compared
     allowance: Allowance = STRICT
+    memory_budget: int = KEYBOARD_BYTES
+    """The Swift library's default, in bytes: what a keyboard has left, or `max_memory` if that is less."""
     tokenizer: str
     """Its file or folder, relative to the release."""
     client_manifest: str

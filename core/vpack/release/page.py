@@ -16,9 +16,19 @@ from typing import Any, NamedTuple, TypeAlias
 
 import jinja2
 
-from vpack.backends import MODEL_SUFFIXES, backend_for
+from vpack.backends import MODEL_SUFFIXES
 from vpack.io.text import json_text
-from vpack.messages import RUNTIMES, call_text, number_text, printable, shortened, size_text, work_text
+from vpack.messages import (
+    FOOTPRINT_PARTS,
+    RUNTIMES,
+    call_text,
+    number_text,
+    passed_text,
+    printable,
+    shortened,
+    size_text,
+    work_text,
+)
 
 Json: TypeAlias = Mapping[str, Any]
 
@@ -116,7 +126,7 @@ def render_report(report: Json) -> str:
     # Round-trip through JSON, so that a new report and one that was read back give the same page.
     document = json.loads(json_text(report, indent=None))
     gates = {gate["name"]: gate for gate in document["gates"]}
-    page = _template().render(report=document, gates=gates, runtimes=RUNTIMES, backend_for=backend_for)
+    page = _template().render(report=document, gates=gates, runtimes=RUNTIMES, parts_of_memory=FOOTPRINT_PARTS)
     return "\n".join(map(printable, page.split("\n")))  # the escapes are plain text in HTML too
 
 
@@ -131,7 +141,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters.update(size=size_text, number=number_text, percent=percent, shortened=shortened)
     environment.filters.update(work=work_text, call=call_text)
-    tables = (check_groups, error_grid, largest_package, margin, parts, histogram, curve)
+    tables = (check_groups, error_grid, largest_package, margin, parts, histogram, curve, passed_text)
     environment.globals.update({table.__name__: table for table in tables})
     return environment.get_template("report.html.jinja")
 

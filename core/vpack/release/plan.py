@@ -15,7 +15,7 @@ from vpack.inference.encoder import TextEncoder
 from vpack.inference.reading import Conversion, Prompter
 from vpack.model.weights import name_by_content
 from vpack.release.manifest import GraphEntry
-from vpack.types import RESOURCES, Bundle, Case, FixtureTexts, Recipe, ResourceNames
+from vpack.types import KEYBOARD_BYTES, RESOURCES, Bundle, Case, FixtureTexts, Recipe, ResourceNames
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +55,10 @@ class BuildPlan:
         """`graphs` plus the stateless graph, which is saved outside Resources/ if it does not ship."""
         unshipped = GraphEntry(f"stateless (not shipped){self.backend.package_suffix}", {"main": "main"})
         return {"stateless": unshipped, **self.graphs}
+
+    @property
+    def memory_budget(self) -> int:
+        return min(self.settings.max_memory or KEYBOARD_BYTES, KEYBOARD_BYTES)
 
     @property
     def most_functions(self) -> int:

@@ -7,7 +7,6 @@ from itertools import groupby
 
 import numpy as np
 
-from vpack.graphs import graph_signature
 from vpack.graphs.checks.calls import Call, CallPlan
 from vpack.graphs.checks.tolerance import comparable_outputs
 from vpack.graphs.engine import caches_read_by
@@ -102,7 +101,7 @@ class CallRecorder:
     def _run(self, call: Call) -> dict[str, Array]:
         runner = self._runners[call.graph]
         outputs = runner.run(call.role, call.inputs(runner.config, self._caches[call.graph]))
-        promised = graph_signature(runner.config, call.graph, call.role).outputs
+        promised = runner.promised(call.role).outputs
         return comparable_outputs({each.name: outputs[each.name] for each in promised}, self._manifest.compared)
 
 

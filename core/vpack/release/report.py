@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,10 +12,11 @@ from vpack.backends.protocol import PackageMemory
 from vpack.errors import InputError
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_bytes, read_json, to_plain
+from vpack.release.footprint import Footprint
 from vpack.release.manifest import NATIVE_GATE, GateRecord, TensorRecord
 from vpack.release.page import render_report
 
-FORMAT, VERSION = "vpack_report", 1
+FORMAT, VERSION = "vpack_report", 2
 REPORT = "report.json"
 _AnyGate = TypeVar("_AnyGate", "Gate", GateRecord)
 
@@ -90,6 +92,8 @@ class Report:
     host: Mapping[str, str]
     memory: Mapping[str, PackageMemory] = field(default_factory=dict)
     """The estimates for each package, by file name. Empty if the build stopped before it had compressed them."""
+    footprint: Footprint | None = None
+    """What the Swift library would take by default. None in that case too, and in format version 1."""
 
     @property
     def passed(self) -> bool:
@@ -114,6 +118,9 @@ class Report:
         for gate in gates:
             gate.pop("passed", None)
             gate["figures"] = {key: gate.pop(key) for key in list(gate) if key not in own}
+        with suppress(AttributeError):  # anything but an object of objects is refused below
+            for package in document.get("memory", {}).values():
+                package.pop("counted", None)  # version 1 counted mapped weights, as iOS does not
         kept = {entry.name: document[entry.name] for entry in fields(cls) if entry.name in document}
         return parse_record(cls, kept, folder / REPORT)
 

@@ -124,7 +124,6 @@ def bundle_from_module(
         compared="log_probabilities",
         forward=lambda given: _forward(make(given)),
         module=make,
-        default_graphs=("stateless",),
     )
 
 

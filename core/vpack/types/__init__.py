@@ -1,7 +1,6 @@
 """The types that hooks and parts exchange. None of them loads NumPy or torch."""
 
 from vpack.types.bundle import (
-    DEFAULT_GRAPHS,
     HUB_PREFIX,
     Bundle,
     Compared,
@@ -15,6 +14,7 @@ from vpack.types.bundle import (
     stored_form,
 )
 from vpack.types.language import (
+    KEYBOARD_BYTES,
     PACKAGES,
     RESOURCES,
     Case,

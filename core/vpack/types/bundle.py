@@ -13,7 +13,6 @@ from vpack.types.model import ModelConfig, Rotary
 from vpack.types.tensors import Array, Forward, Module, Weights
 
 HUB_PREFIX = "hf:"
-DEFAULT_GRAPHS = ("stateless", "kv")
 
 Compared: TypeAlias = Literal["logits", "log_probabilities"]
 
@@ -141,8 +140,8 @@ class Bundle:
     source_tokenizer: SourceTokenizer | None = None
     notes: tuple[str, ...] = ()
     """What the user should know about how the source was read. The build shows them."""
-    default_graphs: tuple[str, ...] = DEFAULT_GRAPHS
-    """The graphs of a build that names none."""
+    default_graphs: tuple[str, ...] = ()
+    """The graphs of a build that names none. If empty, it is `rank`, or `stateless` for a bundle with a `forward`."""
     resources: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     """Further files that the app bundles, by name."""
 

@@ -9,6 +9,8 @@ from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
 from vpack.errors import InputError
 from vpack.io.text import json_bytes
 
+KEYBOARD_BYTES = 40_000_000
+"""What a model may take: iOS ends a keyboard at 77 MB on some phones, and its own code takes up to about half."""
 RESOURCES = "Resources"
 PACKAGES = "Packages"
 """Where a compiled release keeps the packages that its models were made from."""

@@ -53,6 +53,12 @@ class Signature:
 
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
+    optional: int = 0
+    """How many of the last outputs a function may lack, all together."""
+
+    @property
+    def required(self) -> "Signature":
+        return Signature(self.inputs, self.outputs[: len(self.outputs) - self.optional])
 
     def describe(self) -> dict[str, str]:
         """Format each tensor's dtype and shape, by name."""

@@ -22,12 +22,25 @@ open class MLModel: NSObject {
         guard url.pathExtension == "mlmodelc" else { throw StandInError("\(url.path) is not compiled") }
         guard configuration.computeUnits == .cpuOnly else { throw StandInError("vpack's models are for the CPU only") }
         // Only Apple can run what Xcode compiled, so `vpack swift` keeps its package beside this module.
-        let source = URL(fileURLWithPath: #filePath).deletingLastPathComponent().deletingLastPathComponent()
+        let packages = URL(fileURLWithPath: #filePath).deletingLastPathComponent().deletingLastPathComponent()
             .appendingPathComponent("Packages/\(url.deletingLastPathComponent().lastPathComponent)")
-            .appendingPathComponent(url.deletingPathExtension().lastPathComponent + ".mlpackage")
-        let package =
-            FileManager.default.fileExists(atPath: source.path) ? source : url.appendingPathComponent(Self.packageName)
-        try self.init(function: Predictor.shared { try $0.load(package, function: configuration.functionName) })
+        let name = url.deletingPathExtension().lastPathComponent + ".mlpackage"
+        let source = ((try? FileManager.default.contentsOfDirectory(atPath: packages.path)) ?? [])
+            .first { name == $0 || name.hasSuffix("-" + $0) }  // the library's copy has a hash in front
+        let package = source.map(packages.appendingPathComponent) ?? url.appendingPathComponent(Self.packageName)
+        let function: Int
+        do {
+            function = try Predictor.shared { try $0.load(package, function: configuration.functionName) }
+        } catch {
+            // As in Core ML, only the underlying error has the cause.
+            let cause = NSError(
+                domain: "vpack", code: 0, userInfo: [NSLocalizedDescriptionKey: error.localizedDescription])
+            let info: [String: Any] = [
+                NSLocalizedDescriptionKey: "the model did not load", NSUnderlyingErrorKey: cause,
+            ]
+            throw NSError(domain: "com.apple.CoreML", code: 0, userInfo: info)
+        }
+        self.init(function: function)
     }
 
     open func prediction(from input: any MLFeatureProvider) throws -> any MLFeatureProvider {
@@ -51,4 +64,10 @@ open class MLModel: NSObject {
 /// On Apple's systems, importing Core ML brings this from the Objective-C runtime.
 public func autoreleasepool<Result>(invoking body: () throws -> Result) rethrows -> Result {
     try body()
+}
+
+/// On iOS this is in the module `os`. Here it gives the bytes in `VPACK_AVAILABLE_MEMORY`, or 0 for no limit.
+// swift-format-ignore: AlwaysUseLowerCamelCase
+public func os_proc_available_memory() -> Int {
+    getenv("VPACK_AVAILABLE_MEMORY").flatMap { Int(String(cString: $0)) } ?? 0
 }

@@ -23,41 +23,76 @@ public final class LanguageModel: Sendable {
     public let tokenizer: Tokenizer
 
     private let manifest: Manifest
+    private let memory: MemoryEstimate
+    private let memoryBudget: Int
+    private let completionCacheBytes: Int?
     private let monitor = Monitor()
     private let session = Mutex<Session?>(nil)
     private let wantsUnload = Atomic(false)
+    private let wantsDrop = Atomic(false)
+    private static let sharedModels = Mutex([String: LanguageModel]())
 
     /// The names of the models in this package.
     public static var bundledNames: [String] { BundledReleases.names }
 
-    /// Opens a model of this package, by its release folder's name. Core ML loads nothing until it is needed.
+    /// Gives the process's one instance of a model of this package, which the first call opens with its budget.
     ///
-    /// `completionCacheBytes` limits what `complete` keeps between keystrokes. Less costs calls, and changes no result.
-    public static func bundled(_ name: String, completionCacheBytes: Int? = nil) throws(VPackError) -> LanguageModel {
-        try LanguageModel(contentsOf: BundledReleases.folder(of: name), completionCacheBytes: completionCacheBytes)
+    /// iOS makes many controllers for one keyboard, and may keep the old ones. They must not each load a model.
+    public static func shared(_ name: String, memoryBudget: Int? = nil) throws(VPackError) -> LanguageModel {
+        try sharedModels.withLock { models throws(VPackError) in
+            if let model = models[name] { return model }
+            let model = try bundled(name, memoryBudget: memoryBudget)
+            models[name] = model
+            return model
+        }
+    }
+
+    /// Opens a new instance of a model of this package, by its release folder's name. It loads nothing yet.
+    ///
+    /// - Parameters:
+    ///   - memoryBudget: The bytes for loading, calls and caches together. The default is 40 MB, or the build's
+    ///     `--max-memory` if that is less. Less costs calls, and changes no result.
+    ///   - completionCacheBytes: Sizes what `complete` keeps between keystrokes, in place of the budget.
+    public static func bundled(_ name: String, memoryBudget: Int? = nil, completionCacheBytes: Int? = nil)
+        throws(VPackError) -> LanguageModel
+    {
+        try LanguageModel(
+            contentsOf: BundledReleases.folder(of: name), memoryBudget: memoryBudget,
+            completionCacheBytes: completionCacheBytes)
     }
 
     /// Opens a copy of one folder of the package's `Releases`, such as one that the app downloaded.
-    ///
-    /// Its files are mapped into memory, so nothing may write into them while the model is open.
-    public init(contentsOf folder: URL, completionCacheBytes: Int? = nil) throws(VPackError) {
+    public init(contentsOf folder: URL, memoryBudget: Int? = nil, completionCacheBytes: Int? = nil) throws(VPackError) {
         self.folder = folder
-        var manifest = try Manifest.read(from: folder)
-        if let completionCacheBytes { manifest.completion?.keptBytes = completionCacheBytes }
-        self.manifest = manifest
-        let table = folder.appendingPathComponent(manifest.tokenizer)
-        tokenizer = try Tokenizer(contentsOf: table)
+        manifest = try Manifest.read(from: folder)
+        memory = manifest.memory ?? .unknown
+        self.memoryBudget = memoryBudget ?? memory.budget
+        self.completionCacheBytes = completionCacheBytes
+        tokenizer = try Tokenizer(manifest.table(manifest.tokenizer, in: folder))
         guard tokenizer.count <= manifest.vocabSize else {
-            throw .unreadableFile(table, "it has more tokens than the model")
+            throw .unreadableFile(
+                folder.appendingPathComponent(manifest.tokenizer), "it has more tokens than the model")
         }
     }
 
     public var version: String { manifest.modelVersion }
     /// Whether `rank` takes a reading.
     public var takesReadings: Bool { manifest.rules.readingPrompt != nil }
-    /// Whether `complete` and `wholeWords` work. They need the `batch` or the `stateless` graph.
+    /// Whether `complete` and `wholeWords` work. They do unless its only graph is a `rank` that gives no logits.
     public var canComplete: Bool { manifest.completion != nil }
     public var statistics: Statistics { monitor.statistics.withLock { $0 } }
+    /// The bytes that vpack estimates for this budget. It is over the budget if even the smallest calls and caches are.
+    public var estimatedMemory: Int? { manifest.memory?.sizes(within: memoryBudget).total }
+
+    /// Loads the model now, so that the first keystroke need not wait. It blocks, and does nothing if it is loaded.
+    ///
+    /// - Throws: `notEnoughMemory`, with nothing loaded, if the process may not take what the model needs.
+    public func prepare() throws(VPackError) {
+        _ = try request { [canComplete] session in
+            if canComplete { _ = try session.completer() }
+            return []
+        }
+    }
 
     /// Scores candidates that compete to follow a context.
     ///
@@ -110,34 +145,48 @@ public final class LanguageModel: Sendable {
         monitor.cancellations.wrappingAdd(1, ordering: .relaxed)
     }
 
-    /// Drops the loaded functions and the caches. The next request loads what it needs again.
+    /// Frees the caches, and keeps the model loaded. Call it as the keyboard hides: no memory warning comes then.
     ///
-    /// It does not wait for a running request, which drops them as it ends.
-    public func unload() {
-        wantsUnload.store(true, ordering: .sequentiallyConsistent)
-        unloadIfWanted()
+    /// It does not wait for a running request, which frees them as it ends.
+    public func dropCaches() {
+        wantsDrop.store(true, ordering: .sequentiallyConsistent)
+        freeWhatIsWanted()
     }
 
-    private func unloadIfWanted() {
-        guard wantsUnload.load(ordering: .sequentiallyConsistent) else { return }
-        session.withLockIfAvailable { session in
-            wantsUnload.store(false, ordering: .sequentiallyConsistent)
-            autoreleasepool { session = nil }
+    /// Like `dropCaches`, but frees the loaded functions too. The next request loads them again.
+    public func unload() {
+        wantsUnload.store(true, ordering: .sequentiallyConsistent)
+        freeWhatIsWanted()
+    }
+
+    private func freeWhatIsWanted() {
+        while wantsUnload.load(ordering: .sequentiallyConsistent) || wantsDrop.load(ordering: .sequentiallyConsistent) {
+            let freed: Void? = session.withLockIfAvailable { session in
+                if wantsDrop.exchange(false, ordering: .sequentiallyConsistent) { session?.dropCaches() }
+                if wantsUnload.exchange(false, ordering: .sequentiallyConsistent) { autoreleasepool { session = nil } }
+            }
+            if freed == nil { return }  // whoever has the lock comes here next
         }
     }
 
     private func request(_ work: @Sendable (Session) throws -> [ScoredText]) throws(VPackError) -> [ScoredText] {
         let cancellations = monitor.cancellations.load(ordering: .relaxed)
-        defer { unloadIfWanted() }
+        defer { freeWhatIsWanted() }
         do {
             return try session.withLock { kept in
-                let session = try kept ?? Session(manifest, in: folder, tokenizer: tokenizer, monitor: monitor)
-                kept = session
                 try monitor.begin(after: cancellations)
+                let session = try kept ?? load()
+                kept = session
                 return try work(session)
             }
         } catch {
             throw VPackError(error)
         }
+    }
+
+    private func load() throws -> Session {
+        var sizes = memory.sizes(within: min(memoryBudget, availableMemory() ?? .max))
+        if let completionCacheBytes { sizes.predictions = completionCacheBytes / (4 * manifest.vocabSize) }
+        return try Session(manifest, in: folder, tokenizer: tokenizer, sizes: sizes, monitor: monitor)
     }
 }

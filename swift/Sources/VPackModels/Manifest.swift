@@ -33,15 +33,13 @@ struct Manifest: Decodable {
         let lookBack: Int
         let width: Int
         let margin: Double
-        /// How much of what the model predicted is kept between keystrokes.
-        var keptBytes: Int
     }
 
     struct Graph: Decodable {
         let model: String
         let isCompiled: Bool
         let sha256: String
-        /// Of the files of a model that is not compiled, by their paths in it.
+        /// Of its files, by their paths in it. Version 1 has none for a compiled model.
         let checksums: [String: String]
         /// By role.
         let functions: [String: Signature]
@@ -50,7 +48,11 @@ struct Manifest: Decodable {
     private struct Format: Decodable {
         let format: String
         let formatVersion: Int
+        let features: [String]?
     }
+
+    /// What this library can do. It ignores keys that it does not know, so a model lists all that it needs.
+    private static let features: Set = ["rank", "batch", "stateless", "completion", "readings"]
 
     let name: String
     let modelVersion: String
@@ -58,12 +60,13 @@ struct Manifest: Decodable {
     let contextLength: Int
     /// Nil if no graph keeps a KV cache.
     let cache: CacheShape?
-    /// The most that the rows of a scoring call hold together, unless one row is longer.
-    let tokensPerCall: Int
+    /// Version 1 has neither an estimate nor the checksums of its tables.
+    let memory: MemoryEstimate?
+    let checksums: [String: String]?
     let tokenizer: String
     let rules: Rules
     let rankingGraph: String
-    var completion: Completion?
+    let completion: Completion?
     let graphs: [String: Graph]
 
     static func read(from folder: URL) throws(VPackError) -> Manifest {
@@ -75,6 +78,9 @@ struct Manifest: Decodable {
             guard found.format == "vpack_swift_model", (1...2).contains(found.formatVersion) else {
                 throw VPackError.unreadableFile(file, "it has a format that this library does not read")
             }
+            if let unknown = found.features?.first(where: { !features.contains($0) }) {
+                throw VPackError.unreadableFile(file, "it needs the feature \(unknown), which this library lacks")
+            }
             manifest = try JSONDecoder.snakeCase().decode(Manifest.self, from: data)
         } catch {
             throw error as? VPackError ?? .unreadableFile(file, "it is missing or damaged")
@@ -83,16 +89,26 @@ struct Manifest: Decodable {
         return manifest
     }
 
+    /// Maps one of the release's tables.
+    func table(_ name: String, in folder: URL) throws(VPackError) -> MappedFile {
+        try MappedFile(
+            folder.appendingPathComponent(name), checksum: checksums?[name],
+            mayChange: !BundledReleases.contains(folder))
+    }
+
     /// The rest of the library relies on this: it divides by sizes, multiplies them, and joins names to paths.
     private var isInRange: Bool {
         let signatures = graphs.values.flatMap(\.functions.values)
-        var sizes = [vocabSize, contextLength, tokensPerCall, rules.maxCandidates, rules.maxCharactersPerToken]
+        var sizes = [vocabSize, contextLength, rules.maxCandidates, rules.maxCharactersPerToken]
         sizes += [rules.cutCharacters, rules.cutTokens] + signatures.flatMap(\.sizes)
         sizes += cache.map { [$0.layers, $0.heads, $0.slots, $0.width] } ?? []
-        sizes += completion.map { [$0.maxCount, $0.maxTokens, $0.maxTyped, $0.lookBack, $0.width, $0.keptBytes] } ?? []
+        sizes += completion.map { [$0.maxCount, $0.maxTokens, $0.maxTyped, $0.lookBack, $0.width] } ?? []
         let ids = rules.start + rules.opening + (rules.readingPrompt?.ids ?? [])
         let names = [name, tokenizer, completion?.words ?? name] + graphs.values.flatMap { [$0.model, $0.sha256] }
         guard sizes.allSatisfy({ (1...1 << 28).contains($0) }), names.allSatisfy(Self.isFileName) else { return false }
+        guard memory?.isInRange ?? true, signatures.allSatisfy({ MemoryEstimate.bytes ~= $0.loadBytes ?? 0 }) else {
+            return false
+        }
         return ids.allSatisfy((0..<vocabSize).contains) && (rules.readingPrompt?.contextCharacters ?? 0) >= 0
     }
 

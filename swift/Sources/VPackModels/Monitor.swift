@@ -20,9 +20,8 @@ final class Monitor: Sendable {
         }
     }
 
-    /// Does work of Core ML's, unless the request is cancelled.
-    func inCoreML<Result>(_ work: () throws -> Result) throws -> Result {
-        try checkCancellation()
+    /// Times work of Core ML's.
+    func inCoreML<Result>(_ work: () throws -> Result) rethrows -> Result {
         let start = ContinuousClock.now
         defer { statistics.withLock { $0.timeInCoreML += start.duration(to: .now) } }
         return try work()

@@ -1,38 +1,58 @@
 import Foundation
 
-/// All that a model loads or caches, which `unload` drops as one.
+/// A loaded model: its functions, and the caches, which `dropCaches` drops as one.
 final class Session {
-    let scorer: Scorer
+    private struct Caches {
+        /// Ranking and completion share it, if they run on one graph.
+        let text: PrefixCache
+        /// A reading's prompt differs from the text from its start.
+        let prompt: PrefixCache
+        var completer: Completer?
+
+        init(_ shape: CacheShape?) { (text, prompt) = (PrefixCache(shape), PrefixCache(shape)) }
+    }
 
     private let encoder: TextEncoder
     private let manifest: Manifest
     private let folder: URL
+    private let predictions: Int
     private let graphs: Graphs
-    private var madeCompleter: Completer?
+    private let ranking: any Graph
+    private var words: Vocabulary.Table?
+    private var caches: Caches
 
-    init(_ manifest: Manifest, in folder: URL, tokenizer: Tokenizer, monitor: Monitor) throws {
-        self.manifest = manifest
-        self.folder = folder
-        graphs = Graphs(manifest, in: folder, monitor: monitor)
+    /// Loads what ranking needs. A phone's peak is far higher if a function for completion alone comes first.
+    init(_ manifest: Manifest, in folder: URL, tokenizer: Tokenizer, sizes: MemoryEstimate.Sizes, monitor: Monitor)
+        throws
+    {
+        (self.manifest, self.folder, predictions) = (manifest, folder, sizes.predictions)
         encoder = TextEncoder(tokenizer: tokenizer, rules: manifest.rules, contextLength: manifest.contextLength)
-        scorer = Scorer(graph: try graphs.named(manifest.rankingGraph), encoder: encoder, cacheShape: manifest.cache)
+        caches = Caches(manifest.cache)
+        graphs = Graphs(manifest, in: folder, sizes: sizes, monitor: monitor)
+        ranking = try graphs.named(manifest.rankingGraph)
+        try ranking.loadForRanking()
+    }
+
+    var scorer: Scorer {
+        Scorer(graph: ranking, encoder: encoder, contextCache: caches.text, promptCache: caches.prompt)
     }
 
     func completer() throws -> Completer {
-        if let madeCompleter { return madeCompleter }
-        guard let limits = manifest.completion, let graph = try graphs.named(limits.graph) as? any PredictingGraph
-        else {
-            throw VPackError.invalidRequest(
-                "\(manifest.name) has no graph that gives logits; build it with batch or stateless in --graphs")
+        if let made = caches.completer { return made }
+        guard let limits = manifest.completion else {
+            throw VPackError.invalidRequest("\(manifest.name) has no graph that gives logits; build it again")
         }
         let file = folder.appendingPathComponent(limits.words)
-        let vocabulary = Vocabulary(try MappedFile(file).decode(Vocabulary.Table.self))
-        guard vocabulary.count <= manifest.vocabSize else {
+        let table = try words ?? manifest.table(limits.words, in: folder).decode(Vocabulary.Table.self)
+        guard table.spellings.count <= manifest.vocabSize else {
             throw VPackError.unreadableFile(file, "it has more tokens than the model")
         }
-        let tree = TokenTree(graph: graph, trunk: PrefixCache(manifest.cache), keptBytes: limits.keptBytes)
-        let completer = Completer(tree: tree, encoder: encoder, vocabulary: vocabulary, limits: limits)
-        madeCompleter = completer
+        let cache = limits.graph == manifest.rankingGraph ? caches.text : PrefixCache(manifest.cache)
+        let tree = TokenTree(graph: try graphs.named(limits.graph), cache: cache, capacity: predictions)
+        let completer = Completer(tree: tree, encoder: encoder, vocabulary: Vocabulary(table), limits: limits)
+        (words, caches.completer) = (table, completer)
         return completer
     }
+
+    func dropCaches() { caches = Caches(manifest.cache) }
 }

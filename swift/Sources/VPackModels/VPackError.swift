@@ -27,12 +27,17 @@ public enum VPackError: Error, Equatable, Sendable {
     case unreadableFile(URL, String)
     /// Core ML could not compile, load or run the model.
     case coreML(String)
+    /// The process may not take as many more bytes as the model is estimated to need, so it was not loaded.
+    case notEnoughMemory(needed: Int, available: Int)
     /// The task was cancelled, or `LanguageModel.cancel()` was called.
     case cancelled
 
     /// Gives a foreign error, which only Core ML raises, this type.
-    init(_ error: any Error) {
-        self = error as? VPackError ?? .coreML(error.localizedDescription)
+    init(_ error: any Error, while activity: String? = nil) {
+        // What Core ML says first may mislead, as "`.functionName` must be nil" does for a plan that it could not save.
+        let chain = sequence(first: error as NSError) { $0.userInfo[NSUnderlyingErrorKey] as? NSError }
+        let causes = chain.prefix(8).map(\.localizedDescription).joined(separator: ", because: ")
+        self = error as? VPackError ?? .coreML(activity.map { "\($0): \(causes)" } ?? causes)
     }
 
     static let notFinite = VPackError.unscorable(.notFinite, "the model's output is not finite; run `vpack verify`")
@@ -44,6 +49,9 @@ extension VPackError: CustomStringConvertible, LocalizedError {
         case .unscorable(_, let message), .invalidRequest(let message), .modelNotFound(let message): message
         case .unreadableFile(let file, let cause): "\(file.path): \(cause); write the package again with `vpack swift`"
         case .coreML(let cause): "Core ML failed: \(cause)"
+        case .notEnoughMemory(let needed, let available):
+            "the model needs about \((needed + 999_999) / 1_000_000) MB, and this process has \(available / 1_000_000) MB "
+                + "left; free some memory, or ship a model with a smaller vocabulary"
         case .cancelled: "the request was cancelled"
         }
     }

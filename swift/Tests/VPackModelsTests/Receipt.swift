@@ -9,6 +9,8 @@ struct Receipt: Encodable {
     struct Release: Encodable {
         let modelVersion: String
         let packages: [String: String]
+        /// What vpack estimated that it takes, to set beside the footprint.
+        var estimatedBytes: Int?
         /// How many of each kind ran.
         var checks: [String: Int] = [:]
         var failures: [String] = []
@@ -20,14 +22,16 @@ struct Receipt: Encodable {
     }
 
     let format = "vpack_swift_receipt"
-    let formatVersion = 1
+    let formatVersion = 2
     let passed: Bool
     let releases: [String: Release]
     let system = systemName()
-    let peakResidentBytes = peakMemory()
+    /// The memory that iOS limits: before any model was opened, and the most that it has been. Linux has no such figure.
+    let footprintBeforeBytes: Int?
+    let peakFootprintBytes = footprint()?.peak
     #if os(Linux)
         let runtime = "portable"
-        let note = "vpack's portable runtime, not Core ML. It ran in another process, whose memory is not counted."
+        let note = "vpack's portable runtime, not Core ML. It ran in another process, so no footprint was measured."
     #else
         let runtime = "Core ML"
     #endif
@@ -61,13 +65,19 @@ private func systemName() -> String {
     return "\(platform) on \(machine), \(ProcessInfo.processInfo.operatingSystemVersionString)"
 }
 
-private func peakMemory() -> Int {
-    var usage = rusage()
-    getrusage(0, &usage)  // RUSAGE_SELF, whose Swift type differs between systems
-    #if os(Linux)
-        return usage.ru_maxrss * 1024
+/// Gives this process's `phys_footprint`. Unlike its resident size, that leaves out mapped files.
+func footprint() -> (now: Int, peak: Int)? {
+    #if canImport(Darwin)
+        var info = task_vm_info_data_t()
+        var words = mach_msg_type_number_t(MemoryLayout.size(ofValue: info) / MemoryLayout<integer_t>.size)
+        let status = withUnsafeMutableBytes(of: &info) { bytes in
+            bytes.withMemoryRebound(to: integer_t.self) {
+                task_info(mach_task_self_, task_flavor_t(TASK_VM_INFO), $0.baseAddress, &words)
+            }
+        }
+        return status == KERN_SUCCESS ? (Int(info.phys_footprint), Int(info.ledger_phys_footprint_peak)) : nil
     #else
-        return usage.ru_maxrss
+        return nil
     #endif
 }
 

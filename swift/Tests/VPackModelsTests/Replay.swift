@@ -10,7 +10,8 @@ struct Replay {
     init(_ name: String, _ fixtures: Fixtures) throws {
         model = try LanguageModel.bundled(name)
         self.fixtures = fixtures
-        result = Receipt.Release(modelVersion: model.version, packages: fixtures.packages)
+        result = Receipt.Release(
+            modelVersion: model.version, packages: fixtures.packages, estimatedBytes: model.estimatedMemory)
     }
 
     mutating func run() throws {

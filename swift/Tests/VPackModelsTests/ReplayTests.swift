@@ -5,6 +5,7 @@ final class ReplayTests: XCTestCase {
     /// Prints the receipt as one line of JSON, whether it passes or not.
     func testEachReleaseGivesWhatPythonGave() throws {
         let fixtures = try Fixtures.all()
+        let before = footprint()?.now
         var releases: [String: Receipt.Release] = [:]
         for (name, own) in fixtures.sorted(by: { $0.key < $1.key }) {
             var result = Receipt.Release(modelVersion: "", packages: own.packages)
@@ -22,6 +23,6 @@ final class ReplayTests: XCTestCase {
             failures.append("the models are \(LanguageModel.bundledNames), but the fixtures \(fixtures.keys.sorted())")
         }
         for failure in failures { XCTFail(failure) }
-        print(try Receipt(passed: failures.isEmpty, releases: releases).json())
+        print(try Receipt(passed: failures.isEmpty, releases: releases, footprintBeforeBytes: before).json())
     }
 }

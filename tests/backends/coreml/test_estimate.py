@@ -120,17 +120,15 @@ def test_a_state_is_a_cache(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "block", "stored", "is_decoded"),
-    [("int8", 32, 8192 + 1024, False), ("int8", 64, 8192 + 512, True), ("int4", 32, 4096 + 1024, True)],
+    ("dtype", "block", "stored"), [("int8", 32, 8192 + 1024), ("int8", 64, 8192 + 512), ("int4", 32, 4096 + 1024)]
 )
-def test_only_int8_in_blocks_of_32_counts_as_stored(tmp_path, dtype, block, stored, is_decoded):
+def test_the_weights_as_stored_and_as_decoded(tmp_path, dtype, block, stored):
     model = convert(lambda x: mb.linear(x=x, weight=floats(64, 128)), [floats(1, 128)])
     config = optimize.OpLinearQuantizerConfig("linear_symmetric", dtype, "per_block", block)
     path = tmp_path / "model.mlpackage"
     optimize.linear_quantize_weights(model, optimize.OptimizationConfig(config)).save(str(path))
     memory, bias = inspect_package(path).memory, 64 * 4
     assert (memory.stored, memory.decoded) == (stored + bias, 4 * 8192 + bias)
-    assert memory.counted == (memory.decoded if is_decoded else memory.stored)
 
 
 def test_weights_that_functions_share_count_once(tmp_path):

@@ -11,6 +11,6 @@ let package = Package(
         .executableTarget(name: "Driver", dependencies: [models]),
         .executableTarget(name: "Manual", dependencies: [models]),
         .target(name: "Keyboard", dependencies: [models, "UIKit"]),
-        .target(name: "UIKit"),
+        .target(name: "UIKit", dependencies: [models]),
     ]
 )

@@ -138,7 +138,8 @@ def test_cases_with_a_reading(current, releases, tmp_path):
     assert typed["gen_score"][:2] == pytest.approx(
         [gen_score(model, "川に", "はし", text) for text in "橋箸"], **STRICT
     )
-    assert typed["lm_score"][:2] == plain["scores"] == pytest.approx(lm_scores(model, "川に", "橋箸"), **STRICT)
+    for scores in (typed["lm_score"][:2], plain["scores"]):  # the second has its context cached, so it rounds otherwise
+        assert scores == pytest.approx(lm_scores(model, "川に", "橋箸"), **STRICT)
     assert (typed["scores"], typed["scores"][2], typed["order"][2]) == (typed["final_score"], None, "\u2581")
     assert "reading" not in plain
 

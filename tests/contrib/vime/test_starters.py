@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import vpack
+from support.cli import invoke
 from support.vimeml import PLUGINS
+from vpack.release.probes import read_probes
 
 
 @pytest.fixture(scope="module", params=["ja", "zh"])
@@ -65,6 +67,25 @@ def test_pools_that_a_short_context_cannot_hold_are_left_out(starter):
     kept = PLUGINS[bundle.provenance.language].fixture_texts(short).scoring
     assert set() < set(kept) < set(texts.scoring)
     assert max(len(bundle.tokenizer.encode(pool.context + text)) for pool in kept for text in pool.candidates) < 8
+
+
+@pytest.mark.parametrize("lang", ["ja", "zh"])
+def test_the_default_build_is_one_function_that_fits_and_names_no_other_app(lang, tmp_path):
+    printed = invoke("build", "--lang", lang, "--output", tmp_path / "out").stdout
+    assert ("fits the 40 MB" in printed, "vime" in printed.lower()) == (True, False)
+    [package], release = vpack.inspect(tmp_path / "out"), vpack.Release.open(tmp_path / "out")
+    assert (list(release.manifest.graphs), len(package.functions), package.findings) == (["rank"], 1, ())
+
+    completer, text = release.completer(), read_probes(release.root).texts.quality[0][:40]
+    assert all(completer.complete(text[:length]) for length in range(len(text)))
+    assert completer.stats.calls <= 2 * len(text)
+
+
+def test_a_model_from_vimeml_keeps_its_clients_graphs_even_once_exported(originals, tmp_path):
+    for lang, model in originals.items():
+        exported = vpack.export(lang, model.bundle, tmp_path / lang).output
+        for source in (model.bundle, exported):
+            assert PLUGINS[lang].load_bundle(vpack.Source(source)).default_graphs == ("stateless", "kv")
 
 
 def test_importing_a_plugin_loads_no_heavy_library():

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from vpack.backends.protocol import (
+    CallEstimate,
     Compiler,
     Converted,
     Finding,
@@ -40,8 +41,7 @@ class CoreAI:
     has_clients = False
     libraries: tuple[str, ...] = ("coreai-core", "coreai-torch", "numpy", "torch")
     program_bytes = 12_000
-    undecoded_formats: tuple[str, ...] = ()
-    decoding_note = "Nothing is known of how a phone holds Core AI's compressed weights, so all count as decoded."
+    maps_weights = False
 
     def require_platform(self) -> None:
         require_extra("coreai", "the Core AI back end")
@@ -101,6 +101,11 @@ class CoreAI:
         from vpack.backends.coreai.memory import estimate_memory
 
         return estimate_memory(cast("AIPackage", program.package))
+
+    def estimate_call(self, program: Program, function: str, shapes: Mapping[str, tuple[int, ...]]) -> CallEstimate:
+        from vpack.backends.coreai.memory import estimate_call
+
+        return estimate_call(cast("AIPackage", program.package), function, shapes)
 
     def inspect(self, path: Path) -> PackageInfo:
         require_extra("coreai", f"{path}: a Core AI package")

@@ -16,11 +16,9 @@ _UNKNOWN_WORK = ("conv", "while", "if", "scaled_dot_product")
 def estimate_memory(package: AIPackage) -> PackageMemory:
     tensors = package.tensors.values()
     blobs = {name: blob for tensor in tensors for name, blob in tensor.blobs.items()}
-    decoded = sum(mlir.byte_count(tensor.value) for tensor in tensors)
     return PackageMemory(
         stored=sum(map(mlir.byte_count, blobs.values())),
-        decoded=decoded,
-        counted=decoded,
+        decoded=sum(mlir.byte_count(tensor.value) for tensor in tensors),
         functions={name: _function(package, name) for name in package.functions},
     )
 
@@ -32,10 +30,14 @@ def _function(package: AIPackage, name: str) -> FunctionMemory:
     def estimate(field: str) -> CallEstimate:
         if unknown := [each for each in flexible if each not in ranges or None in getattr(ranges[each], field)]:
             raise NoEstimateError(f"the package does not say how large the input {unknown[0]!r} may be")
-        with package.lock, editing(package.module.context):
-            return _call(package, name, {each: getattr(ranges[each], field) for each in flexible})
+        return estimate_call(package, name, {each: getattr(ranges[each], field) for each in flexible})
 
     return function_memory(lambda: estimate("typical"), lambda: estimate("high"))
+
+
+def estimate_call(package: AIPackage, name: str, shapes: Mapping[str, tuple[int, ...]]) -> CallEstimate:
+    with package.lock, editing(package.module.context):
+        return _call(package, name, shapes)
 
 
 def _call(package: AIPackage, name: str, shapes: Mapping[str, tuple[int, ...]]) -> CallEstimate:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 
 from vpack.backends.coreml import apple_tools
 from vpack.backends.protocol import (
+    CallEstimate,
     Compiler,
     Converted,
     Finding,
@@ -40,11 +41,7 @@ class CoreML:
     has_clients = True
     libraries: tuple[str, ...] = ("coremltools", "numpy", "protobuf", "torch")
     program_bytes = 45_000
-    undecoded_formats: tuple[str, ...] = ("int8-b32",)
-    decoding_note = (
-        "Figures from phones suggest that int8-b32 is not decoded whole on the CPU, so it counts as stored. "
-        "That is unknown for other formats, so they count as decoded."
-    )
+    maps_weights = True
 
     require_platform = staticmethod(apple_tools.require_supported_platform)
 
@@ -110,6 +107,12 @@ class CoreML:
         from vpack.backends.coreml.memory import estimate_memory
 
         return estimate_memory(index_package(cast("Package", program.package)))
+
+    def estimate_call(self, program: Program, function: str, shapes: Mapping[str, tuple[int, ...]]) -> CallEstimate:
+        from vpack.backends.coreml.memory.walk import estimate_call
+
+        package = cast("Package", program.package)
+        return estimate_call(package.functions[function], package.interfaces[function], shapes)
 
     def inspect(self, path: Path) -> PackageInfo:
         from vpack.backends.coreml.inspection import inspect_package

@@ -10,10 +10,11 @@ from vpack.clients.swift.model_json import TOKENIZER_TABLE, WORD_TABLE, model_js
 from vpack.clients.swift.tokenizer_table import tokenizer_table
 from vpack.clients.swift.word_table import word_table
 from vpack.errors import InputError
-from vpack.graphs import FOR_GENERATING, FOR_SCORING, GRAPHS
+from vpack.graphs import BY_COST, GRAPHS
 from vpack.io.hashes import FileRecord, hash_file, is_ignored_file, sha256_bytes, walk_files
 from vpack.io.text import json_bytes, json_text
 from vpack.release.folder import Release, open_as_gated
+from vpack.release.footprint import Estimator, Footprint
 from vpack.release.manifest import backend_of, ran_as_package
 
 Files: TypeAlias = dict[str, bytes | Path]
@@ -23,7 +24,7 @@ _IN_THE_WHEEL = Path(__file__).with_name("library")
 SOURCE = _IN_THE_WHEEL if _IN_THE_WHEEL.is_dir() else Path(__file__).parents[4] / "swift"  # an editable install
 RELEASES = "Sources/VPackModels/Releases"
 _FIXTURES, _FOR_STAND_IN = "Tests/VPackModelsTests/Fixtures", "Linux/Packages"
-_SWIFT_GRAPHS = tuple(graph for graph in FOR_SCORING if GRAPHS[graph].runs_in_swift)
+_SWIFT_GRAPHS = tuple(graph for graph in BY_COST if GRAPHS[graph].runs_in_swift)
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,7 @@ class ServedRelease:
 
     name: str
     release: Release
-    ranking: str
-    completion: str | None
+    estimator: Estimator
     tokenizer: bytes
 
     @classmethod
@@ -48,52 +48,59 @@ class ServedRelease:
         if not graphs:
             raise InputError(
                 f"{folder}: has none of the graphs that the Swift library runs ({', '.join(_SWIFT_GRAPHS)}); "
-                "build it with --graphs rank,batch --merge"
+                "build it with --graphs rank"
             )
         tokenizer = release.tokenizer
         try:
             table = tokenizer_table(tokenizer)
         except InputError as error:
             raise InputError(f"{folder}: {error}") from None
-        return cls(name, release, graphs[0], next((graph for graph in graphs if graph in FOR_GENERATING), None), table)
+        runners, manifest = {graph: release.runner(graph) for graph in graphs}, release.manifest
+        readings = manifest.text_rules.reading_prompt is not None
+        return cls(name, release, Estimator(backend, runners, manifest.tensors, readings), table)
+
+    @property
+    def footprint(self) -> Footprint:
+        return self.estimator.within(self.release.manifest.memory_budget)
 
     @property
     def models(self) -> dict[str, str]:
         """Give each graph's model: the compiled one, unless there is none or the Mac that made it could not load it."""
         manifest = self.release.manifest
-        entries = {graph: manifest.graphs[graph] for graph in (self.ranking, self.completion) if graph}
+        entries = {graph: manifest.graphs[graph] for graph in self.estimator.graphs if graph}
         return {
             graph: entry.path if ran_as_package(manifest, graph) else entry.compiled or entry.path
             for graph, entry in entries.items()
         }
 
     def notes(self) -> Iterator[str]:
-        manifest = self.release.manifest
-        if not GRAPHS[self.ranking].keeps_cache and manifest.config.is_decoder:
-            yield f"{self.name} reads the whole context for each candidate; --graphs rank,batch --merge does far less."
-        if not self.completion:
-            yield f"{self.name} cannot complete words; for that, build it with --graphs rank,batch --merge."
-        if len(set(self.models.values())) > 1:
-            yield f"{self.name} brings its weights twice; build it with --merge to bring them once."
+        manifest, (ranking, completion) = self.release.manifest, self.estimator.graphs
+        if not self.footprint.fits:
+            yield f"Warning: {self.name}: {self.footprint.verdict}"
+        if not completion:
+            yield f"{self.name} cannot complete words, as its rank graph gives no logits; build it again."
+        elif (ranking, completion) != ("rank", "rank") and manifest.config.is_decoder:
+            yield f"{self.name} would take less memory and work if it were built with --graphs rank alone."
         if any(model == manifest.graphs[graph].path for graph, model in self.models.items()):
             yield f"{self.name} is compiled on the device at its first use; `vpack compile` on a Mac does that ahead."
 
     def files(self) -> Files:
         release, models = self.release, self.models
-        own: Files = {TOKENIZER_TABLE: self.tokenizer}
-        if self.completion:
-            own[WORD_TABLE] = word_table(release.encoder.vocabulary)
+        tables = {TOKENIZER_TABLE: self.tokenizer}
+        if self.estimator.graphs.completion:
+            tables[WORD_TABLE] = word_table(release.encoder.vocabulary)
+        own: Files = dict(tables)
         for_stand_in: Files = {}
         for graph, model in models.items():
             own |= self._copy_of(model)
             if model != (package := release.manifest.graphs[graph].path):
                 for_stand_in |= self._copy_of(package)
-        description = model_json(self.name, release, models, self.ranking, self.completion)
+        description = model_json(self.name, release, models, self.estimator, tables)
         own["model.json"] = json_bytes(description)
         replayed = {
             "packages": {entry["model"]: entry["sha256"] for entry in description["graphs"].values()},
             "files": {name: record.sha256 for name, record in records(own).items()},
-            **fixtures(release, self.ranking, self.completion),
+            **fixtures(release, *self.estimator.graphs),
         }
         return {
             **{f"{RELEASES}/{self.name}/{name}": content for name, content in own.items()},

@@ -1,32 +1,32 @@
 """model.json: the shapes, names and rules of one release, as Manifest.swift reads them."""
 
-import math
+import io
 from collections.abc import Mapping
 from itertools import zip_longest
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
+from typing import BinaryIO
 
 from vpack.clients.swift.characters import white_space
 from vpack.clients.swift.table import Content, checksum
-from vpack.graphs import GRAPHS, graph_signature
-from vpack.inference import completer, cursor, token_tree
+from vpack.graphs import GRAPHS
+from vpack.inference import completer, cursor
 from vpack.inference.encoder import LINE_BREAKS, MAX_CHARACTERS_PER_TOKEN, TextEncoder
 from vpack.inference.scorer import MAX_CANDIDATES
 from vpack.io.hashes import sha256_json
 from vpack.release.folder import Release
+from vpack.release.footprint import Estimator
 from vpack.types import Axis, ReadingPrompt, TensorSpec
 from vpack.types.language import Template
 
 FORMAT, VERSION = "vpack_swift_model", 2
 TOKENIZER_TABLE, WORD_TABLE = "tokenizer.table", "words.table"
-_KEPT_PREDICTIONS = 128
-"""Completion's cache has room for this many next-token distributions, which is enough for a usual search."""
-_TOKENS_PER_CALL = 256
-"""The limit for a scoring call of the batch graph, where each token takes a row of logits while the call runs."""
 
 
-def model_json(name: str, release: Release, models: Mapping[str, str], ranking: str, completion: str | None) -> Content:
-    """`models` has the path in the release of each graph's model. The last two arguments name graphs."""
-    config = release.manifest.config
+def model_json(
+    name: str, release: Release, models: Mapping[str, str], estimator: Estimator, tables: Mapping[str, bytes]
+) -> Content:
+    """`models` has the path in the release of each graph's model, and `tables` the files that go beside this one."""
+    config, (ranking, completion) = release.manifest.config, estimator.graphs
     cache = {
         "layers": config.n_layers,
         "heads": config.n_kv_heads,
@@ -34,7 +34,6 @@ def model_json(name: str, release: Release, models: Mapping[str, str], ranking: 
         "width": config.head_dim,
     }
     keeps_cache = any(GRAPHS[graph].keeps_cache for graph in models)
-    prediction_bytes = 4 * (config.vocab_size + (2 * math.prod(config.cache_shape(1)) if keeps_cache else 0))
     search = {
         "graph": completion,
         "words": WORD_TABLE,
@@ -46,23 +45,29 @@ def model_json(name: str, release: Release, models: Mapping[str, str], ranking: 
         "look_back": cursor.LOOK_BACK,
         "width": completer.WIDTH,
         "margin": completer.MARGIN,
-        "kept_bytes": min(_KEPT_PREDICTIONS * prediction_bytes, token_tree.KEPT_BYTES),
     }
+    needed = {"completion": completion, "readings": release.manifest.text_rules.reading_prompt}
+    sizes = [
+        {key: getattr(each, key) for key in ("tokens_per_call", "predictions", "total")} for each in estimator.choices
+    ]
     return {
         "format": FORMAT,
         "format_version": VERSION,
+        # A library refuses a model with a feature that it does not know, as it would ignore that feature's keys.
+        "features": [*models, *(feature for feature, part in needed.items() if part)],
         "name": name,
         "model_version": release.manifest.model_version,
         "provenance": release.manifest.provenance,
         "vocab_size": config.vocab_size,
         "context_length": config.context_length,
         "cache": cache if keeps_cache else None,
-        "tokens_per_call": _TOKENS_PER_CALL,
+        "memory": {"budget": release.manifest.memory_budget, "load": estimator.choices[0].load, "choices": sizes},
+        "checksums": {name: _checksum(io.BytesIO(content)) for name, content in tables.items()},
         "tokenizer": TOKENIZER_TABLE,
         "rules": _rules(release.encoder),
         "ranking_graph": ranking,
         "completion": search if completion else None,
-        "graphs": {graph: _graph(release, graph, path) for graph, path in models.items()},
+        "graphs": {graph: _graph(release, graph, path, estimator) for graph, path in models.items()},
     }
 
 
@@ -103,7 +108,7 @@ def _reading_prompt(prompt: ReadingPrompt) -> Content:
     }
 
 
-def _graph(release: Release, graph: str, model: str) -> Content:
+def _graph(release: Release, graph: str, model: str, estimator: Estimator) -> Content:
     manifest = release.manifest
     entry = manifest.graphs[graph]
     in_package = [
@@ -115,9 +120,10 @@ def _graph(release: Release, graph: str, model: str) -> Content:
         return {"role": spec.name, "name": entry.renamed_inputs.get(spec.name, spec.name), "shape": shape}
 
     def function(role: str) -> Content:
-        signature = graph_signature(manifest.config, graph, role)
+        signature = release.runner(graph).promised(role)
         return {
             "name": None if in_package == ["main"] else entry.functions[role],
+            "load_bytes": estimator.loads.get((graph, role)),
             "axes": {
                 size.name: size.high for spec in signature.inputs for size in spec.shape if isinstance(size, Axis)
             },
@@ -125,20 +131,19 @@ def _graph(release: Release, graph: str, model: str) -> Content:
             "outputs": list(map(tensor, signature.outputs)),
         }
 
+    def file_checksum(name: str) -> str:
+        with (release.root / model / name).open("rb") as file:
+            return _checksum(file)
+
     return {
         "model": PurePosixPath(model).name,
         "is_compiled": model != entry.path,
         "sha256": sha256_json(manifest.files_under(model)),
-        # Only an uncompiled package is checked, and not its JSON, which Apple's tools rewrite.
-        "checksums": {
-            name: _checksum(release.root / model / name)
-            for name in manifest.files_under(model)
-            if model == entry.path and not name.endswith(".json")
-        },
+        # Not of its JSON, which Apple's tools rewrite.
+        "checksums": {name: file_checksum(name) for name in manifest.files_under(model) if not name.endswith(".json")},
         "functions": {role: function(role) for role in entry.functions},
     }
 
 
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return "-".join(f"{number:x}" for number in (*checksum(file), file.tell()))
+def _checksum(file: BinaryIO) -> str:
+    return "-".join(f"{number:x}" for number in (*checksum(file), file.tell()))

@@ -12,18 +12,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from vpack.plugins.hookspecs import hookimpl
-from vpack.types import (
-    DEFAULT_GRAPHS,
-    Bundle,
-    Case,
-    Document,
-    FixtureTexts,
-    Provenance,
-    Recipe,
-    ResourceNames,
-    Source,
-    TrainingSetup,
-)
+from vpack.types import Bundle, Case, Document, FixtureTexts, Provenance, Recipe, ResourceNames, Source, TrainingSetup
 
 if TYPE_CHECKING:
     from vpack.clients.documents import ScoredPool
@@ -51,7 +40,8 @@ class ModelLine:
     """The manifest's name for each graph that the client runs. The first in a build is its main manifest."""
     fixtures: str
     renamed_inputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    default_graphs: tuple[str, ...] = DEFAULT_GRAPHS
+    default_graphs: tuple[str, ...] = ("stateless", "kv")
+    """Those that the client loads. They are the default for a model that VimeML trained."""
     replaced_by: str | None = None
     """For a line that Vime no longer ships, the one that it does."""
     read_resources: Callable[[Source, Bundle], Bundle] = lambda source, bundle: bundle
@@ -80,7 +70,8 @@ class VimePlugin:
         bundle = load_from([line.family for line in self._lines()], source)
         if (line := self._line_of(bundle.provenance)) is None:
             return bundle
-        return line.read_resources(source, replace(bundle, default_graphs=line.default_graphs))
+        graphs = line.default_graphs if _is_from_vimeml(bundle) else ()
+        return line.read_resources(source, replace(bundle, default_graphs=graphs))
 
     @hookimpl
     def fixture_texts(self, bundle: Bundle) -> FixtureTexts:
@@ -95,9 +86,11 @@ class VimePlugin:
         generic = standard_names(self.stem, bundle, recipe)
         if (line := self._line_of(bundle.provenance)) is None:
             return generic
+        manifest = next((name for graph, name in line.manifests.items() if graph in graphs), None)
+        if not manifest and not _is_from_vimeml(bundle):
+            return generic
         packages = {**generic.packages, **{key: stem + recipe.label for key, stem in line.packages.items()}}
         merged = packages.pop("merged", generic.merged)
-        manifest = next((name for graph, name in line.manifests.items() if graph in graphs), None)
         return ResourceNames(
             packages=packages,
             merged=merged,
@@ -147,6 +140,11 @@ class VimePlugin:
 
         family = family_of([line.family for line in self._lines()], provenance)
         return next((line for line in self._lines() if line.family is family), None)
+
+
+def _is_from_vimeml(bundle: Bundle) -> bool:
+    """Tell VimeML's models, exported or not, from those that only have their architecture, as a starter does."""
+    return "training_signatures" in bundle.provenance.details
 
 
 def _notes(line: ModelLine, bundle: Bundle, recipe: Recipe, manifest: str, merged: str | None) -> Iterator[str]:

@@ -43,4 +43,6 @@ SPEC = GraphSpec(
     checks=f"{__name__}.checks:BatchChecks",
     cost=2,
     runs_in_swift=True,
+    ranking_roles=("score", "prefix"),
+    predicting_role="logits",
 )

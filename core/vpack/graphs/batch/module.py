@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from vpack.graphs.module import GraphModule, Outputs, stable_logsumexp, token_positions
+from vpack.graphs.module import GraphModule, Outputs, pick, stable_logsumexp, token_positions
 from vpack.model.attention import AfterPrefix, Segment, hide_keys, slot_numbers
 
 
@@ -37,9 +37,8 @@ class Score(GraphModule):
     def forward(self, ids: Tensor, prefix_length: Tensor, keys: Tensor, values: Tensor, targets: Tensor) -> Tensor:
         positions = token_positions(ids) + prefix_length
         view = Branches(Segment(keys, values), prefix_length, positions)
-        normed = self.decoder.final_norm(self.decoder.states(ids, positions, view, ids.shape[0]))
-        [logsumexp] = self._reduce_logits(normed.reshape(-1, self.decoder.config.d_model), stable_logsumexp)
-        return self._target_logits(normed, targets) - logsumexp.reshape(ids.shape[0], -1)
+        logits = self.decoder.logits(self.decoder.states(ids, positions, view, ids.shape[0]))
+        return pick(logits, targets) - stable_logsumexp(logits)
 
 
 class Logits(GraphModule):
@@ -61,8 +60,5 @@ class Scored(Logits):
     def forward(self, *inputs: Tensor) -> Outputs:
         *step, allowed = inputs
         last, view = self._step(*step)
-        normed = self.decoder.final_norm(last)
-        chosen, logsumexp = self._reduce_logits(
-            normed, lambda logits: logits.index_select(1, allowed), stable_logsumexp
-        )
-        return logsumexp, chosen, *view.added()
+        logits = self.decoder.logits(last)
+        return stable_logsumexp(logits), logits.index_select(1, allowed), *view.added()

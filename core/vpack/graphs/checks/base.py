@@ -151,10 +151,21 @@ class GraphChecks(ABC):
             branches = [Branch(snapshot, ids[6:7]), Branch(snapshot.rewound(3), ids[7:8])]
             return np.concatenate(self.step_probe(engine, branches, list(tokens)))
 
-        return {"steps": steps} if GRAPHS[self.runner.graph].gives_logits else {}
+        return {"steps": steps} if self.runner.gives_logits else {}
 
     def step_probe(self, engine: Engine, branches: Sequence[Branch], tokens: list[int]) -> list[Array]:
         return [log_softmax(logits)[tokens] for logits, _ in engine.advance(branches)]
+
+    def regrouped(self, texts: CheckTexts) -> Iterator[Observation]:
+        """Drop, copy and reorder rows between steps, as a beam search does."""
+        engine, sequences = engine_for(self.runner), [texts.branch(number) for number in range(3)]
+        rows = [(ids, engine.prefill(EMPTY, ids[: FORK + extra])) for extra, ids in enumerate(sequences)]
+        for order in ((0, 1, 2), (2, 0, 2, 1), (3, 1), (1, 0, 0)):
+            rows = [rows[at] for at in order]
+            steps = engine.advance([Branch(snapshot, (ids[len(snapshot.ids)],)) for ids, snapshot in rows])
+            rows = [(ids, step.snapshot) for (ids, _), step in zip(rows, steps, strict=True)]
+            for (ids, snapshot), step in zip(rows, steps, strict=True):
+                yield Observed("rows regrouped", ids, len(snapshot.ids) - 1, 1, step.logits[None])
 
     def next_token_scores(self, ids: Ids) -> Array:
         return engine_for(self.runner).score(EMPTY, ids[:1], [next_tokens(ids)]).tails[0]

@@ -100,5 +100,6 @@ def comparable_outputs(outputs: Mapping[str, Array], compared: Compared) -> dict
     if compared == "logits":
         return values
     if "logits" in values:
-        values["logits"] = log_softmax(values["logits"])
+        logits = values["logits"]
+        values["logits"] = logits - values["logsumexp"][:, None] if "logsumexp" in values else log_softmax(logits)
     return {name: value for name, value in values.items() if name not in ("allowed_logits", "logsumexp")}

@@ -21,6 +21,8 @@ class RankChecks(GraphChecks):
     def groups(self, texts: CheckTexts) -> Iterator[CallGroup]:
         yield from named_cases(texts, self.next_token_scores, scored=True)
         yield from (CallGroup("random tries", partial(self._random, texts, seed)) for seed in range(3))
+        if self.runner.gives_logits:
+            yield CallGroup("rows regrouped", partial(self.regrouped, texts))
 
     def _random(self, texts: CheckTexts, seed: int) -> Iterator[Observation]:
         """Score random tries over few distinct tokens, so that candidates share prefixes or contain each other."""

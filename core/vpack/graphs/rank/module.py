@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from vpack.graphs.module import GraphModule, Outputs, stable_logsumexp
+from vpack.graphs.module import GraphModule, Outputs, pick, stable_logsumexp
 from vpack.model.attention import AfterPrefix, Segment, hide_keys
 
 
@@ -28,8 +28,9 @@ class Rank(GraphModule):
         *prefix: Tensor,
     ) -> Outputs:
         view = Trie(Segment(*prefix), prefix_length, positions, subtree_end)
-        states = self.decoder.states(ids, positions, view)
-        normed = self.decoder.final_norm(states[0].index_select(0, rows))
-        [logsumexp] = self._reduce_logits(normed, stable_logsumexp)
-        logits = self._target_logits(normed.index_select(0, target_rows), targets)
-        return logits - logsumexp.index_select(0, target_rows), *view.added()
+        # The head gets three axes, as in the function that a phone loaded with the lowest peak.
+        logits = self.decoder.logits(self.decoder.states(ids, positions, view).index_select(1, rows)).squeeze(0)
+        logsumexp = stable_logsumexp(logits)
+        # Columns first: a row of logits for each target would take far more memory than [K, R].
+        columns = (logits.index_select(1, targets) - logsumexp[:, None]).transpose(0, 1)
+        return pick(columns, target_rows), *view.added(), logits, logsumexp

@@ -10,7 +10,7 @@ struct Completer {
             throw VPackError.invalidRequest("the number of suggestions is \(count); it must be 1 to \(limits.maxCount)")
         }
         guard let cursor = try Cursor(text, encoder: encoder, vocabulary: vocabulary, limits: limits) else { return [] }
-        try tree.move(to: cursor.ids)
+        tree.trunk = cursor.ids
         let isJoined = text.last.map { !vocabulary.words.spaces.contains($0) } ?? false
         let search = Search(
             tree: tree, cursor: cursor, count: count,
@@ -26,8 +26,8 @@ struct Completer {
     /// Scores the end of the word that each candidate ends in. After anything else, such as a phrase, it is 0.
     func wordEnds(of pool: Pool) throws -> [Double] {
         func word(_ tail: Ids) -> Text { vocabulary.words.trailing(vocabulary.text(of: pool.shared + tail)) }
-        let tails = pool.tails.filter { !word($0).isEmpty }
-        if !tails.isEmpty { try tree.move(to: pool.shared) }
+        let tails = Set(pool.tails).filter { !word($0).isEmpty }.sorted { $0.lexicographicallyPrecedes($1) }
+        tree.trunk = pool.shared
         let ends = try tree.map(tails) { vocabulary.endLogProbability(of: word($0), $1) }
         return pool.tails.map { ends[$0] ?? 0 }
     }

@@ -36,15 +36,6 @@ final class Search {
         static func == (first: Path, second: Path) -> Bool { (first.isOpen, first.ids) == (second.isOpen, second.ids) }
     }
 
-    private struct Choice: Comparable {
-        let cost: Float
-        let token: Int32
-
-        static func < (first: Choice, second: Choice) -> Bool {
-            (first.cost, first.token) < (second.cost, second.token)
-        }
-    }
-
     private let tree: TokenTree
     private let cursor: Cursor
     private let count: Int
@@ -107,9 +98,8 @@ final class Search {
                 queue.push(Path(cost: path.cost - min(end, 0), isOpen: false, ids: path.ids, draft: draft))
             }
         }
-        let tokens = cursor.nextTokens(after: draft).filter { values.indices.contains(Int($0)) }
-        var (choices, taken) = (Heap(tokens.map { Choice(cost: -values[Int($0)], token: $0) }), 0)
-        while taken < width, let choice = choices.pop() {
+        var (choices, taken) = (LikeliestFirst(cursor.nextTokens(after: draft), values), 0)
+        while taken < width, let choice = choices.next() {
             guard let longer = cursor.extended(draft, by: Int(choice.token)) else { continue }
             let isRecased = longer.lacksCapital && !draft.lacksCapital
             let cost = path.cost + Double(choice.cost) + (isRecased ? cursor.vocabulary.words.casing?.recased ?? 0 : 0)

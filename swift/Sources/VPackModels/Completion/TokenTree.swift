@@ -1,69 +1,60 @@
 /// What the model predicts after a text and after the paths from it, kept from one keystroke to the next.
 final class TokenTree {
-    private let graph: any PredictingGraph
-    private let trunk: PrefixCache
-    private let keptBytes: Int
+    /// The most paths in a call. More are seldom needed, and each costs a product with the head.
+    private static let pathsPerCall = 16
+
+    /// The tokens that all paths continue.
+    var trunk = Ids()
+
+    private let graph: any Graph
+    private let cache: PrefixCache
+    private let capacity: Int
     /// Each node is known by all its ids, so it outlasts its trunk. The one that was used longest ago goes first.
-    private var nodes: [Ids: (prediction: Prediction, lastUse: Int)] = [:]
+    private var nodes: [Ids: (logProbabilities: [Float], lastUse: Int)] = [:]
     private var clock = 0
-    /// The keys and values along each path of this trunk that was asked for.
-    private var paths: [Ids: [KeyValues]] = [:]
 
-    init(graph: any PredictingGraph, trunk: PrefixCache, keptBytes: Int) {
+    init(graph: any Graph, cache: PrefixCache, capacity: Int) {
         self.graph = graph
-        self.trunk = trunk
-        self.keptBytes = keptBytes
+        self.cache = cache
+        self.capacity = max(capacity, Self.pathsPerCall)
     }
 
-    /// Makes these tokens the trunk. The model runs only on those that are not cached.
-    func move(to ids: Ids) throws {
-        paths = [:]
-        trunk.rewind(to: ids)
-        while trunk.ids.count < ids.count, let node = nodes[Ids(ids[...trunk.ids.count])] {
-            try trunk.append(ids[trunk.ids.count], node.prediction.keyValues)
-        }
-        if trunk.ids.count < ids.count || nodes[ids] == nil {
-            trunk.rewind(to: ids.dropLast())  // a KV cache has the last token's keys, but not what it predicts
-            try keep(graph.advance(trunk, by: Ids(ids[trunk.ids.count...])), after: ids)
-        }
-    }
-
-    /// Predicts the token after the trunk and a path. The path less its last token must have been asked for.
+    /// Predicts the token after the trunk and a path.
     ///
-    /// `soon` lists such paths that may be next, likeliest first. If a call is needed, they fill its other rows.
+    /// `soon` lists paths that may be next, likeliest first. If a call is needed, they fill it.
     func logProbabilities(after path: Ids, soon: () -> [Ids]) throws -> [Float] {
-        let ids = trunk.ids + path
-        if nodes[ids] == nil {
-            let others = (graph.rows > 1 ? soon() : []).filter { nodes[trunk.ids + $0] == nil }.prefix(graph.rows - 1)
-            let branches = (others + [path]).map { Branch(ids: $0, known: paths[$0.dropLast()] ?? []) }
-            for (branch, prediction) in try zip(branches, graph.grow(branches, from: trunk)) {
-                keep(prediction, after: trunk.ids + branch.ids)
-            }
-        }
-        guard let prediction = nodes[ids]?.prediction else { throw VPackError.mismatch("a call's rows") }
-        keep(prediction, after: ids)
-        if !path.isEmpty, let own = prediction.keyValues { paths[path] = paths[path.dropLast(), default: []] + [own] }
-        return prediction.logProbabilities
+        if let known = nodes[trunk + path]?.logProbabilities { return keep(known, after: path) }
+        let others = soon().filter { nodes[trunk + $0] == nil }
+        let (own, found) = try predict(path, and: others)
+        for other in others.reversed() { if let values = found[other] { keep(values, after: other) } }
+        return keep(own, after: path)
     }
 
-    /// Reads whole paths from the trunk, a call at a time, and keeps none of them.
+    /// Reads distinct paths, a call at a time, and keeps none of them.
     func map<Value>(_ paths: [Ids], _ value: (Ids, _ logProbabilities: [Float]) -> Value) throws -> [Ids: Value] {
-        var found: [Ids: Value] = [:]
-        for group in paths.sorted(by: { $0.count < $1.count }).groups(of: graph.rows) {
-            for (path, prediction) in try zip(group, graph.grow(group.map { Branch(ids: $0) }, from: trunk)) {
-                found[path] = value(path, prediction.logProbabilities)
-            }
+        var (values, waiting) = ([Ids: Value](), paths.sorted { $0.count > $1.count })
+        while let path = waiting.popLast() {
+            let others = waiting.suffix(Self.pathsPerCall)
+            for (path, found) in try predict(path, and: others.reversed()).all { values[path] = value(path, found) }
+            waiting.replaceSubrange(others.indices, with: others.filter { values[$0] == nil })
         }
-        return found
+        return values
     }
 
-    private func keep(_ prediction: Prediction, after ids: Ids) {
+    private func predict(_ path: Ids, and others: [Ids]) throws -> (own: [Float], all: [Ids: [Float]]) {
+        let found = try graph.predict(
+            path, and: Array(others.prefix(Self.pathsPerCall - 1)), after: trunk, cache: cache)
+        guard let own = found[path] else { throw VPackError.mismatch("a call's rows") }
+        return (own, found)
+    }
+
+    @discardableResult
+    private func keep(_ values: [Float], after path: Ids) -> [Float] {
         clock += 1
-        nodes[ids] = (prediction, clock)
-        while nodes.count > max(graph.rows, keptBytes / max(prediction.byteCount, 1)),
-            let oldest = nodes.min(by: { $0.value.lastUse < $1.value.lastUse })
-        {
+        nodes[trunk + path] = (values, clock)
+        if nodes.count > capacity, let oldest = nodes.min(by: { $0.value.lastUse < $1.value.lastUse }) {
             nodes[oldest.key] = nil
         }
+        return values
     }
 }

@@ -31,7 +31,8 @@ final class Vocabulary {
         let partial: [UInt8]
     }
 
-    private static let keptEndings = 64
+    /// The memory estimate counts on this number.
+    private static let keptEndings = 16
     private let table: Table
     private var endings: [Ending: Followers] = [:]
 

@@ -1,6 +1,8 @@
 /// A language's rules for words. A word is a letter, then letters, inner characters and marks. A phrase is a run of a
 /// script that has no spaces.
-struct Words: Decodable {
+///
+/// It is a class, as copying a struct of this many tables took a fifth of a search's time.
+final class Words: Decodable {
     enum Kind {
         case letter, inner, mark, unspaced, other
     }

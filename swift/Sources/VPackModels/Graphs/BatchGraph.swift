@@ -1,11 +1,14 @@
 /// Runs several rows in a call, over one cached context that they share.
-struct BatchGraph: PredictingGraph {
+struct BatchGraph: Graph {
     let prefix: ModelFunction
     let score: ModelFunction
     let logits: ModelFunction
     let tokensPerCall: Int
 
-    var rows: Int { logits.limit("B") }
+    func loadForRanking() throws {
+        try score.load()
+        try prefix.load()
+    }
 
     func score(_ tails: [Ids], after context: Ids, cache: PrefixCache) throws -> [[Float]] {
         // The last token is read again in each row: the cache has its keys and values, but not what it predicts.
@@ -31,26 +34,20 @@ struct BatchGraph: PredictingGraph {
         return scores
     }
 
-    func advance(_ cache: PrefixCache, by ids: Ids) throws -> Prediction {
-        let outputs = try step([Branch(ids: ids)], length: ids.count, from: cache)
-        let prediction = try prediction(outputs, row: 0, length: ids.count, cache: cache)
-        try cache.append(ids, from: outputs)
-        return prediction
-    }
-
-    func grow(_ branches: [Branch], from cache: PrefixCache) throws -> [Prediction] {
-        var found: [Int: Prediction] = [:]
-        // The rows of a call all read the same number of tokens.
-        let byLength = Dictionary(grouping: branches.indices) { branches[$0].ids.count - branches[$0].known.count }
-        for (length, indices) in byLength.sorted(by: { $0.key < $1.key }) {
-            for group in indices.groups(of: rows) {
-                let outputs = try step(group.map { branches[$0] }, length: length, from: cache)
-                for (row, index) in group.enumerated() {
-                    found[index] = try prediction(outputs, row: row, length: length, cache: cache)
-                }
-            }
-        }
-        return branches.indices.compactMap { found[$0] }
+    func predict(_ path: Ids, and others: [Ids], after context: Ids, cache: PrefixCache) throws -> [Ids: [Float]] {
+        cache.rewind(to: context.dropLast(path.isEmpty ? 1 : 0))
+        let unread = Ids(context.dropFirst(cache.ids.count))
+        let length = unread.count + path.count
+        // The rows of a call all read the same number of tokens, and none has a cache of its own.
+        let room = min(logits.limit("B"), tokensPerCall / length)
+        let rows = [path] + others.filter { $0.count == path.count }.prefix(max(room - 1, 0))
+        let outputs = try logits.call(
+            sizes: ["B": rows.count, "T": length, "S": 1],
+            ["input_ids": rows.flatMap { unread + $0 }, "position": rows.map { _ in 0 }], prefix: cache,
+            own: cache.makeKeyValues(rows: rows.count, slots: 1))
+        try cache.append(unread, from: outputs)
+        return try Dictionary(
+            zip(rows, rows.indices.map { try outputs["logits"].logProbabilities(at: [$0]) }), uniquingKeysWith: { $1 })
     }
 
     /// Groups tails of similar lengths, which need the least padding. Long ones go in fewer rows, to bound the memory.
@@ -65,24 +62,5 @@ struct BatchGraph: PredictingGraph {
             }
         }
         return groups
-    }
-
-    private func step(_ branches: [Branch], length: Int, from cache: PrefixCache) throws -> Outputs {
-        let slots = branches.reduce(1) { max($0, $1.known.count) }
-        let own = try cache.makeKeyValues(rows: branches.count, slots: slots)
-        for (row, branch) in branches.enumerated() {
-            for (slot, token) in branch.known.enumerated() { try own.store(token, row: row, at: slot) }
-        }
-        let integers = [
-            "input_ids": branches.flatMap { $0.ids.suffix(length) }, "position": branches.map(\.known.count),
-        ]
-        return try logits.call(
-            sizes: ["B": branches.count, "T": length, "S": slots], integers, prefix: cache, own: own)
-    }
-
-    private func prediction(_ outputs: Outputs, row: Int, length: Int, cache: PrefixCache) throws -> Prediction {
-        let last = try cache.makeKeyValues(slots: 1)
-        try last.store(outputs, row: row, tokens: length - 1..<length, at: 0)
-        return try Prediction(logits: outputs["logits"], at: [row], keyValues: last)
     }
 }

@@ -1,8 +1,8 @@
 /// Reads the whole sequence in every call.
-struct StatelessGraph: PredictingGraph {
+struct StatelessGraph: Graph {
     let main: ModelFunction
 
-    var rows: Int { 1 }
+    func loadForRanking() throws { try main.load() }
 
     func score(_ tails: [Ids], after context: Ids, cache: PrefixCache) throws -> [[Float]] {
         // For each start of a tail, the tokens that follow it. A call for a long tail serves all of its starts.
@@ -25,18 +25,8 @@ struct StatelessGraph: PredictingGraph {
         return tails.map { tail in tail.indices.map { found[tail[..<$0]]?[tail[$0]] ?? .nan } }
     }
 
-    func advance(_ cache: PrefixCache, by ids: Ids) throws -> Prediction {
-        let prediction = try predict(cache.ids + ids)
-        for token in ids { try cache.append(token, nil) }
-        return prediction
-    }
-
-    func grow(_ branches: [Branch], from cache: PrefixCache) throws -> [Prediction] {
-        try branches.map { try predict(cache.ids + $0.ids) }
-    }
-
-    private func predict(_ ids: Ids) throws -> Prediction {
-        try Prediction(logits: logits(ids), at: [0, ids.count - 1])
+    func predict(_ path: Ids, and others: [Ids], after context: Ids, cache: PrefixCache) throws -> [Ids: [Float]] {
+        try [path: logits(context + path).logProbabilities(at: [0, context.count + path.count - 1])]
     }
 
     private func logits(_ ids: Ids) throws -> Output {

@@ -1,17 +1,9 @@
-/// Ranks candidates, and keeps the last context's KV cache from one keystroke to the next.
-final class Scorer {
-    private let graph: any ScoringGraph
-    private let encoder: TextEncoder
-    // A reading's prompt and the plain context differ from their start, so each has its own cache.
-    private let contextCache: PrefixCache
-    private let promptCache: PrefixCache
-
-    init(graph: any ScoringGraph, encoder: TextEncoder, cacheShape: CacheShape?) {
-        self.graph = graph
-        self.encoder = encoder
-        contextCache = PrefixCache(cacheShape)
-        promptCache = PrefixCache(cacheShape)
-    }
+/// Ranks candidates. The caches keep the last context and the last reading's prompt from one keystroke to the next.
+struct Scorer {
+    let graph: any Graph
+    let encoder: TextEncoder
+    let contextCache: PrefixCache
+    let promptCache: PrefixCache
 
     /// Sorts by the whole score. Then come the candidates that have a part of it, and last the rest, by their priors.
     ///

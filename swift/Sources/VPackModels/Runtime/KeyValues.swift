@@ -37,8 +37,6 @@ final class KeyValues {
 
     deinit { free(storage) }
 
-    var byteCount: Int { 2 * partSize * MemoryLayout<Float>.stride }
-
     /// Gives the first slots as an input, with the strides of the whole. Nil if the shape does not fit.
     func view(of part: Part, shape wanted: [Int]) throws -> MLMultiArray? {
         guard wanted.count == shape.count, zip(wanted, shape).allSatisfy({ $0 >= 1 && $0 <= $1 }) else { return nil }
@@ -48,39 +46,28 @@ final class KeyValues {
             deallocator: { [self] _ in withExtendedLifetime(self) {} })
     }
 
-    /// Stores the new keys and values of some tokens of a call's row, from a slot on.
-    func store(_ outputs: Outputs, row: Int, tokens: Range<Int>, at slot: Int) throws {
+    /// Stores the new keys and values of the first tokens of a call's first row, from a slot on.
+    func store(_ outputs: Outputs, tokens: Int, at slot: Int) throws {
         for (part, output) in try zip(Part.allCases, [outputs["new_key"], outputs["new_value"]]) {
             let given = output.shape
-            guard given.count == 5, (given[0], given[2], given[4]) == (shape[0], shape[2], shape[4]), row < given[1],
-                tokens.upperBound <= given[3], slot + tokens.count <= shape[3]
+            guard given.count == 5, (given[0], given[2], given[4]) == (shape[0], shape[2], shape[4]),
+                tokens <= given[3], slot + tokens <= shape[3]
             else { throw VPackError.mismatch("a cache of the shape \(given)") }
             try output.withRows { rows in
                 try forEachHead { layer, head in
-                    let source = layer * rows.strides[0] + row * rows.strides[1] + head * rows.strides[2]
-                    for (offset, token) in tokens.enumerated() {
+                    let source = layer * rows.strides[0] + head * rows.strides[2]
+                    let place = storage + (part.rawValue * partSize + layer * strides[0] + head * strides[2])
+                    for token in 0..<tokens {
                         try rows.withRow(from: source + token * rows.strides[3]) { vector in
                             // With no early exit, the compiler tests many values at once.
                             guard vector.reduce(0, { $0 | ($1.isFinite ? 0 : 1) }) == Int32(0) else {
                                 throw VPackError.notFinite
                             }
-                            _ = UnsafeMutableBufferPointer(
-                                start: place(part, layer, 0, head, slot + offset), count: shape[4]
-                            )
-                            .update(fromContentsOf: vector)
+                            _ = UnsafeMutableBufferPointer(start: place + (slot + token) * strides[3], count: shape[4])
+                                .update(fromContentsOf: vector)
                         }
                     }
                 }
-            }
-        }
-    }
-
-    /// Stores the one token of another cache of the same model.
-    func store(_ token: KeyValues, row: Int = 0, at slot: Int) throws {
-        guard row < shape[1], slot < shape[3] else { throw VPackError.mismatch("a cache of \(slot + 1) tokens") }
-        for part in Part.allCases {
-            forEachHead { layer, head in
-                place(part, layer, row, head, slot).update(from: token.place(part, layer, 0, head, 0), count: shape[4])
             }
         }
     }
@@ -89,11 +76,5 @@ final class KeyValues {
         for layer in 0..<shape[0] {
             for head in 0..<shape[2] { try work(layer, head) }
         }
-    }
-
-    private func place(_ part: Part, _ layer: Int, _ row: Int, _ head: Int, _ slot: Int) -> UnsafeMutablePointer<Float>
-    {
-        let start = part.rawValue * partSize + layer * strides[0] + row * strides[1]
-        return storage + (start + head * strides[2] + slot * strides[3])
     }
 }

@@ -1,16 +1,19 @@
 import CoreML
 import Foundation
 
-/// One function of a model. Core ML loads it when it is first called.
+/// One function of a model. Core ML loads it once: ahead, or when it is first called.
 final class ModelFunction {
     private let signature: Signature
     private let file: ModelFile
+    /// What calls and caches will take, and so must be free besides what loading takes.
+    private let workingBytes: Int
     private let monitor: Monitor
     private var model: MLModel?
 
-    init(_ signature: Signature, in file: ModelFile, monitor: Monitor) {
+    init(_ signature: Signature, in file: ModelFile, workingBytes: Int, monitor: Monitor) {
         self.signature = signature
         self.file = file
+        self.workingBytes = workingBytes
         self.monitor = monitor
     }
 
@@ -56,7 +59,8 @@ final class ModelFunction {
             guard let array else { throw VPackError.mismatch("the input \(tensor.name)") }
             inputs[tensor.name] = MLFeatureValue(multiArray: array)
         }
-        let (model, provider) = try (self.model ?? load(), MLDictionaryFeatureProvider(dictionary: inputs))
+        try monitor.checkCancellation()
+        let (model, provider) = try (load(), MLDictionaryFeatureProvider(dictionary: inputs))
         let features = try monitor.inCoreML { try model.prediction(from: provider) }
         monitor.statistics.withLock { [tokens = integers["input_ids"]?.count ?? 0] in
             $0.calls += 1
@@ -73,14 +77,24 @@ final class ModelFunction {
         return outputs
     }
 
-    private func load() throws -> MLModel {
+    @discardableResult
+    func load() throws -> MLModel {
+        if let model { return model }
+        let needed = (signature.loadBytes ?? 0) + workingBytes
+        if let available = availableMemory(), available < needed {
+            throw VPackError.notEnoughMemory(needed: needed, available: available)
+        }
         let configuration = MLModelConfiguration()
         configuration.computeUnits = .cpuOnly  // compressed weights have crashed on the GPU and the Neural Engine
         configuration.functionName = signature.name
-        let loaded = try monitor.inCoreML { try file.load(configuration) }
-        monitor.statistics.withLock { $0.loads += 1 }
-        model = loaded
-        return loaded
+        do {
+            let loaded = try monitor.inCoreML { try autoreleasepool { try file.load(configuration) } }
+            monitor.statistics.withLock { $0.loads += 1 }
+            model = loaded
+            return loaded
+        } catch {
+            throw VPackError(error, while: "loading the function \(signature.name ?? "main") of \(file.name)")
+        }
     }
 }
 

@@ -40,6 +40,18 @@ struct Output {
         try withRow(at: place) { Array($0) }
     }
 
+    /// Turns a row of logits into log-probabilities. `total` is its log-sum-exp, if the model gave that.
+    func logProbabilities(at place: [Int], total given: Float? = nil) throws -> [Float] {
+        try withRow(at: place) { row in
+            let total = given ?? Float(logSumExp(row))
+            guard total.isFinite else { throw VPackError.notFinite }
+            return Array(unsafeUninitializedCapacity: row.count) { values, count in
+                for index in row.indices { values.initializeElement(at: index, to: row[index] - total) }
+                count = row.count
+            }
+        }
+    }
+
     /// Lends the whole array, for reading many rows.
     func withRows<Result>(_ read: (Rows) throws -> Result) rethrows -> Result {
         try array.withUnsafeBufferPointer(ofType: Float.self) {

@@ -29,13 +29,7 @@ final class PrefixCache {
 
     /// Adds tokens, which were the first of a call.
     func append(_ tokens: some Collection<Int>, from outputs: Outputs) throws {
-        try keyValues().store(outputs, row: 0, tokens: 0..<tokens.count, at: ids.count)
+        try keyValues().store(outputs, tokens: tokens.count, at: ids.count)
         ids += tokens
-    }
-
-    /// Adds a token that was read earlier. A graph without a cache has no `keyValues`.
-    func append(_ token: Int, _ own: KeyValues?) throws {
-        if let own { try keyValues().store(own, at: ids.count) }
-        ids.append(token)
     }
 }

@@ -29,6 +29,8 @@ struct Signature: Decodable {
 
     /// Nil for a model of one plain function, as Core ML refuses a name there.
     let name: String?
+    /// The free memory that loading it needs. Version 1 has none.
+    let loadBytes: Int?
     /// The largest size of each flexible axis.
     let axes: [String: Int]
     let inputs: [Tensor]

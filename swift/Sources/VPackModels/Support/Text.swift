@@ -43,12 +43,6 @@ extension Collection where Element: Equatable {
     }
 }
 
-extension Array {
-    func groups(of size: Int) -> [[Element]] {
-        stride(from: 0, to: count, by: size).map { Array(self[$0...].prefix(size)) }
-    }
-}
-
 extension Range<Int> {
     /// Finds the first index that is past some point, by bisection.
     func partitionPoint(where isPast: (Int) -> Bool) -> Int {

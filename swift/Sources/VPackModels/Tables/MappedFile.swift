@@ -12,14 +12,30 @@ final class MappedFile: @unchecked Sendable {
     private let url: URL
     private let bytes: UnsafeRawBufferPointer
 
-    init(_ url: URL) throws(VPackError) {
-        guard let file = try? FileHandle(forReadingFrom: url) else { throw .unreadableFile(url, "it is missing") }
+    /// Refuses a file that has another `checksum`, as one of another version of the model does.
+    ///
+    /// A file that `mayChange` is mapped through a copy with no name: a mapped file that is cut short ends the process.
+    /// Apple's file system makes that copy without writing any data.
+    init(_ url: URL, checksum expected: String?, mayChange: Bool) throws(VPackError) {
+        let files = FileManager.default
+        guard files.fileExists(atPath: url.path) else { throw .unreadableFile(url, "it is missing") }
+        let file: FileHandle
+        do {
+            let mapped = try mayChange ? files.temporaryCopy(of: url) : url
+            defer { if mayChange { try? files.removeItem(at: mapped) } }
+            file = try FileHandle(forReadingFrom: mapped)
+        } catch {
+            throw .unreadableFile(url, "it cannot be opened (\(error.localizedDescription))")
+        }
         defer { try? file.close() }
-        guard let size = try? Int(clamping: file.seekToEnd()), size >= Self.startLength,
+        guard let size = try? Int(clamping: file.seekToEnd()),
             let start = mmap(nil, size, PROT_READ, MAP_PRIVATE, file.fileDescriptor, 0), start != MAP_FAILED
-        else { throw .unreadableFile(url, "it is cut short, or cannot be mapped") }
+        else { throw .unreadableFile(url, "it is empty, or cannot be mapped") }
         self.url = url
         bytes = UnsafeRawBufferPointer(start: start, count: size)
+        if let expected, expected != checksum {
+            throw .unreadableFile(url, "it is damaged, or belongs to another version of the model")
+        }
     }
 
     deinit {
@@ -28,7 +44,7 @@ final class MappedFile: @unchecked Sendable {
 
     /// Decodes the header. Each `MappedArray` in it points into this file.
     func decode<Content: Decodable>(_: Content.Type) throws(VPackError) -> Content {
-        guard bytes.starts(with: Self.signature) else {
+        guard bytes.count >= Self.startLength, bytes.starts(with: Self.signature) else {
             throw .unreadableFile(url, "it is not a table of this version of vpack")
         }
         let decoder = JSONDecoder.snakeCase()
@@ -54,7 +70,7 @@ final class MappedFile: @unchecked Sendable {
     private var isIntact: Bool { bytes.count % 8 == 0 && sums(fromWord: 3) == (word(1), word(2)) }
 
     /// Of the whole file, as model.json has it.
-    var checksum: String {
+    private var checksum: String {
         let (sum, sumOfSums) = sums(fromWord: 0)
         return [sum, sumOfSums, UInt64(bytes.count)].map { String($0, radix: 16) }.joined(separator: "-")
     }
@@ -72,6 +88,19 @@ final class MappedFile: @unchecked Sendable {
     }
 
     private func word(_ index: Int) -> UInt64 { bytes.load(fromByteOffset: 8 * index, as: UInt64.self) }
+}
+
+extension FileManager {
+    func temporaryCopy(of url: URL) throws -> URL {
+        let copy = temporaryDirectory.appendingPathComponent(UUID().uuidString)
+        do {
+            try copyItem(at: url.resolvingSymlinksInPath(), to: copy)
+        } catch {
+            try? removeItem(at: copy)
+            throw error
+        }
+        return copy
+    }
 }
 
 /// An array in a `MappedFile`. Reading outside it gives zero, so that no content of a file can cause a trap.

@@ -18,8 +18,12 @@ public final class Tokenizer: Sendable {
     private let stages: Stages
 
     /// Opens a model's `tokenizer.table`. `LanguageModel.tokenizer` is the same.
-    public init(contentsOf file: URL) throws(VPackError) {
-        stages = try MappedFile(file).decode(Stages.self)
+    public convenience init(contentsOf file: URL) throws(VPackError) {
+        try self.init(MappedFile(file, checksum: nil, mayChange: true))
+    }
+
+    init(_ table: MappedFile) throws(VPackError) {
+        stages = try table.decode(Stages.self)
     }
 
     /// Encodes the text alone: it adds no start token, and never reads a control token out of the text.

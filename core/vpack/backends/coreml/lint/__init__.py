@@ -24,6 +24,8 @@ _RULES = (
     device.compute_units,
     device.scaled_palettes,
     device.operations,
+    device.head_uses,
+    device.computed_ranges,
     device.files,
 )
 

@@ -1,19 +1,23 @@
 """Rules on what may fail on a device, or while the app is built."""
 
 import stat
+from collections import Counter
 from collections.abc import Iterator
 
-from vpack.backends.coreml.index import PackageIndex
+from vpack.backends.coreml.index import FunctionGraph, PackageIndex
+from vpack.backends.coreml.mil import Operation
 from vpack.backends.coreml.package import DATE_KEY
+from vpack.backends.coreml.values import Constant
 from vpack.backends.protocol import Finding
 from vpack.io.hashes import list_files
 
 DEVICE_OPERATIONS = frozenset(
-    """add cast concat const constexpr_blockwise_shift_scale exp expand_dims gather greater greater_equal linear
-    matmul maximum mul pow range_1d real_div reduce_log_sum_exp reduce_max reduce_mean reduce_sum reshape rsqrt
-    scatter_nd select shape silu slice_by_index softmax split squeeze stack sub transpose""".split()  # noqa: SIM905
+    """add cast concat const constexpr_blockwise_shift_scale exp expand_dims gather gather_along_axis greater
+    greater_equal linear matmul maximum mul pow range_1d real_div reduce_log_sum_exp reduce_max reduce_mean reduce_sum
+    reshape rsqrt scatter_nd select shape silu slice_by_index softmax split squeeze stack sub transpose""".split()  # noqa: SIM905
 )
-"""The operations known to run in a shipping keyboard: iOS 18, CPU only, FP32."""
+"""The operations known to run in a shipping keyboard: CPU only, FP32."""
+_PICKING = ("cast", "gather", "slice_by_index", "squeeze")
 
 _USE_CPU_ONLY = "load it with CPU_ONLY, and say so in the metadata `compute_units`"
 
@@ -56,6 +60,49 @@ def operations(index: PackageIndex) -> Iterator[Finding]:
         if untried := sorted(kinds - DEVICE_OPERATIONS):
             message = f"not among the operations known to run in a keyboard: {', '.join(untried)}; try them on a device"
             yield Finding("untried-operation", "note", message, graph.name)
+
+
+def head_uses(index: PackageIndex) -> Iterator[Finding]:
+    """Phones have run one product with the head, and one lookup in it if it is also the embedding."""
+    tables = (tensor.type.shape for tensor in index.tensors if tensor.is_table)
+    tokens = max((shape[0] or 0 for shape in tables if shape), default=0)
+    heads = (each for each in index.tensors if each.is_matrix and (each.type.shape or ())[:1] == (tokens,))
+    if not (head := max(heads, key=lambda each: each.size, default=None)):
+        return
+    for graph in index.graphs.values():
+        uses = Counter(
+            operation.type
+            for operation in graph.operations
+            if (parameter := {"linear": "weight", "gather": "x"}.get(operation.type))
+            and head.parts[0] in graph.chain(graph.given(operation, parameter))
+        )
+        if uses["linear"] > 1:
+            message = f"{head.name!r} is multiplied more than once, which has raised a phone's peak; use it once"
+            yield Finding("split-head", "warning", message, graph.name)
+        if uses["gather"] > 1:
+            message = f"{head.name!r} is looked up again; take the targets from the logits, with gather_along_axis"
+            yield Finding("head-lookup", "warning", message, graph.name)
+
+
+def computed_ranges(index: PackageIndex) -> Iterator[Finding]:
+    for graph in index.graphs.values():
+        ranges = (operation for operation in graph.operations if operation.type == "range_1d")
+        if any(_is_computed(graph, each, bound) for each in ranges for bound in ("start", "end", "step")):
+            message = (
+                "a range has a computed bound, which is reported to fail with the Neural Engine on; "
+                "count up to a tensor's size, and add to the result"
+            )
+            yield Finding("computed-range", "warning", message, graph.name)
+
+
+def _is_computed(graph: FunctionGraph, operation: Operation, parameter: str) -> bool:
+    """Tell whether an argument is anything but a constant or one of a tensor's sizes."""
+    source = graph.given(operation, parameter)
+    for _ in graph.operations:  # a damaged program may have a loop
+        if not isinstance(source, Operation) or source.type not in _PICKING:
+            break
+        source = graph.given(source, "x")
+    return not isinstance(source, Constant) and (source is None or source.type != "shape")
 
 
 def files(index: PackageIndex) -> Iterator[Finding]:

@@ -8,7 +8,6 @@ from vpack.backends.coreml.index import PackageIndex, StoredTensor
 from vpack.backends.coreml.interpreter.kernels import Ints
 from vpack.backends.coreml.memory.walk import byte_count, estimate_call
 from vpack.backends.coreml.mil import Block
-from vpack.backends.coreml.values import Constant
 from vpack.backends.liveness import NoEstimateError, function_memory
 from vpack.backends.protocol import CallEstimate, FunctionMemory, PackageMemory
 from vpack.types import Axis, TensorSpec
@@ -16,11 +15,9 @@ from vpack.types import Axis, TensorSpec
 
 def estimate_memory(index: PackageIndex) -> PackageMemory:
     package, tensors = index.package, index.tensors
-    kept = [tensor for tensor in tensors if _is_int8_b32(tensor)]
     return PackageMemory(
         stored=_stored(tensors),
         decoded=_decoded(tensors),
-        counted=_stored(kept) + _decoded(tensors) - _decoded(kept),
         functions={name: _function(package.functions[name], each) for name, each in package.interfaces.items()},
     )
 
@@ -32,17 +29,6 @@ def _stored(tensors: Iterable[StoredTensor]) -> int:
 
 def _decoded(tensors: Iterable[StoredTensor]) -> int:
     return sum(byte_count(tensor.type, tensor.size) for tensor in tensors)
-
-
-def _is_int8_b32(tensor: StoredTensor) -> bool:
-    """Recognise the one format that phones have run in less memory than its decoded weights would take."""
-    if tensor.encoding != "int8, blockwise_shift_scale" or "offset" in tensor.decodings[0].inputs:
-        return False
-    scale = tensor.graph.given(tensor.decodings[0], "scale")
-    match tensor.type.shape, scale.type.shape if isinstance(scale, Constant) else None:
-        case (int(rows), int(width)), (int(scale_rows), int(blocks)):
-            return (rows, width) == (scale_rows, 32 * blocks)
-    return False
 
 
 def _function(body: Block, interface: Interface) -> FunctionMemory:

@@ -15,7 +15,9 @@ struct Request: Decodable {
 
 struct Command: Decodable {
     enum Action: String, Decodable {
-        case names, tokenize, request, unload, close
+        case names, tokenize, request, prepare, dropCaches, unload, close
+        /// These are in Keyboard.swift.
+        case apply, type
         /// Each of these happens on another thread, once the request has made a call.
         case requestAndCancel, requestAndCancelTask, requestAndUnload
         /// Several threads make the request at once.
@@ -28,6 +30,11 @@ struct Command: Decodable {
     let texts: [[UInt32]]?
     let request: Request?
     let cacheBytes: Int?
+    let budget: Int?
+    /// What the process may still take, from now on.
+    let available: Int?
+    let edit: Edit?
+    let keys: [String]?
 }
 
 struct Scored: Encodable, Equatable {
@@ -48,6 +55,8 @@ struct Reply: Encodable {
     var together: [[Scored]?]?
     var refusal: String?
     var message: String?
+    var edited: Edited?
+    var shown: [Shown]?
     var statistics: [String: Int]?
 }
 
@@ -63,6 +72,7 @@ func refusal(_ error: VPackError) -> Reply {
         case .modelNotFound: "model_not_found"
         case .unreadableFile: "unreadable_file"
         case .coreML: "core_ml"
+        case .notEnoughMemory: "not_enough_memory"
         case .cancelled: "cancelled"
         }
     return Reply(refusal: name, message: error.localizedDescription)
@@ -111,6 +121,8 @@ func perform(_ action: Command.Action, _ request: Request, on model: LanguageMod
 var models: [String: LanguageModel] = [:]
 
 @MainActor func perform(_ command: Command) async throws(VPackError) -> Reply {
+    if let available = command.available { setenv("VPACK_AVAILABLE_MEMORY", "\(available)", 1) }
+    if let edit = command.edit { return Reply(edited: apply(edit)) }
     guard let target = command.target else { return Reply(names: LanguageModel.bundledNames) }
     let url = URL(fileURLWithPath: target)
     if command.action == .tokenize, target.hasSuffix(".table") {
@@ -118,14 +130,24 @@ var models: [String: LanguageModel] = [:]
         return Reply(
             ids: try (command.texts ?? []).map { text throws(VPackError) in try tokenizer.encode(string(text)) })
     }
+    if let keys = command.keys, !target.hasPrefix("/"), !LanguageModel.bundledNames.contains(target) {
+        return Reply(shown: await type(keys) { Suggester(target, handler: $0) })
+    }
     if models[target] == nil {
         models[target] =
             target.hasPrefix("/")
-            ? try LanguageModel(contentsOf: url, completionCacheBytes: command.cacheBytes)
-            : try LanguageModel.bundled(target)
+            ? try LanguageModel(contentsOf: url, memoryBudget: command.budget, completionCacheBytes: command.cacheBytes)
+            : try LanguageModel.shared(target)
     }
     guard let model = models[target] else { return Reply() }
     var reply = Reply()
+    if let keys = command.keys {
+        reply.shown = await type(keys) {
+            url.path == target ? Suggester(model, handler: $0) : Suggester(target, handler: $0)
+        }
+    }
+    if command.action == .prepare { try model.prepare() }
+    if command.action == .dropCaches { model.dropCaches() }
     if command.action == .unload { model.unload() }
     if command.action == .close { models[target] = nil }
     if let request = command.request { reply = await perform(command.action, request, on: model) }

@@ -1,18 +1,17 @@
 // The parts of UIKit that the manual's keyboard uses, declared as Apple documents them. They do nothing.
 @_exported import Foundation
+import VPackModels
 
 @MainActor public protocol UITextInput: AnyObject {}
 
-@MainActor public protocol UITextDocumentProxy: AnyObject {
-    var documentContextBeforeInput: String? { get }
-
-    func insertText(_ text: String)
-    func deleteBackward()
-}
+/// On iOS the two are one type.
+@MainActor public protocol UITextDocumentProxy: TextProxy {}
 
 @MainActor open class UIInputViewController {
     open var textDocumentProxy: any UITextDocumentProxy { preconditionFailure("only compiled, never run") }
 
+    open func viewWillAppear(_ animated: Bool) {}
+    open func viewDidDisappear(_ animated: Bool) {}
     open func textDidChange(_ textInput: (any UITextInput)?) {}
     open func didReceiveMemoryWarning() {}
 }

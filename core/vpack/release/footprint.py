@@ -1,0 +1,209 @@
+"""What the Swift library takes of a keyboard's memory: loading, its largest call, and its caches.
+
+docs/gates.md gives the method, and the figures from a phone on which it rests.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from vpack.backends.liveness import NoEstimateError
+from vpack.backends.protocol import Backend
+from vpack.config.settings import MIN_CONTEXT
+from vpack.graphs import BY_COST, GRAPHS
+from vpack.graphs.engine import GraphRunner
+from vpack.graphs.spec import MAX_ROWS
+from vpack.messages import counted, listed, size_text
+from vpack.release.manifest import TensorRecord
+from vpack.types import KEYBOARD_BYTES, Axis, ModelConfig
+
+# From one model on one iPhone. Whether they scale with the table is not known.
+RUNTIME_BYTES = 7_500_000
+_SECOND_HEAD = 1.45
+"""The FP32 tables that a second function with a head takes. The first takes one, while it loads."""
+_MAPPED_FORMATS = ("fp32", "int8-b32")
+
+_TOKENS = (16, 24, 32, 48, 64, 96, 128, 192, 256)
+"""The sizes of a call from which a budget chooses."""
+_SPARE_PREDICTIONS, _MAX_PREDICTIONS = 16, 128
+"""The cache has room for a call's tokens and some more. With 16 in all, a keystroke took three times the calls."""
+_WORD_ENDS = 16
+"""The lists of tokens that Vocabulary.swift keeps, each as large as a prediction."""
+
+
+class SwiftGraphs(NamedTuple):
+    """The graphs on which the Swift library ranks and completes."""
+
+    ranking: str
+    completion: str | None
+
+    @classmethod
+    def of(cls, runners: Mapping[str, GraphRunner]) -> "SwiftGraphs":
+        """Choose among the graphs that it runs. With none of those, choose what an app's own code would run."""
+        graphs = [graph for graph in BY_COST if graph in runners]
+        graphs = [graph for graph in graphs if GRAPHS[graph].runs_in_swift] or graphs
+        return cls(graphs[0], next((graph for graph in graphs if runners[graph].gives_logits), None))
+
+    @property
+    def functions(self) -> list[tuple[str, str]]:
+        """Each function's graph and role, in the order of loading."""
+        ranking = [(self.ranking, role) for role in GRAPHS[self.ranking].ranking_roles]
+        completing = [(self.completion, GRAPHS[self.completion].predicting_role)] if self.completion else []
+        return list(dict.fromkeys(ranking + completing))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footprint:
+    """An estimate in bytes, for one size of the library's calls and caches. `total` adds the three parts before it."""
+
+    functions: tuple[str, ...]
+    tokens_per_call: int
+    predictions: int
+    """How many next-token distributions are kept between keystrokes."""
+    load: int
+    call: int
+    caches: int
+    total: int
+    weights: int
+    """As stored. They are mapped, and so are no part of the total."""
+    fits: bool | None
+    """Whether the total is within what a keyboard has left. None if it is, but leaves out a call with no estimate."""
+    verdict: str
+    """That as a sentence, with the lever if it does not fit."""
+    methods: Mapping[str, str]
+    """For each part and for `weights`, how it was found."""
+
+
+def table_bytes(config: ModelConfig, shapes: Iterable[tuple[int, ...]]) -> int:
+    """Give the FP32 size of the output head: the largest weight with a row or a column for each token."""
+    return 4 * max((math.prod(shape) for shape in shapes if config.vocab_size in shape), default=0)
+
+
+def table_lever(config: ModelConfig, table: int) -> str:
+    return (
+        f"choose a model with a smaller vocabulary or width, as its table of {config.vocab_size:,} × "
+        f"{table // (4 * config.vocab_size):,} takes {size_text(table)} to load under any recipe"
+    )
+
+
+class Estimator:
+    """Estimates one release, from the runners of the graphs that it ships."""
+
+    def __init__(
+        self, backend: Backend, runners: Mapping[str, GraphRunner], tensors: Sequence[TensorRecord], readings: bool
+    ) -> None:
+        self._backend, self._runners, self._tensors = backend, runners, tensors
+        self.graphs = SwiftGraphs.of(runners)
+        self._config = runners[self.graphs.ranking].config
+        self._table = table_bytes(self._config, (tensor.shape for tensor in tensors))
+        self._decoded = 0 if backend.maps_weights else _fp32_bytes(tensors)
+        # Each graph has a KV cache for the text, and ranking has another for a reading's prompt.
+        holders = [*dict.fromkeys(filter(None, self.graphs)), *[self.graphs.ranking] * readings]
+        self._kv_caches = sum(map(self._kv_cache, holders))
+
+        first, *others = self.graphs.functions
+        self.loads = {first: RUNTIME_BYTES + self._table + self._decoded}
+        """For each function, the free memory that it needs to load after those before it."""
+        self.loads |= {
+            (graph, role): round(_SECOND_HEAD * self._table) * runners[graph].predicts(role) for graph, role in others
+        }
+        self.problem: str | None = None
+        """Why the calls have no estimate, if they have none."""
+        try:
+            fewest, most = (max(self._call(*each, n) for each in self.loads) for n in (_TOKENS[0], _TOKENS[-1]))
+        except NoEstimateError as error:
+            fewest, most, self.problem = 0, 0, f"no estimate ({error})"
+        # A call's peak is convex in its tokens, so the line between the two ends is never below it.
+        calls = np.interp(_TOKENS, (_TOKENS[0], _TOKENS[-1]), (fewest, most))
+        self.choices = list(map(self._footprint, _TOKENS, map(math.ceil, calls)))
+        """From the smallest up."""
+
+    def within(self, budget: int) -> Footprint:
+        """Give the largest choice that the budget allows, or else the smallest, as the Swift library does."""
+        return next((each for each in reversed(self.choices) if each.total <= budget), self.choices[0])
+
+    def lever(self, limit: int) -> str:
+        """Say what would bring the smallest total within a limit."""
+        config = self._config
+        # No graph and no context length takes less: two copies of a call's logits, and the predictions.
+        least = RUNTIME_BYTES + self._table + (3 * _TOKENS[0] + _SPARE_PREDICTIONS + _WORD_ENDS) * 4 * config.vocab_size
+        if least < limit < least + self._decoded:
+            return "choose --backend coreml, whose weights are known to be mapped"
+        if least < limit and self.graphs != ("rank", "rank") and config.is_decoder:
+            return "choose --graphs rank, which loads one function and keeps its calls small"
+        if least < limit and config.context_length > MIN_CONTEXT:
+            return f"choose a shorter --context-length than {config.context_length}"
+        return table_lever(config, self._table)
+
+    def _footprint(self, tokens: int, call: int) -> Footprint:
+        config, (first, *others) = self._config, self.loads.values()
+        load = first - self._table + max(self._table, sum(others))  # the first table is freed before the next loads
+        predictions = min(tokens + _SPARE_PREDICTIONS, _MAX_PREDICTIONS) if self.graphs.completion else 0
+        caches = self._kv_caches + (predictions and predictions + _WORD_ENDS) * 4 * config.vocab_size
+        total, room = load + call + caches, f"the {KEYBOARD_BYTES / 1e6:g} MB that a keyboard has left"
+        if total > KEYBOARD_BYTES:
+            verdict = f"An estimated {size_text(total)} does not fit {room}. To fit, {self.lever(KEYBOARD_BYTES)}."
+        elif self.problem:
+            verdict = f"It is not known whether it fits {room}: it takes {size_text(total)} besides its calls."
+        else:
+            verdict = f"An estimated {size_text(total)} fits {room}."
+        # Only a trie can be split anywhere. A row of another graph may be as long as the context.
+        longest = tokens if {graph for graph, _ in self.loads} == {"rank"} else max(tokens, config.context_length)
+        kept = [f"keys and values for a context of {config.context_length}"] * bool(self._kv_caches)
+        return Footprint(
+            functions=tuple(" ".join(function).removesuffix(" main") for function in self.loads),
+            tokens_per_call=tokens,
+            predictions=predictions,
+            load=load,
+            call=call,
+            caches=caches,
+            total=total,
+            weights=sum(tensor.bytes for tensor in self._tensors),
+            fits=None if self.problem and total <= KEYBOARD_BYTES else total <= KEYBOARD_BYTES,
+            verdict=verdict,
+            methods={
+                "load": f"{counted(len(self.loads), 'function')}; extrapolated from one model on one iPhone",
+                "call": self.problem or f"up to {longest} tokens; worked out from the saved program",
+                "caches": ", and ".join(kept + [counted(predictions, "prediction")] * bool(predictions)),
+                "weights": self._weights_method(),
+            },
+        )
+
+    def _call(self, graph: str, role: str, tokens: int) -> int:
+        """Try one row as long as the context, and the most rows. The KV cache that goes in is among the caches."""
+        runner, peaks = self._runners[graph], list[int]()
+        inputs = runner.promised(role).inputs
+        has_rows = any(isinstance(tensor.shape[0], Axis) for tensor in inputs if tensor.name == "input_ids")
+        length = runner.config.context_length
+        most_rows = {"B": MAX_ROWS, "T": math.ceil(max(tokens, length) / MAX_ROWS)}
+        for rows in ({"B": 1}, most_rows)[: 1 + has_rows]:
+            sizes = {"N": tokens, "R": tokens, "S": 1, **rows}
+            shapes = {
+                runner.renamed_inputs.get(tensor.name, tensor.name): tuple(
+                    sizes.get(size.name, size.high or 1) if isinstance(size, Axis) else size for size in tensor.shape
+                )
+                for tensor in inputs
+            }
+            peaks.append(self._backend.estimate_call(runner.program, runner.functions[role], shapes).peak)
+        return max(peaks) - self._kv_cache(graph)
+
+    def _kv_cache(self, graph: str) -> int:
+        config = self._config
+        return 2 * 4 * math.prod(config.cache_shape(config.context_length)) if GRAPHS[graph].keeps_cache else 0
+
+    def _weights_method(self) -> str:
+        if self._decoded:
+            return f"no phone has shown how {self._backend.title} holds them, so loading counts them as decoded"
+        if untried := [tensor for tensor in self._tensors if tensor.format not in _MAPPED_FORMATS]:
+            return (
+                f"taken to be mapped, which is not known of {listed(sorted({each.format for each in untried}), 3)}; "
+                f"decoded, they would add {size_text(_fp32_bytes(untried))}"
+            )
+        return "mapped from their file, which iOS does not count"
+
+
+def _fp32_bytes(tensors: Iterable[TensorRecord]) -> int:
+    return sum(4 * math.prod(tensor.shape) for tensor in tensors if tensor.bytes)

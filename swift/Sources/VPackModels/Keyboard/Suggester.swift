@@ -1,0 +1,104 @@
+/// Keeps a keyboard's suggestion bar in step with the text. Make one in each controller.
+///
+/// The model runs off the main thread, one request at a time, and only the newest request is answered.
+@MainActor public final class Suggester {
+    /// Gets each new list. After an error it has no words, or the candidates in the order given.
+    public typealias Handler = @MainActor ([Suggestion], VPackError?) -> Void
+
+    /// Nil if it could not be opened.
+    public let model: LanguageModel?
+
+    private let handler: Handler
+    private var newest: Task<Void, Never>?
+    /// A fault of the model's own. Trying again at every key would only drain the battery, so `prepare` does that.
+    private var fault: VPackError?
+
+    /// Uses `LanguageModel.shared(name)`. If that fails, the handler gets the error, and the keyboard still types.
+    public init(_ name: String, handler: @escaping Handler) {
+        self.handler = handler
+        do { model = try LanguageModel.shared(name) } catch { (model, fault) = (nil, error) }
+    }
+
+    public init(_ model: LanguageModel, handler: @escaping Handler) {
+        (self.model, self.handler) = (model, handler)
+    }
+
+    /// Starts loading the model, and empties the list. Call it as the keyboard appears.
+    public func prepare() {
+        if model != nil { fault = nil }
+        request(otherwise: []) { model throws(VPackError) in
+            try model.prepare()
+            return []
+        }
+    }
+
+    /// Suggests words that finish or follow the text before the cursor.
+    public func complete(in proxy: any TextProxy, count: Int = 3) {
+        let context = proxy.documentContextBeforeInput ?? ""
+        request(otherwise: []) { model throws(VPackError) in
+            try model.complete(context, count: count).map {
+                Suggestion($0.text, replacing: $0.replaces, in: context, needsSpace: $0.needsSpace)
+            }
+        }
+    }
+
+    /// Suggests a dictionary's candidates, best first.
+    ///
+    /// - Parameters:
+    ///   - typed: The keys that they replace, if those are in the field.
+    ///   - priors: As for `LanguageModel.rank`, and so is `reading`.
+    public func rank(
+        _ candidates: [String], replacing typed: String = "", in proxy: any TextProxy, priors: [Double]? = nil,
+        reading: String? = nil
+    ) {
+        let context = proxy.documentContextBeforeInput ?? ""
+        let given = candidates.map { Suggestion($0, replacing: typed, in: context) }
+        let before = Text(context).removingSuffix(Text(typed)).string
+        request(otherwise: given) { model throws(VPackError) in
+            try model.rank(candidates, after: before, priors: priors, reading: reading).map { given[$0.index] }
+        }
+    }
+
+    /// Drops the waiting request and the model's caches. Call it as the keyboard hides.
+    public func hide() {
+        newest?.cancel()
+        model?.dropCaches()
+    }
+
+    private typealias Work = @Sendable (LanguageModel) throws(VPackError) -> [Suggestion]
+
+    private func request(otherwise fallback: [Suggestion], _ work: @escaping Work) {
+        let earlier = newest
+        earlier?.cancel()
+        newest = Task(priority: .userInitiated) { [weak self] in
+            await earlier?.value  // so that a slow load blocks one thread, however fast the keys come
+            guard !Task.isCancelled, let answer = await self?.answer(work), !Task.isCancelled else { return }
+            switch answer {
+            case .success(let found): self?.handler(found, nil)
+            case .failure(let error): self?.handler(fallback, error)
+            }
+        }
+    }
+
+    private func answer(_ work: @escaping Work) async -> Result<[Suggestion], VPackError>? {
+        if let fault { return .failure(fault) }
+        guard let model else { return nil }
+        let answer = await Self.run(work, on: model)
+        if case .failure(let error) = answer, error.isTheModelsFault { fault = error }
+        return answer
+    }
+
+    private nonisolated static func run(_ work: Work, on model: LanguageModel) async -> Result<[Suggestion], VPackError>
+    {
+        Result { () throws(VPackError) in try work(model) }
+    }
+}
+
+extension VPackError {
+    fileprivate var isTheModelsFault: Bool {
+        switch self {
+        case .coreML, .unreadableFile: true
+        default: false
+        }
+    }
+}
