@@ -26,7 +26,7 @@ CONTEXT, LENGTHS = 24, (1, 2, 2, 3, 3, 4, 5, 6)
 @dataclass(frozen=True)
 class OneCallAtATime(GraphRunner):
     def run_many(self, role: str, calls: Sequence[CallInputs], usage: vpack.Usage | None = None) -> list[dict]:
-        return [self.run(role, call, usage) for call in calls]
+        return [GraphRunner.run_many(self, role, [call], usage)[0] for call in calls]
 
 
 def compare(release: vpack.Release, rounds: int) -> None:

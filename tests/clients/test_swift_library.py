@@ -142,7 +142,8 @@ def test_threads_take_turns_and_unloading_spoils_no_request(driver):
     # The cache decides where a list is split between calls, and so how its scores round.
     assert_same(driver.do("requestAndUnload", "zh", request), {"results": alone}, request)
     assert cost(driver, "zh", RANK)["loads"] == 1
-    assert len(together := driver.do("requestTogether", "zh", request)["together"]) == 4
+    together = driver.do("requestTogether", "zh", request)["together"]
+    assert len(together) == 4
     for results in together:
         assert_same({"results": results}, {"results": alone}, request)
 
