@@ -54,6 +54,16 @@ def test_a_tap_is_refused_once_the_cursor_is_elsewhere(driver, field):
             assert tapped(driver, start + "hel", "hel", "hello", now, **field) is None
     assert tapped(driver, START + "hel", "hel", "hello", START[:-2], **field) is None
     assert tapped(driver, "hel", "hel", "hello", selected="lo", **field) is None
+    assert tapped(driver, "hel", "hel", "hello", "", **field) is None  # as after Return, in a field that shows one line
+    for rest in ("", " there", " there, and " * 9):
+        assert tapped(driver, "say hel", "hel", "hello", "say h", after=[rest, "el" + rest], **field) is None
+        assert tapped(driver, "say hel", "hel", "hello", "say h", after=[rest, rest[:40]], **field) == "say hello"
+
+
+@pytest.mark.parametrize("deleting", ["grapheme", "codePoint"])
+@pytest.mark.parametrize("window", range(5, 10))
+def test_a_field_that_shows_very_little_is_followed_too(driver, deleting, window):
+    assert tapped(driver, "यह एक किती", "किती", "कताब", deleting=deleting, window=window) == "यह एक कताब"
 
 
 @pytest.mark.parametrize("now", ["Hi,", "Hi, ", "Hi, th"])
@@ -97,9 +107,10 @@ def test_candidates_are_ranked_after_the_text_and_replace_their_keys(driver):
     assert (ranked, field) == (["天气", "田七"], "今天的天气。")
 
 
-def test_an_error_is_shown_with_the_dictionarys_order(driver, workspace, tmp_path):
+def test_an_error_is_shown_with_the_dictionarys_order_and_is_tried_again_on_appearing(driver, workspace, tmp_path):
     assert shown(driver, "ko", "<rank x b a>", "<wait>") == [("", ["b", "a"], "model_not_found")]
     model = shutil.copytree(model_folder(workspace / "Models", "zh"), tmp_path / "zh")
-    shutil.rmtree(next(model.glob("*.mlpackage")))
-    keys = ("a", "<wait>", "b", "<wait>", "<prepare>", "<wait>")
-    assert [refusal for _, _, refusal in shown(driver, model, *keys)] == ["unreadable_file"] * 3
+    package, aside = next(model.glob("*.mlpackage")), tmp_path / "aside"
+    keys = (f"<move {package} {aside}>", "a", "<wait>", f"<move {aside} {package}>", "b", "<wait>", "<prepare>", "c")
+    refusals = [refusal for _, _, refusal in shown(driver, model, *keys, "<wait>")]
+    assert refusals == ["unreadable_file", "unreadable_file", None]

@@ -117,7 +117,7 @@ def test_a_budget_sizes_the_calls_and_changes_no_result(driver, workspace, model
 def test_it_does_not_load_without_the_memory_and_makes_do_with_little(workspace, model, tmp_path):
     least = vpack.read_json(model / "model.json")["memory"]["choices"][0]["total"]
     with Driver(workspace / "App", tmp_path / "home") as app:
-        for reply in (app.do("prepare", model, available=least - 1), app.ask(model, RANK)):
+        for reply in (app.do("prepare", model, available=least - 1), app.do("request", model, RANK, available=0)):
             assert reply["refusal"] == "not_enough_memory"
             assert f"needs about {-(-least // 10**6)} MB" in reply["message"]
         assert app.do("tokenize", model, available=least)["statistics"]["loads"] == 0

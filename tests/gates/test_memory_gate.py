@@ -87,10 +87,13 @@ def test_a_table_that_cannot_load_is_refused_before_converting_under_any_recipe(
         assert build.stages[-1] == "Loading the model"
 
 
-def test_no_recipe_changes_the_total_and_one_that_no_phone_has_run_is_marked(build):
+def test_no_recipe_changes_the_total_and_one_that_no_phone_has_run_is_marked(build, monkeypatch):
     known, unknown = (build(recipe=recipe).report.footprint for recipe in ("int8-b32", "int4-b32"))
     assert known.total == unknown.total
     assert ["not known of int4-b32" in each.methods["weights"] for each in (known, unknown)] == [False, True]
+    monkeypatch.setattr("vpack.release.footprint.RUNTIME_BYTES", 39_600_000)  # so that decoded weights would not fit
+    assert [build(recipe=recipe).report.footprint.fits for recipe in ("int8-b32", "int4-b32")] == [True, None]
+    assert unknown.fits
 
 
 def test_a_long_context_is_named_with_a_lever_that_works(build, tmp_path):

@@ -8,18 +8,18 @@ import pytest
 import vpack
 from support import tiny
 from vpack.evaluation import result, text_result
-from vpack.release import manifest, probes
+from vpack.release import manifest, probes, report
 from vpack.release.report import Report
 from vpack.sources import bundle
 
 STORED = Path(__file__).with_name("stored")
-VERSIONS = ["v1", "v2", "v2-start-token", "v2-reading", "v2-words", "v3"]
+VERSIONS = ["v1", "v2", "v2-start-token", "v2-reading", "v2-words", "v3", "v3-footprint"]
 """Named for the newest format version in each."""
 
 
 def test_every_format_version_has_a_stored_sample():
     files = {manifest: "release/manifest.json", probes: "release/probes.json"}
-    files |= {bundle: "bundle/manifest.json", result: "evaluation/manifest.json"}
+    files |= {report: "release/report.json", bundle: "bundle/manifest.json", result: "evaluation/manifest.json"}
     for module, name in files.items():
         stored = {vpack.read_json(STORED / version / name)["format_version"] for version in VERSIONS}
         assert stored == set(range(1, module.VERSION + 1))
@@ -86,6 +86,11 @@ def test_stored_word_rules_and_figures_for_plain_text():
     assert vpack.complete(folder / "release", "a red-h").typed == "red-h"
     found = vpack.evaluate(folder / "release", text=folder / "text.txt", baseline=folder / "text-evaluation")
     assert found.baseline_metrics.perplexity == pytest.approx(found.metrics.perplexity, rel=1e-3)
+
+
+def test_a_stored_release_completes_on_rank_only_if_that_gave_logits():
+    graphs = [vpack.complete(STORED / version / "release", "the c").graph for version in ("v3", "v3-footprint")]
+    assert graphs == ["kv", "rank"]
 
 
 def test_a_release_from_before_word_rules_completes_and_has_a_memory_estimate():

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def print_footprint(out: Output, footprint: Footprint) -> None:
-    out.line("Memory in the Swift library (an estimate, not a device result)", bold=True)
+    out.line("Memory (an estimate for the Swift library's calls, not a device result)", bold=True)
     rows = (
         (label, size_text(getattr(footprint, part)), footprint.methods.get(part, ""))
         for part, label in FOOTPRINT_PARTS.items()

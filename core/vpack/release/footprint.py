@@ -70,7 +70,7 @@ class Footprint:
     weights: int
     """As stored. They are mapped, and so are no part of the total."""
     fits: bool | None
-    """Whether the total is within what a keyboard has left. None if it is, but leaves out a call with no estimate."""
+    """Whether the total is within what a keyboard has left. None if it is, but what is not known could undo that."""
     verdict: str
     """That as a sentence, with the lever if it does not fit."""
     methods: Mapping[str, str]
@@ -100,6 +100,7 @@ class Estimator:
         self._config = runners[self.graphs.ranking].config
         self._table = table_bytes(self._config, (tensor.shape for tensor in tensors))
         self._decoded = 0 if backend.maps_weights else _fp32_bytes(tensors)
+        self._untried = [each for each in tensors if backend.maps_weights and each.format not in _MAPPED_FORMATS]
         # Each graph has a KV cache for the text, and ranking has another for a reading's prompt.
         holders = [*dict.fromkeys(filter(None, self.graphs)), *[self.graphs.ranking] * readings]
         self._kv_caches = sum(map(self._kv_cache, holders))
@@ -143,13 +144,8 @@ class Estimator:
         load = first - self._table + max(self._table, sum(others))  # the first table is freed before the next loads
         predictions = min(tokens + _SPARE_PREDICTIONS, _MAX_PREDICTIONS) if self.graphs.completion else 0
         caches = self._kv_caches + (predictions and predictions + _WORD_ENDS) * 4 * config.vocab_size
-        total, room = load + call + caches, f"the {KEYBOARD_BYTES / 1e6:g} MB that a keyboard has left"
-        if total > KEYBOARD_BYTES:
-            verdict = f"An estimated {size_text(total)} does not fit {room}. To fit, {self.lever(KEYBOARD_BYTES)}."
-        elif self.problem:
-            verdict = f"It is not known whether it fits {room}: it takes {size_text(total)} besides its calls."
-        else:
-            verdict = f"An estimated {size_text(total)} fits {room}."
+        total = load + call + caches
+        fits, verdict = self._verdict(total)
         # Only a trie can be split anywhere. A row of another graph may be as long as the context.
         longest = tokens if {graph for graph, _ in self.loads} == {"rank"} else max(tokens, config.context_length)
         kept = [f"keys and values for a context of {config.context_length}"] * bool(self._kv_caches)
@@ -162,7 +158,7 @@ class Estimator:
             caches=caches,
             total=total,
             weights=sum(tensor.bytes for tensor in self._tensors),
-            fits=None if self.problem and total <= KEYBOARD_BYTES else total <= KEYBOARD_BYTES,
+            fits=fits,
             verdict=verdict,
             methods={
                 "load": f"{counted(len(self.loads), 'function')}; extrapolated from one model on one iPhone",
@@ -171,6 +167,16 @@ class Estimator:
                 "weights": self._weights_method(),
             },
         )
+
+    def _verdict(self, total: int) -> tuple[bool | None, str]:
+        size, room = f"An estimated {size_text(total)}", f"the {KEYBOARD_BYTES / 1e6:g} MB that a keyboard has left"
+        if total > KEYBOARD_BYTES:
+            return False, f"{size} does not fit {room}. To fit, {self.lever(KEYBOARD_BYTES)}."
+        if self.problem:
+            return None, f"{size} leaves out the calls, so it is not known whether it fits {room}."
+        if total + _fp32_bytes(self._untried) > KEYBOARD_BYTES:
+            return None, f"{size} fits {room} only if a phone maps these formats. To be sure, choose --recipe int8-b32."
+        return True, f"{size} fits {room}."
 
     def _call(self, graph: str, role: str, tokens: int) -> int:
         """Try one row as long as the context, and the most rows. The KV cache that goes in is among the caches."""
@@ -197,7 +203,7 @@ class Estimator:
     def _weights_method(self) -> str:
         if self._decoded:
             return f"no phone has shown how {self._backend.title} holds them, so loading counts them as decoded"
-        if untried := [tensor for tensor in self._tensors if tensor.format not in _MAPPED_FORMATS]:
+        if untried := self._untried:
             return (
                 f"taken to be mapped, which is not known of {listed(sorted({each.format for each in untried}), 3)}; "
                 f"decoded, they would add {size_text(_fp32_bytes(untried))}"

@@ -66,8 +66,8 @@ public func autoreleasepool<Result>(invoking body: () throws -> Result) rethrows
     try body()
 }
 
-/// On iOS this is in the module `os`. Here it gives the bytes in `VPACK_AVAILABLE_MEMORY`, or 0 for no limit.
+/// On iOS this is in the module `os`. Here it gives the bytes in `VPACK_AVAILABLE_MEMORY`, or without it 0, for no limit.
 // swift-format-ignore: AlwaysUseLowerCamelCase
 public func os_proc_available_memory() -> Int {
-    getenv("VPACK_AVAILABLE_MEMORY").flatMap { Int(String(cString: $0)) } ?? 0
+    getenv("VPACK_AVAILABLE_MEMORY").flatMap { Int(String(cString: $0)) }.map { max($0, 1) } ?? 0
 }

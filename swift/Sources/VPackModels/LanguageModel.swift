@@ -86,6 +86,8 @@ public final class LanguageModel: Sendable {
 
     /// Loads the model now, so that the first keystroke need not wait. It blocks, and does nothing if it is loaded.
     ///
+    /// With `batch`, the function for completion still waits for its first use, as it may double the memory.
+    ///
     /// - Throws: `notEnoughMemory`, with nothing loaded, if the process may not take what the model needs.
     public func prepare() throws(VPackError) {
         _ = try request { [canComplete] session in
@@ -185,7 +187,8 @@ public final class LanguageModel: Sendable {
     }
 
     private func load() throws -> Session {
-        var sizes = memory.sizes(within: min(memoryBudget, availableMemory() ?? .max))
+        // The app needs room to grow too.
+        var sizes = memory.sizes(within: min(memoryBudget, availableMemory().map { $0 / 4 * 3 } ?? .max))
         if let completionCacheBytes { sizes.predictions = completionCacheBytes / (4 * manifest.vocabSize) }
         return try Session(manifest, in: folder, tokenizer: tokenizer, sizes: sizes, monitor: monitor)
     }

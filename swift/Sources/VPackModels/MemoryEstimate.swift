@@ -34,7 +34,8 @@ struct MemoryEstimate: Decodable {
     }
 }
 
-/// How much more memory this process may take before the system ends it. Nil where it has no limit.
+/// How much more memory this process may take before the system ends it. Nil where it has no limit, as in the
+/// simulator. iOS says 0 for that, and also for a process over its limit, which it is ending already.
 func availableMemory() -> Int? {
     #if os(iOS) || os(Linux)
         let bytes = os_proc_available_memory()

@@ -72,7 +72,8 @@ func footprint() -> (now: Int, peak: Int)? {
         var words = mach_msg_type_number_t(MemoryLayout.size(ofValue: info) / MemoryLayout<integer_t>.size)
         let status = withUnsafeMutableBytes(of: &info) { bytes in
             bytes.withMemoryRebound(to: integer_t.self) {
-                task_info(mach_task_self_, task_flavor_t(TASK_VM_INFO), $0.baseAddress, &words)
+                // Not `mach_task_self_`, which Swift 6 refuses with the SDKs before Xcode 16.3.
+                task_info(task_self_trap(), task_flavor_t(TASK_VM_INFO), $0.baseAddress, &words)
             }
         }
         return status == KERN_SUCCESS ? (Int(info.phys_footprint), Int(info.ledger_phys_footprint_peak)) : nil

@@ -6,26 +6,31 @@
     public typealias Handler = @MainActor ([Suggestion], VPackError?) -> Void
 
     /// Nil if it could not be opened.
-    public let model: LanguageModel?
+    public private(set) var model: LanguageModel?
 
+    private let open: () throws(VPackError) -> LanguageModel
     private let handler: Handler
     private var newest: Task<Void, Never>?
     /// A fault of the model's own. Trying again at every key would only drain the battery, so `prepare` does that.
     private var fault: VPackError?
 
     /// Uses `LanguageModel.shared(name)`. If that fails, the handler gets the error, and the keyboard still types.
-    public init(_ name: String, handler: @escaping Handler) {
-        self.handler = handler
-        do { model = try LanguageModel.shared(name) } catch { (model, fault) = (nil, error) }
+    public convenience init(_ name: String, handler: @escaping Handler) {
+        self.init(opening: { () throws(VPackError) in try LanguageModel.shared(name) }, handler: handler)
     }
 
-    public init(_ model: LanguageModel, handler: @escaping Handler) {
-        (self.model, self.handler) = (model, handler)
+    public convenience init(_ model: LanguageModel, handler: @escaping Handler) {
+        self.init(opening: { model }, handler: handler)
+    }
+
+    private init(opening open: @escaping () throws(VPackError) -> LanguageModel, handler: @escaping Handler) {
+        (self.open, self.handler) = (open, handler)
+        reopen()
     }
 
     /// Starts loading the model, and empties the list. Call it as the keyboard appears.
     public func prepare() {
-        if model != nil { fault = nil }
+        reopen()
         request(otherwise: []) { model throws(VPackError) in
             try model.prepare()
             return []
@@ -34,10 +39,10 @@
 
     /// Suggests words that finish or follow the text before the cursor.
     public func complete(in proxy: any TextProxy, count: Int = 3) {
-        let context = proxy.documentContextBeforeInput ?? ""
+        let place = Suggestion.Place(in: proxy)
         request(otherwise: []) { model throws(VPackError) in
-            try model.complete(context, count: count).map {
-                Suggestion($0.text, replacing: $0.replaces, in: context, needsSpace: $0.needsSpace)
+            try model.complete(place.before.string, count: count).map {
+                Suggestion($0.text, replacing: $0.replaces, at: place, needsSpace: $0.needsSpace)
             }
         }
     }
@@ -51,9 +56,9 @@
         _ candidates: [String], replacing typed: String = "", in proxy: any TextProxy, priors: [Double]? = nil,
         reading: String? = nil
     ) {
-        let context = proxy.documentContextBeforeInput ?? ""
-        let given = candidates.map { Suggestion($0, replacing: typed, in: context) }
-        let before = Text(context).removingSuffix(Text(typed)).string
+        let place = Suggestion.Place(in: proxy)
+        let given = candidates.map { Suggestion($0, replacing: typed, at: place) }
+        let before = place.before.removingSuffix(Text(typed)).string
         request(otherwise: given) { model throws(VPackError) in
             try model.rank(candidates, after: before, priors: priors, reading: reading).map { given[$0.index] }
         }
@@ -63,6 +68,10 @@
     public func hide() {
         newest?.cancel()
         model?.dropCaches()
+    }
+
+    private func reopen() {
+        do { (model, fault) = (try open(), nil) } catch { fault = error }
     }
 
     private typealias Work = @Sendable (LanguageModel) throws(VPackError) -> [Suggestion]

@@ -2,18 +2,38 @@ import Foundation
 
 /// A text for the suggestion bar, which knows the place in the field that it was made for.
 public struct Suggestion: Sendable {
+    /// A field's text on both sides of its cursor, as far as iOS shows it.
+    struct Place {
+        let before: Text
+        let after: Text
+
+        @MainActor init(in proxy: any TextProxy) {
+            (before, after) = (
+                Text(proxy.documentContextBeforeInput ?? ""), Text(proxy.documentContextAfterInput ?? "")
+            )
+        }
+    }
+
     public let text: String
-    /// The text that stays before it, the typed end that it replaces, and what it puts there.
+    /// The text that stays before it, the typed end that it replaces, what it puts there, and what follows.
     private let kept: Text
     private let replaced: Text
     private let inserted: Text
+    private let following: Text
 
-    /// Makes a suggestion for a field that has `context` before its cursor, the end of which it `replaces`.
-    public init(_ text: String, replacing replaces: String = "", in context: String, needsSpace: Bool = false) {
+    /// Makes a suggestion of your own for the field as it is now. It `replaces` that end of the text before the cursor.
+    @MainActor public init(
+        _ text: String, replacing replaces: String = "", in proxy: any TextProxy, needsSpace: Bool = false
+    ) {
+        self.init(text, replacing: replaces, at: Place(in: proxy), needsSpace: needsSpace)
+    }
+
+    init(_ text: String, replacing replaces: String, at place: Place, needsSpace: Bool = false) {
         self.text = text
-        kept = Text(context).removingSuffix(Text(replaces))
-        replaced = Text(Text(context).dropFirst(kept.count))
+        kept = place.before.removingSuffix(Text(replaces))
+        replaced = Text(place.before.dropFirst(kept.count))
         inserted = (needsSpace ? [" "] : []) + Text(text)
+        following = place.after
     }
 
     /// Puts the suggestion in place of what was typed for it, even if the user has typed or deleted part of it since.
@@ -21,21 +41,27 @@ public struct Suggestion: Sendable {
     /// - Returns: False, with the field unchanged, if text is selected or the cursor is no longer at that place.
     @MainActor @discardableResult
     public func apply(to proxy: any TextProxy) -> Bool {
-        var current = Text(proxy.documentContextBeforeInput ?? "")
-        guard proxy.selectedText?.isEmpty ?? true, let typed = typedLength(in: current) else { return false }
-        let wanted = Text(current.dropLast(typed)) + inserted
+        let place = Place(in: proxy)
+        // Only the text after the cursor tells a move to the left from a deletion.
+        guard proxy.selectedText?.isEmpty ?? true,
+            Self.endAlike(ArraySlice(place.after.reversed()), following.reversed()),
+            let typed = typedLength(in: place.before)
+        else { return false }
+        let wanted = Text(place.before.dropLast(typed)) + inserted
+        var current = place.before
         // A field may delete a code point or a whole cluster, so look after each. What went too far is typed again.
         while !wanted.starts(with: current) {
             proxy.deleteBackward()
-            current.removeLast(Self.deletedLength(from: current, leaving: Text(proxy.documentContextBeforeInput ?? "")))
+            current.removeLast(Self.deletedLength(from: current, leaving: Place(in: proxy).before))
         }
         if wanted.count > current.count { proxy.insertText(Text(wanted.dropFirst(current.count)).string) }
         return true
     }
 
-    /// Finds how much of the field's text is typed for this suggestion by now.
+    /// Finds how much of the field's text is typed for this suggestion by now. With all of it gone, the place is too.
     private func typedLength(in current: Text) -> Int? {
-        ([replaced.count] + Array(0...max(replaced.count, inserted.count))).first { length in
+        let others = min(replaced.count, 1)...max(replaced.count, inserted.count)
+        return ([replaced.count] + others).first { length in
             guard length <= current.count, Self.endAlike(current.dropLast(length), kept) else { return false }
             let typed = Text(current.suffix(length))
             return replaced.starts(with: typed) || Self.loose(inserted).starts(with: Self.loose(typed))
@@ -46,7 +72,7 @@ public struct Suggestion: Sendable {
         if !after.isEmpty, after.count < before.count, before.starts(with: after) { return before.count - after.count }
         // The start of what iOS shows has moved. If nothing matches, it has not heard from the field yet.
         let cluster = before.string.last?.unicodeScalars.count ?? 1
-        return (1...cluster).first { after != before && endAlike(before.dropLast($0), after) } ?? cluster
+        return (1...cluster).first { after != before && after.ends(with: before.dropLast($0)) } ?? cluster
     }
 
     /// Compares two views of the text before one place. iOS shows only the end of a long text, so their starts may differ.

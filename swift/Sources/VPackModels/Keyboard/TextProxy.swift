@@ -6,6 +6,7 @@
     /// The part of `UITextDocumentProxy` that the library uses, for systems that have no UIKit.
     @MainActor public protocol TextProxy: AnyObject {
         var documentContextBeforeInput: String? { get }
+        var documentContextAfterInput: String? { get }
         var selectedText: String? { get }
 
         func insertText(_ text: String)

@@ -8,6 +8,7 @@ final class Field: TextProxy {
     }
 
     var text: [Unicode.Scalar]
+    var documentContextAfterInput: String?
     var selectedText: String?
     private let deleting: Deleting
     /// How many code points before the cursor the keyboard is shown.
@@ -39,6 +40,8 @@ struct Edit: Decodable {
     let window: Int?
     let needsSpace: Bool?
     let selected: String?
+    /// The text after the cursor, then and now.
+    let after: [String]?
     let isStale: Bool?
 }
 
@@ -52,10 +55,11 @@ struct Edited: Encodable {
         Field(edit.before, window: edit.window ?? .max),
         Field(edit.now, deleting: edit.deleting, window: edit.window ?? .max)
     )
+    (before.documentContextAfterInput, now.documentContextAfterInput) = (edit.after?[0], edit.after?[1])
     now.selectedText = edit.selected
     if edit.isStale == true { now.stale = edit.now }
     let suggestion = Suggestion(
-        edit.text, replacing: edit.replaces, in: before.documentContextBeforeInput ?? "",
+        edit.text, replacing: edit.replaces, in: before,
         needsSpace: edit.needsSpace ?? false)
     return Edited(applied: suggestion.apply(to: now), text: now.text.map(\.value))
 }
@@ -85,6 +89,9 @@ struct Shown: Encodable {
         case "<call>":
             let calls = suggester.model?.statistics.calls
             while suggester.model?.statistics.calls == calls { try? await Task.sleep(for: .milliseconds(1)) }
+        case _ where key.hasPrefix("<move "):
+            let paths = key.dropLast().split(separator: " ").map(String.init)
+            try? FileManager.default.moveItem(atPath: paths[1], toPath: paths[2])
         case "<tap>": bar.first?.apply(to: field)
         case _ where key.hasPrefix("<rank "):
             let words = key.dropLast().split(separator: " ").dropFirst().map(String.init)
