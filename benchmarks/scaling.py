@@ -17,6 +17,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         build = [*VPACK, "build", "--lang", "zh", "--no-cache", "--force", "--output", Path(folder, "release")]
         sources = {name: write_model(Path(folder, name), "zh", config) for name, config in configs.items()}
+        build += ["--graphs", "stateless,kv"]  # as in build.py
         runs = side_by_side({name: [*build, "--source", source] for name, source in sources.items()}, rounds=1)
     print("| model | parameters | seconds | time ratio | peak, MiB | peak / FP32 weights |\n|---|---|---|---|---|---|")
     for name, run in runs.items():

@@ -7,6 +7,8 @@ import pytest
 
 import vpack
 from support import tiny
+from vpack.gates.expected import ForwardPass
+from vpack.graphs.checks.base import Observed
 from vpack.graphs.checks.calls import plan_calls
 from vpack.types import STRICT
 
@@ -78,3 +80,9 @@ def test_noise_that_only_the_compressed_gate_meets_gets_its_allowance_in_the_man
     noise = gate.figures["rounding_noise"]["predictions"]
     assert built.manifest.allowance == replace(STRICT, predictions=round(3 * noise, 1)) != STRICT
     assert "FP32 against FP64" in built.manifest.notes[-1]
+
+
+def test_what_is_expected_does_not_depend_on_which_sequence_was_read_first():
+    forward = ForwardPass("its length", lambda ids: (np.full((len(ids), 1), len(ids)), None), (1,) * 9)
+    found = [forward.logits(Observed("any", ids, 0, 1, None))[0, 0] for ids in ((2, 3, 4), (2, 3), (1, 1))]
+    assert found == [3, 2, 9]

@@ -25,14 +25,15 @@ class ForwardPass:
     """Logits from a forward pass. The model is causal, so one pass over the long sequence serves all its prefixes."""
 
     def __init__(self, name: str, reader: Reader, long: Ids) -> None:
-        self.name, self._reader = name, reader
+        self.name, self._reader, self._long = name, reader, long
         self._known = {long: reader(long)}
 
     def read(self, ids: Ids) -> tuple[Array, Array | None]:
-        for known, (logits, caches) in list(self._known.items()):
-            if known[: len(ids)] == ids:
-                return logits[: len(ids)], None if caches is None else caches[..., : len(ids), :]
-        return self._reader(ids)
+        # No other sequence serves its prefixes: they would round by whichever one a thread happened to read first.
+        if self._long[: len(ids)] == ids:
+            logits, caches = self._known[self._long]
+            return logits[: len(ids)], None if caches is None else caches[..., : len(ids), :]
+        return self._known.get(ids) or self._reader(ids)
 
     def logits(self, observed: Observed) -> Array:
         forward_pass = self.read(observed.ids)
