@@ -5,7 +5,7 @@ from typing import Any
 from vpack.cases.metrics import ALL, Comparer, Tally
 from vpack.cases.outcomes import score_cases
 from vpack.gates.results import SavedToShip
-from vpack.graphs import BY_COST
+from vpack.graphs import by_cost
 from vpack.io.text import to_plain
 from vpack.messages import Step, counted
 from vpack.release.report import Check, Gate
@@ -17,7 +17,7 @@ def ranking_gate(result: SavedToShip) -> Gate:
     """Compare top-1 accuracy with FP32. If the FP32 packages are the ones that ship, only record it."""
     fp32, shipped, plan = result.fp32, result.packages, result.plan
     encoder, cases, limit = plan.encoder, plan.read_cases, plan.settings.limits.top1_loss
-    graph = next(graph for graph in BY_COST if graph in shipped.runners)
+    graph = by_cost(shipped.runners)[0]
     before = None if shipped is fp32 else score_cases(fp32.runners[graph], encoder, cases())
     tally, comparer = Tally(), Comparer()
     for done, outcome in enumerate(score_cases(shipped.runners[graph], encoder, cases()), 1):

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from vpack.backends.protocol import Program, WeightPool
 from vpack.errors import InputError
-from vpack.graphs import BY_COST
+from vpack.graphs import by_cost
 from vpack.graphs.engine import NO_LOGITS, Engine, GraphRunner, engine_for
 from vpack.inference.completer import Completer
 from vpack.inference.encoder import TextEncoder
@@ -63,11 +63,11 @@ class Release:
 
     @property
     def can_generate(self) -> bool:
-        return any(self.runner(graph).gives_logits for graph in self._by_cost)
+        return any(self.runner(graph).gives_logits for graph in by_cost(self.manifest.graphs))
 
     def scorer(self, graph: str | None = None) -> Scorer:
         """Make a new scorer on the graph, or on the cheapest one here."""
-        engine = self.engine(graph or self._by_cost[0])
+        engine = self.engine(graph or by_cost(self.manifest.graphs)[0])
         return Scorer(engine, self.encoder, None if engine.runner.gives_logits else lambda: self._predicting(None))
 
     def completer(self, graph: str | None = None) -> Completer:
@@ -123,12 +123,8 @@ class Release:
         records = self.manifest.files
         return (records.get(path) or records[f"{path}/{next(iter(self.tokenizer.files))}"]).sha256
 
-    @property
-    def _by_cost(self) -> list[str]:
-        return [graph for graph in BY_COST if graph in self.manifest.graphs]
-
     def _predicting(self, graph: str | None) -> Engine:
-        runners = map(self.runner, [graph] if graph else self._by_cost)
+        runners = map(self.runner, [graph] if graph else by_cost(self.manifest.graphs))
         if runner := next((runner for runner in runners if runner.gives_logits), None):
             return engine_for(runner)
         raise InputError(f"{self.root}: {NO_LOGITS}")

@@ -13,7 +13,7 @@ import numpy as np
 from vpack.backends.liveness import NoEstimateError
 from vpack.backends.protocol import Backend
 from vpack.config.settings import MIN_CONTEXT
-from vpack.graphs import BY_COST, GRAPHS
+from vpack.graphs import GRAPHS, by_cost
 from vpack.graphs.engine import GraphRunner
 from vpack.graphs.spec import MAX_ROWS
 from vpack.messages import counted, listed, size_text
@@ -43,8 +43,7 @@ class SwiftGraphs(NamedTuple):
     @classmethod
     def of(cls, runners: Mapping[str, GraphRunner]) -> "SwiftGraphs":
         """Choose among the graphs that it runs. With none of those, choose what an app's own code would run."""
-        graphs = [graph for graph in BY_COST if graph in runners]
-        graphs = [graph for graph in graphs if GRAPHS[graph].runs_in_swift] or graphs
+        graphs = by_cost([graph for graph in runners if GRAPHS[graph].runs_in_swift] or runners)
         return cls(graphs[0], next((graph for graph in graphs if runners[graph].gives_logits), None))
 
     @property

@@ -10,7 +10,7 @@ from vpack.clients.swift.model_json import TOKENIZER_TABLE, WORD_TABLE, model_js
 from vpack.clients.swift.tokenizer_table import tokenizer_table
 from vpack.clients.swift.word_table import word_table
 from vpack.errors import InputError
-from vpack.graphs import BY_COST, GRAPHS
+from vpack.graphs import GRAPHS, by_cost
 from vpack.io.hashes import FileRecord, hash_file, is_ignored_file, sha256_bytes, walk_files
 from vpack.io.text import json_bytes, json_text
 from vpack.release.folder import Release, open_as_gated
@@ -24,7 +24,7 @@ _IN_THE_WHEEL = Path(__file__).with_name("library")
 SOURCE = _IN_THE_WHEEL if _IN_THE_WHEEL.is_dir() else Path(__file__).parents[4] / "swift"  # an editable install
 RELEASES = "Sources/VPackModels/Releases"
 _FIXTURES, _FOR_STAND_IN = "Tests/VPackModelsTests/Fixtures", "Linux/Packages"
-_SWIFT_GRAPHS = tuple(graph for graph in BY_COST if GRAPHS[graph].runs_in_swift)
+_SWIFT_GRAPHS = by_cost(graph for graph, spec in GRAPHS.items() if spec.runs_in_swift)
 
 
 @dataclass(frozen=True)
