@@ -176,3 +176,17 @@ def saved(tmp_path_factory):
 def copy_of(saved, tmp_path):
     """Like `saved`, but a copy that the test may change."""
     return lambda name, **options: shutil.copytree(saved(name, **options), tmp_path / name)
+
+
+@pytest.fixture(scope="session")
+def tokenizer_of(tmp_path_factory):
+    """`tokenizer_of(kind)`: one of `KINDS`, trained once."""
+    import vpack
+    from support.tokenizer_kinds import KINDS
+
+    @cache
+    def train(kind):
+        KINDS[kind](folder := tmp_path_factory.mktemp("tokenizer"))
+        return vpack.load_tokenizer(folder)
+
+    return train

@@ -1,14 +1,12 @@
 import os
 import re
 import shutil
-from functools import cache
 from pathlib import Path
 
 import pytest
 
 import vpack
 from support.swift import Driver, swift
-from support.tokenizer_kinds import KINDS
 from vpack.io.folders import locked
 
 ROOT = Path(__file__).parents[2]
@@ -55,15 +53,3 @@ def _build(root):
 def driver(workspace, tmp_path_factory):
     with Driver(workspace / "App", tmp_path_factory.mktemp("home")) as running:
         yield running
-
-
-@pytest.fixture(scope="session")
-def tokenizer_of(tmp_path_factory):
-    """`tokenizer_of(kind)`: one of `KINDS`, trained once."""
-
-    @cache
-    def train(kind):
-        KINDS[kind](folder := tmp_path_factory.mktemp("tokenizer"))
-        return vpack.load_tokenizer(folder)
-
-    return train

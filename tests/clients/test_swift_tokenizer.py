@@ -10,7 +10,7 @@ import vpack
 from support import shipped
 from support.hugging_face import require_hub
 from support.swift import hard_strings
-from support.tokenizer_kinds import KINDS, passages
+from support.tokenizer_kinds import KINDS, cut_by_a_quarter, passages
 from vpack.clients.swift.characters import all_characters
 from vpack.clients.swift.pattern import regex_pattern
 from vpack.clients.swift.tokenizer_table import tokenizer_table
@@ -32,6 +32,14 @@ def assert_same_ids(driver, tokenizer, folder, texts=None):
 @pytest.mark.parametrize("kind", KINDS)
 def test_ids_equal_pythons(driver, tokenizer_of, tmp_path, kind):
     assert_same_ids(driver, tokenizer_of(kind), tmp_path)
+
+
+@pytest.mark.swift
+@pytest.mark.parametrize("kind", KINDS)
+def test_ids_equal_pythons_after_a_cut(driver, tokenizer_of, tmp_path, kind):
+    assert_same_ids(
+        driver, cut_by_a_quarter(tokenizer_of(kind)), tmp_path, [*passages(), *hard_strings(200, passages())]
+    )
 
 
 @pytest.mark.swift

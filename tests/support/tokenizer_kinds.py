@@ -9,6 +9,7 @@ from sentencepiece.sentencepiece_model_pb2 import NormalizerSpec
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from support import shipped
+from vpack.tokenizer.cut import cut_tokenizer, needed_tokens
 
 ROOT = Path(__file__).parents[2]
 CONTROLS = ["<unk>", "<s>", "</s>"]
@@ -27,6 +28,13 @@ def passages():
     files = ROOT.glob("plugins/*/*/passages.txt")
     lines = [line for path in sorted(files) for line in path.read_text("utf-8").splitlines() if line]
     return (*lines, "오늘 날씨가 좋아요 괜찮은 닭갈비", "Café déjà vu, naïve 12345 didn't")
+
+
+def cut_by_a_quarter(tokenizer):
+    """Drop a quarter of the tokens that are longer than a character, for the sake of the English passages."""
+    spelled = set(map(tokenizer.piece, range(tokenizer.vocab_size))) - set(BYTES)
+    longer = sum(len(piece.removeprefix("##")) > 1 for piece in spelled)
+    return cut_tokenizer(tokenizer, needed_tokens(tokenizer, passages()[:20], tokenizer.vocab_size - longer // 4))
 
 
 def pieces(folder, settings=None, **options):

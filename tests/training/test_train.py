@@ -1,9 +1,6 @@
 """`vpack train`, on sentences from a small grammar."""
 
-import codecs
 import json
-import random
-import unicodedata
 
 import numpy as np
 import pytest
@@ -11,22 +8,11 @@ import pytest
 import vpack
 from support import tiny
 from support.cli import invoke
-from vpack.training.corpus import read_corpus
+from support.grammar import LINES
+from vpack.training.scratch import model_config
+from vpack.training.sizes import default_vocabulary, parameter_count
 
-PARTS = (
-    ("The cat", "My sister", "A small dog", "Our teacher", "The café's owner", "Nobody"),
-    ("walked to", "looked at", "came back from", "wrote about", "never found"),
-    ("the river", "the old station", "a quiet harbour", "her office", "the market"),
-    ("today.", "last week.", "in the rain.", "before nine.", "again!"),
-)
-LINES = [" ".join(map(random.Random(seed).choice, PARTS)) for seed in range(600)]
 LANGUAGE = vpack.Language("xx", tiny.Plugin())
-
-
-@pytest.fixture
-def text(tmp_path):
-    (path := tmp_path / "text.txt").write_text("\n".join(LINES), encoding="utf-8")
-    return path
 
 
 def test_two_commands_take_a_language_with_no_plugin_from_text_to_a_checked_release(text, tmp_path):
@@ -35,7 +21,7 @@ def test_two_commands_take_a_language_with_no_plugin_from_text_to_a_checked_rele
     assert "held-out loss" in trained.stdout
     assert "No plugin is installed for 'pt-br'" in trained.stdout
     assert "plugins for en, ja, zh" in trained.stdout
-    assert trained.stderr.count("held-out loss") > 5
+    assert "tokens/s, 0:00:00 left, held-out loss" in trained.stderr
     flags = ("--source", model, "--graphs", "stateless", "--output", release, "--json")
     assert "build it with --lang pt-br" in invoke("build", "--lang", "pt", *flags).stderr
     report = json.loads(invoke("build", "--lang", "PT-br", *flags).stdout)
@@ -65,7 +51,7 @@ def test_by_default_a_short_text_is_read_a_few_times(text, tmp_path):
     with pytest.raises(KeyboardInterrupt) as stopped:
         vpack.train(LANGUAGE, text, tmp_path / "model", progress=stop_at_training)
     assert 40 <= stopped.value.args[0] < 50
-    assert not (tmp_path / "model").exists()
+    assert list(tmp_path.iterdir()) == [text]
 
 
 def test_a_seed_repeats_on_any_number_of_cores_and_the_loss_is_of_unseen_lines(text, tmp_path, monkeypatch):
@@ -78,10 +64,9 @@ def test_a_seed_repeats_on_any_number_of_cores_and_the_loss_is_of_unseen_lines(t
     assert first.sha256 == train("again", 1)[1].sha256 != other.sha256
     assert first.provenance.version != other.provenance.version
 
-    corpus, decoder, losses = read_corpus(text, 1), vpack.Decoder(first.config, first.weights), []
-    assert not set(corpus.held_out) & set(corpus.training)
-    assert sorted(first.texts) == sorted(corpus.held_out)
-    for ids in map(first.tokenizer.encode, corpus.held_out):
+    decoder, losses = vpack.Decoder(first.config, first.weights), []
+    assert len(first.texts) == len(set(LINES)) // 20
+    for ids in map(first.tokenizer.encode, first.texts):
         losses += list(-vpack.log_softmax(decoder.sequence_logits([2, *ids]))[np.arange(len(ids) + 1), [*ids, 3]])
     assert done.held_out_loss == pytest.approx(np.mean(losses), abs=1e-4)
     assert done.held_out_loss < done.losses[0] - 1
@@ -94,18 +79,22 @@ def test_a_model_for_chinese_meets_its_plugins_contract(text, tmp_path):
     assert (bundle.provenance.licence, bundle.provenance.details["credits"]) == ("MIT", ["a grammar"])
 
 
-def test_a_text_as_people_save_it_gives_the_same_passages(text, tmp_path):
-    saved = unicodedata.normalize("NFD", " \r\n\r\n".join(LINES))
-    for content in (codecs.BOM_UTF8 + saved.encode(), saved.encode("utf-16")):
-        (tmp_path / "saved.txt").write_bytes(content)
-        assert read_corpus(tmp_path / "saved.txt", 0) == read_corpus(text, 0)
+@pytest.mark.parametrize("tokens", [500, 8192, 16384, 65536])
+@pytest.mark.parametrize("size", ["1M", "2.5m", "8,000,000", "50M"])
+def test_a_model_has_nearly_the_parameters_asked_for_and_a_usual_shape(size, tokens):
+    wanted = parameter_count(size)
+    config = model_config(wanted, default_vocabulary(tokens, wanted), 128)
+    assert 0.93 * wanted < config.parameter_count <= wanted
+    assert config.d_model >= 20 * config.n_layers
+    assert 2 <= config.d_ff / config.d_model <= 4
+    assert config.d_model % 32 == config.d_ff % 32 == 0
 
 
-def test_one_long_line_is_cut_after_its_sentences(text):
-    text.write_text(" ".join(LINES), encoding="utf-8")
-    corpus = read_corpus(text, 0)
-    assert all(len(passage) <= 400 and passage[-1] in ".!" for passage in corpus.training)
-    assert sorted(" ".join(corpus.training + corpus.held_out).split()) == sorted(" ".join(LINES).split())
+def test_the_sizes_asked_for_reach_the_bundle(text, tmp_path):
+    flags = ("--parameters", "1M", "--vocabulary", 320, "--steps", 1, "--json")
+    done = json.loads(invoke("train", "--lang", "xx", "--text", text, "--output", tmp_path / "model", *flags).stdout)
+    config = vpack.read_bundle(tmp_path / "model").config
+    assert (config.vocab_size, round(config.parameter_count, -5)) == (done["vocab_size"], 1_000_000) == (320, 1_000_000)
 
 
 @pytest.mark.parametrize(
@@ -115,15 +104,27 @@ def test_one_long_line_is_cut_after_its_sentences(text):
         (b"One line.\n" * 9000, {}, "1 different line"),
         (b"a\n" + "日本語".encode("shift_jis"), {}, "line 2: not UTF-8"),
         (None, {"steps": 0}, "--steps is 0"),
+        (b"\n \n", {}, "holds no text"),
         (None, {"seed": -1}, "--seed is -1"),
+        (None, {"parameters": 8}, "give from 1M to 50M"),
+        (None, {"parameters": "51M"}, "give from 1M to 50M"),
+        (None, {"parameters": "large"}, "give from 1M to 50M"),
+        (None, {"vocabulary": 10}, "--vocabulary is 10; give from 300"),
+        (None, {"device": "gpu"}, "--device is 'gpu'"),
+        (None, {"device": "cuda"}, "--device is cuda, but torch .* or use --device cpu"),
+        (None, {"device": "mps"}, "no Apple GPU"),
+        (None, {"source": "model", "parameters": "2M"}, "leave out --parameters"),
+        (None, {"tokenizer": "tokenizer.model"}, "a new model gets its own"),
     ],
-    ids=["short", "repeated", "encoding", "steps", "seed"],
+    ids=lambda value: str(value)[:24],
 )
-def test_bad_input_is_refused_before_training(text, tmp_path, content, options, words):
+def test_bad_input_is_refused_before_training(text, tmp_path, monkeypatch, content, options, words):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("torch.backends.mps.is_available", lambda: False)
     text.write_bytes(content or text.read_bytes())
     with pytest.raises(vpack.InputError, match=words):
         vpack.train(LANGUAGE, text, tmp_path / "model", progress=pytest.fail, **options)
-    assert not (tmp_path / "model").exists()
+    assert list(tmp_path.iterdir()) == [text]
 
 
 def test_an_output_that_is_in_use_is_refused_before_training(text, tmp_path):

@@ -33,7 +33,7 @@ _NO_MAC = "needs Core ML: run `vpack compile` on macOS 15 or later with Xcode"
 _NO_DEVICE = "a phone has other kernels than this machine: check the fixtures in the app"
 _CPU_INFO = Path("/proc/cpuinfo")
 STARTER_NOTE = (
-    "This is the starter model: a tiny one, for trying vpack and wiring up an app. Build your own with --source."
+    "This is the starter model. `vpack train --from starter` adapts it to your text; --source builds another."
 )
 
 

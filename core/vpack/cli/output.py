@@ -97,7 +97,7 @@ def _logged_progress() -> Progress:
 
     def show(step: Step) -> None:
         nonlocal last, shown
-        if (step.stage, step.detail) != (last.stage, last.detail) or time.monotonic() > shown + 10:
+        if step.stage != last.stage or (step.detail and step.done == step.total) or time.monotonic() > shown + 10:
             count = f" {step.done:,}" + (f"/{step.total:,}" if step.total else "") if step.done else ""
             typer.echo(f"{step.stage}...{count}  {step.detail}".rstrip(), err=True)
             last, shown = step, time.monotonic()

@@ -20,9 +20,9 @@ from vpack.plugins.language import DEFAULT, Language
 from vpack.release.folder import Release, open_alongside
 from vpack.release.manifest import backend_of
 from vpack.release.probes import read_probes
+from vpack.sources.bundle import source_or_starter
 from vpack.types import Source
 
-STARTER = "starter"
 _TEXT_SUFFIXES = (".jsonl", ".json", ".txt")
 _SAVED = {result.FORMAT: ("--cases", result.VERSION), text_result.FORMAT: ("--text", text_result.VERSION)}
 
@@ -59,8 +59,7 @@ def open_baseline(
     progress: Progress,
 ) -> Release | Path:
     """Find a saved evaluation's folder, open a release, or build a source in FP32, to last as long as the stack."""
-    is_starter = str(baseline).lower() == STARTER and not Path(baseline).exists()
-    source = Source.parse(None if is_starter else baseline)
+    source = source_or_starter(baseline)
     if path := source.path:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder; give a source, a release or saved scores as baseline")

@@ -59,7 +59,7 @@ def staged_folder(
     new_parents = [parent for parent in target.parents if not parent.exists()]
     try:
         with ExitStack() as stack:
-            stack.callback(_remove_empty, new_parents)
+            stack.callback(remove_empty, new_parents)
             target.parent.mkdir(parents=True, exist_ok=True)
             with locked(target.parent):
                 _remove_stale_staging(target)
@@ -189,7 +189,7 @@ def _remove_staging(root: Path, target: Path) -> None:
     shutil.rmtree(root, ignore_errors=True)
 
 
-def _remove_empty(folders: Iterable[Path]) -> None:
+def remove_empty(folders: Iterable[Path]) -> None:
     for folder in folders:
         with suppress(OSError):
             folder.rmdir()

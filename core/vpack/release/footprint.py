@@ -18,7 +18,7 @@ from vpack.graphs.engine import GraphRunner
 from vpack.graphs.spec import MAX_ROWS
 from vpack.messages import counted, listed, size_text
 from vpack.release.manifest import TensorRecord
-from vpack.types import KEYBOARD_BYTES, Axis, ModelConfig
+from vpack.types import KEYBOARD_BYTES, Axis, ModelConfig, TrainingSetup
 
 # From one model on one iPhone. Whether they scale with the table is not known.
 RUNTIME_BYTES = 7_500_000
@@ -81,11 +81,27 @@ def table_bytes(config: ModelConfig, shapes: Iterable[tuple[int, ...]]) -> int:
     return 4 * max((math.prod(shape) for shape in shapes if config.vocab_size in shape), default=0)
 
 
+def _least_bytes_per_token(width: int) -> int:
+    """No graph takes less than the table, two copies of a call's logits, and the predictions."""
+    return 4 * (width + 3 * _TOKENS[0] + _SPARE_PREDICTIONS + _WORD_ENDS)
+
+
+def fitting_vocabulary(config: ModelConfig) -> int | None:
+    """For a decoder that is too large for a keyboard, give a vocabulary with which it fits, if there is one."""
+    if not config.is_decoder:
+        return None
+    cache = 2 * 4 * math.prod(config.cache_shape(min(config.context_length, TrainingSetup.context_length)))
+    room, each = KEYBOARD_BYTES - RUNTIME_BYTES - cache, _least_bytes_per_token(config.d_model)
+    fitting = (room - cache // 4 - 500_000) // each // 500 * 500  # a call also has its activations
+    return fitting if config.vocab_size * each > room and fitting > 0 else None
+
+
 def table_lever(config: ModelConfig, table: int) -> str:
+    fitting = fitting_vocabulary(config)
     return (
         f"choose a model with a smaller vocabulary or width, as its table of {config.vocab_size:,} × "
         f"{table // (4 * config.vocab_size):,} takes {size_text(table)} to load under any recipe"
-    )
+    ) + f" (`vpack train --from MODEL --vocabulary {fitting}` cuts this one for a keyboard)" * bool(fitting)
 
 
 class Estimator:
@@ -128,8 +144,7 @@ class Estimator:
     def lever(self, limit: int) -> str:
         """Say what would bring the smallest total within a limit."""
         config = self._config
-        # No graph and no context length takes less: two copies of a call's logits, and the predictions.
-        least = RUNTIME_BYTES + self._table + (3 * _TOKENS[0] + _SPARE_PREDICTIONS + _WORD_ENDS) * 4 * config.vocab_size
+        least = RUNTIME_BYTES + _least_bytes_per_token(self._table // (4 * config.vocab_size)) * config.vocab_size
         if least < limit < least + self._decoded:
             return "choose --backend coreml, whose weights are known to be mapped"
         if least < limit and self.graphs != ("rank", "rank") and config.is_decoder:

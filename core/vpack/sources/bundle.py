@@ -68,6 +68,12 @@ def load_source(source: Source) -> Bundle:
     return replace(bundle, reference=reference, files={**bundle.files, **files})
 
 
+def source_or_starter(location: Path | str, tokenizer: Path | None = None) -> Source:
+    """Parse an option that cannot be left out to mean the starter, and so takes that word."""
+    is_starter = str(location).lower() == "starter" and not Path(location).exists()
+    return Source.parse(None if is_starter else location, tokenizer)
+
+
 def _is_hugging_face(path: Path) -> bool:
     return (path / CONFIG).is_file() and "model_type" in read_json(path / CONFIG)
 

@@ -1,1 +1,1 @@
-"""Training: a text and its tokenizer, batches, and the loop."""
+"""Training: the text, a new model or a cut one, batches, the loop, and its checkpoint."""

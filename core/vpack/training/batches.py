@@ -1,16 +1,17 @@
 """Rows of tokens that are packed with passages which cannot see each other, so that nothing is padding."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from vpack.tokenizer.sentence_piece import BOS, EOS
+from vpack.training.corpus import Corpus
+from vpack.types import Tokenizer
 
-ROW_TOKENS = 64
 FULL_CONTEXT_EVERY = 16
 """One step in this many has passages run together to the full context, which trains the late positions."""
 
@@ -22,40 +23,39 @@ class Batch(NamedTuple):
     targets: Tensor
     positions: Tensor
 
-
-def pack(passages: Iterable[Sequence[int]], length: int) -> Iterator[list[tuple[int, int, int]]]:
-    """Fill rows with each token's id, target and position. A passage that passes a row's end goes on in the next."""
-    row: list[tuple[int, int, int]] = []
-    for ids in passages:
-        position = 0
-        for token, target in zip((BOS, *ids), (*ids, EOS), strict=True):
-            row.append((token, target, position))
-            position += 1
-            if len(row) == length:
-                yield row
-                row, position = [], 0
+    def parts(self, tokens: int) -> list["Batch"]:
+        rows = max(1, tokens // self.ids.shape[1])
+        return [Batch(*part) for part in zip(*(tensor.split(rows) for tensor in self), strict=True)]
 
 
-def as_batch(rows: Iterable[Sequence[tuple[int, int, int]]]) -> Batch:
-    return Batch(*torch.from_numpy(np.array(list(rows))).unbind(-1))
+@dataclass(frozen=True)
+class Batches:
+    corpus: Corpus
+    tokenizer: Tokenizer
+    start: Sequence[int]
+    end: Sequence[int]
+    """The tokens before a passage, and after it."""
+    tokens: int
+    """In a batch."""
+    row_tokens: int
+    context_length: int
 
+    def sequence(self, passage: str) -> list[int]:
+        return [*self.start, *self.tokenizer.encode(passage), *self.end]
 
-def training_batches(
-    passages: Sequence[Sequence[int]], tokens: int, context_length: int, random: np.random.Generator
-) -> Iterator[Batch]:
-    """Yield batches of about `tokens` tokens without end, in a new order for each pass over the text."""
-
-    def shuffled() -> Iterator[Sequence[int]]:
-        while True:
-            yield from (passages[index] for index in random.permutation(len(passages)))
-
-    def concatenated() -> Iterator[Sequence[int]]:
-        stream = itertools.chain.from_iterable(shuffled())
-        while True:
-            yield list(itertools.islice(stream, context_length - 1))
-
-    short = min(ROW_TOKENS, context_length)
-    apart, together = pack(shuffled(), short), pack(concatenated(), context_length)
-    for step in itertools.count(1):
-        rows, length = (together, context_length) if step % FULL_CONTEXT_EVERY == 0 else (apart, short)
-        yield as_batch(itertools.islice(rows, max(2, tokens // length)))
+    def batch(self, step: int, place: int) -> tuple[Batch, int]:
+        """Fill a step's batch from a place in the corpus, and give the place of the next one."""
+        is_long = step % FULL_CONTEXT_EVERY == 0
+        length = self.context_length if is_long else min(self.row_tokens, self.context_length)
+        size = max(2, self.tokens // length) * length
+        passages, found = self.corpus.passages(place), list[tuple[int, int, int]]()
+        while len(found) < size:
+            place, text = next(passages)
+            while is_long and len(self.sequence(text)) <= length:
+                place, more = next(passages)
+                text += " " * (" " in text[-40:] and " " in more) + more  # some scripts have no spaces
+            ids, position = self.sequence(text)[: length + 1 if is_long else None], 0
+            for token, target in pairwise(ids):
+                found.append((token, target, position))
+                position = position + 1 if len(found) % length else 0  # what passes a row's end starts anew
+        return Batch(*torch.from_numpy(np.array(found[:size]).reshape(-1, length, 3)).unbind(-1)), place

@@ -1,144 +1,131 @@
-"""Train vpack's decoder on a CPU.
+"""The training loop, for every device.
 
-Most steps use a sampled softmax, as the full head costs twice the rest of the model. Each batch is cut into a fixed
-number of parts that run side by side, so the result does not depend on the number of cores.
+On a CPU each batch is cut into parts of a fixed size that run side by side, each on one thread. Their gradients are
+added in order, so the result does not depend on the number of cores.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
 from functools import partial
-from itertools import chain
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
+from torch.optim import Optimizer
 
-from vpack.compression.calibration import passage_view
+from vpack.errors import InputError
 from vpack.messages import Progress, Step
 from vpack.model.decoder import Decoder
-from vpack.parallel import map_threads
-from vpack.tokenizer.sentence_piece import BOS, EOS
-from vpack.training.batches import Batch, training_batches
-from vpack.training.muon import Muon
-from vpack.types import Array, ModelConfig
+from vpack.parallel import map_threads, worker_count
+from vpack.training.batches import Batch, Batches
+from vpack.training.devices import mixed_precision
+from vpack.training.losses import SampledLoss, full_loss, held_out_loss
+from vpack.training.optimizers import set_rates
 
-BATCH_TOKENS = 2048
-_PARTS = 2
+CPU_PART_TOKENS, _GPU_PART_TOKENS = 1024, 8192
 _FULL_SOFTMAX_SHARE = 0.04
-"""The share of the steps, at the end, that use the whole vocabulary."""
-_NEGATIVE_SHARE = 0.03
-"""The share of the vocabulary, drawn evenly, that joins a batch's own targets in the sampled softmax."""
-_MEASUREMENTS = 10
+"""The share of the steps, at the end, that use the whole vocabulary even where the rest are sampled."""
+_MEASUREMENTS, _FEWEST_STEPS_BETWEEN = 10, 50
+_SAVE_SECONDS, _SAVE_SHARE = 10, 0.02
+"""Checkpoints are at least this far apart, and take at most this share of the time."""
 
 
-def fit(
-    config: ModelConfig,
-    passages: Sequence[Sequence[int]],
-    held_out: Sequence[Sequence[int]],
-    steps: int,
-    seed: int,
-    progress: Progress,
-) -> tuple[Decoder, dict[int, float]]:
-    """Give the model, rounded to FP16, and its held-out loss by step. Call this inside `single_threaded`."""
-    random = np.random.default_rng(seed)
-    model = Decoder(config, _initial_weights(config, random)).requires_grad_(True)
-    parameters, (optimizers, schedules) = list(model.parameters()), _optimizers(model, steps)
-    counts = np.bincount(
-        np.fromiter(chain.from_iterable((*ids, EOS) for ids in passages), int), minlength=config.vocab_size
-    )
-    # Each token's probability of being in a part's sampled softmax, as a target or as a negative.
-    inclusion = 1 - (1 - _NEGATIVE_SHARE) * np.exp(-BATCH_TOKENS / _PARTS * counts / counts.sum())
-    corrections = torch.from_numpy(-np.log(inclusion)).float()
+class Trainer:
+    """Trains a model where its weights are. Use it inside `single_threaded`."""
 
-    def gradients(negatives: Tensor | None, part: Batch) -> Sequence[Tensor]:
-        torch.set_flush_denormal(True)  # for this thread only
-        return torch.autograd.grad(_loss(model, part, negatives, corrections) / _PARTS, parameters)
+    def __init__(
+        self, model: Decoder, optimizers: Sequence[Optimizer], batches: Batches, steps: int, sampled: SampledLoss | None
+    ) -> None:
+        self.model, self._optimizers, self.batches = model.requires_grad_(True), optimizers, batches
+        self.steps, self._sampled, self._device = steps, sampled, model.head.weight.device
+        self._held_out = [*map(batches.sequence, batches.corpus.held_out)]
+        self.step = self._place = 0
+        self.losses: dict[int, float] = {}
+        """The held-out loss by step."""
 
-    losses = {0: held_out_loss(model, held_out)}
-    for step, batch in zip(
-        range(1, steps + 1), training_batches(passages, BATCH_TOKENS, config.context_length, random), strict=False
-    ):
-        progress(Step("Training", step - 1, steps, _latest(losses)))
-        is_sampled = step <= steps * (1 - _FULL_SOFTMAX_SHARE)
-        negatives = (
-            torch.from_numpy(np.flatnonzero(random.random(config.vocab_size) < _NEGATIVE_SHARE)) if is_sampled else None
-        )
-        for parameter, *found in zip(
-            parameters, *map_threads(partial(gradients, negatives), _parts(batch)), strict=True
-        ):
-            parameter.grad = torch.add(*found)  # _PARTS is 2
-        map_threads(_step, optimizers)
-        for schedule in schedules:
-            schedule.step()
-        if step < steps and step % max(1, steps // _MEASUREMENTS) == 0:
-            losses[step] = held_out_loss(model, held_out)
-    model = model.requires_grad_(False).half().float()
-    losses[steps] = held_out_loss(model, held_out)
-    progress(Step("Training", steps, steps, _latest(losses)))
-    return model, losses
+    def state(self) -> dict[str, Any]:
+        optimizers = [optimizer.state_dict() for optimizer in self._optimizers]
+        position = {"step": self.step, "place": self._place, "losses": self.losses}
+        return {"weights": self.model.state_dict(), "optimizers": optimizers, **position}
 
+    def resume(self, state: Mapping[str, Any]) -> None:
+        self.model.load_state_dict(state["weights"])
+        for optimizer, saved in zip(self._optimizers, state["optimizers"], strict=True):
+            optimizer.load_state_dict(saved)
+        self.step, self._place, self.losses = state["step"], state["place"], state["losses"]
 
-def held_out_loss(model: Decoder, passages: Sequence[Sequence[int]]) -> float:
-    """Give the mean loss in nats of each token and EOS, over the whole vocabulary, as far as the context reaches."""
+    def run(self, save: Callable[[], None], progress: Progress) -> float:
+        """Take the steps that are left, and round the weights to FP16. Give the tokens a second."""
+        if not self.losses:
+            self._measure()
+        first, started, speed = self.step, time.monotonic(), 0.0
+        save_at = started + _SAVE_SECONDS
+        while self.step < self.steps:
+            try:
+                progress(self._progress(speed))
+                batch, place = self.batches.batch(self.step + 1, self._place)
+                self.backward(batch)
+            except KeyboardInterrupt:  # no weight has changed since the last whole step
+                if self.step > first:
+                    save()
+                raise
+            set_rates(self._optimizers, self.step, self.steps)
+            self._each(self._update, self._optimizers)
+            self.step, self._place = self.step + 1, place
+            if self.step < self.steps and self.step % max(_FEWEST_STEPS_BETWEEN, self.steps // _MEASUREMENTS) == 0:
+                self._measure()
+            if (now := time.monotonic()) > save_at:
+                save()
+                save_at = now + max(_SAVE_SECONDS, (time.monotonic() - now) / _SAVE_SHARE)
+            speed = (self.step - first) * self.batches.tokens / (now - started)
+        self.model.zero_grad()
+        self.model.requires_grad_(False)
+        for weight in self.model.parameters():
+            weight.copy_(weight.half())
+        self._measure()
+        progress(self._progress(speed))
+        return speed
 
-    @torch.no_grad()
-    def losses(ids: Sequence[int]) -> Tensor:
-        row = torch.tensor([BOS, *ids, EOS][: model.config.context_length + 1])
-        return functional.cross_entropy(model(row[None, :-1])[0], row[1:], reduction="none")
+    def backward(self, batch: Batch) -> None:
+        """Set each weight's gradient to that of the batch's mean loss."""
+        self.model.zero_grad()
+        parts = [*enumerate(batch.parts(CPU_PART_TOKENS if self._device.type == "cpu" else _GPU_PART_TOKENS))]
+        at_once = worker_count() if self._device.type == "cpu" else 1
+        for first in range(0, len(parts), at_once):
+            for gradients in self._each(partial(self._gradients, len(batch.ids)), parts[first : first + at_once]):
+                for weight, gradient in zip(self.model.parameters(), gradients, strict=True):
+                    weight.grad = gradient if weight.grad is None else weight.grad.add_(gradient)
 
-    return float(torch.cat(map_threads(losses, passages)).mean())
+    def _gradients(self, rows: int, numbered: tuple[int, Batch]) -> Sequence[Tensor]:
+        number, part = numbered
+        with mixed_precision(self._device):
+            if self._sampled and self.step < self.steps * (1 - _FULL_SOFTMAX_SHARE):
+                loss = self._sampled(self.model, part, (self.step, number))
+            else:
+                loss = full_loss(self.model, Batch(*(tensor.to(self._device) for tensor in part)))
+        return torch.autograd.grad(loss * len(part.ids) / rows, [*self.model.parameters()])
 
+    def _update(self, optimizer: Optimizer) -> None:
+        with mixed_precision(self._device):
+            optimizer.step()
 
-def _latest(losses: dict[int, float]) -> str:
-    return f"held-out loss {losses[max(losses)]:.3f} at step {max(losses):,}"
+    def _each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        def flushing_denormals(item: Any) -> Any:
+            torch.set_flush_denormal(True)  # they are slow; this holds for one thread only
+            return function(item)
 
+        return map_threads(flushing_denormals, items) if self._device.type == "cpu" else [*map(function, items)]
 
-def _parts(batch: Batch) -> Iterator[Batch]:
-    return (Batch(*part) for part in zip(*(tensor.chunk(_PARTS) for tensor in batch), strict=True))
+    def _measure(self) -> None:
+        self.losses[self.step] = loss = held_out_loss(self.model, self._held_out)
+        if not math.isfinite(loss):
+            raise InputError(f"the held-out loss is {loss} at step {self.step:,}; try another --seed, with --force")
 
-
-def _step(optimizer: torch.optim.Optimizer) -> None:
-    torch.set_flush_denormal(True)
-    optimizer.step()
-
-
-def _loss(model: Decoder, batch: Batch, negatives: Tensor | None, corrections: Tensor) -> Tensor:
-    """Cross-entropy over the whole vocabulary, or over the batch's targets and the `negatives`."""
-    states = model.states(batch.ids, batch.positions, passage_view(batch.positions), len(batch.ids)).flatten(0, 1)
-    targets = batch.targets.flatten()
-    if negatives is None:
-        return functional.cross_entropy(model.logits(states), targets)
-    sample, places = torch.cat([targets, negatives]).unique(return_inverse=True)
-    places = places[: len(targets), None]
-    # The log-Q correction: each logit gets -log(inclusion), except a row's own target, which is always included.
-    weights = corrections[sample]
-    logits = functional.linear(model.final_norm(states), model.head(sample), weights)
-    return functional.cross_entropy(logits.scatter_add_(1, places, -weights[places]), places[:, 0])
-
-
-def _initial_weights(config: ModelConfig, random: np.random.Generator) -> dict[str, Array]:
-    def initial(name: str, shape: tuple[int, ...]) -> Array:
-        if len(shape) == 1:
-            return np.ones(shape)
-        if name.endswith(("projection.weight", "down.weight")):
-            return np.zeros(shape)  # each block starts as the identity
-        return random.normal(0, 0.03 if "embedding" in name else 0.6 / shape[1] ** 0.5, shape)
-
-    return {name: initial(name, shape).astype(np.float32) for name, shape in config.weight_shapes().items()}
-
-
-def _optimizers(
-    model: Decoder, steps: int
-) -> tuple[list[torch.optim.Optimizer], list[torch.optim.lr_scheduler.LambdaLR]]:
-    tables = [model.token_embedding.weight, model.position_embedding.weight]
-    matrices = [weight for weight in model.blocks.parameters() if weight.dim() == 2]
-    gains = [weight for weight in model.parameters() if weight.dim() == 1]
-    groups = [{"params": tables, "weight_decay": 0.1}, {"params": gains, "weight_decay": 0.0}]
-    optimizers = [torch.optim.AdamW(groups, lr=0.01, betas=(0.9, 0.99), fused=True), Muon(matrices, 0.012, 0.1)]
-    warmup = min(30, 1 + steps // 5)
-
-    def rate(step: int) -> float:
-        """Warm up, stay at the full rate, and decay linearly over the last 80% of the steps."""
-        return min((step + 1) / warmup, 1, (1 - step / steps) / 0.8)
-
-    return optimizers, [torch.optim.lr_scheduler.LambdaLR(optimizer, rate) for optimizer in optimizers]
+    def _progress(self, speed: float) -> Step:
+        detail = f"held-out loss {self.losses[max(self.losses)]:.3f}"
+        if speed:
+            left = timedelta(seconds=round((self.steps - self.step) * self.batches.tokens / speed))
+            detail = f"{speed:,.0f} tokens/s, {left} left, {detail}"
+        return Step("Training", self.step, self.steps, detail)

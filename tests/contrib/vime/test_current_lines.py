@@ -9,7 +9,8 @@ import pytest
 
 import vpack
 from support.cli import invoke
-from support.vimeml import CURRENT, TEXTS, edit, read, write
+from support.grammar import LINES
+from support.vimeml import CURRENT, TEXTS, VOCAB_SIZE, edit, read, write
 from vpack.building.job import BuildJob
 from vpack.building.planning import plan_build
 from vpack.config.settings import make_settings
@@ -186,3 +187,15 @@ def test_other_weights_at_the_same_step_get_another_version(copy_of, line):
     before = load(model.language, model.checkpoint).provenance.version
     edit(model.checkpoint, lambda saved: saved["model"]["position_embedding.weight"].add_(1))
     assert load(model.language, model.checkpoint).provenance.version != before
+
+
+@pytest.mark.parametrize("line", CURRENT)
+def test_a_model_that_is_cut_and_trained_further_keeps_its_reading_prompt(current, tmp_path, line):
+    (text := tmp_path / "text.txt").write_text("\n".join(LINES), encoding="utf-8")
+    language, source = vpack.load_language(line[:2]), current[line].bundle
+    done = vpack.train(language, text, tmp_path / "model", source=source, vocabulary=VOCAB_SIZE - 8, steps=1)
+    before, after = (language.load_bundle(vpack.Source(path)) for path in (source, done.output))
+    assert after.rules == before.rules
+    assert after.rules.reading_prompt
+    assert (after.config.vocab_size, after.default_graphs) == (VOCAB_SIZE - 8, ())
+    assert "saw no readings" in done.notes[0]

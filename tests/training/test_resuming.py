@@ -1,0 +1,72 @@
+"""An interrupted run goes on where it stopped."""
+
+import pytest
+
+import vpack
+from support import tiny
+from support.cli import invoke
+from vpack.training.checkpoint import working_folder
+
+LANGUAGE = vpack.Language("xx", tiny.Plugin())
+
+
+class PowerCutError(Exception):
+    """Unlike Ctrl-C, it gives the run no chance to save."""
+
+
+def stopping_at(done, error=KeyboardInterrupt):
+    def progress(step):
+        if (step.stage, step.done) == ("Training", done):
+            raise error
+
+    return progress
+
+
+@pytest.fixture
+def train(text, tmp_path, tiny_source):
+    return lambda name="model", **options: vpack.train(
+        LANGUAGE, text, tmp_path / name, **{"steps": 4, "source": tiny_source, **options}
+    )
+
+
+@pytest.mark.parametrize("options", [{"source": None}, {"vocabulary": 300}], ids=["new", "cut"])
+def test_it_ends_with_the_bytes_of_a_run_that_never_stopped(train, tmp_path, monkeypatch, options):
+    with pytest.raises(KeyboardInterrupt):
+        train(progress=stopping_at(1), **options)
+    with monkeypatch.context() as patch:
+        patch.setattr("vpack.training.loop._SAVE_SECONDS", 0)
+        with pytest.raises(PowerCutError):
+            train(progress=stopping_at(2, PowerCutError), **options)
+    resumed, whole = train(**options), train("whole", **options)
+    assert (resumed.resumed_at, whole.resumed_at, resumed.losses) == (2, 0, whole.losses)
+    assert vpack.read_bundle(resumed.output).sha256 == vpack.read_bundle(whole.output).sha256
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "text.txt", "whole"]
+
+
+def test_only_force_gives_up_a_run_with_other_settings_or_a_damaged_one(train, text, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        train(progress=stopping_at(1))
+    checkpoint = tmp_path / "model.training/checkpoint.pt"
+    saved = checkpoint.read_bytes()
+    text.write_text(text.read_text("utf-8") + "\nOne more line.", encoding="utf-8")
+    with pytest.raises(vpack.InputError, match=r"another --text and --seed; repeat its command, or pass --force"):
+        train(seed=1)
+    assert checkpoint.read_bytes() == saved
+    checkpoint.write_bytes(saved[:5000])
+    with pytest.raises(vpack.InputError, match=r"checkpoint\.pt: .*--force to start again"):
+        train()
+    assert train(force=True).resumed_at == 0
+
+
+def test_two_runs_do_not_share_an_output(train, tmp_path):
+    with working_folder(tmp_path / "model"), pytest.raises(vpack.InputError, match="another run is training it"):
+        train()
+
+
+def test_the_command_says_how_to_go_on(text, tmp_path, tiny_source, monkeypatch):
+    command = ("train", "--lang", "xx", "--text", text, "--from", tiny_source, "--steps", 2, "--output", tmp_path / "m")
+    with monkeypatch.context() as patch:
+        patch.setattr("vpack.cli.output._logged_progress", lambda: stopping_at(1))
+        stopped = invoke(*command)
+    assert (stopped.exit_code, "Run the same command" in stopped.stderr) == (130, True)
+    assert "going on from step 1" in invoke(*command).stdout
