@@ -181,7 +181,7 @@ def test_bad_compression_settings_are_refused_before_converting(build, tmp_path,
 
 
 def test_a_context_too_long_for_this_machine_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("vpack.sources.weights._memory_limit", lambda: 2 * 10**9)
+    monkeypatch.setattr("vpack.sources.weights.machine_memory", lambda: 2 * 10**9)
     source = tiny.write_model(tmp_path / "source", context_length=8192)
     with pytest.raises(vpack.InputError, match=r"needs about .* lower --context-length from 8192"):
         tiny.build(source, tmp_path / "out", context_length=8192)

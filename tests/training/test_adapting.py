@@ -56,8 +56,11 @@ def test_two_commands_take_a_hugging_face_model_to_a_smaller_release_that_knows_
 
 def test_going_on_lowers_the_loss_and_keeps_the_licence_and_the_credits(tiny_source, text, tmp_path):
     first = vpack.train(LANGUAGE, text, tmp_path / "a", source=tiny_source, steps=5, licence="MIT", credits=["one"])
-    second = vpack.train(LANGUAGE, text, tmp_path / "b", source=first.output, steps=5, credits=["two"], vocabulary=999)
-    assert first.losses[0] > first.held_out_loss == second.losses[0] > second.held_out_loss
+    second = vpack.train(
+        LANGUAGE, text, tmp_path / "b", source=first.output, steps=5, seed=1, credits=["two"], vocabulary=999
+    )
+    assert first.losses[0] > first.held_out_loss == pytest.approx(second.losses[0])  # on the same unseen lines
+    assert second.losses[0] > second.held_out_loss
     provenance = vpack.read_bundle(second.output).provenance
     assert (provenance.licence, provenance.details["credits"]) == ("MIT", ["one", "two"])
     assert "The model has only 320 of the 999 tokens asked for." in second.notes
@@ -84,15 +87,24 @@ def test_a_text_in_a_script_that_the_model_lacks_is_refused(tiny_source, tokeniz
         cut_model(bundle, corpus_of(text), None, 128)
 
 
-def test_a_model_too_large_for_a_keyboard_is_named_before_it_trains(tiny_source, text, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("fitting", "remedy"), [(300, "give --vocabulary 300"), (0, "choose a smaller model, as no --vocabulary is enough")]
+)
+def test_a_model_too_large_for_a_keyboard_is_named_before_it_trains(tiny_source, text, monkeypatch, fitting, remedy):
     def stop_at_the_warning(step):
         assert step.stage != "Training"
         if step.stage.startswith("Too large"):
             raise KeyboardInterrupt(step.stage)
 
-    monkeypatch.setattr("vpack.commands.train.fitting_vocabulary", lambda config: config.vocab_size - 20)
-    with pytest.raises(KeyboardInterrupt, match="--vocabulary 300 would fit"):
-        vpack.train(LANGUAGE, text, tmp_path / "model", source=tiny_source, progress=stop_at_the_warning)
+    monkeypatch.setattr("vpack.commands.train.fitting_vocabulary", lambda config: fitting)
+    with pytest.raises(KeyboardInterrupt, match=remedy):
+        vpack.train(LANGUAGE, text, text.with_name("model"), source=tiny_source, progress=stop_at_the_warning)
+
+
+def test_a_model_too_large_for_the_machine_is_refused(tiny_source, text, tmp_path, monkeypatch):
+    monkeypatch.setattr("vpack.training.adapting.machine_memory", lambda: 1_000_000)
+    with pytest.raises(vpack.InputError, match="give a smaller --vocabulary or model"):
+        vpack.train(LANGUAGE, text, tmp_path / "model", source=tiny_source)
 
 
 @pytest.mark.hub

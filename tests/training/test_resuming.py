@@ -1,5 +1,8 @@
 """An interrupted run goes on where it stopped."""
 
+import signal
+import threading
+
 import pytest
 
 import vpack
@@ -43,19 +46,46 @@ def test_it_ends_with_the_bytes_of_a_run_that_never_stopped(train, tmp_path, mon
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "text.txt", "whole"]
 
 
-def test_only_force_gives_up_a_run_with_other_settings_or_a_damaged_one(train, text, tmp_path):
+def test_an_interruption_during_an_update_lets_it_finish(train, monkeypatch):
+    from vpack.training import loop
+
+    def interrupting(optimizers, step, steps):
+        if step == 1:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        set_rates(optimizers, step, steps)
+
+    set_rates = loop.set_rates
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "set_rates", interrupting)
+        with pytest.raises(KeyboardInterrupt):
+            train()
+    resumed = train()
+    assert (resumed.resumed_at, resumed.losses) == (2, train("whole").losses)
+
+
+def test_a_finished_run_whose_bundle_was_not_written_is_kept(train, tmp_path):
+    def taking_the_place(step):
+        if step.done == step.total:
+            (tmp_path / "model").write_text("mine")
+
+    with pytest.raises(vpack.InputError, match="is a file"):
+        train(progress=taking_the_place)
+    (tmp_path / "model").unlink()
+    assert train().resumed_at == 4
+
+
+def test_not_even_force_gives_up_a_run_with_other_settings_or_a_damaged_one(train, text, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(progress=stopping_at(1))
     checkpoint = tmp_path / "model.training/checkpoint.pt"
     saved = checkpoint.read_bytes()
     text.write_text(text.read_text("utf-8") + "\nOne more line.", encoding="utf-8")
-    with pytest.raises(vpack.InputError, match=r"another --text and --seed; repeat its command, or pass --force"):
-        train(seed=1)
+    with pytest.raises(vpack.InputError, match=r"had another --text and no --vocabulary and --seed 0; repeat its"):
+        train(seed=1, vocabulary=300, force=True)
     assert checkpoint.read_bytes() == saved
     checkpoint.write_bytes(saved[:5000])
-    with pytest.raises(vpack.InputError, match=r"checkpoint\.pt: .*--force to start again"):
-        train()
-    assert train(force=True).resumed_at == 0
+    with pytest.raises(vpack.InputError, match=r"damaged; delete .*model\.training to start again"):
+        train(force=True)
 
 
 def test_two_runs_do_not_share_an_output(train, tmp_path):

@@ -22,7 +22,7 @@ def train(
     output: Annotated[Path, typer.Option(metavar="DIR", help="The bundle's folder.")],
     parameters: Annotated[
         str | None,
-        typer.Option(metavar="N", help="The model's size, from 1M to 50M. Default: 1M to 3M, for a first try."),
+        typer.Option(metavar="N", help="The model's size, from 1M to 50M. Default: 3 layers of width 128."),
     ] = None,
     vocabulary: Annotated[
         int | None, typer.Option(metavar="N", help="The most tokens. Default: the language's, or all of --from's.")

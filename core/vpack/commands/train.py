@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vpack.building.start_token import with_start_token
-from vpack.errors import InputError, suggest
+from vpack.errors import InputError
 from vpack.io.folders import check_destination
 from vpack.messages import Progress, Step, silent
 from vpack.model.weights import version_digits
@@ -20,8 +20,8 @@ from vpack.tokenizer.sentence_piece import SentencePiece
 from vpack.training import sizes
 from vpack.training.checkpoint import Checkpoint, working_folder
 from vpack.training.corpus import check_texts, open_corpus
-from vpack.training.scratch import new_model, train_tokenizer
-from vpack.types import Bundle, FixtureTexts, Provenance, Weights
+from vpack.training.scratch import model_config, new_model, train_tokenizer
+from vpack.types import Bundle, FixtureTexts, ModelConfig, Provenance, Weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,29 +83,30 @@ def train(
 
     where = torch_device(device)
     base = None if source is None else _load(language, source, tokenizer, progress)
-    keep = [*texts, *(base.files if base else ())]
-    check_destination(output, force, keep, FORMAT)
-    with working_folder(output) as folder, open_corpus(texts, seed, folder, progress) as corpus:
+    check_destination(output, force, base.files if base else (), FORMAT)
+    earlier = base.texts if base else ()
+    with working_folder(output) as folder, open_corpus(texts, seed, folder, progress, earlier) as corpus:
         options = {"--parameters": size, "--vocabulary": vocabulary, "--steps": steps, "--seed": seed}
         inputs = {"--lang": language.code, "--text": corpus.sha256, "--from": base and base.sha256}
         checkpoint = Checkpoint(folder, inputs | options)
-        saved, pieces = checkpoint.read(force), None
+        saved, pieces = checkpoint.read(), None
         if base:
-            from vpack.training.adapting import cut_model
+            from vpack.training.adapting import cut_model, require_training_memory
 
             progress(Step("Preparing the model"))
             openings = FixtureTexts(tokenization=(), scoring=(), prompts=(), quality=tuple(corpus.held_out))
             start = with_start_token(replace(base, notes=()), openings, None)
             start = cut_model(start, corpus, vocabulary, setup.context_length)
+            require_training_memory(start.config)
         else:
             if (pieces := saved.get("pieces")) is None:
                 progress(Step("Training the tokenizer"))
                 pieces = train_tokenizer(corpus, setup, vocabulary or sizes.default_vocabulary(setup.vocab_size, size))
             start = new_model(SentencePiece(pieces), setup, size, seed)
         notes = [*_notes(start, base, vocabulary), *language.notes]
-        if fitting := fitting_vocabulary(start.config):
-            notes.append(f"It is too large for a keyboard's memory; to fit, give --vocabulary {fitting}.")
-            progress(Step(f"Too large for a keyboard: --vocabulary {fitting} would fit"))  # before hours are spent
+        if remedy := _to_fit(start.config, None if base else size):
+            notes.append(f"It is too large for a keyboard's memory; to fit, {remedy}.")
+            progress(Step(f"Too large for a keyboard: {remedy}"))  # before hours are spent
         with single_threaded():
             trainer = trainer_for(start, corpus, where, is_adapting=bool(base), parameters=size, steps=steps, seed=seed)
             if saved:
@@ -160,7 +161,7 @@ def _check_options(
     if seed < 0:
         raise InputError(f"--seed is {seed}; give 0 or more")
     if device not in sizes.DEVICES:
-        raise InputError(f"--device is {device!r}; {suggest(device, sizes.DEVICES)}")
+        raise InputError(f"--device is {device!r}; give cpu, cuda for an NVIDIA GPU, or mps for Apple's")
     if source is not None and size:
         raise InputError("--from keeps its model's layers, so leave out --parameters; --vocabulary makes it smaller")
     if source is None and tokenizer:
@@ -174,12 +175,24 @@ def _load(language: Language, source: Path | str, tokenizer: Path | str | None, 
         with collecting_offline_warnings() as warnings:
             bundle = language.load_bundle(wanted)
     except InputError as error:
-        raise InputError(str(error).replace("--source", "--from")) from None
+        raise InputError(str(error).replace("--source", "--from").replace("build it with", "train it with")) from None
     if bundle.forward is not None:
         raise InputError(
             f"{wanted}: has an architecture of the plugin's own, which vpack cannot train; use its own code"
         )
     return replace(bundle, notes=(*bundle.notes, *warnings))
+
+
+def _to_fit(config: ModelConfig, parameters: int | None) -> str | None:
+    """Say what would bring a model within a keyboard's memory, unless it is already."""
+    if (tokens := fitting_vocabulary(config)) == config.vocab_size:
+        return None
+    # A new model with fewer tokens gets wider, and so may need fewer still.
+    while parameters and tokens:
+        if (fewer := fitting_vocabulary(model_config(parameters, tokens, config.context_length))) == tokens:
+            break
+        tokens = fewer
+    return f"give --vocabulary {tokens}" if tokens else "choose a smaller model, as no --vocabulary is enough"
 
 
 def _notes(start: Bundle, base: Bundle | None, vocabulary: int | None) -> Iterator[str]:

@@ -86,22 +86,23 @@ def _least_bytes_per_token(width: int) -> int:
     return 4 * (width + 3 * _TOKENS[0] + _SPARE_PREDICTIONS + _WORD_ENDS)
 
 
-def fitting_vocabulary(config: ModelConfig) -> int | None:
-    """For a decoder that is too large for a keyboard, give a vocabulary with which it fits, if there is one."""
-    if not config.is_decoder:
-        return None
+def fitting_vocabulary(config: ModelConfig) -> int:
+    """Give a decoder's own vocabulary if it can fit a keyboard, or else a smaller one that does, or else 0."""
     cache = 2 * 4 * math.prod(config.cache_shape(min(config.context_length, TrainingSetup.context_length)))
     room, each = KEYBOARD_BYTES - RUNTIME_BYTES - cache, _least_bytes_per_token(config.d_model)
-    fitting = (room - cache // 4 - 500_000) // each // 500 * 500  # a call also has its activations
-    return fitting if config.vocab_size * each > room and fitting > 0 else None
+    if config.vocab_size * each <= room:
+        return config.vocab_size
+    return max(0, (room - cache // 4 - 500_000) // each // 500 * 500)  # a call also has its activations
 
 
 def table_lever(config: ModelConfig, table: int) -> str:
-    fitting = fitting_vocabulary(config)
+    fitting = fitting_vocabulary(config) if config.is_decoder else 0
     return (
         f"choose a model with a smaller vocabulary or width, as its table of {config.vocab_size:,} × "
         f"{table // (4 * config.vocab_size):,} takes {size_text(table)} to load under any recipe"
-    ) + f" (`vpack train --from MODEL --vocabulary {fitting}` cuts this one for a keyboard)" * bool(fitting)
+    ) + f" (`vpack train --from MODEL --vocabulary {fitting}` cuts this one for a keyboard)" * (
+        0 < fitting < config.vocab_size
+    )
 
 
 class Estimator:

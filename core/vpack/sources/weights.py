@@ -32,7 +32,7 @@ def require_memory(config: ModelConfig, origin: Path | str, context_length: int 
     """Refuse a model that this machine cannot build, before any of it is allocated."""
     passes = worker_count() * context_length * (config.vocab_size + config.n_heads * context_length)
     needed = PEAK_OF_LIBRARIES + 4 * (PEAK_PER_WEIGHT_BYTE * config.parameter_count + PEAK_PASSES * passes)
-    if needed > (total := _memory_limit()):
+    if needed > (total := machine_memory()):
         remedy = f"lower --context-length from {context_length}" if context_length else "check the sizes"
         raise InputError(
             f"{origin}: a model of {config.parameter_count:,} parameters needs about {needed / 1e9:,.1f} GB of "
@@ -40,7 +40,7 @@ def require_memory(config: ModelConfig, origin: Path | str, context_length: int 
         )
 
 
-def _memory_limit() -> int:
+def machine_memory() -> int:
     limits = [psutil.virtual_memory().total]
     for path in map(Path, ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")):
         if path.is_file() and (limit := path.read_text().strip()).isdigit():

@@ -5,12 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from vpack.errors import InputError
+from vpack.parallel import worker_count
+from vpack.sources.weights import machine_memory
 from vpack.tokenizer.cut import cut_tokenizer, needed_tokens
 from vpack.tokenizer.loss import lost_characters, named
 from vpack.tokenizer.sentence_piece import SentencePiece
 from vpack.tokenizer.tokenizer_json import TokenizerJson
 from vpack.training.corpus import Corpus
-from vpack.types import POSITIONS, Bundle, TextRules, Tokenizer
+from vpack.training.loop import CPU_PART_TOKENS
+from vpack.types import POSITIONS, Bundle, ModelConfig, TextRules, Tokenizer
 
 _COUNTED_BYTES = 8_000_000
 _TABLES = ("token_embedding.weight", "lm_head.weight")
@@ -36,6 +39,17 @@ def cut_model(bundle: Bundle, corpus: Corpus, vocabulary: int | None, context_le
         tokenizer=cut_tokenizer(tokenizer, kept),
         rules=_renumbered(rules, {token: place for place, token in enumerate(kept)}),
     )
+
+
+def require_training_memory(config: ModelConfig) -> None:
+    """Count the source, its copy, two moments, a checkpoint of those three, and each worker's gradients and logits."""
+    workers = min(2, worker_count())  # a step of this kind has two parts
+    needed = 4 * ((8 + workers) * config.parameter_count + 3 * workers * CPU_PART_TOKENS * config.vocab_size)
+    if needed > (total := machine_memory()):
+        raise InputError(
+            f"training {config.parameter_count:,} parameters needs about {needed / 1e9:,.1f} GB of memory, and this "
+            f"machine has {total / 1e9:,.1f} GB; give a smaller --vocabulary or model, or use a larger machine"
+        )
 
 
 def _require_readable(tokenizer: Tokenizer, passages: Sequence[str]) -> None:

@@ -14,6 +14,7 @@ from vpack.io.records import require_format
 from vpack.sources.weights import read_torch
 
 FORMAT, VERSION = "vpack_checkpoint", 1
+_HASHED = ("--text", "--from")
 _SUFFIX, _FILE, _NEXT = ".training", "checkpoint.pt", "checkpoint.next"
 
 
@@ -28,7 +29,8 @@ def _folder_for(output: Path) -> Path:
 @contextmanager
 def working_folder(output: Path) -> Iterator[Path]:
     """Make and lock the folder. It is removed at the end, unless it holds a checkpoint."""
-    folder = _folder_for(output)
+    if (folder := _folder_for(output)).is_file():
+        raise InputError(f"{folder}: is a file, where the run would be saved; move it, or choose another --output")
     try:
         with ExitStack() as stack:
             made = [path for path in (folder, *folder.parents) if path == folder or not path.exists()]
@@ -55,18 +57,23 @@ class Checkpoint:
     settings: Mapping[str, object]
     """All that decides the run's result, each under the name by which the user knows it."""
 
-    def read(self, force: bool) -> dict[str, Any]:
-        """Give what a run with these settings saved, or nothing. Only `force` gives up another run's work."""
+    def read(self) -> dict[str, Any]:
+        """Give what a run with these settings saved, or nothing. No flag gives up another run's work."""
         if not (path := self.folder / _FILE).exists():
             return {}
+        afresh = f"delete {self.folder} to start again"
         try:
-            require_format(saved := dict(read_torch(path)), FORMAT, VERSION, path)
-            if other := [name for name, value in self.settings.items() if saved["settings"].get(name) != value]:
-                raise InputError(f"{path}: an unfinished run with another {' and '.join(other)}; repeat its command")
-        except InputError as error:
-            if force:
-                return {}
-            raise InputError(f"{error}, or pass --force to start again") from None
+            saved = read_torch(path)
+        except InputError:
+            raise InputError(f"{path}: the saved run is damaged; {afresh}") from None
+        require_format(saved, FORMAT, VERSION, path)
+        changed = {name: old for name, old in saved["settings"].items() if self.settings.get(name) != old}
+        if changed:
+            others = " and ".join(
+                f"no {name}" if old is None else f"another {name}" if name in _HASHED else f"{name} {old}"
+                for name, old in changed.items()
+            )
+            raise InputError(f"{self.folder}: an unfinished run that had {others}; repeat its command, or {afresh}")
         return saved
 
     def write(self, **state: object) -> None:

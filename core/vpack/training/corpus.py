@@ -9,7 +9,7 @@ import os
 import random
 import struct
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count, islice
 from pathlib import Path
@@ -40,22 +40,37 @@ def check_texts(paths: Sequence[Path]) -> None:
 
 
 @contextmanager
-def open_corpus(paths: Sequence[Path], seed: int, folder: Path, progress: Progress) -> Iterator["Corpus"]:
-    """Read the files, keeping the copy in `folder`: the system's temporary folder may itself be in memory."""
+def open_corpus(
+    paths: Sequence[Path], seed: int, folder: Path, progress: Progress, earlier: Collection[str] = ()
+) -> Iterator["Corpus"]:
+    """Read the files, keeping the copy in `folder`: the system's temporary folder may itself be in memory.
+
+    `earlier` is the held-out text of the model that training goes on from.
+    """
     with tempfile.TemporaryFile(dir=folder) as text, tempfile.TemporaryFile(dir=folder) as ends:
-        yield Corpus(paths, seed, text, ends, progress)
+        yield Corpus(paths, seed, text, ends, progress, frozenset(earlier))
 
 
 class Corpus:
-    def __init__(self, paths: Sequence[Path], seed: int, text: IO[bytes], ends: IO[bytes], progress: Progress) -> None:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        seed: int,
+        text: IO[bytes],
+        ends: IO[bytes],
+        progress: Progress,
+        earlier: frozenset[str],
+    ) -> None:
         self._seed, self._text, self._ends = seed, text, ends
         self.count = self.size = 0
         """Of the passages, and of their bytes."""
-        digest = hashlib.sha256()
+        digest, again = hashlib.sha256(), set[str]()
         ends.write(bytes(8))
         for path in paths:
             passages, before = read_passages(path), self.count
-            while chunk := [passage.encode() for passage in islice(passages, 10_000)]:
+            while lines := list(islice(passages, 10_000)):
+                again |= earlier.intersection(lines)
+                chunk = [line.encode() for line in lines]
                 if self.size > MIN_BYTES:  # a text that is refused for being short shows no progress
                     progress(Step("Reading the text", detail=size_text(self.size)))
                 ends.write((self.size + np.cumsum([*map(len, chunk)], dtype=np.int64)).tobytes())
@@ -76,7 +91,9 @@ class Corpus:
                 f"{MIN_PASSAGES} different lines, and a useful model about 5 MB"
             )
         wanted = min(_MAX_HELD_OUT, max(1, int(_HELD_OUT_SHARE * len(distinct))))
-        self.held_out = random.Random(seed).sample(distinct, wanted)
+        # If those lines are here again, the model was trained on the others, and they would flatter it.
+        was_seen = len(earlier) / 2 < len(again) < len(distinct) / 2
+        self.held_out = sorted(again) if was_seen else random.Random(seed).sample(distinct, wanted)
         """`passages` gives none of these, in whichever file they occur again."""
         self._unseen = frozenset(self.held_out)
 

@@ -5,6 +5,7 @@ added in order, so the result does not depend on the number of cores.
 """
 
 import math
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
@@ -41,7 +42,7 @@ class Trainer:
         self.model, self._optimizers, self.batches = model.requires_grad_(True), optimizers, batches
         self.steps, self._sampled, self._device = steps, sampled, model.head.weight.device
         self._held_out = [*map(batches.sequence, batches.corpus.held_out)]
-        self.step = self._place = 0
+        self.step, self._place, self._updating = 0, 0, threading.Lock()
         self.losses: dict[int, float] = {}
         """The held-out loss by step."""
 
@@ -58,28 +59,26 @@ class Trainer:
 
     def run(self, save: Callable[[], None], progress: Progress) -> float:
         """Take the steps that are left, and round the weights to FP16. Give the tokens a second."""
-        if not self.losses:
-            self._measure()
         first, started, speed = self.step, time.monotonic(), 0.0
-        save_at = started + _SAVE_SECONDS
-        while self.step < self.steps:
-            try:
+        save_at, between = started + _SAVE_SECONDS, max(_FEWEST_STEPS_BETWEEN, self.steps // _MEASUREMENTS)
+        try:
+            while self.step < self.steps:
+                if self.step % between == 0:
+                    self._measure()
+                    started = started if self.step > first else time.monotonic()
                 progress(self._progress(speed))
                 batch, place = self.batches.batch(self.step + 1, self._place)
                 self.backward(batch)
-            except KeyboardInterrupt:  # no weight has changed since the last whole step
+                map_threads(self._advance, [place])  # in a thread, so that Ctrl-C cannot leave half an update
+                speed = (self.step - first) * self.batches.tokens / ((now := time.monotonic()) - started)
+                if now > save_at or self.step == self.steps:
+                    save()
+                    save_at = now + max(_SAVE_SECONDS, (time.monotonic() - now) / _SAVE_SHARE)
+        except KeyboardInterrupt:
+            with self._updating:
                 if self.step > first:
                     save()
-                raise
-            set_rates(self._optimizers, self.step, self.steps)
-            self._each(self._update, self._optimizers)
-            self.step, self._place = self.step + 1, place
-            if self.step < self.steps and self.step % max(_FEWEST_STEPS_BETWEEN, self.steps // _MEASUREMENTS) == 0:
-                self._measure()
-            if (now := time.monotonic()) > save_at:
-                save()
-                save_at = now + max(_SAVE_SECONDS, (time.monotonic() - now) / _SAVE_SHARE)
-            speed = (self.step - first) * self.batches.tokens / (now - started)
+            raise
         self.model.zero_grad()
         self.model.requires_grad_(False)
         for weight in self.model.parameters():
@@ -107,6 +106,12 @@ class Trainer:
                 loss = full_loss(self.model, Batch(*(tensor.to(self._device) for tensor in part)))
         return torch.autograd.grad(loss * len(part.ids) / rows, [*self.model.parameters()])
 
+    def _advance(self, place: int) -> None:
+        with self._updating:
+            set_rates(self._optimizers, self.step, self.steps)
+            self._each(self._update, self._optimizers)
+            self.step, self._place = self.step + 1, place
+
     def _update(self, optimizer: Optimizer) -> None:
         with mixed_precision(self._device):
             optimizer.step()
@@ -121,7 +126,8 @@ class Trainer:
     def _measure(self) -> None:
         self.losses[self.step] = loss = held_out_loss(self.model, self._held_out)
         if not math.isfinite(loss):
-            raise InputError(f"the held-out loss is {loss} at step {self.step:,}; try another --seed, with --force")
+            remedy = "start again with another --seed" if self.step else "check the model in --from"
+            raise InputError(f"the held-out loss is {loss} at step {self.step:,}; {remedy}")
 
     def _progress(self, speed: float) -> Step:
         detail = f"held-out loss {self.losses[max(self.losses)]:.3f}"

@@ -52,7 +52,7 @@ def train_tokenizer(corpus: Corpus, setup: TrainingSetup, most: int) -> bytes:
         )
     except RuntimeError as error:
         cause = str(error).rpartition("] ")[2].partition(". ")[0]
-        remedy = f"it has {characters:,} characters, so give a larger --vocabulary"
+        remedy = "its common characters need more, so give a larger --vocabulary"
         raise InputError(
             f"the text gives no tokenizer of {size:,} tokens ({cause}); "
             f"{remedy if fixed + characters >= size else 'is it ordinary text?'}"
