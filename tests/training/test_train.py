@@ -77,6 +77,7 @@ def test_a_model_for_chinese_meets_its_plugins_contract(text, tmp_path):
     vpack.train("zh", text, tmp_path / "model", steps=1, licence="MIT", credits=["a grammar"])
     bundle = vpack.load_language("zh").load_bundle(vpack.Source(tmp_path / "model"))
     assert (bundle.provenance.architecture, bundle.tokenizer.piece(4)) == ("tiny_gpt_zh13", "<CTX>")
+    assert bundle.rules.knows_line_breaks is False  # though its tokenizer has a token for one
     assert (bundle.provenance.licence, bundle.provenance.details["credits"]) == ("MIT", ["a grammar"])
 
 

@@ -269,7 +269,8 @@ def load_from(families: Sequence[Family], source: Source) -> Bundle:
         family = family_of(families, bundle.provenance) or family
         if family.describes(bundle):
             family.pieces.check(bundle.tokenizer, Path(str(source)) / next(iter(bundle.tokenizer.files)))
-            bundle = replace(bundle, rules=family.rules)
+            # Whether the model met a line break is a fact of its training, not of its line.
+            bundle = replace(bundle, rules=replace(family.rules, knows_line_breaks=bundle.rules.knows_line_breaks))
     if is_starter:
         bundle = replace(bundle, provenance=replace(bundle.provenance, starter=True))
     return bundle if source.reference is None else family._with_reference(bundle, source.reference)
