@@ -7,7 +7,7 @@ READY := $(VENV)/.installed
 
 .PHONY: demo test test-full lint wheel-check setup
 
-# Build both languages from their starter models, into dist/.
+# Build Chinese and Japanese from their starter models, into dist/.
 demo: $(READY)
 	$(BIN)/vpack build --lang zh --force
 	$(BIN)/vpack build --lang ja --force

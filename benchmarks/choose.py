@@ -2,7 +2,7 @@
 
 python benchmarks/choose.py RELEASE [--graph NAME] [--rounds 2]
 
-RELEASE is a build of a chat model with a context of 512, such as `vpack build --lang en` writes.
+RELEASE is a build of a chat model with a context of 512, such as HuggingFaceTB/SmolLM2-135M-Instruct.
 """
 
 import argparse

@@ -93,7 +93,7 @@ def main() -> None:
         if arguments.text is None:
             parser.error("zh needs --text")
         language, source = vpack.load_language("zh"), None
-        bundle, sizes = language.load_bundle(vpack.Source()), ("1MB", "1.3MB")
+        bundle, sizes = language.load_bundle(vpack.Source()), ("2.2MB", "2.8MB")
         texts = sentences(bundle.tokenizer, arguments.text)
     fp32 = vpack.Decoder(bundle.config, bundle.weights).sequence_logits
 

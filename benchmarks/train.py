@@ -1,6 +1,6 @@
 """Training's tokens a second and peak memory, beside a plain PyTorch loop on a model of the same shape.
 
-python benchmarks/train.py TEXT [--parameters 2M 8M 50M] [--steps 25] [--device cpu] [--copies N]
+python benchmarks/train.py TEXT [--parameters 2M 8M] [--steps 25] [--device cpu] [--copies N]
 
 The plain loop is the usual one: the tokens in memory, torch's own attention and AdamW, the whole softmax, and all
 cores on each operation. It runs in FP32, and under BF16 autocast. Each side is a process of its own. Speed is that of
@@ -82,7 +82,7 @@ def apart(function, *arguments, **options):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("text", type=Path)
-    parser.add_argument("--parameters", nargs="+", default=["2M", "8M", "50M"])
+    parser.add_argument("--parameters", nargs="+", default=["2M", "8M"])
     parser.add_argument("--steps", type=int, default=25)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--copies", type=int, default=1)

@@ -11,7 +11,7 @@ trap 'rm -rf "$work"' EXIT
 "$python" -m venv "$work/venv"
 cd "$work"
 venv/bin/python -m pip install --quiet ./*.whl
-for lang in ja zh; do
+for lang in en ja zh; do
     venv/bin/vpack build --lang "$lang" --no-cache
     venv/bin/vpack verify "dist/$lang"
 done

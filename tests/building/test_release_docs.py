@@ -107,7 +107,7 @@ def test_the_examples_of_the_compression_page(tmp_path, monkeypatch):
         assert result.exit_code == 0, result.stderr
     packages = Path("dist/zh-small/Resources").glob("*.mlpackage")
     sizes = [sum(file.stat().st_size for file in package.rglob("*") if file.is_file()) for package in packages]
-    assert 1.2e6 < max(sizes) <= 1.3e6
+    assert 2.7e6 < max(sizes) <= 2.8e6
     Path("release.toml").write_text(blocks("compression.md", "toml")[0])
     [target] = vpack.build_config("release.toml", graphs="stateless", source=small).targets
     assert {tensor.format for tensor in target.built.manifest.tensors} == {"fp32", "int8-b32", "int4-b32", "pal6-r8"}

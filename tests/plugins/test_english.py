@@ -1,19 +1,11 @@
 """The plugin's own answers. `vpack plugins check en` tests them against the hooks' contracts."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 import vpack
 import vpack_en
-
-
-def test_the_default_model_is_pinned_to_a_commit_and_keeps_the_other_flags(monkeypatch):
-    monkeypatch.setattr(vpack, "load_source", lambda source: source)
-    asked = vpack_en.load_bundle(vpack.Source(reference=Path("frozen")))
-    assert re.fullmatch(r"HuggingFaceTB/SmolLM2-135M-Instruct@[0-9a-f]{40}", asked.hub)
-    assert asked.reference == Path("frozen")
 
 
 @pytest.mark.parametrize("location", ["hf:distilbert/distilgpt2", "my-model"])

@@ -20,8 +20,8 @@ OPTIONS = {
     "ja": ("ja_v2/vpack_ja_v2", "--parameters 4.75M --steps 5500"),
     "zh": ("zh_v1/vpack_zh_v1", "--parameters 4.75M --steps 4500"),
 }
-STOCK_PHRASES = {"zh": "汤姆|玛丽|查到|人均|评分|景点|酒店|餐馆"}
-"""Textbook names and a travel agent's phrases would be the first suggestions. The last steps go without their lines."""
+STOCK_PHRASES = {"ja": "によると|によれば", "zh": "汤姆|玛丽|查到|人均|评分|景点|酒店|餐馆"}
+"""Phrases of newspapers, textbooks and travel agents would be suggested first. The last steps go without them."""
 NOTICE = """\
 The starter model for `{lang}`
 

@@ -1,17 +1,18 @@
-"""English for vpack: a default model, the texts for its gates and fixtures, and the names of its files."""
+"""English for vpack: a starter model, the texts for its gates and fixtures, and the names of its files."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import vpack
 from vpack_en import texts
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
+STARTER = Path(__file__).with_name("starter")
 
 
 @vpack.hookimpl
 def load_bundle(source: vpack.Source) -> vpack.Bundle | None:
-    """Supply the default model. For any other source, None leaves the reading to vpack."""
-    return vpack.load_source(replace(source, hub=DEFAULT_MODEL)) if source.is_starter else None
+    """Supply the starter. For any other source, None leaves the reading to vpack."""
+    return vpack.load_source(replace(source, path=STARTER)) if source.is_starter else None
 
 
 @vpack.hookimpl

@@ -25,8 +25,9 @@ def test_smollm2_generates_and_chooses_as_transformers_does(tmp_path):
     from transformers import AutoTokenizer
 
     require_hub(SMOLLM2)
-    built = vpack.build(english(), recipe="fp32", graphs="stateless", context_length=128, output=tmp_path / "out")
-    revision = vpack_en.DEFAULT_MODEL.partition("@")[2]
+    revision = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
+    options = {"recipe": "fp32", "graphs": "stateless", "context_length": 128}
+    built = vpack.build(english(), source=f"hf:{SMOLLM2}@{revision}", output=tmp_path / "out", **options)
     assert (built.manifest.provenance.details["revision"], built.manifest.provenance.licence) == (
         revision,
         "apache-2.0",
