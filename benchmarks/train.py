@@ -3,8 +3,8 @@
 python benchmarks/train.py TEXT [--parameters 2M 8M] [--steps 25] [--device cpu] [--copies N]
 
 The plain loop is the usual one: the tokens in memory, torch's own attention and AdamW, the whole softmax, and all
-cores on each operation. It runs in FP32, and under BF16 autocast. Each side is a process of its own. Speed is that of
-the steps alone, and memory is the peak resident size of the whole run.
+cores on each operation. Both sides use BF16 where the hardware has it, and each is a process of its own. Speed is that
+of the steps alone, and memory is the peak resident size of the whole run.
 
 --copies names the text that many times, and runs vpack alone, to show that its memory does not grow with the text.
 """
@@ -23,6 +23,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import vpack
+from vpack.training.devices import mixed_precision
 
 PLAIN_TOKENS = 2048
 """It adds up the gradients of this many at a time, or a large model's step would take many GB."""
@@ -43,7 +44,7 @@ class Block(nn.Module):
         return x + self.down(functional.silu(gate) * up)
 
 
-def plain(text: Path, done: vpack.Trained, steps: int, in_bf16: bool) -> float:
+def plain(text: Path, done: vpack.Trained, steps: int) -> float:
     bundle = vpack.read_bundle(done.output)
     config, tokenizer, length = bundle.config, bundle.tokenizer, bundle.config.context_length
     del bundle
@@ -58,7 +59,7 @@ def plain(text: Path, done: vpack.Trained, steps: int, in_bf16: bool) -> float:
         for _ in range(done.tokens_per_step // PLAIN_TOKENS):
             starts = torch.randint(len(data) - length, (PLAIN_TOKENS // length, 1))
             rows = data[starts + torch.arange(length + 1)].to(done.device)
-            with torch.autocast(done.device, torch.bfloat16, in_bf16):
+            with mixed_precision(torch.device(done.device)):
                 logits = blocks(tokens(rows[:, :-1]) + places.weight) @ tokens.weight.T
                 loss = functional.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten())
             loss.backward()
@@ -92,10 +93,10 @@ def main() -> None:
         with TemporaryDirectory() as folder:
             options = {"parameters": size, "steps": given.steps, "device": given.device}
             done, peak = apart(vpack.train, "en", [given.text] * given.copies, Path(folder, "model"), **options)
-            print(f"{size:>4} vpack       {done.tokens_per_second:>8,.0f} tokens/s {peak:>6,.0f} MiB; {done.seconds} s")
-            for name in ("FP32", "BF16") * (given.copies == 1):
-                speed, other = apart(plain, given.text, done, given.steps, name == "BF16")
-                print(f"{size:>4} plain, {name} {speed:>8,.0f} tokens/s {other:>6,.0f} MiB; ", end="")
+            print(f"{size:>4} vpack {done.tokens_per_second:>8,.0f} tokens/s {peak:>6,.0f} MiB; {done.seconds} s")
+            if given.copies == 1:
+                speed, other = apart(plain, given.text, done, given.steps)
+                print(f"{size:>4} plain {speed:>8,.0f} tokens/s {other:>6,.0f} MiB; ", end="")
                 print(f"vpack has {done.tokens_per_second / speed:.2f} of its speed, {peak / other:.2f} of its memory")
 
 
