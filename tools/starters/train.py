@@ -35,9 +35,9 @@ They were trained on these texts, none of which is distributed here, and on some
 
 Some are conversations between real people. Do not use the model to identify a speaker, or to pose as one.
 
-Changes: paragraphs were cut between sentences; Unicode form, spacing and punctuation were made uniform; asides,
-duplicates and lines with contact details were dropped. So were lines with a word from LDNOOBW's lists (CC BY 4.0).
-A list misses much, so the model may still produce offensive text.
+Changes: paragraphs were cut between sentences; Unicode form, spacing and punctuation were made uniform; any Chinese was
+put in simplified characters. Asides, repeats of all but short messages, and lines with contact details were dropped.
+So were lines with a word from LDNOOBW's lists (CC BY 4.0). A list misses much, so the model may still be offensive.
 
 tools/starters/prepare.py wrote the texts, and tools/starters/train.py ran this in their folder, on a CPU:
 
@@ -84,7 +84,7 @@ def main(lang: str, texts: Path) -> None:
         for credit, source in zip(credits, sources, strict=True)
     )
     shown = "\n".join(" \\\n    ".join(textwrap.wrap(command, 110, break_on_hyphens=False)) for command in commands)
-    shown += f"\n\nlast.txt has the lines of those texts that do not match {stock}." if stock else ""
+    shown += f"\n\nlast.txt has those texts, less the lines with a stock phrase: {stock}." if stock else ""
     (folder / "NOTICE").write_text(NOTICE.format(lang=lang, credits="\n".join(listed), command=shown), encoding="utf-8")
 
 
