@@ -46,7 +46,7 @@ def test_it_ends_with_the_bytes_of_a_run_that_never_stopped(train, tmp_path, mon
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "text.txt", "whole"]
 
 
-def test_an_interruption_during_an_update_lets_it_finish(train, monkeypatch):
+def test_an_interruption_during_an_update_lets_it_finish(train, monkeypatch, request):
     from vpack.training import loop
 
     def interrupting(optimizers, step, steps):
@@ -54,6 +54,9 @@ def test_an_interruption_during_an_update_lets_it_finish(train, monkeypatch):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         set_rates(optimizers, step, steps)
 
+    # A job that a shell starts in the background ignores Ctrl-C.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     set_rates = loop.set_rates
     with monkeypatch.context() as patch:
         patch.setattr(loop, "set_rates", interrupting)
