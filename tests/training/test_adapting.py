@@ -1,6 +1,7 @@
 """`vpack train --from`: cutting a model's vocabulary, and going on from it."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -108,7 +109,8 @@ def test_a_model_too_large_for_the_machine_is_refused(tiny_source, text, tmp_pat
 
 
 @pytest.mark.hub
-def test_distilgpt2_fits_a_keyboard_at_the_vocabulary_that_vpack_names(text, tmp_path):
+def test_distilgpt2_fits_a_keyboard_at_the_vocabulary_that_vpack_names(tmp_path):
+    text = Path(__file__).parents[2] / "tools/starters/everyday_en.txt"  # real English, as the text chooses the tokens
     source = f"hf:{hugging_face.require_hub('distilbert/distilgpt2')}"
     vocabulary = fitting_vocabulary(vpack.load_source(vpack.Source.parse(source)).config)
     done = vpack.train("en", text, tmp_path / "model", source=source, vocabulary=vocabulary, steps=1)
