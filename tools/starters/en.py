@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from source import Source
+from source import Source, common_voice, squad_paragraphs
 
 STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 MARKUP = re.compile(r"[\[\]*_=#~^`]|â€|Ã|&\w+;")
@@ -83,7 +83,7 @@ def campers(data: bytes) -> Iterator[str]:
 
 
 def squad(data: bytes) -> Iterator[str]:
-    return clean(paragraph["context"] for article in json.loads(data)["data"] for paragraph in article["paragraphs"])
+    return clean(squad_paragraphs(data))
 
 
 SOURCES = [
@@ -170,14 +170,10 @@ SOURCES = [
         read=lambda data: tatoeba(data.decode().splitlines()),
         weight=2,
     ),
-    Source(
+    common_voice(
         name="Common Voice",
         role="chat",
-        repository="mozilla/common-voice",
-        commit="168898f413d7deb17d0ed665e8159abe877c7f19",
         files=["server/data/en/sentence-collector.txt"],
-        licence="CC0 1.0",
-        credit="Mozilla Common Voice contributors",
         read=plain,
     ),
     Source(

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from source import Source
+from source import Source, common_voice, squad_paragraphs
 
 MASKED = re.compile(r"＊|\*\*|[<＜]\w+[>＞]")
 ASIDE = re.compile(r" ?[(（][^()（）]*[)）]")
@@ -44,9 +44,8 @@ def permissible(data: bytes) -> list[str]:
 
 
 def squad(data: bytes) -> Iterator[str]:
-    for article in json.loads(data)["data"]:
-        for paragraph in article["paragraphs"]:
-            yield from prose(paragraph["context"].split("[SEP]")[-1])
+    for paragraph in squad_paragraphs(data):
+        yield from prose(paragraph.split("[SEP]")[-1])
 
 
 def entities(data: bytes) -> Iterator[str]:
@@ -102,14 +101,10 @@ SOURCES = [
         credit="Yasuhito Tanaka and his students, and the Tatoeba Project; selection by Yusuke Oda",
         read=lambda data: plain(data.replace(b" ", b"")),
     ),
-    Source(
+    common_voice(
         name="Common Voice",
         role="chat",
-        repository="mozilla/common-voice",
-        commit="168898f413d7deb17d0ed665e8159abe877c7f19",
         files=["server/data/ja/sentence-collector.txt"],
-        licence="CC0 1.0",
-        credit="Mozilla Common Voice contributors",
         read=plain,
     ),
     Source(

@@ -1,8 +1,10 @@
-"""A public text, as a language's module lists it."""
+"""A public text, as a language's module lists it, and what the languages share."""
 
+import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 
@@ -27,3 +29,16 @@ class Source:
     def path(self) -> str:
         """Where its prepared text lies, in the language's folder."""
         return f"{self.role}/{re.sub(r'[^a-z0-9]+', '-', self.name.lower())}.txt"
+
+
+common_voice = partial(
+    Source,
+    repository="mozilla/common-voice",
+    commit="168898f413d7deb17d0ed665e8159abe877c7f19",
+    licence="CC0 1.0",
+    credit="Mozilla Common Voice contributors",
+)
+
+
+def squad_paragraphs(data: bytes) -> Iterator[str]:
+    return (paragraph["context"] for article in json.loads(data)["data"] for paragraph in article["paragraphs"])

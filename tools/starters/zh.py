@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from opencc import OpenCC
 
-from source import Source
+from source import Source, common_voice, squad_paragraphs
 
 T2S, S2T, TW2S, TW2SP = (OpenCC(name).convert for name in ("t2s", "s2t", "tw2s", "tw2sp"))
 MAINLAND = str.maketrans("「」『』妳牠祂０１２３４５６７８９", "“”‘’你它他0123456789")
@@ -40,8 +40,7 @@ def wikipedia(data: bytes) -> Iterable[str]:
 
 
 def squad(data: bytes) -> Iterable[str]:
-    for article in json.loads(data)["data"]:
-        yield from (HOLES.sub("", paragraph["context"]) for paragraph in article["paragraphs"])
+    return (HOLES.sub("", paragraph) for paragraph in squad_paragraphs(data))
 
 
 def plain(data: bytes) -> Iterable[str]:
@@ -78,14 +77,10 @@ SOURCES = [
         read=tatoeba,
         weight=2,
     ),
-    Source(
+    common_voice(
         name="Common Voice",
         role="chat",
-        repository="mozilla/common-voice",
-        commit="168898f413d7deb17d0ed665e8159abe877c7f19",
         files=["server/data/zh-CN/cn.txt", "server/data/zh-CN/se*.txt", "server/data/zh-TW/se*.txt"],
-        licence="CC0 1.0",
-        credit="Mozilla Common Voice contributors",
         read=plain,
         weight=2,
     ),
@@ -129,14 +124,10 @@ SOURCES = [
         credit="Chinese Wikipedia contributors",
         read=lambda data: paragraphs(data.decode()),
     ),
-    Source(
+    common_voice(
         name="Common Voice Wikipedia",
         role="prose",
-        repository="mozilla/common-voice",
-        commit="168898f413d7deb17d0ed665e8159abe877c7f19",
         files=["server/data/zh-CN/wiki.zh-cn.txt"],
-        licence="CC0 1.0",
-        credit="Mozilla Common Voice contributors",
         read=plain,
     ),
     Source(
