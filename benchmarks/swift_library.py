@@ -1,7 +1,8 @@
 """The Swift library's own work for a keystroke, and the cost of opening a tokenizer, each beside Python's.
 
 Model calls are left out on both sides. A ranking has 8 candidates after a context of 24 tokens or so, which grows by a
-character each time. It needs Linux, `swift` and `vpack` on PATH, and the `hf` extra for GPT-2's tokenizer.
+character each time. With a word list, completing is also timed with a typo in each long word, and with 10,000 words of
+a user's. It needs Linux, `swift` and `vpack` on PATH, and the `hf` extra for GPT-2's tokenizer.
 
 python benchmarks/swift_library.py [--keystrokes 200] [RELEASE...]     (default: the zh-v1 shape, on each graph)
 """
@@ -9,6 +10,7 @@ python benchmarks/swift_library.py [--keystrokes 200] [RELEASE...]     (default:
 import argparse
 import json
 import random
+import re
 import shutil
 import statistics
 import subprocess
@@ -76,9 +78,22 @@ def keystrokes(release: vpack.Release) -> Iterator[dict]:
                 yield {"text": text[start:end], "candidates": sorted(candidates)}
 
 
-def in_python(release: vpack.Release, graph: str, typed: Sequence[dict]) -> list[float]:
+def with_typos(typed: dict) -> dict:
+    return typed | {"text": re.sub(r"\b(\w\w)(\w)(\w)", r"\1\3\2", typed["text"])}
+
+
+def many_names() -> vpack.UserWords:
+    rng, words = random.Random(0), vpack.UserWords()
+    syllables = [consonant + vowel for consonant in "bcdfghjklmnprstvwz" for vowel in "aeiou"]
+    for _ in range(10_000):
+        words.add("".join(rng.choices(syllables, k=rng.randint(3, 4))).title())
+    return words
+
+
+def in_python(release: vpack.Release, graph: str, typed: Sequence[dict], words: vpack.UserWords) -> list[float]:
     engine = engine_for(runner := TimedRunner(**vars(release.runner(graph))))
-    scorer, completer, own = vpack.Scorer(engine, release.encoder), vpack.Completer(engine, release.encoder), []
+    scorer, own = vpack.Scorer(engine, release.encoder), []
+    completer = vpack.Completer(engine, release.encoder, release.lexicon, words)
     for each in typed:
         runner.seconds.clear()
         start = time.perf_counter()
@@ -91,17 +106,22 @@ def compare_keystrokes(
     benchmark: list[object], folder: Path, model: Path, graphs: dict[str, str | None], total: int
 ) -> None:
     release = vpack.Release.open(folder)
+    if release.lexicon.has_words:
+        graphs = graphs | dict.fromkeys(("typos", "own words"), graphs["complete"])
     for task, graph in graphs.items():
         if graph is None:
             continue
-        typed = list(islice(keystrokes(release), total if task == "rank" else total // 4))
+        typed = list(islice(keystrokes(release), total))
         typed = typed if task == "rank" else [each | {"candidates": []} for each in typed]
+        typed = list(map(with_typos, typed)) if task == "typos" else typed
         (listed := model / "keystrokes.json").write_text(json.dumps(typed))
-        ours, theirs = figures([*benchmark, "type", model, listed]), statistics.median(in_python(release, graph, typed))
-        median, slow = statistics.median(ours["own"]), statistics.quantiles(ours["own"], n=20)[-1]
+        (words := many_names() if task == "own words" else vpack.UserWords()).save(saved := model / "words.json")
+        ours = figures([*benchmark, "type", model, listed, saved])
+        mean, theirs = statistics.mean(ours["own"]), statistics.mean(in_python(release, graph, typed, words))
+        slow = statistics.quantiles(ours["own"], n=20)[-1]
         print(
-            f"{folder.name:<14}{task:<10}{graph:<11}{statistics.mean(ours['calls']):6.1f}{1e3 * median:10.2f}"
-            f"{1e3 * slow:10.2f}{1e3 * theirs:11.2f}{median / theirs:7.2f}"
+            f"{folder.name:<14}{task:<10}{graph:<11}{statistics.mean(ours['calls']):6.1f}{1e3 * mean:10.2f}"
+            f"{1e3 * slow:10.2f}{1e3 * theirs:11.2f}{mean / theirs:7.2f}"
         )
 
 

@@ -19,8 +19,8 @@ from pathlib import Path
 
 from vpack import Release
 from vpack.evaluation.keystrokes import SUGGESTIONS, Typist
-from vpack.inference.words import Words
 from vpack.io.passages import read_passages
+from vpack.lexicon.words import Words
 
 PASSAGES = Path(__file__).parents[1] / "plugins/en/vpack_en/passages.txt"
 

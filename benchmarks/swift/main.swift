@@ -1,7 +1,7 @@
 // The Swift half of swift_library.py. It prints one line of JSON.
 //
 //   Benchmark open TOKENIZER.table
-//   Benchmark type MODEL KEYSTROKES.json
+//   Benchmark type MODEL KEYSTROKES.json USER_WORDS.json
 import Foundation
 import VPackModels
 
@@ -24,7 +24,8 @@ func open(_ table: URL) throws -> [String: [Double]] {
     return try withExtendedLifetime(tokenizer) { try ["seconds": [seconds], "bytes": [residentBytes() - memory]] }
 }
 
-func type(_ keystrokes: [Keystroke], on model: LanguageModel) throws -> [String: [Double]] {
+func type(_ keystrokes: [Keystroke], on model: LanguageModel, userWords: URL) throws -> [String: [Double]] {
+    model.userWords = try UserWords(contentsOf: userWords)
     var figures: [String: [Double]] = [:]
     for each in keystrokes {
         let (before, start) = (model.statistics, ContinuousClock.now)
@@ -43,5 +44,5 @@ let figures =
     ? open(paths[0])
     : type(
         JSONDecoder().decode([Keystroke].self, from: Data(contentsOf: paths[1])),
-        on: LanguageModel(contentsOf: paths[0]))
+        on: LanguageModel(contentsOf: paths[0]), userWords: paths[2])
 print(String(decoding: try JSONEncoder().encode(figures), as: UTF8.self))

@@ -48,6 +48,7 @@ from .errors import PluginError as PluginError
 from .errors import RunError as RunError
 from .errors import UnscorableError as UnscorableError
 from .errors import VpackError as VpackError
+from .evaluation.corrections import CorrectionEvaluation as CorrectionEvaluation
 from .evaluation.result import Evaluation as Evaluation
 from .evaluation.text_result import TextEvaluation as TextEvaluation
 from .graphs import graph_signature as graph_signature
@@ -74,6 +75,7 @@ from .io.hashes import hash_file as hash_file
 from .io.hashes import path_inside as path_inside
 from .io.text import read_json as read_json
 from .io.text import read_text as read_text
+from .lexicon.user_words import UserWords as UserWords
 from .messages import Step as Step
 from .model.decoder import Decoder as Decoder
 from .model.tokens import log_softmax as log_softmax
@@ -110,6 +112,8 @@ from .types.language import TextRules as TextRules
 from .types.language import Tokenizer as Tokenizer
 from .types.language import TrainingSetup as TrainingSetup
 from .types.language import WordRules as WordRules
+from .types.lexicon import Lexicon as Lexicon
+from .types.lexicon import WordList as WordList
 from .types.model import ModelConfig as ModelConfig
 from .types.model import Rotary as Rotary
 from .types.recipe import Recipe as Recipe

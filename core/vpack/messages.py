@@ -14,6 +14,7 @@ FOOTPRINT_PARTS = {
     "load": "peak while loading",
     "call": "largest call",
     "caches": "caches",
+    "lexicon": "lexicon",
     "total": "total",
     "weights": "weights, apart",
 }

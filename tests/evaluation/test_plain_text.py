@@ -12,7 +12,7 @@ import vpack
 from support import tiny
 from support.cli import invoke
 from vpack.evaluation.keystrokes import Typist
-from vpack.inference.words import Words
+from vpack.lexicon.words import Words
 
 LINES = ["the cat.", "a hat"]
 

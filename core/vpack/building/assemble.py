@@ -19,6 +19,7 @@ from vpack.gates.results import BuildResult, SavedToShip
 from vpack.gates.strict import noise_of
 from vpack.gates.tokenizer import loss_note
 from vpack.graphs.checks.calls import CallPlan
+from vpack.io.folders import LEXICON_LICENCE, LEXICON_TABLE
 from vpack.messages import Progress, Step
 from vpack.model.weights import model_sha256
 from vpack.plugins.language import Language
@@ -137,6 +138,10 @@ def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, poo
         path.write_bytes(content)
     for name, content in bundle.resources.items():
         (root / RESOURCES / name).write_bytes(content)
+    if plan.lexicon:
+        (root / LEXICON_TABLE).write_bytes(plan.lexicon.table)
+    if plan.lexicon and plan.lexicon.licence:
+        (root / LEXICON_LICENCE).write_bytes(f"{plan.lexicon.licence}\n".encode())
     quality = next((gate for gate in gates if gate.name == "quality"), None)
     manifest = Manifest(
         language=plan.language,
@@ -150,6 +155,7 @@ def place_resources(shipped: SavedToShip, gates: Sequence[Gate], root: Path, poo
         compared=bundle.compared,
         allowance=noise_of(gates).allowance,
         memory_budget=plan.memory_budget,
+        lexicon=plan.lexicon.record if plan.lexicon else None,
         tokenizer=tokenizer,
         client_manifest=plan.names.manifest,
         client_fixtures=plan.names.fixtures,

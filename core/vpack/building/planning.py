@@ -8,6 +8,7 @@ from functools import partial, reduce
 from vpack.backends import MODEL_SUFFIXES
 from vpack.building.derived_texts import completed_texts
 from vpack.building.job import BuildJob
+from vpack.building.lexicon import build_lexicon, read_given
 from vpack.building.packages import Selection, uncompressed_warning
 from vpack.building.passages import other_passages, read_sample
 from vpack.building.start_token import with_start_token
@@ -44,6 +45,7 @@ def plan_build(job: BuildJob) -> BuildPlan:
     if settings.calibration:
         read_excerpts(settings.calibration)
     sample = read_sample(job)
+    given = read_given(settings)
     whole = language.load_bundle(source)
     if settings.source_sha256 and not matches_pin(whole, settings.source_sha256):
         raise InputError(
@@ -68,7 +70,8 @@ def plan_build(job: BuildJob) -> BuildPlan:
         )
     if recipe.calibrated and any(pool.reading for pool in texts.scoring) and not texts.calibration_readings:
         notes.append(_SHARED_READINGS_NOTE)
-    bundle = replace(bundle, notes=(*bundle.notes, *notes))
+    lexicon, on_lexicon = build_lexicon(given, language, bundle, texts.quality)
+    bundle = replace(bundle, notes=(*bundle.notes, *notes, *on_lexicon))
     names, version = _names_and_version(language, settings, bundle, recipe)
     plan = BuildPlan(
         language=language.code,
@@ -77,6 +80,7 @@ def plan_build(job: BuildJob) -> BuildPlan:
         bundle=bundle,
         whole=whole,
         texts=texts,
+        lexicon=lexicon,
         read_cases=read_cases,
         case_count=case_count,
         recipe=recipe,

@@ -76,11 +76,14 @@ def as_ranked(case: Case, rules: TextRules) -> Case:
     return replace(case, candidates=tuple(dict.fromkeys(case.candidates)), reading=reading)
 
 
-def count_cases(cases: Iterable[Case], path: Path) -> int:
+def count_cases(cases: Iterable[Case], path: Path, *, are_typed: bool = False) -> int:
     """Count and check all the cases, so that a bad row is refused before any scoring."""
     count, groups = 0, set[str]()
     for case in cases:
         count += 1
+        if (case.typed is not None) != are_typed:
+            found = "has candidates, among cases that have none" if are_typed else "has a typed word and no candidates"
+            raise InputError(f"{path}, {place(case)}: {found}; keep ranking cases and typed words in separate files")
         longest, answers = max(map(len, case.candidates), default=0), sum(map(len, case.answers))
         for what, size in (("a candidate has", longest), ("the answers have", answers)):
             if size > MAX_COMPARED_CHARACTERS:

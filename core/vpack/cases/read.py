@@ -1,4 +1,4 @@
-"""Reading ranking cases: JSON Lines, a JSON array of the same rows, or CSV or TSV as spreadsheets save them."""
+"""Reading cases: JSON Lines, a JSON array of the same rows, or CSV or TSV as spreadsheets save them."""
 
 import re
 from collections.abc import Iterator
@@ -8,14 +8,14 @@ from pathlib import Path
 from vpack.cases.sheet import LAYOUT, find_sheet, read_sheet
 from vpack.errors import InputError
 from vpack.io.fields import Fields, Row, read_rows, row_fields
-from vpack.io.text import require_file, text_start
+from vpack.io.text import require_file, require_no_workbook, text_start
 from vpack.types import Case
 
 MAX_ANSWER_CHARACTERS = 2_000
-_KEYS = ("id", "context", "reading", "candidates", "answer", "answers", "groups")
+_KEYS = ("id", "context", "reading", "typed", "candidates", "answer", "answers", "groups")
 _JSON_START = re.compile(r"[\s\ufeff]*+(?:\{|\[\s*+[{\]]|$)")
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 _REMEDY = 'write each row as {"context": "...", "candidates": ["...", "..."], "answer": "..."}'
+_TYPED_REMEDY = 'write each row as {"context": "...", "typed": "...", "answer": "..."}'
 
 
 def read_cases(path: Path) -> Iterator[Case]:
@@ -23,14 +23,18 @@ def read_cases(path: Path) -> Iterator[Case]:
     rows, remedy = _rows(path)
     for number, read in enumerate(rows, 1):
         row = _known_keys(given := replace(row_fields(read, path), remedy=remedy))
+        if remedy == _REMEDY and "typed" in row.values and "candidates" not in row.values:
+            row = replace(row, remedy=_TYPED_REMEDY)
         name = row.values.get("id")
-        if "context" not in row.values:
+        typed = _typed(row)
+        if "context" not in row.values and typed is None:
             given.refuse_wrapper("context")
             raise row.error("context is missing")
         yield Case(
             id=str(number) if name is None else str(name) if type(name) is int else row.get("id", str),
             context=row.optional("context", str) or "",
-            candidates=_candidates(row),
+            candidates=_candidates(row) if typed is None else (),
+            typed=typed,
             answers=_answers(row),
             groups=_texts(row, "groups"),
             reading=_reading(row.values.get("reading")),
@@ -40,8 +44,7 @@ def read_cases(path: Path) -> Iterator[Case]:
 
 def _rows(path: Path) -> tuple[Iterator[Row], str]:
     """Return the rows, and the remedy for a bad one. The content decides the format, as Excel saves TSV as .txt."""
-    if (suffix := path.suffix.lower()) in _WORKBOOKS:
-        raise InputError(f"{path}: a workbook, which vpack does not read; save or export the sheet as CSV, in UTF-8")
+    require_no_workbook(path)
     if path.is_dir():
         raise InputError(
             f"{path}: a folder, but not a benchmark that this language's plugin reads; give a JSON Lines or CSV file "
@@ -51,7 +54,7 @@ def _rows(path: Path) -> tuple[Iterator[Row], str]:
     is_json = _JSON_START.match(text_start(path))
     if not is_json and (sheet := find_sheet(path)):
         return read_sheet(sheet), "correct that row"
-    if is_json or suffix.startswith(".json"):
+    if is_json or path.suffix.lower().startswith(".json"):
         return read_rows(path), _REMEDY
     raise InputError(f"{path}: is not JSON Lines, and has no header row of a table; {LAYOUT}")
 
@@ -64,6 +67,15 @@ def _known_keys(row: Fields) -> Fields:
         if name in _KEYS:
             values[name] = value
     return replace(row, values=values)
+
+
+def _typed(row: Fields) -> str | None:
+    """Beside candidates, `typed` is the user's own key."""
+    if "candidates" in row.values or "typed" not in row.values:
+        return None
+    if not (typed := row.get("typed", str).strip()):
+        raise row.error("typed is empty")
+    return typed
 
 
 def _candidates(row: Fields) -> tuple[str, ...]:

@@ -19,7 +19,8 @@ MAX_COLUMNS = 16_384  # as in Excel
 LAYOUT = "name the columns context, candidates and answer in the first row, and put | between the candidates"
 _HEADER_LINES = 20  # a title may stand above the header
 _NEEDED = ("context", "candidates", "answers")
-_COLUMN = re.compile(r"(id|context|reading)|(candidate|answer|group)s?[ _.#(\[-]*(\d{0,9})[)\]]?")
+_NEEDED_IF_TYPED = ("typed", "answers")
+_COLUMN = re.compile(r"(id|context|reading|typed)|(candidate|answer|group)s?[ _.#(\[-]*(\d{0,9})[)\]]?")
 _OTHER_BAR = re.compile("[｜¦│∣￨]")
 _OTHER_SEPARATOR = re.compile("[,;/，；／、丨\t\n]")
 _SPACE_BEFORE_UNSPACED = re.compile(r"\s+[\u3001-\u30ff\u3400-\u9fff]")
@@ -44,9 +45,13 @@ class Sheet:
         return all(part.startswith(" ") for part in self.header.split(self.delimiter)[1:] if part)
 
     @property
+    def needed(self) -> tuple[str, ...]:
+        return _NEEDED_IF_TYPED if "typed" in self.columns and "candidates" not in self.columns else _NEEDED
+
+    @property
     def end(self) -> int:
         """Count the cells up to the last one that a case needs."""
-        return max(at for key in _NEEDED for at in self.columns[key]) + 1
+        return max(at for key in self.needed for at in self.columns[key]) + 1
 
     def under(self, key: str, cells: Sequence[str]) -> list[str]:
         return [cells[at] if at < len(cells) else "" for at in self.columns.get(key, ())]
@@ -73,16 +78,24 @@ def read_sheet(sheet: Sheet) -> Iterator[Row]:
             cause = cells if isinstance(cells, csv.Error) else f"a quote runs on to line {line + len(lines) - 1}"
             raise sheet.error(line, f"not valid CSV ({cause}); {_CLOSE_QUOTES}")
         if any(map(trimmed, cells)) and (columns := _columns(cells)) != sheet.columns:
-            if _is_header(columns) and columns.keys() >= {*_NEEDED}:
+            if _is_header(columns) and columns.keys() >= {*sheet.needed}:
                 raise sheet.error(line, "a second header, with other columns; give every part the same columns")
-            pool, answers = _texts(sheet, cells)
-            problem = _shift(sheet, cells, pool, answers) or _separators(sheet, cells, pool, answers)
             values = {
                 "id": "".join(sheet.under("id", cells)).strip() or None,
-                "context": sheet.under("context", cells)[0],
+                "context": "".join(sheet.under("context", cells)),
                 "reading": sheet.under("reading", cells),
                 "groups": [item for cell in sheet.under("groups", cells) for item in _items(cell)],
             }
+            if sheet.needed == _NEEDED_IF_TYPED:
+                answers = [item.strip() for cell in sheet.under("answers", cells) for item in _items(cell.strip())]
+                yield Row(
+                    line,
+                    values | {"typed": sheet.under("typed", cells)[0], "answers": answers},
+                    _misfit(sheet, cells, False),
+                )
+                continue
+            pool, answers = _texts(sheet, cells)
+            problem = _shift(sheet, cells, pool, answers) or _separators(sheet, cells, pool, answers)
             yield Row(line, values | {"candidates": pool, "answers": answers}, problem)
 
 
@@ -95,19 +108,19 @@ def _columns(names: Sequence[str]) -> dict[str, list[int]]:
 
 
 def _is_header(columns: dict[str, list[int]]) -> bool:
-    return len(columns.keys() & _NEEDED) > 1
+    return len(columns.keys() & {*_NEEDED, "typed"}) > 1
 
 
 def _check_header(sheet: Sheet) -> None:
     if (width := len(sheet.names)) > MAX_COLUMNS:
         raise sheet.error(sheet.line, f"has {width:,} columns, over the limit of {MAX_COLUMNS:,}; {LAYOUT}")
-    for key in _NEEDED:
+    for key in sheet.needed:
         if key not in sheet.columns:
             raise sheet.error(sheet.line, f"has no column for the {key}; {LAYOUT}")
-    for key in ("id", "context", "reading", "candidates"):
+    for key in ("id", "context", "reading", sheet.needed[-2]):
         if len(names := sheet.under(key, sheet.names)) > 1 and key in map(folded, names):
             raise sheet.error(sheet.line, f"has two columns named {key}; remove one")
-    for number, line in enumerate(islice(read_lines(sheet.path), sheet.line - 1), 1):
+    for number, line in enumerate(islice(read_lines(sheet.path), (sheet.line - 1) * (sheet.needed == _NEEDED)), 1):
         pool, answers = _texts(sheet, line.split(sheet.delimiter))
         if {*pool} & {*answers} - {" "}:
             raise sheet.error(number, f"a case stands above the header, in line {sheet.line}; move the header up")
@@ -202,16 +215,23 @@ def _items(cell: str) -> list[str]:
     return [*filter(None, cell.split("|"))] if (items := _json_list(cell)) is None else items
 
 
-def _shift(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: list[str]) -> str | None:
-    """Detect cells under the wrong names. An answer that is in its pool vouches for the cells before the two."""
+def _misfit(sheet: Sheet, cells: Sequence[str], may_be_short: bool) -> str | None:
     remedy = f"quote any text that holds {sheet.delimiter!r}"
     named = [at for at, name in enumerate(sheet.names) if name.strip()]
     # A column of row numbers may come first, without a name.
     if any(cells[at].strip() for at in {*range(named[0], len(cells))}.difference(named)):
         return f"has a cell under no name in the header; name each column, and {remedy}"
-    is_found, is_last = bool(correct_candidates(answers, pool)), sheet.columns["context"] == [sheet.end - 1]
-    if len(cells) != len(sheet.names) and (is_last or not is_found):
+    if len(cells) != len(sheet.names) and not may_be_short:
         return f"has {counted(len(cells), 'cell')}, but the header has {len(sheet.names)}; match it, and {remedy}"
+    return None
+
+
+def _shift(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: list[str]) -> str | None:
+    """Detect cells under the wrong names. An answer that is in its pool vouches for the cells before the two."""
+    remedy = f"quote any text that holds {sheet.delimiter!r}"
+    is_found, is_last = bool(correct_candidates(answers, pool)), sheet.columns["context"] == [sheet.end - 1]
+    if problem := _misfit(sheet, cells, is_found and not is_last):
+        return problem
     own, groups = sheet.under("candidates", cells), sheet.columns.get("groups", ())
     has_bar = any("|" in cell for at, cell in enumerate(cells) if at not in groups)
     is_shifted = not is_found and has_bar and len(pool) < 2 and "|" not in own[0]  # the list has left its column

@@ -31,6 +31,10 @@ _RECIPES = (
 )
 _MAX_MEMORY = "The most that loading, calls and caches are estimated to take, such as 40MB."
 _TEXTS = "Text that the model was not trained on, for the gates. Default: the plugin's, or the bundle's."
+_LEXICON = (
+    "The words to suggest: a list or spreadsheet, Android's .combined, Rime's .dict.yaml, or Mozc's folder. Several "
+    "merge. `default` keeps the language's and the model's own too, and `none` is no list."
+)
 Source = Annotated[str | None, _option("PATH|hf:ORG/NAME", "The model. Default: the language's starter.")]
 Tokenizer = Annotated[Path | None, _option("FILE", "A checkpoint's tokenizer, if it is not beside it.")]
 RequireCompiled = Annotated[
@@ -46,6 +50,8 @@ def build(
     reference: Annotated[Path | None, _option("DIR", "Frozen logits that the FP32 packages must match.")] = None,
     asset: Annotated[list[str] | None, _option("NAME=FILE", "A file for the plugin. May be repeated.")] = None,
     texts: Annotated[Path | None, _option("FILE", _TEXTS)] = None,
+    lexicon: Annotated[list[Path] | None, _option("PATH", _LEXICON)] = None,
+    block: Annotated[list[Path] | None, _option("FILE", "More words never to suggest. May be repeated.")] = None,
     backend: Annotated[str | None, _option("NAME", "coreml (the default), or coreai for iOS 27 and later.")] = None,
     recipe: Annotated[str | None, _option("NAME", _RECIPES)] = None,
     graphs: Annotated[list[str] | None, _option("A,B", _GRAPHS)] = None,

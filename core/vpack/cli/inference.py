@@ -70,21 +70,24 @@ def complete(
     folder: ReleaseFolder,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What was typed, up to the cursor.")],
     count: Annotated[int, typer.Option(metavar="N", help="How many words to suggest.")] = 3,
+    allow_offensive: Annotated[bool, typer.Option("--allow-offensive", help="Suggest blocked words too.")] = False,
     graph: Graph = None,
     runtime: Runtime = None,
     as_json: Json = False,
 ) -> None:
-    """Suggest whole words that finish the last one, or follow it."""
+    """Suggest whole words that finish or correct the last one, or follow it."""
     with command(as_json) as out:
-        found = vpack.complete(folder, text, count, graph=graph, runtime=runtime)
+        found = vpack.complete(folder, text, count, allow_offensive=allow_offensive, graph=graph, runtime=runtime)
         if as_json:
             out.json(found)
             return
         shown = ((item.log_probability, item.text + " (after a space)" * item.needs_space) for item in found)
         if rows := [(place, f"{score:.3f}", word) for place, (score, word) in enumerate(shown, start=1)]:
-            out.table([("rank", "log p", "word"), *rows], right=[0, 1], indent="")
+            out.table([("rank", "score", "word"), *rows], right=[0, 1], indent="")
         else:
-            out.line("No suggestions: the last word or number is too long, or this model's tokens cannot spell it.")
+            out.line("No suggestions: no known word fits the last one, it is too long, or the model cannot spell it.")
+        if found.correction:
+            out.line(f"A space corrects {found.typed} to {found.correction}.")
         out.line(f"{found.graph} graph, {found.runtime} runtime: {counted(found.calls, 'call')}", dim=True)
 
 

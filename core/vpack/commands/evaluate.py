@@ -5,6 +5,7 @@ from typing import TypedDict, Unpack, overload
 
 from vpack.errors import InputError
 from vpack.evaluation.cases import evaluate_cases
+from vpack.evaluation.corrections import CorrectionEvaluation, evaluate_corrections
 from vpack.evaluation.result import Evaluation
 from vpack.evaluation.text import CHARACTERS, evaluate_text
 from vpack.evaluation.text_result import TextEvaluation
@@ -26,7 +27,9 @@ class _SharedKeywords(TypedDict, total=False):
 
 
 @overload
-def evaluate(folder: Path | str, cases: Path | str, **options: Unpack[_SharedKeywords]) -> Evaluation: ...
+def evaluate(
+    folder: Path | str, cases: Path | str, **options: Unpack[_SharedKeywords]
+) -> Evaluation | CorrectionEvaluation: ...
 
 
 @overload
@@ -49,10 +52,10 @@ def evaluate(
     runtime: str | None = None,
     language: Language | None = None,
     progress: Progress = silent,
-) -> Evaluation | TextEvaluation:
-    """Rank each case's candidates on the saved package, or predict and type about `characters` of a plain `text`.
+) -> Evaluation | CorrectionEvaluation | TextEvaluation:
+    """Rank each case's candidates or correct its typed word, or predict and type about `characters` of a `text`.
 
-    Both are streamed, and the results go to `output`. `baseline` is the model's FP32 source, another release of it,
+    All are streamed, and the results go to `output`. `baseline` is the model's FP32 source, another release of it,
     or an earlier `output`; another model or other cases raise `InputError`. `language` stands in for a plugin that
     is not installed.
     """
@@ -68,7 +71,10 @@ def evaluate(
     if text:
         characters = CHARACTERS if characters is None else characters
         return evaluate_text(release, path, characters, baseline, output, force, graph, plugin, progress)
-    return evaluate_cases(release, path, baseline, output, force, graph, plugin(), progress)
+    reader = plugin()
+    first = next(reader.load_cases(path), None)
+    measure = evaluate_corrections if first and first.typed is not None else evaluate_cases
+    return measure(release, path, baseline, output, force, graph, reader, progress)
 
 
 def _language_of(release: Release) -> Language:

@@ -61,6 +61,7 @@ def export(
         bundle.tokenizer,
         original=frozen or UNCHECKED,
         texts=bundle.texts,
+        words=bundle.words,
         provenance=bundle.provenance,
         rules=bundle.rules,
         compared=bundle.compared,

@@ -9,6 +9,8 @@ from pathlib import Path
 from vpack.building.start_token import with_start_token
 from vpack.errors import InputError
 from vpack.io.folders import check_destination
+from vpack.lexicon.counting import SAMPLED_BYTES, count_words
+from vpack.lexicon.words import Words
 from vpack.messages import Progress, Step, silent
 from vpack.model.weights import version_digits
 from vpack.parallel import single_threaded
@@ -123,6 +125,7 @@ def train(
                 start.tokenizer,
                 original=model,
                 texts=corpus.held_out,
+                words=count_words(corpus.sample(SAMPLED_BYTES), Words(start.rules.words, language.code), start.words),
                 provenance=_provenance(start, weights, language.code, trainer.steps, details, licence, credits),
                 rules=start.rules,
                 compared=start.compared,

@@ -8,7 +8,18 @@ from typing import Any
 
 import tomli
 
-from vpack.config.settings import INPUT_KEYS, KeyPath, Settings, as_flag, asset_table, expand_home, make_settings
+from vpack.config.settings import (
+    DEFAULT_LEXICON,
+    INPUT_KEYS,
+    LIST_KEYS,
+    NO_LEXICON,
+    KeyPath,
+    Settings,
+    as_flag,
+    asset_table,
+    expand_home,
+    make_settings,
+)
 from vpack.errors import InputError, suggest
 from vpack.io.hashes import is_safe_name
 from vpack.io.text import read_text
@@ -154,6 +165,10 @@ def _target(
         if isinstance(value := values.get(key), str):
             is_hub = key == "source" and value.strip().lower().startswith(HUB_PREFIX)
             values[key] = value.strip() if is_hub else path.parent / expand_home(value.strip())
+    for key in values.keys() & LIST_KEYS:
+        listed = [each.strip() for each in ([values[key]] if isinstance(values[key], str) else values[key])]
+        words = (str(DEFAULT_LEXICON), str(NO_LEXICON)) if key == "lexicon" else ()
+        values[key] = [each if each in words else path.parent / expand_home(each) for each in listed]
 
     def locate(key: KeyPath) -> str:
         return as_flag(key) if key and key[0] in flags else f"{path}: {'.'.join(('targets', name, *key))}"

@@ -30,6 +30,8 @@ from vpack.types import DEFAULT_RECIPE, Format, Recipe, Source
 DEFAULT_MAX_CONTEXT = 512
 MIN_CONTEXT, MAX_CONTEXT = 16, 8192
 INPUT_KEYS = ("source", "tokenizer", "reference", "texts", "calibration", "cases")
+LIST_KEYS = ("lexicon", "block")
+DEFAULT_LEXICON, NO_LEXICON = Path("default"), Path("none")
 NAME_KEYS = (*GRAPH_ROLES, "merged", "tokenizer", "manifest", "fixtures")
 
 KeyPath = tuple[str, ...]
@@ -45,6 +47,7 @@ _EXPECTED = {
     "float_type": "a number, without quotes",
     "string_type": "text in quotes",
     "path_type": "a path in quotes",
+    "tuple_type": "a path in quotes, or a list of them",
     "dict_type": "a table",
     "model_type": "a table",
 }
@@ -70,6 +73,10 @@ def _path(value: Any) -> Any:
     if isinstance(value, str) and any(character < " " for character in value):
         raise ValueError(f"{value!r} holds a control character, as a backslash in quotes gives; write paths with '/'")
     return value
+
+
+def _one_or_more(value: Any) -> Any:
+    return [value] if isinstance(value, str | Path) else value
 
 
 def _graphs(value: Any) -> tuple[str, ...]:
@@ -151,6 +158,7 @@ def _file_name(value: str) -> str:
 
 _STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 _Path = Annotated[Path, BeforeValidator(_path)]
+_Paths = Annotated[tuple[_Path, ...], BeforeValidator(_one_or_more)]
 _Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 _Positive = Annotated[float, Field(gt=0, strict=True)]
 
@@ -179,6 +187,8 @@ class Settings(BaseModel):
     reference: _Path | None = None
     asset: Annotated[dict[Annotated[str, AfterValidator(_asset_name)], _Path], BeforeValidator(asset_table)] = {}
     texts: _Path | None = None
+    lexicon: _Paths = ()
+    block: _Paths = ()
     source_sha256: Annotated[str, AfterValidator(_sha256)] | None = None
     backend: Annotated[str, _canonical(lambda text: backend_named(text).name)] = DEFAULT_BACKEND.name
     recipe: Annotated[str, _canonical(lambda text: Recipe.parse(text).name)] = DEFAULT_RECIPE
@@ -240,9 +250,15 @@ class Settings(BaseModel):
         return self.output or Path("dist", self.lang)
 
     @property
+    def lexicon_paths(self) -> list[Path]:
+        return [path for path in dict.fromkeys(self.lexicon) if path not in (DEFAULT_LEXICON, NO_LEXICON)]
+
+    @property
     def inputs(self) -> dict[str, Path]:
         paths = {key: getattr(self, key) for key in INPUT_KEYS} | {"source": self.parsed_source.path}
         paths |= {f"asset {name}": path for name, path in self.asset.items()}
+        for key, listed in (("lexicon", self.lexicon_paths), ("block list", self.block)):
+            paths |= {f"{key} {number}" if number > 1 else key: path for number, path in enumerate(listed, 1)}
         return {key: path for key, path in paths.items() if path is not None}
 
 
@@ -267,6 +283,7 @@ def make_settings(values: Mapping[str, Any], locate: Callable[[KeyPath], str] = 
         # A misspelt key also leaves the right one missing; the misspelling is the cause.
         error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
     key = tuple(str(part) for part in error["loc"] if part != "[key]")
+    key = key[:1] if key and key[0] in LIST_KEYS else key
     if error["type"] == "extra_forbidden" or ("[key]" in error["loc"] and key[:-1] in _KNOWN_KEYS):
         cause = f"unknown key {key[-1]!r}; {suggest(key[-1], _KNOWN_KEYS[key[:-1]])}"
     elif error["type"] == "missing":

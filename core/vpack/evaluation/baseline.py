@@ -1,4 +1,4 @@
-"""What an evaluation is compared with, and where it is written. Cases and plain text share both."""
+"""What an evaluation is compared with, and where it is written. Every kind of evaluation shares both."""
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from vpack.building.job import BuildJob
 from vpack.building.publish import publish
-from vpack.config.settings import make_settings
+from vpack.config.settings import NO_LEXICON, make_settings
 from vpack.errors import CheckError, InputError
 from vpack.evaluation import result, text_result
 from vpack.evaluation.result import METRICS, SCORES
@@ -24,7 +24,11 @@ from vpack.sources.bundle import source_or_starter
 from vpack.types import Source
 
 _TEXT_SUFFIXES = (".jsonl", ".json", ".txt")
-_SAVED = {result.FORMAT: ("--cases", result.VERSION), text_result.FORMAT: ("--text", text_result.VERSION)}
+_SAVED = {
+    result.FORMAT: ("--cases", result.VERSION),
+    result.CORRECTION_FORMAT: ("--cases of typed words", result.CORRECTION_VERSION),
+    text_result.FORMAT: ("--text", text_result.VERSION),
+}
 
 
 def output_folder(
@@ -117,6 +121,7 @@ def _fp32_release(
         "graphs": [graph, *([release.generator().engine.runner.graph] if release.can_generate else [])],
         "context_length": release.manifest.config.context_length,
         "start_token": start[0] if len(start) == 1 and start != bundle.rules.start_ids else None,
+        "lexicon": NO_LEXICON,
         "output": output,
         "no_compile": True,
     }
@@ -125,4 +130,6 @@ def _fp32_release(
         publish(BuildJob(make_settings(keys), prefixed(progress, "FP32 baseline"), language, texts))
     except CheckError as error:  # its report is deleted with the scratch folder
         raise CheckError(f"{source}: as FP32, {error.cause}; build it with --recipe fp32 to see the report") from None
-    return Release.open(output, release.runtime)
+    built = Release.open(output, release.runtime)
+    built.lexicon = release.lexicon  # so that only the weights differ
+    return built

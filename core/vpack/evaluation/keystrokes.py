@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from vpack.inference.words import Words
+from vpack.lexicon.words import Words
 
 SUGGESTIONS = 3
 Suggest: TypeAlias = Callable[[str], Sequence[str]]

@@ -45,7 +45,7 @@ def _gate(plan: BuildPlan, estimator: Estimator) -> Gate:
     error = (
         f"an estimated {found.total:,} bytes is over the limit of {limit:,}, even with the smallest calls and caches. "
         f"Loading takes {size_text(found.load)}, the largest call {size_text(found.call)} and the caches "
-        f"{size_text(found.caches)}; {estimator.lever(limit)}, or raise --max-memory to {enough:.2f}MB"
+        f"{size_text(found.caches)}; {estimator.lever(found.total, limit)}, or raise --max-memory to {enough:.2f}MB"
     )
     return Gate(
         name="memory",

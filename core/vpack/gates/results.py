@@ -63,7 +63,8 @@ class SavedPackages:
 
     def estimator(self, plan: BuildPlan, tensors: Sequence[TensorRecord]) -> Estimator:
         shipped = {graph: self.runners[graph] for graph in plan.graphs}
-        return Estimator(self.backend, shipped, tensors, plan.bundle.rules.reading_prompt is not None)
+        readings = plan.bundle.rules.reading_prompt is not None
+        return Estimator(self.backend, shipped, tensors, readings, plan.lexicon.record if plan.lexicon else None)
 
     def read_back(self, weight: str) -> dict[str, Array]:
         """Decode a weight from each package that stores it."""

@@ -10,13 +10,15 @@ import numpy as np
 from vpack.inference.encoder import TextEncoder
 from vpack.inference.typed import Typed, is_quoted, unshouted
 from vpack.inference.vocabulary import Vocabulary, decoded
-from vpack.inference.words import HALVES, JOINERS
-from vpack.model.tokens import Ids
+from vpack.lexicon.words import HALVES, JOINERS
+from vpack.model.tokens import Ids, common_length
 from vpack.tokenizer.loss import lost_characters
 from vpack.types import Array
 
 MAX_TYPED, MAX_DIGITS = 64, 4
 """The most characters and digits of a word that is completed. A model can only invent the rest of a long number."""
+MAX_TOKENS = 32
+"""The most tokens in one suggestion."""
 MAX_SEARCHED = 24
 """The most characters of a word that are spelled again, and the most that are added. Each token can cost a call."""
 LOOK_BACK = 8
@@ -54,6 +56,24 @@ class Cursor:
     may_space: bool
     """Whether a space may come after `lead`, though none was typed."""
     typed: Typed
+    room: int
+    """The most tokens that may follow `ids`."""
+    recent: str
+    """The last characters before the word, and the tokens that were taken back of them."""
+    taken_back: Ids
+
+    def tokens(self, word: str) -> Ids:
+        """Give the tokenizer's own tokens for a word here. There are none if it would lose or change anything."""
+        tokenizer, before = self.vocabulary.tokenizer, self._recent_ids
+        ids = tokenizer.encode(self.recent + word)
+        kept = len(self.taken_back) - (len(before) - (shared := common_length(before, ids)))
+        tail = (*self.taken_back[:kept], *ids[shared:])
+        is_lost = kept < 0 or lost_characters(tokenizer, self.recent + word, ids)
+        return () if is_lost or len(tail) > self.room else tail
+
+    @cached_property
+    def _recent_ids(self) -> list[int]:
+        return self.vocabulary.tokenizer.encode(self.recent.removesuffix(" "))
 
     @property
     def start(self) -> Draft:
@@ -113,8 +133,8 @@ class Cursor:
         return draft.is_spaced or self.lead == " "
 
 
-def back_up(text: str, encoder: TextEncoder, room: int) -> Cursor | None:
-    """Place the cursor before the text's last word, with `room` positions left. None if it is not to be completed."""
+def back_up(text: str, encoder: TextEncoder) -> Cursor | None:
+    """Place the cursor before the text's last word, with room for its tokens. None if it is not to be completed."""
     vocabulary, words = encoder.vocabulary, encoder.vocabulary.words
     whole = words.trailing(text[-MAX_TYPED - 2 :])
     if len(whole) > MAX_TYPED or sum(map(str.isdecimal, whole)) > MAX_DIGITS:
@@ -143,13 +163,15 @@ def back_up(text: str, encoder: TextEncoder, room: int) -> Cursor | None:
     has_space = read.removesuffix(read_word).endswith(" ") if read_word else head.endswith(" ")
     has_space &= not stem and (settled.endswith(" ") or not before.endswith(" "))  # the tokenizer may have added it
 
-    lead = " " * has_space
+    lead, read_ids = " " * has_space, ids
     if not has_space:
         ids, lead = _healed(ids, vocabulary)
-    start = encoder.start or encoder.opening
+    start, taken_back = encoder.start or encoder.opening, read_ids[len(ids) :]
+    room = min(MAX_TOKENS, encoder.cut_step)
     ids = start + ids[encoder.dropped(len(start) + len(ids) + room - encoder.context_length) :]
     word = Typed(vocabulary, whole, stem, typed and (read_word or typed), is_shouted, is_quoted(text, words))
-    return Cursor(vocabulary, ids, lead, not (typed or has_space), word)
+    room = min(MAX_TOKENS, encoder.context_length - len(ids))
+    return Cursor(vocabulary, ids, lead, not (typed or has_space), word, room, head[-LOOK_BACK:], taken_back)
 
 
 def _ends_in_bytes(text: str, ids: Ids, vocabulary: Vocabulary) -> bool:

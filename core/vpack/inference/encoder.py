@@ -8,6 +8,7 @@ from functools import cached_property
 
 from vpack.errors import UnscorableError
 from vpack.inference.vocabulary import Vocabulary
+from vpack.lexicon.words import Words
 from vpack.model.tokens import Ids, common_length
 from vpack.tokenizer.loss import lost_characters, named
 from vpack.tokenizer.spelling import LINE_BREAK_BYTE, Spelling
@@ -70,8 +71,12 @@ class TextEncoder:
         return Spelling(self.tokenizer)
 
     @cached_property
+    def words(self) -> Words:
+        return Words(self.rules.words, self.language)
+
+    @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.tokenizer, self.rules, self.language)
+        return Vocabulary(self.tokenizer, self.rules, self.words)
 
     @cached_property
     def knows_line_breaks(self) -> bool:

@@ -14,6 +14,8 @@ import numpy as np
 from vpack.errors import InputError
 from vpack.graphs.engine import EMPTY, Advanced, Branch, Engine
 from vpack.inference.encoder import TextEncoder
+from vpack.lexicon.blocking import holds_blocked
+from vpack.lexicon.table import LexiconTable
 from vpack.model.tokens import Ids, best_tokens, log_softmax
 from vpack.types import Array
 
@@ -92,8 +94,9 @@ class Phrase:
 class Generator:
     """Generates on one graph. The `_many` methods batch their prompts."""
 
-    def __init__(self, engine: Engine, encoder: TextEncoder) -> None:
-        self.engine, self.encoder = engine, encoder
+    def __init__(self, engine: Engine, encoder: TextEncoder, lexicon: LexiconTable | None = None) -> None:
+        """No phrase has a word that the lexicon blocks."""
+        self.engine, self.encoder, self._lexicon = engine, encoder, lexicon or LexiconTable()
 
     def next_pieces(self, prompt: str, count: int = 10) -> list[Piece]:
         """Return the likeliest next tokens, with probabilities normalized over those that may be generated."""
@@ -135,7 +138,7 @@ class Generator:
         return self.phrases_many([prompt])[0]
 
     def phrases_many(self, prompts: Sequence[str]) -> list[list[Phrase]]:
-        searches = [PhraseSearch(self.encoder, prompt) for prompt in prompts]
+        searches = [PhraseSearch(self.encoder, prompt, self._lexicon) for prompt in prompts]
         while live := [search for search in searches if search.branches]:
             advanced = iter(self.engine.advance([branch for search in live for branch in search.branches]))
             for search in live:
@@ -171,8 +174,8 @@ class _Beam:
 class PhraseSearch:
     """One prompt's beam search. Advance its `branches` and pass the results to `extend`, until there are none."""
 
-    def __init__(self, encoder: TextEncoder, prompt: str) -> None:
-        self._encoder, self._prompt = encoder, prompt
+    def __init__(self, encoder: TextEncoder, prompt: str, lexicon: LexiconTable) -> None:
+        self._encoder, self._prompt, self._blocked = encoder, prompt, lexicon.blocked
         self._ends = encoder.rules.sentence_ends
         if not 1 <= len(prompt) <= MAX_PROMPT_CHARACTERS:
             raise InputError(f"the prompt has {len(prompt)} characters; phrases need 1 to {MAX_PROMPT_CHARACTERS}")
@@ -207,7 +210,7 @@ class PhraseSearch:
     def results(self) -> list[Phrase]:
         distinct: dict[str, _Beam] = {}
         for beam in sorted(self._finished, key=lambda beam: -beam.total / len(beam.ids) ** LENGTH_PENALTY):
-            if visible := self._visible(beam):
+            if (visible := self._visible(beam)) and not self._is_blocked(beam):
                 distinct.setdefault(visible, beam)
         phrases: dict[str, Phrase] = {}
         for beam in list(distinct.values())[:WIDTH]:
@@ -216,6 +219,9 @@ class PhraseSearch:
             if beam.keeps_prompt and "\ufffd" not in text and _has_words(cut := text[: stop + 1]):
                 phrases.setdefault(cut, Phrase(cut, beam.ids, beam.total))
         return list(phrases.values())[:MAX_PHRASES]
+
+    def _is_blocked(self, beam: _Beam) -> bool:
+        return holds_blocked(self._blocked, self._prompt, beam.continuation, self._encoder.words)
 
     def _visible(self, beam: _Beam) -> str:
         return beam.continuation.lstrip(" \n\t" + self._encoder.rules.separators).rstrip(self._ends)

@@ -1,7 +1,7 @@
 """What the model predicts after a text and after the branches from it, kept from one keystroke to the next."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import numpy as np
@@ -22,6 +22,8 @@ class TokenTree:
         # The log-probabilities after some ids, with the keys and values of the last one alone. The oldest go first.
         self._nodes: OrderedDict[Ids, Advanced] = OrderedDict()
         self._paths: dict[Ids, Snapshot] = {}
+        self.first: Array = np.zeros(0)
+        """The log-probabilities after the trunk."""
 
     def move_to(self, ids: Ids) -> None:
         """Make these tokens the trunk. The model runs only on those that are not cached."""
@@ -34,6 +36,7 @@ class TokenTree:
             self._keep(ids, read)
             trunk = read.snapshot
         self._trunk, self._paths = trunk, {(): EMPTY}
+        self.first = self.log_probabilities((), ())
 
     def log_probabilities(self, path: Ids, soon: Iterable[Ids]) -> Array:
         """Give the next token's log-probabilities after the trunk and a path. `path[:-1]` must have been asked for.
@@ -51,6 +54,16 @@ class TokenTree:
         if path:
             self._paths[path] = self._paths[path[:-1]].joined(node.snapshot)
         return node.logits
+
+    def all_log_probabilities(self, paths: Sequence[Ids]) -> dict[Ids, Array]:
+        """Give the same for any paths. Those that are not cached share a call, if the graph allows."""
+        found = {path: node.logits for path in paths if (node := self._nodes.get(self._trunk.ids + path))}
+        if unread := [path for path in paths if path not in found]:
+            branches = [Branch(EMPTY, path) for path in unread]
+            for path, read in zip(unread, self._engine.grow(self._trunk, branches), strict=True):
+                self._keep(self._trunk.ids + path, read)
+                found[path] = self._nodes[self._trunk.ids + path].logits
+        return found
 
     def _keep(self, ids: Ids, read: Advanced) -> None:
         if not np.isfinite(read.logits).all():

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
-from vpack.inference.casing import Casing
-from vpack.inference.keys import APOSTROPHES
 from vpack.inference.vocabulary import Vocabulary
-from vpack.inference.words import Kind, Words
+from vpack.lexicon.casing import Casing
+from vpack.lexicon.keys import APOSTROPHES
+from vpack.lexicon.words import Kind, Words
 
 RECASED = 7.0
 """In nats: the cost of a word that the model spells with a small letter where a capital was typed."""
@@ -46,6 +46,11 @@ class Typed:
         if words.rules.ignore_case:
             word = _with_sigmas(self._cased(word, spelled, cost), words)
         return words.written(word)
+
+    def identity(self, suggestion: str) -> str:
+        """Give the form in which suggestions of the same word are equal."""
+        words = self.vocabulary.words
+        return words.folded(words.casing.lower(suggestion) if words.rules.ignore_case else suggestion).removesuffix("'")
 
     def _cased(self, word: str, spelled: str, cost: float) -> str:
         words, casing = self.vocabulary.words, self.vocabulary.words.casing

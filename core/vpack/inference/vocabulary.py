@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vpack.inference.words import Kind, Words
+from vpack.lexicon.words import Kind, Words
 from vpack.tokenizer.spelling import Spelling
 from vpack.types import Array, TextRules, Tokenizer
 
@@ -48,8 +48,8 @@ def _code_points(partial: bytes) -> range:
 class Vocabulary:
     """Each table is made when it is first needed."""
 
-    def __init__(self, tokenizer: Tokenizer, rules: TextRules, language: str = "") -> None:
-        self.tokenizer, self.words = tokenizer, Words(rules.words, language)
+    def __init__(self, tokenizer: Tokenizer, rules: TextRules, words: Words) -> None:
+        self.tokenizer, self.words = tokenizer, words
         spelling, special = Spelling(tokenizer), tokenizer.special
         ends, barred = {special.eos, *rules.stop_ids}, {special.unk, *rules.forbidden_ids}
         tokens = range(tokenizer.vocab_size)

@@ -23,6 +23,7 @@ from vpack.io.hashes import is_os_metadata, walk_files
 from vpack.io.text import read_json
 
 MANIFEST, PROBES = "manifest.json", "probes.json"
+LEXICON_TABLE, LEXICON_LICENCE = "lexicon.table", "lexicon-licence.txt"
 REPORTS = ("report.json", "report.html")
 FAILED_SUFFIX = ".failed"
 """Added to an output's name, for the folder with the reports of a failed gate."""

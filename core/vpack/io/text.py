@@ -2,12 +2,14 @@
 
 import codecs
 import dataclasses
+import gzip
 import io
 import json
 import re
+import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -42,8 +44,15 @@ def text_problem(text: str) -> str | None:
 
 def text_start(path: Path, size: int = 4096) -> str:
     """Decode the first `size` bytes, unchecked, to detect a file's format."""
-    with path.open("rb") as file:
-        return "".join(_decode([file.read(size)]))
+    return "".join(_decode(islice(_byte_chunks(path, size), 1)))
+
+
+def _byte_chunks(path: Path, size: int = _CHUNK_BYTES) -> Iterator[bytes]:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield from iter(partial(file.read, size), b"")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: cannot be unpacked ({error}); copy it again, or rename it if it is plain") from None
 
 
 def is_utf16(path: Path) -> bool:
@@ -62,6 +71,11 @@ def require_file(path: Path) -> None:
         raise InputError(f"{path}: not a regular file; give the path of the file itself")
     if is_lfs_pointer(path):
         raise InputError(f"{path}: a Git LFS pointer, not the file itself; run `git lfs pull`")
+
+
+def require_no_workbook(path: Path) -> None:
+    if path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"):
+        raise InputError(f"{path}: a workbook, which vpack does not read; save or export the sheet as CSV, in UTF-8")
 
 
 def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
@@ -97,8 +111,7 @@ def read_chunks(path: Path) -> Iterator[str]:
     if "\0" in _LINE_ENDING.split(text_start(path).lstrip())[0]:
         raise InputError(f"{path}: {_HAS_NUL}")
     endings = io.IncrementalNewlineDecoder(None, translate=True)
-    with path.open("rb") as file:
-        yield from map(endings.decode, chain(_decode(iter(partial(file.read, _CHUNK_BYTES), b"")), ["\n"]))
+    yield from map(endings.decode, chain(_decode(_byte_chunks(path)), ["\n"]))
 
 
 def read_lines(path: Path) -> Iterator[str]:
@@ -113,6 +126,15 @@ def read_lines(path: Path) -> Iterator[str]:
                     f"{path}, line {number}: over {MAX_LINE_CHARACTERS:,} characters; put one row on each line"
                 )
             yield line.lstrip("\ufeff")  # concatenated files keep each part's byte order mark
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Stream the lines that are not blank, each with its number. One that is not text is refused."""
+    for number, line in enumerate(read_lines(path), 1):
+        if problem := text_problem(line):
+            raise InputError(f"{path}, line {number}: {problem}")
+        if line and not line.isspace():
+            yield number, line
 
 
 def parse_json(text: str, path: Path) -> Any:

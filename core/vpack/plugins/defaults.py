@@ -9,7 +9,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vpack.plugins.hookspecs import hookimpl
-from vpack.types import Bundle, Case, Document, FixtureTexts, Recipe, ResourceNames, Source, TracedGraph, TrainingSetup
+from vpack.types import (
+    Bundle,
+    Case,
+    Document,
+    FixtureTexts,
+    Lexicon,
+    Recipe,
+    ResourceNames,
+    Source,
+    TracedGraph,
+    TrainingSetup,
+)
 
 if TYPE_CHECKING:
     from vpack.release.folder import Release
@@ -37,6 +48,11 @@ def select_quantizable(eligible: tuple[str, ...]) -> Sequence[str]:
 @hookimpl
 def fixture_texts() -> FixtureTexts:
     return FixtureTexts(tokenization=(), scoring=(), prompts=(), quality=())
+
+
+@hookimpl
+def lexicon() -> Lexicon:
+    return Lexicon()
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,18 @@ from typing import TYPE_CHECKING
 
 import pluggy
 
-from vpack.types import Bundle, Case, Document, FixtureTexts, Recipe, ResourceNames, Source, TracedGraph, TrainingSetup
+from vpack.types import (
+    Bundle,
+    Case,
+    Document,
+    FixtureTexts,
+    Lexicon,
+    Recipe,
+    ResourceNames,
+    Source,
+    TracedGraph,
+    TrainingSetup,
+)
 
 if TYPE_CHECKING:
     from vpack.release.folder import Release
@@ -39,6 +50,11 @@ def select_quantizable(bundle: Bundle, eligible: tuple[str, ...]) -> Sequence[st
 @_hookspec
 def fixture_texts(bundle: Bundle) -> FixtureTexts | None:
     """Return the texts for the gates and the fixtures. A build fills empty parts from --texts or the bundle's text."""
+
+
+@_hookspec
+def lexicon() -> Lexicon | None:
+    """Give the language's word lists, its blocked words and its keyboard. The default lists and blocks nothing."""
 
 
 @_hookspec

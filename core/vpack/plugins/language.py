@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -26,12 +26,14 @@ from vpack.types import (
     Document,
     FixtureTexts,
     Forward,
+    Lexicon,
     Recipe,
     ResourceNames,
     Source,
     TracedGraph,
     TrainingSetup,
     Weights,
+    WordList,
 )
 
 if TYPE_CHECKING:
@@ -152,6 +154,26 @@ class Language:
     def fixture_texts(self, bundle: Bundle) -> FixtureTexts:
         """Return the language's own texts. Any part may be empty."""
         return without_english_samples(self._ask("fixture_texts", validation.check_texts, bundle=bundle), self.code)
+
+    def lexicon(self) -> Lexicon:
+        """Return the language's lexicon, whose functions are wrapped as hooks are."""
+        found: Lexicon = self._ask("lexicon", validation.check_lexicon)
+
+        def guarded(function: Callable[..., Any], kind: Any) -> Callable[..., Any]:
+            def call(*arguments: Any) -> Any:
+                with self._calling("lexicon"), self._checking("lexicon"):
+                    answer = function(*arguments)
+                    answer = tuple(answer) if isinstance(answer, Iterator | Set) else answer
+                    validation.require_type(answer, kind, "what its function gives")
+                return answer
+
+            return call
+
+        lists = (
+            replace(each, counts=guarded(each.counts, Mapping[str, float])) if isinstance(each, WordList) else each
+            for each in found.lists
+        )
+        return replace(found, lists=tuple(lists), inflect=found.inflect and guarded(found.inflect, tuple[str, ...]))
 
     def resource_names(self, bundle: Bundle, graphs: tuple[str, ...], recipe: Recipe, merge: bool) -> ResourceNames:
         check = partial(validation.check_names, bundle=bundle, graphs=graphs, merge=merge)

@@ -8,7 +8,7 @@ from typing import Any, get_type_hints
 from vpack.backends import MODEL_SUFFIXES
 from vpack.errors import InputError
 from vpack.graphs import GRAPH_ROLES, graph_signature
-from vpack.io.folders import MANIFEST, PROBES, REPORTS
+from vpack.io.folders import LEXICON_LICENCE, LEXICON_TABLE, MANIFEST, PROBES, REPORTS
 from vpack.io.hashes import is_safe_name
 from vpack.io.text import json_text
 from vpack.types import (
@@ -17,15 +17,17 @@ from vpack.types import (
     Bundle,
     Document,
     FixtureTexts,
+    Lexicon,
     ModelConfig,
     Pool,
     ResourceNames,
     TracedGraph,
     TrainingSetup,
+    WordList,
     stored_form,
 )
 
-_CORE_FILES = (MANIFEST, *REPORTS, PROBES, PACKAGES)
+_CORE_FILES = (MANIFEST, *REPORTS, PROBES, PACKAGES, LEXICON_TABLE, LEXICON_LICENCE)
 _hints = cache(get_type_hints)
 
 
@@ -129,6 +131,16 @@ def check_texts(texts: FixtureTexts) -> None:
         require_record(pool, Pool, "a pool")
         if not pool.candidates:
             raise BadAnswerError(f"the pool after {pool.context!r} has no candidate; give one or more")
+
+
+def check_lexicon(lexicon: Lexicon) -> None:
+    require_record(lexicon, Lexicon)
+    for each in lexicon.lists:
+        if isinstance(each, WordList):
+            require_record(each, WordList, "a word list")
+    for group, cost in lexicon.confusions.items():
+        if len(group.split()) < 2 or not 1 <= cost <= 20:
+            raise BadAnswerError(f"the confusion {group!r} needs two spellings or more, and a cost from 1 to 20")
 
 
 def check_training_setup(setup: TrainingSetup) -> None:

@@ -13,7 +13,10 @@ from vpack.inference.completer import Completer
 from vpack.inference.encoder import TextEncoder
 from vpack.inference.generator import Generator
 from vpack.inference.scorer import Scorer
+from vpack.io.folders import LEXICON_TABLE
 from vpack.io.hashes import check_file, folder_problems, sha256_json
+from vpack.lexicon.table import LexiconTable
+from vpack.lexicon.user_words import UserWords
 from vpack.messages import RUNTIMES
 from vpack.release.manifest import Manifest, backend_of, ran_as_package
 from vpack.tokenizer import load_tokenizer
@@ -61,6 +64,10 @@ class Release:
         manifest = self.manifest
         return TextEncoder(self.tokenizer, manifest.text_rules, manifest.config.context_length, manifest.language)
 
+    @cached_property
+    def lexicon(self) -> LexiconTable:
+        return LexiconTable.map(self.checked(LEXICON_TABLE)) if self.manifest.lexicon else LexiconTable()
+
     @property
     def can_generate(self) -> bool:
         return any(self.runner(graph).gives_logits for graph in by_cost(self.manifest.graphs))
@@ -70,13 +77,18 @@ class Release:
         engine = self.engine(graph or by_cost(self.manifest.graphs)[0])
         return Scorer(engine, self.encoder, None if engine.runner.gives_logits else lambda: self._predicting(None))
 
-    def completer(self, graph: str | None = None) -> Completer:
-        """Make a new completer on the graph, or on the cheapest one here that gives logits."""
-        return Completer(self._predicting(graph), self.encoder)
+    def completer(
+        self, graph: str | None = None, *, user_words: UserWords | None = None, allow_offensive: bool = False
+    ) -> Completer:
+        """Make a new completer on the graph, or on the cheapest one here that gives logits.
 
-    def generator(self, graph: str | None = None) -> Generator:
+        `allow_offensive` lifts the release's block, but not the user's own.
+        """
+        return Completer(self._predicting(graph), self.encoder, self.lexicon, user_words, allow_offensive)
+
+    def generator(self, graph: str | None = None, *, allow_offensive: bool = False) -> Generator:
         """Make a generator on the graph, or on the cheapest one here that gives logits."""
-        return Generator(self._predicting(graph), self.encoder)
+        return Generator(self._predicting(graph), self.encoder, None if allow_offensive else self.lexicon)
 
     def engine(self, graph: str) -> Engine:
         """Make an engine, which runs the graph on token ids."""

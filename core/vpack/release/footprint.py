@@ -16,6 +16,7 @@ from vpack.config.settings import MIN_CONTEXT
 from vpack.graphs import GRAPHS, by_cost
 from vpack.graphs.engine import GraphRunner
 from vpack.graphs.spec import MAX_ROWS
+from vpack.lexicon.compile import LexiconRecord
 from vpack.messages import counted, listed, size_text
 from vpack.release.manifest import TensorRecord
 from vpack.types import KEYBOARD_BYTES, Axis, ModelConfig, TrainingSetup
@@ -56,7 +57,7 @@ class SwiftGraphs(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Footprint:
-    """An estimate in bytes, for one size of the library's calls and caches. `total` adds the three parts before it."""
+    """An estimate in bytes, for one size of the library's calls and caches. `total` adds the four parts before it."""
 
     functions: tuple[str, ...]
     tokens_per_call: int
@@ -65,6 +66,7 @@ class Footprint:
     load: int
     call: int
     caches: int
+    lexicon: int = 0
     total: int
     weights: int
     """As stored. They are mapped, and so are no part of the total."""
@@ -109,10 +111,16 @@ class Estimator:
     """Estimates one release, from the runners of the graphs that it ships."""
 
     def __init__(
-        self, backend: Backend, runners: Mapping[str, GraphRunner], tensors: Sequence[TensorRecord], readings: bool
+        self,
+        backend: Backend,
+        runners: Mapping[str, GraphRunner],
+        tensors: Sequence[TensorRecord],
+        readings: bool,
+        lexicon: LexiconRecord | None,
     ) -> None:
         self._backend, self._runners, self._tensors = backend, runners, tensors
         self.graphs = SwiftGraphs.of(runners)
+        self._lexicon = lexicon.searched_bytes if lexicon and self.graphs.completion else 0
         self._config = runners[self.graphs.ranking].config
         self._table = table_bytes(self._config, (tensor.shape for tensor in tensors))
         self._decoded = 0 if backend.maps_weights else _fp32_bytes(tensors)
@@ -142,10 +150,12 @@ class Estimator:
         """Give the largest choice that the budget allows, or else the smallest, as the Swift library does."""
         return next((each for each in reversed(self.choices) if each.total <= budget), self.choices[0])
 
-    def lever(self, limit: int) -> str:
-        """Say what would bring the smallest total within a limit."""
+    def lever(self, total: int, limit: int) -> str:
+        """Say what would bring a total within a limit."""
         config = self._config
         least = RUNTIME_BYTES + _least_bytes_per_token(self._table // (4 * config.vocab_size)) * config.vocab_size
+        if total - self._lexicon <= limit:
+            return f"give --lexicon a shorter list, as its words take {size_text(self._lexicon)}"
         if least < limit < least + self._decoded:
             return "choose --backend coreml, whose weights are known to be mapped"
         if least < limit and self.graphs != ("rank", "rank") and config.is_decoder:
@@ -159,7 +169,7 @@ class Estimator:
         load = first - self._table + max(self._table, sum(others))  # the first table is freed before the next loads
         predictions = min(tokens + _SPARE_PREDICTIONS, _MAX_PREDICTIONS) if self.graphs.completion else 0
         caches = self._kv_caches + (predictions and predictions + _WORD_ENDS) * 4 * config.vocab_size
-        total = load + call + caches
+        total = load + call + caches + self._lexicon
         fits, verdict = self._verdict(total)
         # Only a trie can be split anywhere. A row of another graph may be as long as the context.
         longest = tokens if {graph for graph, _ in self.loads} == {"rank"} else max(tokens, config.context_length)
@@ -171,6 +181,7 @@ class Estimator:
             load=load,
             call=call,
             caches=caches,
+            lexicon=self._lexicon,
             total=total,
             weights=sum(tensor.bytes for tensor in self._tensors),
             fits=fits,
@@ -179,6 +190,7 @@ class Estimator:
                 "load": f"{counted(len(self.loads), 'function')}; extrapolated from one model on one iPhone",
                 "call": self.problem or f"up to {longest} tokens; worked out from the saved program",
                 "caches": ", and ".join(kept + [counted(predictions, "prediction")] * bool(predictions)),
+                "lexicon": "its words, which are mapped but read all over; not its readings",
                 "weights": self._weights_method(),
             },
         )
@@ -186,7 +198,7 @@ class Estimator:
     def _verdict(self, total: int) -> tuple[bool | None, str]:
         size, room = f"An estimated {size_text(total)}", f"the {KEYBOARD_BYTES / 1e6:g} MB that a keyboard has left"
         if total > KEYBOARD_BYTES:
-            return False, f"{size} does not fit {room}. To fit, {self.lever(KEYBOARD_BYTES)}."
+            return False, f"{size} does not fit {room}. To fit, {self.lever(total, KEYBOARD_BYTES)}."
         if self.problem:
             return None, f"{size} leaves out the calls, so it is not known whether it fits {room}."
         if total + _fp32_bytes(self._untried) > KEYBOARD_BYTES:

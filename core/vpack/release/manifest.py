@@ -14,6 +14,7 @@ from vpack.io.folders import MANIFEST, RELEASE_FORMAT, REPORTS, format_of
 from vpack.io.hashes import FileRecord, hash_file, list_files, path_inside
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_bytes, read_json
+from vpack.lexicon.compile import LexiconRecord
 from vpack.types import (
     KEYBOARD_BYTES,
     MAX_ALLOWANCE,
@@ -78,6 +79,7 @@ class Manifest:
     allowance: Allowance = STRICT
     memory_budget: int = KEYBOARD_BYTES
     """The Swift library's default, in bytes: what a keyboard has left, or `max_memory` if that is less."""
+    lexicon: LexiconRecord | None = None
     tokenizer: str
     """Its file or folder, relative to the release."""
     client_manifest: str

@@ -13,6 +13,7 @@ from vpack.graphs import GRAPH_ROLES
 from vpack.graphs.checks.base import CheckTexts, NamedIds
 from vpack.inference.encoder import TextEncoder
 from vpack.inference.reading import Conversion, Prompter
+from vpack.lexicon.compile import CompiledLexicon
 from vpack.model.weights import name_by_content
 from vpack.release.manifest import GraphEntry
 from vpack.types import KEYBOARD_BYTES, RESOURCES, Bundle, Case, FixtureTexts, Recipe, ResourceNames
@@ -27,6 +28,7 @@ class BuildPlan:
     whole: Bundle
     """The source as it was read, before it was cut to the context length."""
     texts: FixtureTexts
+    lexicon: CompiledLexicon | None
     read_cases: Callable[[], Iterable[Case]]
     case_count: int
     recipe: Recipe

@@ -41,7 +41,7 @@ from vpack.types import (
 )
 
 FORMAT, VERSION = "vpack_bundle", 3
-WEIGHTS, CONFIG = "weights.safetensors", "config.json"
+WEIGHTS, CONFIG, WORDS = "weights.safetensors", "config.json", "words.json"
 UNCHECKED: Final = "unchecked"
 
 
@@ -141,6 +141,9 @@ def read_bundle(folder: Path | str) -> Bundle:
         compared=manifest.compared,
         frozen=read_frozen(folder / FROZEN, config) if FROZEN in manifest.files else None,
         texts=sample_passages(folder / HELD_OUT) if HELD_OUT in manifest.files else (),
+        words=parse_record(dict[str, int], read_json(folder / WORDS), folder / WORDS)
+        if WORDS in manifest.files
+        else {},
     )
 
 
@@ -152,6 +155,7 @@ def write_bundle(
     *,
     original: Callable[[Any], Any] | FrozenOutputs | Literal["unchecked"] | None = None,
     texts: Iterable[str] | Path | str | None = None,
+    words: Mapping[str, int] | None = None,
     names: str | None = None,
     provenance: Provenance | None = None,
     rules: TextRules | None = None,
@@ -164,8 +168,9 @@ def write_bundle(
     `state_dict` has torch tensors or arrays under the names of `config.weight_shapes()`, or under those of the
     family `names`, such as "gpt2". `original` is the author's own module, or a function from ids to logits: its
     outputs are frozen in the bundle, and every build is held to them. It is required; "unchecked" opts out. `texts`
-    are passages that the model was not trained on, or their file; the bundle keeps a sample for the gates. A
-    provenance with an empty `sha256` is given the hash of the model's files.
+    are passages that the model was not trained on, or their file; the bundle keeps a sample for the gates.
+    `words` counts the words of its training text, for the lexicon. A provenance with an empty `sha256` is given the
+    hash of the model's files.
     """
     _require_decoder(config, "write_bundle")
     tokenizer, keep = as_tokenizer(tokenizer, "write_bundle", config.vocab_size)
@@ -190,6 +195,8 @@ def write_bundle(
             (staging.folder / FROZEN).write_bytes(save(vars(frozen)))
         if texts is not None:
             write_held_out(staging.folder / HELD_OUT, texts, tokenizer)
+        if words:
+            (staging.folder / WORDS).write_bytes(json_bytes(parse_record(dict[str, int], words, "write_bundle: words")))
         manifest = _BundleManifest(
             FORMAT, VERSION, origin, rules or TextRules(), compared, padded_vocabulary, inventory(staging.folder)
         )

@@ -137,6 +137,8 @@ class Bundle:
     frozen: FrozenOutputs | None = None
     texts: tuple[str, ...] = field(default=(), repr=False)
     """Passages that the model was not trained on. The gates use them where neither --texts nor a plugin gives any."""
+    words: Mapping[str, int] = field(default_factory=dict, repr=False)
+    """How often each word occurs in the text that the model was trained on. They join the language's lexicon."""
     source_tokenizer: SourceTokenizer | None = None
     notes: tuple[str, ...] = ()
     """What the user should know about how the source was read. The build shows them."""

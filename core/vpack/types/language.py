@@ -196,6 +196,8 @@ class Case:
     """Labels of the subsets that the case is also counted in, such as `source:kdconv`."""
     reading: str | None = field(default=None, compare=False)
     """As in `Pool`. It is not compared, so a benchmark's cases equal those that were read before it existed."""
+    typed: str | None = None
+    """A word that was typed after the context. A case that has it, and no candidates, measures corrections."""
     line: int | None = field(default=None, compare=False)
     """Where it starts in its file, for messages. Without it they name the id."""
 

@@ -1,10 +1,10 @@
-"""English for vpack: a starter model, the texts for its gates and fixtures, and the names of its files."""
+"""English for vpack: a starter model, its words, the texts for its gates and fixtures, and the names of its files."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import vpack
-from vpack_en import texts
+from vpack_en import texts, words
 
 STARTER = Path(__file__).with_name("starter")
 
@@ -20,6 +20,11 @@ def fixture_texts() -> vpack.FixtureTexts:
     return vpack.FixtureTexts(
         tokenization=texts.TOKENIZATION, scoring=texts.SCORING, prompts=texts.PROMPTS, quality=texts.passages()
     )
+
+
+@vpack.hookimpl
+def lexicon() -> vpack.Lexicon:
+    return words.lexicon()
 
 
 @vpack.hookimpl

@@ -1,5 +1,8 @@
 """Chinese: VimeML's models, packaged for the Vime keyboard. Each model line is one module."""
 
+from pathlib import Path
+
+import vpack
 from vpack.contrib.vime import VimePlugin
 
 _PLUGIN = VimePlugin(
@@ -11,3 +14,8 @@ _PLUGIN = VimePlugin(
 
 load_bundle, fixture_texts, resource_names = _PLUGIN.load_bundle, _PLUGIN.fixture_texts, _PLUGIN.resource_names
 client_documents, load_cases, training_setup = _PLUGIN.client_documents, _PLUGIN.load_cases, _PLUGIN.training_setup
+
+
+@vpack.hookimpl
+def lexicon() -> vpack.Lexicon:
+    return vpack.Lexicon(blocked=(Path(__file__).with_name("blocked.txt"),))

@@ -28,6 +28,7 @@ public final class LanguageModel: Sendable {
     private let completionCacheBytes: Int?
     private let monitor = Monitor()
     private let session = Mutex<Session?>(nil)
+    private let preferences = Mutex((userWords: UserWords(), allowsOffensiveWords: false))
     private let wantsUnload = Atomic(false)
     private let wantsDrop = Atomic(false)
     private static let sharedModels = Mutex([String: LanguageModel]())
@@ -75,6 +76,18 @@ public final class LanguageModel: Sendable {
         }
     }
 
+    /// What `complete` knows of this user. It starts empty: set it to what the app has stored.
+    public var userWords: UserWords {
+        get { preferences.withLock { $0.userWords } }
+        set { preferences.withLock { $0.userWords = newValue } }
+    }
+
+    /// Lifts the release's block on words, but not the user's own.
+    public var allowsOffensiveWords: Bool {
+        get { preferences.withLock { $0.allowsOffensiveWords } }
+        set { preferences.withLock { $0.allowsOffensiveWords = newValue } }
+    }
+
     public var version: String { manifest.modelVersion }
     /// Whether `rank` takes a reading.
     public var takesReadings: Bool { manifest.rules.readingPrompt != nil }
@@ -90,8 +103,8 @@ public final class LanguageModel: Sendable {
     ///
     /// - Throws: `notEnoughMemory`, with nothing loaded, if the process may not take what the model needs.
     public func prepare() throws(VPackError) {
-        _ = try request { [canComplete] session in
-            if canComplete { _ = try session.completer() }
+        _ = try request { session in
+            if canComplete { _ = try completer(of: session) }
             return []
         }
     }
@@ -129,15 +142,15 @@ public final class LanguageModel: Sendable {
         }
     }
 
-    /// Suggests whole words that finish the text's last word, or that follow the text if it ends in none.
+    /// Suggests whole words that finish or correct the text's last word, or that follow the text if it ends in none.
     ///
     /// - Parameters:
     ///   - text: All that is before the cursor. Only its end is read.
     ///   - count: The most words to return.
-    /// - Returns: The words, best first.
+    /// - Returns: The words, best first. The list also has the `correction` that a space should commit.
     /// - Throws: `invalidRequest` unless the model `canComplete`.
     public func complete(_ text: String, count: Int = 3) throws(VPackError) -> [ScoredText] {
-        try request { try $0.completer().complete(Text(text), count: count) }
+        try request { try completer(of: $0).complete(Text(text), count: count) }
     }
 
     /// Makes each request that is running or waiting throw `cancelled`, before its next call of Core ML.
@@ -159,6 +172,13 @@ public final class LanguageModel: Sendable {
     public func unload() {
         wantsUnload.store(true, ordering: .sequentiallyConsistent)
         freeWhatIsWanted()
+    }
+
+    private func completer(of session: Session) throws -> Completer {
+        let completer = try session.completer()
+        completer.known.follow(userWords)
+        completer.known.allowsOffensive = allowsOffensiveWords
+        return completer
     }
 
     private func freeWhatIsWanted() {

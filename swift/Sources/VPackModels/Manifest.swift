@@ -24,6 +24,7 @@ struct Manifest: Decodable {
         let graph: String
         /// The file of the vocabulary and the word rules.
         let words: String
+        let lexicon: String?
         let maxCount: Int
         let maxTokens: Int
         let maxTyped: Int
@@ -52,7 +53,7 @@ struct Manifest: Decodable {
     }
 
     /// What this library can do. It ignores keys that it does not know, so a model lists all that it needs.
-    private static let features: Set = ["rank", "batch", "stateless", "completion", "readings"]
+    private static let features: Set = ["rank", "batch", "stateless", "completion", "lexicon", "readings"]
 
     let name: String
     let modelVersion: String
@@ -104,7 +105,8 @@ struct Manifest: Decodable {
         sizes += cache.map { [$0.layers, $0.heads, $0.slots, $0.width] } ?? []
         sizes += completion.map { [$0.maxCount, $0.maxTokens, $0.maxTyped, $0.lookBack, $0.width] } ?? []
         let ids = rules.start + rules.opening + (rules.readingPrompt?.ids ?? [])
-        let names = [name, tokenizer, completion?.words ?? name] + graphs.values.flatMap { [$0.model, $0.sha256] }
+        var names = [name, tokenizer, completion?.words ?? name, completion?.lexicon ?? name]
+        names += graphs.values.flatMap { [$0.model, $0.sha256] }
         guard sizes.allSatisfy({ (1...1 << 28).contains($0) }), names.allSatisfy(Self.isFileName) else { return false }
         guard memory?.isInRange ?? true, signatures.allSatisfy({ MemoryEstimate.bytes ~= $0.loadBytes ?? 0 }) else {
             return false

@@ -17,4 +17,10 @@ public struct ScoredText: Sendable {
     public internal(set) var replaces = ""
     /// From `complete`: whether the word comes after a space that is not typed yet, as after a comma.
     public internal(set) var needsSpace = false
+    var correction: String?
+}
+
+extension [ScoredText] {
+    /// From `complete`: what a space should commit in place of the typed word. Nil leaves that alone.
+    public var correction: String? { first?.correction }
 }

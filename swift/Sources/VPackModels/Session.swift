@@ -18,7 +18,7 @@ final class Session {
     private let predictions: Int
     private let graphs: Graphs
     private let ranking: any Graph
-    private var words: Vocabulary.Table?
+    private var words: (table: Vocabulary.Table, known: KnownWords)?
     private var caches: Caches
 
     /// Loads what ranking needs. A phone's peak is far higher if a function for completion alone comes first.
@@ -42,17 +42,31 @@ final class Session {
         guard let limits = manifest.completion else {
             throw VPackError.invalidRequest("\(manifest.name) has no graph that gives logits; build it again")
         }
-        let file = folder.appendingPathComponent(limits.words)
-        let table = try words ?? manifest.table(limits.words, in: folder).decode(Vocabulary.Table.self)
-        guard table.spellings.count <= manifest.vocabSize else {
-            throw VPackError.unreadableFile(file, "it has more tokens than the model")
-        }
+        let (table, known) = try words ?? readWords(limits)
         let cache = limits.graph == manifest.rankingGraph ? caches.text : PrefixCache(manifest.cache)
         let tree = TokenTree(graph: try graphs.named(limits.graph), cache: cache, capacity: predictions)
-        let completer = Completer(tree: tree, encoder: encoder, vocabulary: Vocabulary(table), limits: limits)
-        (words, caches.completer) = (table, completer)
+        let completer = Completer(
+            tree: tree, encoder: encoder, vocabulary: Vocabulary(table), known: known, limits: limits)
+        (words, caches.completer) = ((table, known), completer)
         return completer
     }
 
     func dropCaches() { caches = Caches(manifest.cache) }
+
+    private func readWords(_ limits: Manifest.Completion) throws -> (Vocabulary.Table, KnownWords) {
+        let table = try manifest.table(limits.words, in: folder).decode(Vocabulary.Table.self)
+        guard table.spellings.count <= manifest.vocabSize else {
+            throw VPackError.unreadableFile(
+                folder.appendingPathComponent(limits.words), "it has more tokens than the model")
+        }
+        let lexicon = try limits.lexicon.map { name in
+            let lexicon = try manifest.table(name, in: folder).decode(Lexicon.self)
+            guard (lexicon.format, lexicon.formatVersion) == Lexicon.format else {
+                throw VPackError.unreadableFile(
+                    folder.appendingPathComponent(name), "it has a format that this library does not read")
+            }
+            return lexicon
+        }
+        return (table, KnownWords(table.words, lexicon: lexicon))
+    }
 }

@@ -25,6 +25,8 @@ public enum VPackError: Error, Equatable, Sendable {
     case modelNotFound(String)
     /// A file is missing, damaged, or from another version of vpack.
     case unreadableFile(URL, String)
+    /// The file of a user's words could not be read or written. It is as it was.
+    case userWordsFile(URL, String)
     /// Core ML could not compile, load or run the model.
     case coreML(String)
     /// The process may not take as many more bytes as the model is estimated to need, so it was not loaded.
@@ -48,6 +50,7 @@ extension VPackError: CustomStringConvertible, LocalizedError {
         switch self {
         case .unscorable(_, let message), .invalidRequest(let message), .modelNotFound(let message): message
         case .unreadableFile(let file, let cause): "\(file.path): \(cause); write the package again with `vpack swift`"
+        case .userWordsFile(let file, let cause): "\(file.path): \(cause)"
         case .coreML(let cause): "Core ML failed: \(cause)"
         case .notEnoughMemory(let needed, let available):
             "the model needs about \((needed + 999_999) / 1_000_000) MB, and this process has \(available / 1_000_000) MB "

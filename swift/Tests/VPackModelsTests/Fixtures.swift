@@ -22,6 +22,9 @@ struct Fixtures: Decodable {
         let wholeWords: Bool
         let keepEnd: Bool
         let count: Int?
+        /// What a new user did first: a method of `UserWords`, and its word.
+        let userWords: [[String]]
+        let allowOffensive: Bool
     }
 
     struct Expected: Decodable {
@@ -32,12 +35,15 @@ struct Fixtures: Decodable {
         let problem: String?
         let replaces: [UInt32]?
         let needsSpace: Bool?
+        let correction: [UInt32]?
     }
 
     struct Case: Decodable {
         let request: Request
-        /// Best first. For `complete` there are two more than it asks for, since rounding may let one overtake.
+        /// Best first.
         let results: [Expected]?
+        /// From `complete` with two more than it asks for, since rounding may let one overtake.
+        let runnersUp: [Expected]?
         let refusal: String?
     }
 
@@ -72,6 +78,14 @@ struct Fixtures: Decodable {
 
 extension Fixtures.Request {
     func run(on model: LanguageModel) throws(VPackError) -> [ScoredText] {
+        (model.userWords, model.allowsOffensiveWords) = (UserWords(), allowOffensive)
+        for step in userWords {
+            switch step[0] {
+            case "add": model.userWords.add(step[1])
+            case "block": model.userWords.block(step[1])
+            default: model.userWords.learn(step[1])
+            }
+        }
         if let count { return try model.complete(String(text), count: count) }
         return try model.rank(
             candidates.map { String($0) }, after: String(text), priors: priors, reading: reading.map { String($0) },

@@ -52,14 +52,17 @@ struct Replay {
             return error.refusal == wanted.refusal ? nil : "\(error)"
         case .success(let found):
             guard let expected = wanted.results else { return "it was not refused as \(wanted.refusal ?? "")" }
-            let count = min(expected.count, wanted.request.count ?? .max)
+            let (count, others) = (expected.count, expected + (wanted.runnersUp ?? []))
+            guard found.correction?.codePoints == expected.first?.correction else {
+                return "Python did not give the correction \(found.correction ?? "nil")"
+            }
             // A ranking has each candidate's place once, and a completion each word.
             let distinct = Set(found.map { wanted.request.count == nil ? [UInt32($0.index)] : $0.text.codePoints })
             guard found.count == count, distinct.count == count else {
                 return "it gave \(found.map(\.text)), not \(count) texts"
             }
             for (item, inItsPlace) in zip(found, expected) {
-                guard let own = ([inItsPlace] + expected).first(where: { $0.text == item.text.codePoints }),
+                guard let own = ([inItsPlace] + others).first(where: { $0.text == item.text.codePoints }),
                     own.problem == item.problem?.refusal,
                     own.replaces ?? [] == item.replaces.codePoints, own.needsSpace ?? false == item.needsSpace
                 else { return "Python did not give \(item)" }

@@ -10,7 +10,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from vpack.clients.swift.table import Content, int32s, starts_of
+from vpack.io.table import Content, int32s, starts_of
 from vpack.types import Array
 
 Rewrite = Callable[[str], str]

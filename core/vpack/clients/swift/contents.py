@@ -11,6 +11,7 @@ from vpack.clients.swift.tokenizer_table import tokenizer_table
 from vpack.clients.swift.word_table import word_table
 from vpack.errors import InputError
 from vpack.graphs import GRAPHS, by_cost
+from vpack.io.folders import LEXICON_LICENCE, LEXICON_TABLE
 from vpack.io.hashes import FileRecord, hash_file, is_ignored_file, sha256_bytes, walk_files
 from vpack.io.text import json_bytes, json_text
 from vpack.release.folder import Release, open_as_gated
@@ -57,7 +58,7 @@ class ServedRelease:
             raise InputError(f"{folder}: {error}") from None
         runners, manifest = {graph: release.runner(graph) for graph in graphs}, release.manifest
         readings = manifest.text_rules.reading_prompt is not None
-        return cls(name, release, Estimator(backend, runners, manifest.tensors, readings), table)
+        return cls(name, release, Estimator(backend, runners, manifest.tensors, readings, manifest.lexicon), table)
 
     @property
     def footprint(self) -> Footprint:
@@ -90,6 +91,9 @@ class ServedRelease:
         if self.estimator.graphs.completion:
             tables[WORD_TABLE] = word_table(release.encoder.vocabulary)
         own: Files = dict(tables)
+        if self.estimator.graphs.completion:
+            names = (name for name in (LEXICON_TABLE, LEXICON_LICENCE) if name in release.manifest.files)
+            own |= {name: release.checked(name) for name in names}
         for_stand_in: Files = {}
         for graph, model in models.items():
             own |= self._copy_of(model)

@@ -3,23 +3,25 @@
 Each text is a list of code points, as JSON readers disagree about a leading U+FEFF and about NUL.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
-from vpack.clients.swift.table import Content
 from vpack.errors import InputError, PackageError, RunError, UnscorableError
 from vpack.graphs import GRAPHS
 from vpack.graphs.checks.tolerance import ATOL, RTOL
 from vpack.inference.completer import Completer
 from vpack.inference.scorer import Scorer
 from vpack.io.folders import PROBES
+from vpack.io.table import Content
 from vpack.release.folder import Release
 from vpack.release.probes import read_probes
 from vpack.tokenizer.loss import SPACE_MARK
 from vpack.types import FixtureTexts
 
-_POOLS, _PROMPTS, _LONG_LIST = 6, 3, 40
+_POOLS, _PROMPTS, _TYPOS, _LONG_LIST = 6, 3, 3, 40
 _HARD_TEXTS = (
     "",
     "\ufeffa",
@@ -44,6 +46,9 @@ class Request:
     keep_end: bool = True
     count: int | None = None
     priors: tuple[float, ...] | None = None
+    user_words: tuple[tuple[str, str], ...] = ()
+    """What a new user did before `complete`: a method of `UserWords`, and its word."""
+    allow_offensive: bool = False
 
     def to_json(self) -> Content:
         reading = None if self.reading is None else _points(self.reading)
@@ -90,13 +95,19 @@ class PythonAnswers:
         ]
 
     def _completed(self, request: Request) -> list[Content]:
-        found = self._completer.complete(request.text, request.count or 0)
+        completer = self._completer
+        if request.user_words or request.allow_offensive:
+            completer = self._release.completer(self._completion, allow_offensive=request.allow_offensive)
+            for method, word in request.user_words:
+                getattr(completer.user_words, method)(word)
+        found = completer.complete(request.text, request.count or 0)
         return [
             {
                 "text": _points(each.text),
                 "score": each.log_probability,
                 "replaces": _points(found.typed),
                 "needs_space": each.needs_space,
+                "correction": found.correction and _points(found.correction),
             }
             for each in found
         ]
@@ -118,13 +129,14 @@ def fixtures(release: Release, ranking: str, completion: str | None) -> Content:
             {"text": _points(text), "ids": tokenizer.encode(text)}
             for text in (*texts.tokenization, *_HARD_TEXTS, controls)
         ],
-        "cases": [{"request": request.to_json(), **answers.to(_with_runners_up(request))} for request in requests],
+        "cases": [_case(request, answers) for request in requests],
     }
 
 
-def _with_runners_up(request: Request) -> Request:
-    """Record two more words than are asked for, since rounding may let one overtake the last."""
-    return replace(request, count=request.count + 2) if request.count else request
+def _case(request: Request, answers: PythonAnswers) -> Content:
+    """Record the next two words too, since rounding may let one overtake the last."""
+    longer = answers.to(replace(request, count=request.count + 2)) if request.count else {}
+    return {"request": request.to_json(), **answers.to(request), "runners_up": longer.get("results")}
 
 
 def _rankings(release: Release, texts: FixtureTexts, keeps_cache: bool) -> Iterator[Request]:
@@ -148,6 +160,15 @@ def _rankings(release: Release, texts: FixtureTexts, keeps_cache: bool) -> Itera
 def _completions(texts: FixtureTexts) -> Iterator[Request]:
     for prompt in texts.prompts[:_PROMPTS]:
         yield from (Request(text, count=3) for text in (prompt, prompt[:-1], prompt[:-1].upper()))
+    passage = texts.quality[0]
+    for match in islice(re.finditer(r"(?<= )[^\W\d]{4,}", passage), _TYPOS):
+        head, word = passage[: match.start()], match[0]
+        typos = (word[:-2] + word[-1] + word[-2], word[0] + word[2:], word + word[-1])
+        yield from (Request(head + typo, count=3) for typo in typos)
+        yield Request(head[:-1] + word, count=3)
+        yield Request(head + word[:2], count=3, user_words=(("block", word), ("add", f"{word[:2]}xo")))
+    start = texts.prompts[0]
+    yield Request(start, count=3, user_words=(("learn", start[-2:] + start[:2]),) * 3, allow_offensive=True)
 
 
 def _refusals(release: Release) -> Iterator[Request]:

@@ -7,12 +7,13 @@ from pathlib import PurePosixPath
 from typing import BinaryIO
 
 from vpack.clients.swift.characters import white_space
-from vpack.clients.swift.table import Content, checksum
 from vpack.graphs import GRAPHS
-from vpack.inference import completer, cursor
+from vpack.inference import completer, cursor, speller
 from vpack.inference.encoder import LINE_BREAKS, MAX_CHARACTERS_PER_TOKEN, TextEncoder
 from vpack.inference.scorer import MAX_CANDIDATES
+from vpack.io.folders import LEXICON_TABLE
 from vpack.io.hashes import sha256_json
+from vpack.io.table import Content, checksum
 from vpack.release.folder import Release
 from vpack.release.footprint import Estimator
 from vpack.types import Axis, ReadingPrompt, TensorSpec
@@ -34,19 +35,25 @@ def model_json(
         "width": config.head_dim,
     }
     keeps_cache = any(GRAPHS[graph].keeps_cache for graph in models)
+    lexicon = LEXICON_TABLE if completion and release.manifest.lexicon else None
+    checksums = {name: _checksum(io.BytesIO(content)) for name, content in tables.items()}
+    if lexicon:
+        with release.checked(lexicon).open("rb") as file:
+            checksums[lexicon] = _checksum(file)
     search = {
         "graph": completion,
         "words": WORD_TABLE,
+        "lexicon": lexicon,
         "max_count": completer.MAX_COUNT,
-        "max_tokens": completer.MAX_TOKENS,
+        "max_tokens": cursor.MAX_TOKENS,
         "max_typed": cursor.MAX_TYPED,
         "max_searched": cursor.MAX_SEARCHED,
         "max_digits": cursor.MAX_DIGITS,
         "look_back": cursor.LOOK_BACK,
-        "width": completer.WIDTH,
-        "margin": completer.MARGIN,
+        "width": speller.WIDTH,
+        "margin": speller.MARGIN,
     }
-    needed = {"completion": completion, "readings": release.manifest.text_rules.reading_prompt}
+    needed = {"completion": completion, "lexicon": lexicon, "readings": release.manifest.text_rules.reading_prompt}
     sizes = [
         {key: getattr(each, key) for key in ("tokens_per_call", "predictions", "total")} for each in estimator.choices
     ]
@@ -62,7 +69,7 @@ def model_json(
         "context_length": config.context_length,
         "cache": cache if keeps_cache else None,
         "memory": {"budget": release.manifest.memory_budget, "load": estimator.choices[0].load, "choices": sizes},
-        "checksums": {name: _checksum(io.BytesIO(content)) for name, content in tables.items()},
+        "checksums": checksums,
         "tokenizer": TOKENIZER_TABLE,
         "rules": _rules(release.encoder),
         "ranking_graph": ranking,

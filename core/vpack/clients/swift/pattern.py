@@ -10,8 +10,8 @@ from functools import cache
 from tokenizers import Regex, normalizers
 
 from vpack.clients.swift.characters import all_characters, scalar_set
-from vpack.clients.swift.table import Content
 from vpack.errors import InputError
+from vpack.io.table import Content
 from vpack.messages import shortened
 from vpack.types import Array
 

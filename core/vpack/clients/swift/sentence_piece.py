@@ -7,8 +7,8 @@ import numpy as np
 
 from vpack.clients.swift.characters import changes, scalar_set, white_space
 from vpack.clients.swift.stages import added_tokens, character_step, chars_map, fallback, piece_trie
-from vpack.clients.swift.table import Content, int32s
 from vpack.errors import InputError
+from vpack.io.table import Content, int32s
 from vpack.tokenizer.loss import SPACE_MARK
 from vpack.tokenizer.sentence_piece import SentencePiece
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vpack.clients.swift.characters import scalar_map, scalar_set
-from vpack.clients.swift.table import Content, int32s, trie
+from vpack.io.table import Content, int32s, trie
 from vpack.types import Array
 
 _OPTIONS = ("lstrip", "rstrip", "single_word")

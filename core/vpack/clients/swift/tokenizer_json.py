@@ -13,8 +13,8 @@ from vpack.clients.swift.characters import changes, members, normal_form, scalar
 from vpack.clients.swift.pattern import class_pattern, literal_pattern, regex_pattern
 from vpack.clients.swift.sentence_piece import UNKNOWN_PENALTY
 from vpack.clients.swift.stages import added_tokens, character_step, chars_map, fallback, piece_trie
-from vpack.clients.swift.table import Content, int32s, strings
 from vpack.errors import InputError
+from vpack.io.table import Content, int32s, strings
 from vpack.tokenizer.spelling import BYTE_OF
 from vpack.tokenizer.tokenizer_json import flat_steps
 

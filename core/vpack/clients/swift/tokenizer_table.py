@@ -1,9 +1,9 @@
 """A release's tokenizer as the table that Tokenizer.swift runs. What that cannot reproduce is refused by name."""
 
 from vpack.clients.swift.sentence_piece import sentence_piece_stages
-from vpack.clients.swift.table import table_bytes
 from vpack.clients.swift.tokenizer_json import tokenizer_json_stages
 from vpack.errors import InputError
+from vpack.io.table import table_bytes
 from vpack.tokenizer.loss import SPACE_MARK, lost_characters
 from vpack.tokenizer.sentence_piece import SentencePiece
 from vpack.tokenizer.tokenizer_json import TokenizerJson

@@ -7,13 +7,13 @@ from functools import cache
 import numpy as np
 
 from vpack.clients.swift.characters import all_characters, changes, normal_form, scalar_map, scalar_set, white_space
-from vpack.clients.swift.table import Content, int32s, strings, table_bytes
 from vpack.inference import typed
-from vpack.inference.casing import Casing
 from vpack.inference.cursor import UNFINISHED
-from vpack.inference.keys import APOSTROPHES
 from vpack.inference.vocabulary import Vocabulary
-from vpack.inference.words import AS_TYPED, HALVES, JOINERS, Kind, Words
+from vpack.io.table import Content, int32s, strings, table_bytes
+from vpack.lexicon.casing import Casing
+from vpack.lexicon.keys import APOSTROPHES
+from vpack.lexicon.words import AS_TYPED, HALVES, JOINERS, Kind, Words
 from vpack.types import WordRules
 
 _KINDS = {"letters": Kind.LETTER, "inner": Kind.INNER, "marks": Kind.MARK, "unspaced": Kind.UNSPACED}

@@ -55,9 +55,13 @@ class DocumentParts(ClientParts):
         }
 
     def phrases(self, graph: str, prompts: Sequence[str]) -> list[list[Phrase]]:
-        """Find each prompt's phrases. Batches have a fixed size, so the numbers do not depend on the core count."""
+        """Find each prompt's phrases as the client does, which blocks none.
+
+        Batches have a fixed size, so the numbers do not depend on the core count.
+        """
         jobs = [
-            partial(self.release.generator(graph).phrases_many, group) for group in in_groups(prompts, _PROMPTS_AT_ONCE)
+            partial(self.release.generator(graph, allow_offensive=True).phrases_many, group)
+            for group in in_groups(prompts, _PROMPTS_AT_ONCE)
         ]
         return [phrases for group in map_threads(lambda job: job(), jobs) for phrases in group]
 

@@ -1,8 +1,9 @@
-/// Finds whole words that finish or follow what was typed.
+/// Finds whole words that finish, correct or follow what was typed.
 struct Completer {
     let tree: TokenTree
     let encoder: TextEncoder
     let vocabulary: Vocabulary
+    let known: KnownWords
     let limits: Manifest.Completion
 
     func complete(_ text: Text, count: Int) throws -> [ScoredText] {
@@ -11,15 +12,12 @@ struct Completer {
         }
         guard let cursor = try Cursor(text, encoder: encoder, vocabulary: vocabulary, limits: limits) else { return [] }
         tree.trunk = cursor.ids
-        let isJoined = text.last.map { !vocabulary.words.spaces.contains($0) } ?? false
-        let search = Search(
-            tree: tree, cursor: cursor, count: count,
-            depth: min(limits.maxTokens, encoder.contextLength - cursor.ids.count),
-            width: max(limits.width, 2 * count), margin: limits.margin)
-        return try search.run().enumerated().map { index, path in
+        let keystroke = Keystroke(text, cursor: cursor, tree: tree, known: known, limits: limits, count: count)
+        let (found, correction) = try keystroke.answer()
+        return found.enumerated().map { index, each in
             ScoredText(
-                text: path.suggestion(at: cursor).string, logProbability: -path.cost, index: index,
-                replaces: cursor.typed.text.string, needsSpace: isJoined && cursor.isAfterSpace(path.draft))
+                text: each.text.string, logProbability: each.score, index: index, replaces: cursor.typed.text.string,
+                needsSpace: each.needsSpace, correction: correction?.string)
         }
     }
 
@@ -28,7 +26,8 @@ struct Completer {
         func word(_ tail: Ids) -> Text { vocabulary.words.trailing(vocabulary.text(of: pool.shared + tail)) }
         let tails = Set(pool.tails).filter { !word($0).isEmpty }.sorted { $0.lexicographicallyPrecedes($1) }
         tree.trunk = pool.shared
-        let ends = try tree.map(tails) { vocabulary.endLogProbability(of: word($0), $1) }
+        var ends: [Ids: Double] = [:]
+        try tree.read(tails) { ends[$0] = vocabulary.endLogProbability(of: word($0), $1) }
         return pool.tails.map { ends[$0] ?? 0 }
     }
 }

@@ -20,6 +20,11 @@ struct Cursor {
     /// The tokens that stay as they are.
     let ids: Ids
     let typed: Typed
+    /// The most tokens that may follow `ids`.
+    let room: Int
+    /// The last characters before the word, their tokens, and the tokens that were taken back of them.
+    private let recent: (text: Text, ids: Ids)
+    private let takenBack: Ids
     /// The folded keys of what the tokens must spell, and which of its letters are capitals.
     private let keys: Text
     private let capitals: [Bool]
@@ -33,7 +38,7 @@ struct Cursor {
     init?(_ given: Text, encoder: TextEncoder, vocabulary: Vocabulary, limits: Manifest.Completion) throws {
         let words = vocabulary.words
         let whole = words.trailing(given.suffix(limits.maxTyped + 2))
-        let digits = whole.count { words.digits?.contains($0) ?? false }
+        let digits = whole.count(where: words.isDigit)
         if whole.count > limits.maxTyped || digits > limits.maxDigits ?? .max { return nil }
         let (end, isShouted) = words.unshouted(given.suffix(2 * encoder.rules.cutCharacters), typed: whole)
         let text = Text(given.dropLast(2 * encoder.rules.cutCharacters)) + end
@@ -62,10 +67,14 @@ struct Cursor {
         var hasSpace = stem.isEmpty && (readWord.isEmpty ? head.last : read.dropLast(readWord.count).last) == " "
         hasSpace = hasSpace && (settled.last == " " || before.last != " ")  // the tokenizer may have added it
 
+        let readIds = ids
         lead = hasSpace ? [" "] : vocabulary.heal(&ids, lookBack: limits.lookBack)
+        takenBack = Ids(readIds.dropFirst(ids.count))
+        let recent = Text(head.suffix(limits.lookBack))
+        self.recent = (recent, encoder.tokenizer.encoding(of: recent.removingSuffix([" "]), like: nil).ids)
         let (start, room) = (try encoder.opening(), min(limits.maxTokens, encoder.rules.cutTokens))
         self.ids = start + ids.dropFirst(encoder.dropped(over: start.count + ids.count + room - encoder.contextLength))
-        self.vocabulary = vocabulary
+        (self.vocabulary, self.room) = (vocabulary, min(limits.maxTokens, encoder.contextLength - self.ids.count))
         let wanted = typed.isEmpty || readWord.isEmpty ? typed : readWord
         self.typed = Typed(
             words: words, tokenizer: encoder.tokenizer, text: whole, stem: stem, wanted: wanted,
@@ -76,6 +85,16 @@ struct Cursor {
     }
 
     var start: Draft { Draft(owed: vocabulary.words.folded(lead) + keys) }
+
+    /// Gives the tokenizer's own tokens for a word here. There are none if it would lose or change anything.
+    func tokens(of word: Text) -> Ids {
+        let encoding = typed.tokenizer.encoding(of: recent.text + word, like: nil)
+        let shared = recent.ids.commonLength(with: encoding.ids)
+        let kept = takenBack.count - (recent.ids.count - shared)
+        guard kept >= 0, encoding.lost.isEmpty else { return [] }
+        let tail = takenBack.prefix(kept) + encoding.ids.dropFirst(shared)
+        return tail.count <= room ? Ids(tail) : []
+    }
 
     /// Lists the tokens that are worth trying after a draft.
     func nextTokens(after draft: Draft) -> [Int32] {

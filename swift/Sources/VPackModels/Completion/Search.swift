@@ -1,119 +1,75 @@
-/// A best-first search. Paths are taken one at a time, in an order that neither the cache nor a call's size can change.
-final class Search {
-    /// Groups paths with comparable costs. Loose spellings are many, so they are counted apart, and cannot crowd out
-    /// the word as it was typed.
-    struct Stage: Hashable {
-        /// Negative while typed text is left to spell, then the token count.
-        let step: Int
-        let isLoose: Bool
+import Foundation
+
+struct Proposal: Hashable {
+    let text: Text
+    /// In nats: of the mistakes, or whatever else lies between it and what was typed.
+    let cost: Double
+    /// The logarithm of a probability that is added to the model's, so that a word which it never saw has a chance.
+    let prior: Double
+    /// The score under which it is of no use.
+    var floor = -Double.infinity
+    /// Whether a list spells it so, and not in small letters.
+    var isListed = true
+}
+
+struct Scored {
+    let proposal: Proposal
+    /// The model's own, of the text's tokens and of its end.
+    let logProbability: Double
+
+    var score: Double {
+        let (high, low) = (max(logProbability, proposal.prior), min(logProbability, proposal.prior))
+        return (low == -.infinity ? high : high + log1p(exp(low - high))) - proposal.cost
     }
+}
 
-    struct Path: Comparable {
-        /// Minus the log-probability. It only grows along a path, so the first words to finish are the likeliest.
-        let cost: Double
-        let isOpen: Bool
-        let ids: Ids
-        let draft: Draft
+/// The one search: a lexicon proposes texts, each at a cost, and the model scores the likeliest in one call.
+struct Search {
+    /// What one call scores. search.py has the same.
+    private static let (maxProposals, maxNodes, rarest) = (12, 48, -20.0)
 
-        var stage: Stage {
-            let step = draft.owed.isEmpty ? ids.count : draft.partial.count - 4 * draft.owed.count
-            return Stage(step: step, isLoose: draft.isLoose)
+    let tree: TokenTree
+    let cursor: Cursor
+
+    /// Scores the most promising texts after the cursor. If there are any, the `needed` ones share their call.
+    func run(_ proposals: [Proposal], needed: [Proposal]) throws -> [Scored] {
+        if proposals.isEmpty { return [] }
+        let first = try tree.logProbabilities(after: []) { [] }
+        let hopeful = proposals.compactMap { proposal -> (guess: Double, proposal: Proposal, ids: Ids)? in
+            let ids = -proposal.cost >= proposal.floor ? cursor.tokens(of: proposal.text) : []
+            // No text is likelier than its first token, which is known without a call.
+            let most = Scored(proposal: proposal, logProbability: ids.first.map { Double(first[$0]) } ?? -.infinity)
+                .score
+            guard most >= proposal.floor else { return nil }
+            return (ids.count < 2 ? most : (most + max(proposal.prior, Self.rarest) - proposal.cost) / 2, proposal, ids)
+        }
+        if hopeful.isEmpty { return [] }
+        var tails = needed.map { (proposal: $0, ids: cursor.tokens(of: $0.text)) }
+        var (distinct, paths) = (Set(tails.map(\.ids)), Set(tails.flatMap(\.ids.prefixes)))
+        for (_, proposal, ids) in hopeful.sorted(by: { $0.guess > $1.guess })
+        where distinct.count < Self.maxProposals || distinct.contains(ids) {
+            let more = ids.prefixes.filter { !paths.contains($0) }
+            guard paths.count + more.count <= Self.maxNodes, !tails.contains(where: { $0.proposal == proposal }) else {
+                continue
+            }
+            tails.append((proposal, ids))
+            distinct.insert(ids)
+            paths.formUnion(more)
         }
 
-        func suggestion(at cursor: Cursor) -> Text {
-            let recased = draft.lacksCapital ? cursor.vocabulary.words.casing?.recased : nil
-            return cursor.typed.suggestion(draft.word, cost: cost - (recased ?? 0))
-        }
-
-        static func < (first: Path, second: Path) -> Bool {
-            if first.cost != second.cost { return first.cost < second.cost }
-            if first.isOpen != second.isOpen { return second.isOpen }
-            // What was typed wins a tie.
-            if first.draft.isLoose != second.draft.isLoose { return second.draft.isLoose }
-            return first.ids.lexicographicallyPrecedes(second.ids)
-        }
-
-        static func == (first: Path, second: Path) -> Bool { (first.isOpen, first.ids) == (second.isOpen, second.ids) }
-    }
-
-    private let tree: TokenTree
-    private let cursor: Cursor
-    private let count: Int
-    /// The most tokens in a path, and the most paths of one stage that are read.
-    private let depth: Int
-    private let width: Int
-    /// In nats: how far a path within the typed letters may fall behind another that has spelled as many of them.
-    private let margin: Double
-
-    private var queue = Heap<Path>()
-    /// For each stage, how many paths were read, and the cost of the first.
-    private var stages: [Stage: (read: Int, cheapest: Double)] = [:]
-    private var foundWords = Set<Text>()
-
-    init(tree: TokenTree, cursor: Cursor, count: Int, depth: Int, width: Int, margin: Double) {
-        self.tree = tree
-        self.cursor = cursor
-        self.count = count
-        self.depth = depth
-        self.width = width
-        self.margin = margin
-    }
-
-    func run() throws -> [Path] {
-        var found: [Path] = []
-        queue.push(Path(cost: 0, isOpen: true, ids: [], draft: cursor.start))
-        while found.count < count, let path = queue.pop() {
-            if !path.isOpen {
-                if foundWords.insert(word(of: path)).inserted { found.append(path) }
-            } else if mayRead(path) {
-                stages[path.stage, default: (0, path.cost)].read += 1
-                try expand(path, tree.logProbabilities(after: path.ids, soon: soon))
+        // Each row is used as it comes, so that no more are held than the cache has room for.
+        var sums = tails.map { $0.ids.first.map { Double(first[$0]) } ?? -.infinity }
+        try tree.read(paths.sorted { $0.lexicographicallyPrecedes($1) }) { path, values in
+            var end: Double?
+            for (index, tail) in tails.enumerated() where tail.ids.starts(with: path) {
+                if tail.ids == path { end = end ?? min(cursor.vocabulary.endLogProbability(after: path, values), 0) }
+                sums[index] += tail.ids == path ? end ?? 0 : Double(values[tail.ids[path.count]])
             }
         }
-        return found
+        return zip(tails, sums).map { Scored(proposal: $0.proposal, logProbability: $1) }
     }
+}
 
-    /// The form in which suggestions of the same word are equal.
-    private func word(of path: Path) -> Text {
-        let (words, text) = (cursor.vocabulary.words, path.suggestion(at: cursor))
-        return words.folded(words.casing?.lower.applied(to: text) ?? text).removingSuffix(["'"])
-    }
-
-    private func mayRead(_ path: Path) -> Bool {
-        let stage = path.stage
-        guard path.ids.count <= depth, stages[stage]?.read ?? 0 < width else { return false }
-        // Without this, a rare word is reached only after every likelier way to spell a part of it.
-        return stages.allSatisfy { other, seen in
-            let isAhead = stage.step <= other.step && other.step < 0 && (stage.isLoose || !other.isLoose)
-            return !isAhead || path.cost <= seen.cheapest + margin
-        }
-    }
-
-    /// Ends the path's word here, and continues it with the likeliest tokens that fit.
-    private func expand(_ path: Path, _ values: [Float]) {
-        let draft = path.draft
-        if !draft.word.isEmpty, draft.owed.isEmpty {
-            let end = cursor.vocabulary.endLogProbability(of: draft.word, partial: draft.partial, values)
-            if end.isFinite {
-                queue.push(Path(cost: path.cost - min(end, 0), isOpen: false, ids: path.ids, draft: draft))
-            }
-        }
-        var (choices, taken) = (LikeliestFirst(cursor.nextTokens(after: draft), values), 0)
-        while taken < width, let choice = choices.next() {
-            guard let longer = cursor.extended(draft, by: Int(choice.token)) else { continue }
-            let isRecased = longer.lacksCapital && !draft.lacksCapital
-            let cost = path.cost + Double(choice.cost) + (isRecased ? cursor.vocabulary.words.casing?.recased ?? 0 : 0)
-            queue.push(Path(cost: cost, isOpen: !longer.isOver, ids: path.ids + [Int(choice.token)], draft: longer))
-            if draft.isLoose || !longer.isLoose { taken += 1 }
-        }
-    }
-
-    /// Lists the open paths that could still beat the finished words, likeliest first.
-    private func soon() -> [Ids] {
-        var (rest, words, open) = (queue, foundWords, [Ids]())
-        while words.count < count, let path = rest.pop() {
-            if !path.isOpen { words.insert(word(of: path)) } else if mayRead(path) { open.append(path.ids) }
-        }
-        return open
-    }
+extension Ids {
+    fileprivate var prefixes: [Ids] { indices.map { Ids(self[...$0]) } }
 }

@@ -1,6 +1,6 @@
 /// What the model predicts after a text and after the paths from it, kept from one keystroke to the next.
 final class TokenTree {
-    /// The most paths in a call. More are seldom needed, and each costs a product with the head.
+    /// The most paths that fill a call on a guess. More are seldom needed, and each costs a product with the head.
     private static let pathsPerCall = 16
 
     /// The tokens that all paths continue.
@@ -25,25 +25,30 @@ final class TokenTree {
     func logProbabilities(after path: Ids, soon: () -> [Ids]) throws -> [Float] {
         if let known = nodes[trunk + path]?.logProbabilities { return keep(known, after: path) }
         let others = soon().filter { nodes[trunk + $0] == nil }
-        let (own, found) = try predict(path, and: others)
+        let (own, found) = try predict(path, and: Array(others.prefix(Self.pathsPerCall - 1)))
         for other in others.reversed() { if let values = found[other] { keep(values, after: other) } }
         return keep(own, after: path)
     }
 
-    /// Reads distinct paths, a call at a time, and keeps none of them.
-    func map<Value>(_ paths: [Ids], _ value: (Ids, _ logProbabilities: [Float]) -> Value) throws -> [Ids: Value] {
-        var (values, waiting) = ([Ids: Value](), paths.sorted { $0.count > $1.count })
-        while let path = waiting.popLast() {
-            let others = waiting.suffix(Self.pathsPerCall)
-            for (path, found) in try predict(path, and: others.reversed()).all { values[path] = value(path, found) }
-            waiting.replaceSubrange(others.indices, with: others.filter { values[$0] == nil })
+    /// Predicts the token after each of some distinct paths, in as few calls as the graph and the cache's size allow.
+    func read(_ paths: [Ids], _ use: (Ids, _ logProbabilities: [Float]) -> Void) throws {
+        var waiting: [Ids] = []
+        for path in paths {
+            if let known = nodes[trunk + path] {
+                use(path, keep(known.logProbabilities, after: path))
+            } else {
+                waiting.append(path)
+            }
         }
-        return values
+        while let path = waiting.first {
+            let found = try predict(path, and: Array(waiting.prefix(capacity).dropFirst())).all
+            for path in waiting { if let values = found[path] { use(path, keep(values, after: path)) } }
+            waiting.removeAll { found[$0] != nil }
+        }
     }
 
     private func predict(_ path: Ids, and others: [Ids]) throws -> (own: [Float], all: [Ids: [Float]]) {
-        let found = try graph.predict(
-            path, and: Array(others.prefix(Self.pathsPerCall - 1)), after: trunk, cache: cache)
+        let found = try graph.predict(path, and: others, after: trunk, cache: cache)
         guard let own = found[path] else { throw VPackError.mismatch("a call's rows") }
         return (own, found)
     }

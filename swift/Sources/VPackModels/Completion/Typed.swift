@@ -58,6 +58,11 @@ struct Typed {
         return words.written(word)
     }
 
+    /// The form in which suggestions of the same word are equal.
+    func identity(of suggestion: Text) -> Text {
+        words.folded(words.casing?.lower.applied(to: suggestion) ?? suggestion).removingSuffix(["'"])
+    }
+
     private func cased(_ word: Text, spelled: Text, cost: Double, _ casing: Casing) -> Text {
         let hasInnerCapital = zip(spelled, spelled.dropFirst()).contains { before, letter in
             words.isCapital(letter) && (words.isCapital(before) || casing.small.contains(before))

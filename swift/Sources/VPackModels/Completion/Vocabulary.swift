@@ -110,6 +110,12 @@ final class Vocabulary {
         return ending.map { Int($0) < values.count ? values[Int($0)] : .nan }.withUnsafeBufferPointer(logSumExp)
     }
 
+    /// The same for the word that some tokens end in. After anything else, such as a phrase, it is 0.
+    func endLogProbability(after ids: Ids, _ values: [Float]) -> Double {
+        let word = words.trailing(text(of: ids))
+        return word.isEmpty ? 0 : endLogProbability(of: word, values)
+    }
+
     /// Searches tokens that are sorted by some key of their text.
     private func tokens(in sorted: MappedArray<Int32>, starting text: Text, by keys: (Text) -> Text) -> [Int32] {
         func key(_ place: Int) -> Text { keys(Decoded(table.spellings[sorted.number(place)])?.text ?? []) }

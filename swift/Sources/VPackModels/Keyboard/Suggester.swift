@@ -11,6 +11,8 @@
     private let open: () throws(VPackError) -> LanguageModel
     private let handler: Handler
     private var newest: Task<Void, Never>?
+    /// The correction of the newest answer.
+    private var correction: Suggestion?
     /// A fault of the model's own. Trying again at every key would only drain the battery, so `prepare` does that.
     private var fault: VPackError?
 
@@ -33,7 +35,7 @@
         reopen()
         request(otherwise: []) { model throws(VPackError) in
             try model.prepare()
-            return []
+            return Answer(suggestions: [])
         }
     }
 
@@ -41,10 +43,22 @@
     public func complete(in proxy: any TextProxy, count: Int = 3) {
         let place = Suggestion.Place(in: proxy)
         request(otherwise: []) { model throws(VPackError) in
-            try model.complete(place.before.string, count: count).map {
-                Suggestion($0.text, replacing: $0.replaces, at: place, needsSpace: $0.needsSpace)
-            }
+            let found = try model.complete(place.before.string, count: count)
+            return Answer(
+                suggestions: found.map {
+                    Suggestion($0.text, replacing: $0.replaces, at: place, needsSpace: $0.needsSpace)
+                },
+                correction: found.correction.map { Suggestion($0, replacing: found[0].replaces, at: place) })
         }
+    }
+
+    /// Corrects the word before the cursor, if the last answer was for this very text. Call it before typing a space.
+    ///
+    /// - Returns: What the word was replaced with. It never waits, so a word that was not answered yet stays as it is.
+    @discardableResult
+    public func correct(in proxy: any TextProxy) -> String? {
+        guard let correction, correction.isCurrent(in: proxy), correction.apply(to: proxy) else { return nil }
+        return correction.text
     }
 
     /// Suggests a dictionary's candidates, best first.
@@ -60,7 +74,8 @@
         let given = candidates.map { Suggestion($0, replacing: typed, at: place) }
         let before = place.before.removingSuffix(Text(typed)).string
         request(otherwise: given) { model throws(VPackError) in
-            try model.rank(candidates, after: before, priors: priors, reading: reading).map { given[$0.index] }
+            let ranked = try model.rank(candidates, after: before, priors: priors, reading: reading)
+            return Answer(suggestions: ranked.map { given[$0.index] })
         }
     }
 
@@ -74,22 +89,30 @@
         do { (model, fault) = (try open(), nil) } catch { fault = error }
     }
 
-    private typealias Work = @Sendable (LanguageModel) throws(VPackError) -> [Suggestion]
+    private struct Answer {
+        let suggestions: [Suggestion]
+        var correction: Suggestion?
+    }
+
+    private typealias Work = @Sendable (LanguageModel) throws(VPackError) -> Answer
 
     private func request(otherwise fallback: [Suggestion], _ work: @escaping Work) {
         let earlier = newest
         earlier?.cancel()
+        correction = nil
         newest = Task(priority: .userInitiated) { [weak self] in
             await earlier?.value  // so that a slow load blocks one thread, however fast the keys come
             guard !Task.isCancelled, let answer = await self?.answer(work), !Task.isCancelled else { return }
             switch answer {
-            case .success(let found): self?.handler(found, nil)
+            case .success(let found):
+                self?.correction = found.correction
+                self?.handler(found.suggestions, nil)
             case .failure(let error): self?.handler(fallback, error)
             }
         }
     }
 
-    private func answer(_ work: @escaping Work) async -> Result<[Suggestion], VPackError>? {
+    private func answer(_ work: @escaping Work) async -> Result<Answer, VPackError>? {
         if let fault { return .failure(fault) }
         guard let model else { return nil }
         let answer = await Self.run(work, on: model)
@@ -97,8 +120,7 @@
         return answer
     }
 
-    private nonisolated static func run(_ work: Work, on model: LanguageModel) async -> Result<[Suggestion], VPackError>
-    {
+    private nonisolated static func run(_ work: Work, on model: LanguageModel) async -> Result<Answer, VPackError> {
         Result { () throws(VPackError) in try work(model) }
     }
 }

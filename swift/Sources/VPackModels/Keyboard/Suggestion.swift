@@ -58,6 +58,8 @@ public struct Suggestion: Sendable {
         return true
     }
 
+    @MainActor func isCurrent(in proxy: any TextProxy) -> Bool { Place(in: proxy).before == kept + replaced }
+
     /// Finds how much of the field's text is typed for this suggestion by now. With all of it gone, the place is too.
     private func typedLength(in current: Text) -> Int? {
         let others = min(replaced.count, 1)...max(replaced.count, inserted.count)

@@ -92,6 +92,7 @@ struct Shown: Encodable {
         case _ where key.hasPrefix("<move "):
             let paths = key.dropLast().split(separator: " ").map(String.init)
             try? FileManager.default.moveItem(atPath: paths[1], toPath: paths[2])
+        case "<correct>": suggester.correct(in: field)
         case "<tap>": bar.first?.apply(to: field)
         case _ where key.hasPrefix("<rank "):
             let words = key.dropLast().split(separator: " ").dropFirst().map(String.init)

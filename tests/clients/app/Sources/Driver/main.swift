@@ -11,6 +11,8 @@ struct Request: Decodable {
     let wholeWords: Bool
     let keepEnd: Bool
     let count: Int?
+    let userWords: [[String]]
+    let allowOffensive: Bool
 }
 
 struct Command: Decodable {
@@ -46,6 +48,7 @@ struct Scored: Encodable, Equatable {
     let problem: String?
     let replaces: [UInt32]
     let needsSpace: Bool
+    let correction: [UInt32]?
 }
 
 struct Reply: Encodable {
@@ -71,6 +74,7 @@ func refusal(_ error: VPackError) -> Reply {
         case .invalidRequest: "invalid_request"
         case .modelNotFound: "model_not_found"
         case .unreadableFile: "unreadable_file"
+        case .userWordsFile: "user_words_file"
         case .coreML: "core_ml"
         case .notEnoughMemory: "not_enough_memory"
         case .cancelled: "cancelled"
@@ -78,8 +82,26 @@ func refusal(_ error: VPackError) -> Reply {
     return Reply(refusal: name, message: error.localizedDescription)
 }
 
+/// Each step is a method and its word, or its file. A request is a new user's, unless the first is `keep`.
+func change(_ model: LanguageModel, by steps: [[String]]) throws(VPackError) {
+    if steps.first?[0] != "keep" { model.userWords = UserWords() }
+    for step in steps {
+        switch step[0] {
+        case "add": model.userWords.add(step[1], reading: step.dropFirst(2).joined())
+        case "learn": model.userWords.learn(step[1])
+        case "block": model.userWords.block(step[1])
+        case "forget": model.userWords.forget(step[1])
+        case "save": try model.userWords.save(to: URL(fileURLWithPath: step[1]))
+        case "load": model.userWords = try UserWords(contentsOf: URL(fileURLWithPath: step[1]))
+        default: break
+        }
+    }
+}
+
 func answer(_ request: Request, on model: LanguageModel) -> Reply {
     do throws(VPackError) {
+        try change(model, by: request.userWords)
+        model.allowsOffensiveWords = request.allowOffensive
         let found =
             if let count = request.count {
                 try model.complete(string(request.text), count: count)
@@ -96,7 +118,7 @@ func answer(_ request: Request, on model: LanguageModel) -> Reply {
                     score: $0.logProbability.isFinite ? $0.logProbability : nil, reading: $0.readingLogProbability,
                     plain: $0.plainLogProbability, problem: $0.problem.flatMap { refusal($0).refusal },
                     replaces: $0.replaces.unicodeScalars.map(\.value),
-                    needsSpace: $0.needsSpace)
+                    needsSpace: $0.needsSpace, correction: found.correction?.unicodeScalars.map(\.value))
             })
     } catch {
         return refusal(error)

@@ -1,21 +1,25 @@
-"""The tables that the Swift library maps into memory: a JSON header, and the arrays that it points to.
+"""The tables that Python and the Swift library map into memory: a JSON header, and the arrays that it points to.
 
 The content is plain data, named as the Swift types that decode it. A NumPy array in it becomes `[offset, count]`.
 """
 
 import io
 import json
+import mmap
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, groupby
-from typing import Any, BinaryIO, TypeAlias
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from vpack.types import Array
+from vpack.errors import InputError
 
+Array: TypeAlias = NDArray[Any]
 Content: TypeAlias = dict[str, Any]
-_SIGNATURE = b"vpackT01"
+_SIGNATURE, _HEADER_START = b"vpackT01", 32
 
 
 def table_bytes(content: Content) -> bytes:
@@ -29,6 +33,30 @@ def table_bytes(content: Content) -> bytes:
     header = _padded(json.dumps(content, default=place, separators=(",", ":"), allow_nan=False).encode(), b" ")
     body = b"".join([struct.pack("<Q", len(header)), header, *offsets])
     return _SIGNATURE + struct.pack("<QQ", *checksum(io.BytesIO(body))) + body
+
+
+class Table(NamedTuple):
+    """A table to read. Whoever opens it checks its hash first."""
+
+    header: Content
+    arrays: memoryview
+
+    @classmethod
+    def of(cls, data: bytes | mmap.mmap) -> "Table":
+        end = _HEADER_START + int.from_bytes(data[_HEADER_START - 8 : _HEADER_START], "little")
+        return cls(json.loads(data[_HEADER_START:end]), memoryview(data)[end:])
+
+    @classmethod
+    def map(cls, path: Path) -> "Table":
+        with path.open("rb") as file:
+            if file.read(len(_SIGNATURE)) != _SIGNATURE:
+                raise InputError(f"{path}: not a table that this vpack reads; upgrade vpack, or build again")
+            return cls.of(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+    def array(self, place: Sequence[int], code: Literal["i", "B"]) -> memoryview:
+        """View the array at `[offset, count]`, whose elements have the type that `struct` names so."""
+        offset, count = place
+        return self.arrays[offset : offset + count * struct.calcsize(code)].cast(code)
 
 
 def checksum(file: BinaryIO) -> tuple[int, int]:

@@ -39,7 +39,7 @@ final class Words: Decodable {
     private let joining: ScalarSet?
     /// A phrase does not stop at these, as they are half of a letter.
     let unfinished: ScalarSet?
-    let digits: ScalarSet?
+    private let digits: ScalarSet?
     /// Nil if letter case matters.
     let casing: Casing?
 
@@ -73,6 +73,20 @@ final class Words: Decodable {
         return Text(run.reversed().drop { kind(of: $0) != .letter })
     }
 
+    /// Finds each word, and each whole run of an unspaced script.
+    func spans(in text: Text) -> [Range<Int>] {
+        var (found, start) = ([Range<Int>](), 0)
+        while let first = text[start...].firstIndex(where: { continues(nil, with: $0) }) {
+            start = text[first...].firstIndex { !continues(text[first], with: $0) } ?? text.count
+            found.append(first..<start)
+        }
+        return found
+    }
+
+    func withoutInnerEnd(_ word: Text) -> Text {
+        Text(word[..<(word.lastIndex { !inner.contains($0) }.map { $0 + 1 } ?? 0)])
+    }
+
     /// Removes the spaces that WordPiece adds: around inner characters, and within a phrase.
     func joined(_ text: Text) -> Text {
         text.indices.filter { index in
@@ -98,6 +112,9 @@ final class Words: Decodable {
     /// Drops the keys that may be left out.
     func required(_ keys: some Sequence<Unicode.Scalar>) -> Text { keys.filter { !isOptional($0) } }
 
+    /// The folded keys that must be typed. A lexicon is ordered by them.
+    func bare(_ text: Text) -> Text { required(folded(text)) }
+
     /// The characters whose folded form may start with this one.
     func characters(foldingTo first: Unicode.Scalar) -> Text { [first] + foldingTo.applied(to: [first]) }
 
@@ -121,6 +138,12 @@ final class Words: Decodable {
     func capitals(of text: Text) -> [Bool] { required(keys(of: text)).map(isCapital) }
 
     func isCapital(_ character: Unicode.Scalar) -> Bool { lowerCase.changes(character) }
+
+    func capitalized(_ word: Text) -> Text {
+        casing.map { $0.title.applied(to: word.prefix(1)) + word.dropFirst() } ?? word
+    }
+
+    func isDigit(_ character: Unicode.Scalar) -> Bool { digits?.contains(character) ?? false }
 
     func isSymbol(_ character: Unicode.Scalar) -> Bool { notSymbols?.contains(character) == false }
 

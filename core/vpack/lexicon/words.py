@@ -2,15 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import IntEnum, auto
 from functools import cache
 from itertools import chain, takewhile
 
 import regex
 
-from vpack.inference.casing import Casing
-from vpack.inference.keys import APOSTROPHES, LONE_HANGUL, PRESENTATION_FORMS, STROKE, is_optional_mark, keys_of
+from vpack.lexicon.casing import Casing
+from vpack.lexicon.keys import APOSTROPHES, LONE_HANGUL, PRESENTATION_FORMS, STROKE, is_optional_mark, keys_of
 from vpack.types import WordRules
 
 JOINERS = "\u200c\u200d"
@@ -38,6 +38,16 @@ class Kind(IntEnum):
 _CONTINUES = {Kind.LETTER: (Kind.LETTER, Kind.INNER, Kind.MARK), Kind.UNSPACED: (Kind.UNSPACED, Kind.MARK)}
 
 
+class _Translation(dict[int, str]):
+    """A table for `str.translate` that fills itself."""
+
+    def __init__(self, translate: Callable[[str], str]) -> None:
+        self._translate = translate
+
+    def __missing__(self, code: int) -> str:
+        return self.setdefault(code, self._translate(chr(code)))
+
+
 class Words:
     """A word is a letter, then letters, inner characters and marks. A phrase is a run of an unspaced script."""
 
@@ -47,6 +57,7 @@ class Words:
         # I is also the capital of ı, and in Turkish i is the small letter of İ. So in a word they have those marks.
         implied = {ord("I"): f"I{STROKE}"} | ({ord("i"): "i\u0307"} if self.casing.is_turkic else {})
         self.implied = implied if rules.ignore_case and rules.decompose else {}
+        self._bare = _Translation(lambda character: self.required(self.folded(character)))
 
     def is_phrase(self, word: str) -> bool:
         return bool(word) and self.kind(word[0]) is Kind.UNSPACED
@@ -112,6 +123,10 @@ class Words:
         """Drop the keys that may be left out."""
         return "".join(key for key in keys if not self.is_optional(key))
 
+    def bare(self, text: str) -> str:
+        """Give the folded keys that must be typed. A lexicon is ordered by them."""
+        return text.translate(self._bare)
+
     def still_owed(self, owed: str, offered: str) -> str | None:
         """Take a word's keys off the start of the typed ones. None if they disagree.
 
@@ -132,6 +147,13 @@ class Words:
     def capitals(self, text: str) -> list[bool]:
         """Say of each key that must be typed whether it is a capital."""
         return [key != key.lower() for key in self.required(self.keys(text))]
+
+    def is_capital(self, character: str) -> bool:
+        """Nothing is, where letter case tells words apart."""
+        return self.rules.ignore_case and self.casing.is_capital(character)
+
+    def capitalized(self, word: str) -> str:
+        return self.casing.title(word[:1]) + word[1:] if self.rules.ignore_case else word
 
     def takes_joiners(self, letter: str) -> bool:
         return bool(_JOINING.match(letter))

@@ -1,0 +1,68 @@
+"""The one search: a lexicon proposes texts, each at a cost, and the model scores the likeliest in one call."""
+
+import math
+from collections.abc import Iterable
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from vpack.inference.cursor import Cursor
+from vpack.inference.token_tree import TokenTree
+from vpack.model.tokens import Ids
+
+# Search.swift has the same.
+MAX_PROPOSALS, MAX_NODES = 12, 48
+"""What one call scores."""
+RAREST = -20.0
+
+
+class Proposal(NamedTuple):
+    text: str
+    cost: float
+    """In nats: of the mistakes, or whatever else lies between it and what was typed."""
+    prior: float
+    """The logarithm of a probability that is added to the model's, so that a word which it never saw has a chance."""
+    floor: float = -math.inf
+    """The score under which it is of no use."""
+    is_listed: bool = True
+    """Whether a list spells it so, and not in small letters."""
+
+
+class Scored(NamedTuple):
+    proposal: Proposal
+    log_probability: float
+    """The model's own, of the text's tokens and of its end."""
+
+    @property
+    def score(self) -> float:
+        return float(np.logaddexp(self.log_probability, self.proposal.prior)) - self.proposal.cost
+
+
+def search(tree: TokenTree, cursor: Cursor, proposals: Iterable[Proposal], needed: Iterable[Proposal]) -> list[Scored]:
+    """Score the most promising texts after the cursor. If there are any, the `needed` ones share their call."""
+    first, hopeful = tree.first, list[tuple[float, Proposal, Ids]]()
+    for proposal in proposals:
+        ids = cursor.tokens(proposal.text) if -proposal.cost >= proposal.floor else ()
+        # No text is likelier than its first token, which is known without a call.
+        if (most := Scored(proposal, float(first[ids[0]]) if ids else -math.inf).score) >= proposal.floor:
+            guess = most if len(ids) < 2 else (most + max(proposal.prior, RAREST) - proposal.cost) / 2
+            hopeful.append((-guess, proposal, ids))
+    if not hopeful:
+        return []
+    tails = {proposal: cursor.tokens(proposal.text) for proposal in needed}
+    paths = {ids[:end] for ids in tails.values() for end in range(1, len(ids) + 1)}
+    for _, proposal, ids in sorted(hopeful, key=itemgetter(0)):
+        more = paths | {ids[:end] for end in range(1, len(ids) + 1)}
+        if len(set(tails.values()) | {ids}) <= MAX_PROPOSALS and len(more) <= MAX_NODES:
+            tails[proposal], paths = ids, more
+    rows, vocabulary = tree.all_log_probabilities(sorted(paths)) | {(): first}, cursor.vocabulary
+
+    def log_probability(ids: Ids) -> float:
+        if not ids:
+            return -math.inf
+        word = vocabulary.words.trailing(vocabulary.text_of(ids))
+        end = min(vocabulary.end_log_probability(rows[ids], word), 0) if word else 0
+        return sum(float(rows[ids[:at]][token]) for at, token in enumerate(ids)) + end
+
+    return [Scored(proposal, log_probability(ids)) for proposal, ids in tails.items()]

@@ -1,0 +1,64 @@
+"""Read a dictionary in any of the formats that `--lexicon` takes, with its licence."""
+
+import re
+from itertools import takewhile
+from pathlib import Path
+
+from vpack.errors import InputError
+from vpack.io.text import numbered_lines, read_text, text_start
+from vpack.lexicon.dictionary import Dictionary
+from vpack.lexicon.formats.android import read_android
+from vpack.lexicon.formats.mozc import read_mozc
+from vpack.lexicon.formats.plain import read_list
+from vpack.lexicon.formats.rime import read_rime
+from vpack.types import WordList
+
+_LICENCE_FILE = re.compile(r"(licen[cs]e|copying|notice)(\.txt|\.md)?", re.IGNORECASE)
+_STATES_TERMS = re.compile(r"licen[cs]e|copyright|©|derived from", re.IGNORECASE)
+
+
+def read_dictionary(source: Path | WordList) -> Dictionary:
+    if isinstance(source, WordList):
+        found = Dictionary(source.name, source.licence)
+        try:
+            for word, count in source.counts().items():
+                found.add(word, "", count)
+        except ValueError as error:
+            raise InputError(f"the word list {source.name}: an entry {error}; correct it") from None
+        return found
+    found = Dictionary(source.resolve().name if source.is_dir() else source.name)
+    if source.is_dir():
+        read_mozc(source, found)
+    elif source.name.lower().removesuffix(".gz").endswith((".yaml", ".yml")):
+        read_rime(source, found)
+    elif ".combined" in source.name.lower() or _is_android(source):
+        read_android(source, found)
+    else:
+        read_list(source, found)
+    if not found.texts:
+        raise InputError(f"{source}: holds no words; check the file, or leave it out")
+    found.licence = _licence(source)
+    return found
+
+
+def read_blocked(path: Path) -> list[str]:
+    """Read a list in any form that `--lexicon` takes. Only the words count."""
+    words = read_dictionary(path).texts
+    for word in (word for word in words if "*" in word.strip("*") or not word.strip("*")):
+        line = next((number for number, text in numbered_lines(path) if word in text), 1)
+        raise InputError(f"{path}, line {line}: {word!r} has a * that is not at an end of a word; put it at one")
+    return words
+
+
+def _is_android(path: Path) -> bool:
+    return path.is_file() and bool(re.search(r"^ *word=.*,f=\d", text_start(path), re.MULTILINE))
+
+
+def _licence(source: Path) -> str:
+    """Gather the terms from the comments that a file starts with, and from the licence files of its folder."""
+    folder = source if source.is_dir() else source.parent
+    files = [path for path in sorted(folder.iterdir()) if _LICENCE_FILE.fullmatch(path.name) and path.is_file()]
+    if source.is_dir():
+        return "\n\n".join(read_text(path).strip() for path in (*files, *folder.glob("README.txt")))
+    head = "\n".join(takewhile(lambda line: line[:1] in ("#", ""), text_start(source, 1 << 15).splitlines()))
+    return "\n\n".join([head.strip()] * bool(_STATES_TERMS.search(head)) + [read_text(path).strip() for path in files])

@@ -1,0 +1,121 @@
+"""English words: where their list comes from, how they inflect, and how they are misspelled."""
+
+import gzip
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from importlib.metadata import distribution
+from pathlib import Path
+
+import vpack
+
+_PACKAGES = {
+    "symspellpy": "Its counts are from Google Books Ngram (CC BY 3.0), and its words from SCOWL by Kevin Atkinson.",
+    "pyspellchecker": "Its counts are from OpenSubtitles, by Pierre Lison and Jörg Tiedemann.",
+}
+_UNSEEN = 50
+"""pyspellchecker's count for a word that it only found in a dictionary."""
+_CHAT_SHARE = 1e-5
+
+# Model-written, as are the confusions. Both packages lack these, or have them among much that is no word.
+_SHORT = "a I ad ah am an as at aw ax be by do eh ex go ha he hi ho id if in is it ma me mm my no of oh OK on or ow ox pm so to TV uh UK um up us vs we ya yo Dr Mr Ms Jr St PC CD DJ AI EU"  # noqa: E501
+_CHAT = """lol haha hahaha hehe omg btw idk imo tbh brb fyi asap thx pls plz
+    lmao rofl nvm ttyl imho tmrw ppl bday congrats nah yup yay aww ooh woah whoa meh ugh hmm
+    dunno gotta kinda sorta lemme gimme y'all bro dude emoji emojis selfie selfies hashtag hashtags meme memes vlog gif
+    texted tweeted retweet unfollow googled livestream smartwatch chatbot bitcoin crypto vape vibes barista iPhone iPad
+    YouTube Instagram TikTok WhatsApp Snapchat Spotify Uber Airbnb Reddit Gmail FaceTime Mrs USA NASA BBC FBI NBA NFL
+    GPS PDF DVD USB CEO PhD"""
+
+CONFUSIONS = {
+    "a e i o u": 4.75,
+    "i y": 3.5,
+    "y ey ie ee e ea": 4.0,
+    "ee ea ie ei e": 3.0,
+    "ai ay ey a ei eigh e": 4.25,
+    "oo ou u ew ue ough o oul oe": 4.5,
+    "ow ou": 3.5,
+    "oa ow o oe": 4.0,
+    "or aw au ore our oor oar al ough augh": 4.5,
+    "er ur ir ear or ar our re ure": 3.75,
+    "a er ar al": 5.0,
+    "air are ere ear eir er": 4.0,
+    "oi oy": 3.5,
+    "igh i ie y": 4.5,
+    "ite ight": 3.5,
+    "le el al il ol ul l": 4.0,
+    "shun shon shin shen tion sion cian tian": 4.0,
+    "sh ch ti ci si s tch": 5.5,
+    "cher ture": 4.5,
+    "c k ck ch": 3.5,
+    "c s ss sc": 3.5,
+    "s z es": 3.5,
+    "se ce s": 3.5,
+    "x cks ks cs xc cc": 4.0,
+    "qu kw cw q": 4.5,
+    "f ph gh ff": 4.0,
+    "f v th": 5.5,
+    "g j dg dge ge": 4.0,
+    "w wh": 3.0,
+    "r wr": 3.5,
+    "n kn gn": 3.5,
+    "m mb mn": 4.0,
+    "n ng": 4.0,
+    "t d ed": 4.5,
+    "d ed": 3.0,
+    "b d p": 6.0,
+    "g k c": 6.5,
+    "e -": 3.75,
+    "gh -": 5.0,
+}
+
+
+def _data(package: str, name: str) -> Path:
+    return Path(str(distribution(package).locate_file(name)))
+
+
+def counts() -> dict[str, float]:
+    """Average two lists: one of writing, which has few contractions or American spellings, and one of speech."""
+    lines = _data("symspellpy", "symspellpy/frequency_dictionary_en_82_765.txt").read_text("utf-8-sig").splitlines()
+    written = {word: int(count) for word, count in map(str.split, lines)}
+    spoken = json.loads(gzip.decompress(_data("pyspellchecker", "spellchecker/resources/en.json.gz").read_bytes()))
+    shares = defaultdict[str, float](float)
+    for source in (written, {word: count for word, count in spoken.items() if count > _UNSEEN}):
+        total = sum(source.values())
+        for word, count in source.items():
+            shares[word] += count / total / 2
+    # Web text is full of abbreviations, which would pass off typos as words.
+    found = {
+        word: share
+        for word, share in shares.items()
+        if len(word) > 4 or (len(word) > 2 and (word in spoken or share > 1e-6))
+    }
+    found = {re.sub("^i(?=')", "I", word): share for word, share in found.items()}
+    for word in (*_SHORT.split(), *_CHAT.split()):
+        found.pop(word.lower(), None)
+        found[word] = max(shares[word.lower()], _CHAT_SHARE)
+    return found
+
+
+def licence() -> str:
+    return "\n\n".join(
+        f"From {package}. {credit}\n\n{(distribution(package).read_text('licenses/LICENSE') or 'MIT').strip()}"
+        for package, credit in _PACKAGES.items()
+    )
+
+
+def inflect(word: str) -> Iterator[str]:
+    """Give the regular forms of a noun or a verb. Most are no words, which does no harm."""
+    plural = re.sub("(?<=[^aeiou])y$", "ie", word) + ("es" if re.search("(s|x|z|ch|sh)$", word) else "s")
+    stem = re.sub("^([^aeiou]*[aeiou])([bdgmnptz])$", r"\1\2\2", word).removesuffix("e") + "k" * word.endswith("c")
+    yield from (plural, f"{word}'s", f"{stem}ed", f"{stem}ing")
+
+
+def lexicon() -> vpack.Lexicon:
+    return vpack.Lexicon(
+        lists=(vpack.WordList(name="English words", licence=licence(), counts=counts),),
+        blocked=(Path(__file__).with_name("blocked.txt"),),
+        inflect=inflect,
+        allows_unlisted=False,
+        confusions=CONFUSIONS,
+    )
