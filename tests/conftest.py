@@ -129,6 +129,22 @@ def tiny_release(tiny_source, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def english_release(tmp_path_factory):
+    """The folder of the default English build. Workers share it."""
+    import vpack
+    from vpack.io.folders import locked
+
+    own = tmp_path_factory.getbasetemp()
+    (lock := (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "english/lock").mkdir(
+        parents=True, exist_ok=True
+    )
+    with locked(lock):
+        if not (folder := lock.with_name("en")).exists():
+            vpack.build("en", output=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def rank_without_logits(tiny_source, tmp_path_factory):
     from support import tiny
 

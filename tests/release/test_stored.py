@@ -88,6 +88,16 @@ def test_stored_word_rules_and_figures_for_plain_text():
     assert found.baseline_metrics.perplexity == pytest.approx(found.metrics.perplexity, rel=1e-3)
 
 
+def test_a_stored_lexicon_lists_and_blocks_and_its_figures_are_a_baseline():
+    folder = STORED / "v3-lexicon"
+    assert {each.text.lower() for each in vpack.complete(folder / "release", "ca", 9)} == {"cat", "café"}
+    assert "darn" not in {each.text.lower() for each in vpack.complete(folder / "release", "dar")}
+    assert vpack.read_bundle(folder / "bundle").words["Café"] == 2
+    found = vpack.evaluate(folder / "release", folder / "typed.jsonl", baseline=folder / "correction-evaluation")
+    assert found.metrics == found.baseline_metrics
+    assert found.metrics["all"].fixed == 1
+
+
 def test_a_stored_release_completes_on_rank_only_if_that_gave_logits():
     graphs = [vpack.complete(STORED / version / "release", "the c").graph for version in ("v3", "v3-footprint")]
     assert graphs == ["kv", "rank"]

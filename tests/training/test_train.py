@@ -1,6 +1,7 @@
 """`vpack train`, on sentences from a small grammar."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -31,7 +32,10 @@ def test_two_commands_take_a_language_with_no_plugin_from_text_to_a_checked_rele
     assert (release / "Resources/PtBrINT8.mlpackage").is_dir()
     scores = vpack.score(release, "My sister", [" the walked to", " walked to the"])
     assert scores.sums[1] > scores.sums[0] + 3
-    assert list(vpack.complete(release, "My sister.\n")) == list(vpack.complete(release, "")) != []
+    assert list(vpack.complete(release, "...\n")) == list(vpack.complete(release, "")) != []
+    words = {word.lower() for word in re.findall(r"\w+", text.read_text())}
+    assert {each.text.lower() for each in vpack.complete(release, "My sister ", 20)} <= words
+    assert vpack.complete(release, "My sistre").correction == "sister"
 
 
 def test_a_token_that_is_kept_for_a_line_break_was_never_met(text, tmp_path):

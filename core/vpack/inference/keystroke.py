@@ -58,9 +58,9 @@ class Keystroke:
         as_typed = self._proposals(Match(word, 0), floor)
         own = [each.log_probability for each in found if self._typed.identity(each.text) == self._typed.identity(word)]
         # A fix is scored only if it could be shown, or could be the correction.
-        needed = math.inf if margin is None else max(*own, self._known.prior(word), -math.inf) + margin
-        mistaken = self._known.words(typos) if word and not any(map(str.isdecimal, word)) else ()
-        fixes = [each for match in mistaken if match.mistakes for each in self._proposals(match, min(floor, needed))]
+        needed = floor if margin is None else min(floor, max(*own, self._known.prior(word), -math.inf) + margin)
+        mistaken = self._known.words(typos, -needed) if word and not any(map(str.isdecimal, word)) else ()
+        fixes = [each for match in mistaken if match.mistakes for each in self._proposals(match, needed)]
         is_word = self._known.is_known(word)
         others = [*self._completions(typos, listed, found, floor), *(as_typed if is_word and not own else ())]
         scored = search(self._tree, self._cursor, [*fixes, *others], as_typed)
@@ -140,13 +140,14 @@ class Keystroke:
         if not any(map(words.is_capital, text)) and (capital := words.capitalized(text)) != text:
             spellings = [capital] if words.is_capital(self._typed.wanted[:1]) else [text, capital]
         cost, floor = match.mistakes + TYPO * (match.mistakes > TYPO), floor - self._known.boost(text)
-        return [Proposal(each, cost, self._known.prior(each), floor, each == text) for each in spellings]
+        return [Proposal(each, cost, self._known.prior(each), floor, text * (each != text)) for each in spellings]
 
     def _completion(self, scored: Scored) -> Completion:
-        text, cost, *_, is_listed = scored.proposal
-        # The model's capital may be chance, or be for a sentence's start. Then the tokenizer must bear it out.
-        doubt = 0 if is_listed else math.inf if cost or self._starts_sentence else -scored.log_probability
-        return Completion(self._typed.suggestion(text, doubt), scored.score + self._known.boost(text), False)
+        text, *_, listed = scored.proposal
+        # A capital that no list has may be chance, or be for a sentence's start. It stays if one token has the word so.
+        if listed and not len(self._cursor.tokens(text)) == 1 < len(self._cursor.tokens(listed)):
+            text = listed
+        return Completion(self._typed.suggestion(text, 0), scored.score + self._known.boost(text), False)
 
     def _best(self, found: Iterable[Completion]) -> list[Completion]:
         distinct: dict[str, Completion] = {}

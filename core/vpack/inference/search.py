@@ -25,8 +25,8 @@ class Proposal(NamedTuple):
     """The logarithm of a probability that is added to the model's, so that a word which it never saw has a chance."""
     floor: float = -math.inf
     """The score under which it is of no use."""
-    is_listed: bool = True
-    """Whether a list spells it so, and not in small letters."""
+    listed: str = ""
+    """How a list spells it, if that lacks the text's first capital."""
 
 
 class Scored(NamedTuple):

@@ -27,11 +27,12 @@ def table_bytes(content: Content) -> bytes:
     offsets: dict[bytes, int] = {}
 
     def place(array: Array) -> tuple[int, int]:
-        data = _padded(array.astype(array.dtype.newbyteorder("<")).tobytes(), b"\0")
+        data = _padded(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes(), b"\0")
         return offsets.setdefault(data, sum(map(len, offsets))), len(array)
 
     header = _padded(json.dumps(content, default=place, separators=(",", ":"), allow_nan=False).encode(), b" ")
     body = b"".join([struct.pack("<Q", len(header)), header, *offsets])
+    offsets.clear()  # a lexicon's arrays are large
     return _SIGNATURE + struct.pack("<QQ", *checksum(io.BytesIO(body))) + body
 
 
@@ -42,16 +43,13 @@ class Table(NamedTuple):
     arrays: memoryview
 
     @classmethod
-    def of(cls, data: bytes | mmap.mmap) -> "Table":
-        end = _HEADER_START + int.from_bytes(data[_HEADER_START - 8 : _HEADER_START], "little")
-        return cls(json.loads(data[_HEADER_START:end]), memoryview(data)[end:])
-
-    @classmethod
     def map(cls, path: Path) -> "Table":
         with path.open("rb") as file:
             if file.read(len(_SIGNATURE)) != _SIGNATURE:
                 raise InputError(f"{path}: not a table that this vpack reads; upgrade vpack, or build again")
-            return cls.of(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        end = _HEADER_START + int.from_bytes(data[_HEADER_START - 8 : _HEADER_START], "little")
+        return cls(json.loads(data[_HEADER_START:end]), memoryview(data)[end:])
 
     def array(self, place: Sequence[int], code: Literal["i", "B"]) -> memoryview:
         """View the array at `[offset, count]`, whose elements have the type that `struct` names so."""

@@ -11,7 +11,7 @@ from operator import itemgetter
 import numpy as np
 
 from vpack.errors import InputError
-from vpack.io.table import Array, Content, Table, starts_of, strings, table_bytes
+from vpack.io.table import Array, Content, starts_of, strings, table_bytes
 from vpack.lexicon.blocking import patterns
 from vpack.lexicon.dictionary import MAX_ENTRIES, Dictionary, too_many
 from vpack.lexicon.table import FORMAT, VERSION, has_stem
@@ -19,7 +19,7 @@ from vpack.lexicon.trie import NO_WORD, UNIT, Form, MappedTrie, WordTrie, trie_c
 from vpack.lexicon.typos import Slips
 from vpack.lexicon.words import Words
 
-RICH, POOR = 0.2, 0.005
+RICH, POOR = 0.2, 0.02
 """Shares of a text's words that are unlisted forms of listed stems. They cost nothing at the first, and are not
 suggested under the second."""
 
@@ -60,14 +60,17 @@ def compile_lexicon(
         "words": word_trie,
         "blocked": trie_content({pattern: 0 for word in blocked for pattern in patterns(word, words)}, {}),
     }
-    table = Table.of(alone := table_bytes(searched))
-    unlisted = _unlisted_cost(MappedTrie(table, table.header["words"]), words, passages)
+    unlisted = _unlisted_cost(MappedTrie(word_trie, lambda array, _: memoryview(array)), words, passages)
     readings = _readings(sources, costs, words)
     licence = "\n\n\n".join(f"{each.name}\n\n{each.licence or 'It states no licence.'}" for each in sources)
     header = {"format": FORMAT, "format_version": VERSION, "licence": licence, "unlisted_cost": unlisted}
     names = tuple(source.name for source in sources)
-    record = LexiconRecord(names, count, len(readings["costs"]), len(blocked), unlisted, len(alone))
+    record = LexiconRecord(names, count, len(readings["costs"]), len(blocked), unlisted, _size(searched))
     return CompiledLexicon(table_bytes(header | vars(slips) | searched | {"readings": readings}), licence, record)
+
+
+def _size(content: Content) -> int:
+    return sum(_size(part) if isinstance(part, dict) else part.nbytes for part in content.values())
 
 
 def _costs(source: Dictionary, largest: int) -> Array:
@@ -104,14 +107,19 @@ def _word_trie(sources: Iterable[tuple[Dictionary, Array]], words: Words) -> tup
                 forms[keys].append(Form(text, cost))
     for keys, spelled in forms.items():
         spelled += [Form(keys, cheapest[keys])] if keys in cheapest else []
+    del cheapest
     return len(by_keys) + sum(len(spelled) - 1 for spelled in forms.values()), trie_content(by_keys, forms)
 
 
 def _unlisted_cost(trie: WordTrie, words: Words, passages: Sequence[str]) -> float | None:
     found = (words.trailing(text[span.start : span.stop]) for text in passages for span in words.spans(text))
     keys = [words.bare(word) for word in found if word and not words.casing.is_capital(word[0])]  # names are no forms
-    share = sum(not trie.lookup(each) and has_stem(trie, each) for each in keys) / max(len(keys), 1)
-    return round(max(0, math.log(RICH / share)), 2) if share >= POOR else None
+    unlisted = [each for each in keys if not trie.lookup(each)]
+    forms = sum(has_stem(trie, each) for each in unlisted)
+    # A list that also lacks most stems is a choice of words, and says nothing of the language.
+    if not forms or forms < POOR * len(keys) or 3 * forms < len(unlisted):
+        return None
+    return round(max(0, 2 * math.log(RICH * len(keys) / forms)), 2)
 
 
 def _readings(sources: Sequence[Dictionary], costs: Sequence[Array], words: Words) -> Content:

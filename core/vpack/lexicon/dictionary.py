@@ -13,6 +13,7 @@ from vpack.io.text import read_chunks
 from vpack.messages import shortened
 
 MAX_ENTRIES, MAX_CHARACTERS = 10_000_000, 200
+_START = 64
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -59,10 +60,12 @@ def bad_line(path: Path, line: int, error: ValueError, shape: str) -> InputError
 
 def require_few_enough(paths: Iterable[Path], entry: str = r"[^\s#]") -> None:
     """Count the lines that start as entries do, as that is far quicker than reading them."""
-    total, start = 0, re.compile(f"\n{entry}")
+    total, start = 0, re.compile(f"^{entry}", re.MULTILINE)
     for path in paths:
+        rest = ""
         for chunk in read_chunks(path):
-            if (total := total + len(start.findall(chunk))) > MAX_ENTRIES:
+            whole, _, rest = (rest[:_START] + chunk).rpartition("\n")
+            if (total := total + len(start.findall(whole))) > MAX_ENTRIES:
                 raise too_many(path)
 
 

@@ -64,8 +64,8 @@ class KnownWords:
             for text in filter(self._words.trailing, seen):
                 self._context.set(self._as_listed(text), self._context.count(text) + 1)
 
-    def words(self, typos: Typos) -> Iterator[Match]:
-        yield from typos.words(self.table.words, LISTED_WORDS)
+    def words(self, typos: Typos, ceiling: float) -> Iterator[Match]:
+        yield from typos.words(self.table.words, LISTED_WORDS, ceiling)
         for own in (self._user, self._context):
             yield from typos.words(own.trie, OWN_WORDS)
 

@@ -16,8 +16,8 @@ class LexiconTable:
 
     def __init__(self, table: Table | None = None) -> None:
         header = table.header if table else {"neighbours": {}, "confusions": {}, "unlisted_cost": None}
-        self.words: WordTrie = MappedTrie(table, header["words"]) if table else GrowingTrie()
-        self.blocked: WordTrie = MappedTrie(table, header["blocked"]) if table else GrowingTrie()
+        self.words: WordTrie = MappedTrie(header["words"], table.array) if table else GrowingTrie()
+        self.blocked: WordTrie = MappedTrie(header["blocked"], table.array) if table else GrowingTrie()
         self.slips = Slips(header["neighbours"], header["confusions"])
         self.unlisted_cost: float | None = header["unlisted_cost"]
         """In nats, for a word of which only the stem is listed. None if there are no such words."""

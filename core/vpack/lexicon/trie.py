@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from os.path import commonprefix
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from vpack.io.table import Content, Table, int32s, strings
+from vpack.io.table import Content, int32s, strings
 
 UNIT = 8
 """Costs are whole numbers of eighths of a nat, so that Python and Swift compare them alike."""
@@ -54,14 +54,14 @@ class WordTrie(ABC):
 class MappedTrie(WordTrie):
     """Nodes are numbered breadth first, so a node's children are side by side."""
 
-    def __init__(self, table: Table, parts: Content) -> None:
-        self._labels = str(table.array(parts["labels"], "i"), "utf-32-le")
-        self._firsts = table.array(parts["first_children"], "i")
-        self.costs, self.least = table.array(parts["costs"], "B"), table.array(parts["least"], "B")
-        self._form_nodes = table.array(parts["form_nodes"], "i")
-        self._form_costs = table.array(parts["form_costs"], "B")
-        self._form_starts = table.array(parts["form_texts"]["starts"], "i")
-        self._form_bytes = table.array(parts["form_texts"]["bytes"], "B")
+    def __init__(self, parts: Content, view: Callable[[Any, Literal["i", "B"]], memoryview]) -> None:
+        self._labels = str(view(parts["labels"], "i"), "utf-32-le")
+        self._firsts = view(parts["first_children"], "i")
+        self.costs, self.least = view(parts["costs"], "B"), view(parts["least"], "B")
+        self._form_nodes = view(parts["form_nodes"], "i")
+        self._form_costs = view(parts["form_costs"], "B")
+        self._form_starts = view(parts["form_texts"]["starts"], "i")
+        self._form_bytes = view(parts["form_texts"]["bytes"], "B")
 
     def child(self, node: int, key: str) -> int | None:
         found = self._labels.find(key, self._firsts[node], self._firsts[node + 1])
@@ -101,10 +101,12 @@ def trie_content(costs: Mapping[str, int], forms: Mapping[str, Sequence[Form]]) 
         total += len(labels[-1])
     ending = np.full(total, NO_WORD, np.uint8)
     ending[nodes] = own_costs
+    children = np.ones(total + 1, np.int32)
+    children[1:] = np.bincount(np.concatenate(parents), minlength=total)
     spelled = sorted((int(nodes[at]), form) for at, key in enumerate(keys) for form in forms.get(key, ()))
     return {
         "labels": np.concatenate(labels),
-        "first_children": np.searchsorted(np.concatenate(parents), np.arange(total + 1)).astype(np.int32) + 1,
+        "first_children": np.cumsum(children, out=children),
         "costs": ending,
         "least": np.concatenate(least),
         "form_nodes": int32s(node for node, _ in spelled),

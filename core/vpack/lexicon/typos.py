@@ -1,6 +1,7 @@
 """The words that some keys could be meant for, by an A* search of a trie. docs/lexicon.md lists the costs."""
 
 import heapq
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -63,9 +64,10 @@ class Typos:
         self._slips = slips
         self._moves = [list(self._moves_at(at)) for at in range(len(self.keys) + 1)]
 
-    def words(self, trie: WordTrie, most: int) -> list[Match]:
-        """Find the likeliest whole words, and pairs of words that lack their space."""
-        return self._search(trie, most, min(44 + 20 * len(self.keys), 176), is_whole=True)
+    def words(self, trie: WordTrie, most: int, ceiling: float = math.inf) -> list[Match]:
+        """Find the likeliest whole words, and pairs of words that lack their space. `ceiling` is in nats."""
+        limit = min(44 + 20 * len(self.keys), 176, max(ceiling, 0) * UNIT)  # two mistakes in three keys, four in seven
+        return self._search(trie, most, int(limit), is_whole=True)
 
     def completions(self, trie: WordTrie, most: int, *, is_exact: bool = False) -> list[Match]:
         """Find the likeliest words that start with the keys. Three keys or more may hold one mistake."""

@@ -5,7 +5,7 @@ import tempfile
 import threading
 import unicodedata
 from collections import deque
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -18,6 +18,7 @@ from vpack.messages import shortened
 
 FORMAT, VERSION = "vpack_user_words", 1
 MAX_WORDS, MAX_CHARACTERS = 50_000, 64
+_FULL = f"a user may have {MAX_WORDS:,} words at most; forget some, or build them in with --lexicon or --block"
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class UserWords:
         """Never suggest the word."""
         word = _checked(word)
         with self._lock:
-            _require_room(self._blocked)
+            if len(self._blocked) >= MAX_WORDS:
+                raise InputError(_FULL)
             self._drop(word.lower())
             self._blocked[word.lower()] = word
 
@@ -127,8 +129,10 @@ class UserWords:
                 if not new.added:
                     return
                 self._drop(lower)
-            if lower not in self._words:
-                self._make_room()
+            if lower not in self._words and not self._make_room():
+                if new.added:
+                    raise InputError(_FULL)
+                return
             readings = self._words.setdefault(lower, {})
             before = _merged(readings) if readings else None
             old = readings.get(new.reading) or replace(new, picks=0)
@@ -140,13 +144,13 @@ class UserWords:
             if before and ((after := _merged(readings)).text, after.added) != (before.text, before.added):
                 self._gains.clear()  # a trie cannot unlearn a spelling
 
-    def _make_room(self) -> None:
+    def _make_room(self) -> bool:
         """At the limit, forget a tenth of the words: of those that were only picked, the least often."""
         if len(self._words) >= MAX_WORDS:
             words = map(_merged, self._words.values())
             for _, text in sorted((word.picks, word.text) for word in words if not word.added)[: MAX_WORDS // 10]:
                 self._drop(text.lower())
-            _require_room(self._words)
+        return len(self._words) < MAX_WORDS
 
     def _drop(self, lower: str) -> None:
         self._words.pop(lower, None)
@@ -163,11 +167,6 @@ class UserWords:
 def _merged(readings: Mapping[str, UserWord]) -> UserWord:
     first = min(readings.values(), key=lambda word: (not word.added, word.reading))
     return UserWord(first.text, "", sum(word.picks for word in readings.values()), first.added)
-
-
-def _require_room(words: Sized) -> None:
-    if len(words) >= MAX_WORDS:
-        raise InputError(f"there are {MAX_WORDS:,} words already; forget some, or build them in with --lexicon")
 
 
 def _is_storable(text: str) -> bool:

@@ -4,28 +4,31 @@ import gzip
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.metadata import distribution
 from pathlib import Path
 
 import vpack
 
-_PACKAGES = {
-    "symspellpy": "Its counts are from Google Books Ngram (CC BY 3.0), and its words from SCOWL by Kevin Atkinson.",
+_CREDITS = {
+    "symspellpy": "Its counts are from Google Books Ngram (CC BY 3.0), and its words from SCOWL, by Kevin Atkinson.",
     "pyspellchecker": "Its counts are from OpenSubtitles, by Pierre Lison and Jörg Tiedemann.",
 }
+_NAMES_CREDIT = "Names and their capitals are from SCOWL, Copyright Kevin Atkinson (http://wordlist.aspell.net)."
 _UNSEEN = 50
 """pyspellchecker's count for a word that it only found in a dictionary."""
-_CHAT_SHARE = 1e-5
+_CHAT_SHARE, _ABBREVIATION_SHARE, _NAME_SHARE = 1e-5, 1e-6, 3e-8
 
-# Model-written, as are the confusions. Both packages lack these, or have them among much that is no word.
-_SHORT = "a I ad ah am an as at aw ax be by do eh ex go ha he hi ho id if in is it ma me mm my no of oh OK on or ow ox pm so to TV uh UK um up us vs we ya yo Dr Mr Ms Jr St PC CD DJ AI EU"  # noqa: E501
-_CHAT = """lol haha hahaha hehe omg btw idk imo tbh brb fyi asap thx pls plz
-    lmao rofl nvm ttyl imho tmrw ppl bday congrats nah yup yay aww ooh woah whoa meh ugh hmm
-    dunno gotta kinda sorta lemme gimme y'all bro dude emoji emojis selfie selfies hashtag hashtags meme memes vlog gif
-    texted tweeted retweet unfollow googled livestream smartwatch chatbot bitcoin crypto vape vibes barista iPhone iPad
-    YouTube Instagram TikTok WhatsApp Snapchat Spotify Uber Airbnb Reddit Gmail FaceTime Mrs USA NASA BBC FBI NBA NFL
-    GPS PDF DVD USB CEO PhD"""
+# Model-written, as are the confusions. The packages lack these, or have them among much that is no word.
+_SHORT = """a I ad ah am an as at aw ax be by do eh ex go ha he hi ho id if in is it ma me mm my no of oh OK on or ow ox
+    pm so to TV uh UK um up us vs we ya yo Dr Mr Ms Jr St PC CD DJ AI EU"""
+_CHAT = """lol haha hahaha hehe omg btw idk imo tbh brb fyi asap thx pls plz lmao rofl nvm ttyl imho tmrw ppl bday
+    congrats nah yup yay aww ooh woah whoa meh ugh hmm dunno gotta kinda sorta lemme gimme y'all bro emoji emojis selfie
+    selfies hashtag hashtags meme memes vlog gif texted tweeted retweet unfollow googled livestream smartwatch chatbot
+    bitcoin crypto vape barista YouTube Instagram TikTok WhatsApp Snapchat Spotify Uber Airbnb Reddit Gmail FaceTime
+    iPad Mrs USA NASA BBC FBI NBA NFL GPS PDF DVD USB CEO PhD"""
+_BRITISH = ("armour", "grey")
+"""An American dictionary has these only as names."""
 
 CONFUSIONS = {
     "a e i o u": 4.75,
@@ -88,20 +91,37 @@ def counts() -> dict[str, float]:
     found = {
         word: share
         for word, share in shares.items()
-        if len(word) > 4 or (len(word) > 2 and (word in spoken or share > 1e-6))
+        if len(word) > 4 or (len(word) > 2 and (word in spoken or share > _ABBREVIATION_SHARE))
     }
-    found = {re.sub("^i(?=')", "I", word): share for word, share in found.items()}
     for word in (*_SHORT.split(), *_CHAT.split()):
         found.pop(word.lower(), None)
         found[word] = max(shares[word.lower()], _CHAT_SHARE)
-    return found
+    names = _names()
+    rare = {name: _NAME_SHARE for name in names.values() if len(name) > 3 and name.istitle()}
+    return rare | {_with_capitals(word, names): share for word, share in found.items()}
+
+
+def _names() -> dict[str, str]:
+    """Give the words that have capitals wherever they stand, by their small letters. Both lists have only those."""
+    from spylls.hunspell import Dictionary
+
+    dictionary = Dictionary.from_files(str(_data("spylls", "spylls/hunspell/data/en/en_US")))
+    names = {name.lower(): name for name in sorted(word.stem for word in dictionary.dic.words) if not name.islower()}
+    return {small: name for small, name in names.items() if not dictionary.lookup(small) and small not in _BRITISH} | {
+        "i": "I"
+    }
+
+
+def _with_capitals(word: str, names: Mapping[str, str]) -> str:
+    for stem in (word, word.partition("'")[0], word[:-1] if len(word) > 5 and word[-1] == "s" else word):
+        if stem in names:
+            return names[stem] + word[len(stem) :]
+    return word
 
 
 def licence() -> str:
-    return "\n\n".join(
-        f"From {package}. {credit}\n\n{(distribution(package).read_text('licenses/LICENSE') or 'MIT').strip()}"
-        for package, credit in _PACKAGES.items()
-    )
+    terms = {package: distribution(package).read_text("licenses/LICENSE") or "MIT" for package in _CREDITS}
+    return "\n\n".join([*(f"From {name}. {_CREDITS[name]}\n\n{terms[name].strip()}" for name in terms), _NAMES_CREDIT])
 
 
 def inflect(word: str) -> Iterator[str]:

@@ -24,10 +24,21 @@ weights = vpack.random_weights(config)
 original = vpack.Decoder(config, weights)
 words = vpack.WordRules(inner="-", phrase_length=3)
 rules = replace(tiny.RULES, reading_prompt=tiny.PROMPT, words=words, knows_line_breaks=True)
+counts = {"the": 90, "cat": 9, "Café": 2, "darn": 1}
+(folder / "block.txt").write_text("darn\n")
 bundle = vpack.write_bundle(
-    folder / "bundle", weights, config, tokenizer, rules=rules, original=original, texts=tiny.TEXTS.quality
+    folder / "bundle",
+    weights,
+    config,
+    tokenizer,
+    rules=rules,
+    original=original,
+    texts=tiny.TEXTS.quality,
+    words=counts,
 )
-release = tiny.build(bundle, folder / "release", graphs="kv,rank", merge=True, no_cache=True, no_compile=True).output
+release = tiny.build(
+    bundle, folder / "release", graphs="kv,rank", merge=True, block=folder / "block.txt", no_cache=True, no_compile=True
+).output
 pool = tiny.TEXTS.scoring[0]
 sums = vpack.score(release, pool.context, pool.candidates).sums
 (folder / "scores.json").write_bytes(json_bytes({"context": pool.context, "candidates": pool.candidates, "sums": sums}))
@@ -39,3 +50,11 @@ cases = (
 vpack.evaluate(release, folder / "cases.jsonl", output=folder / "evaluation")
 (folder / "text.txt").write_text("a red-hat\n")
 vpack.evaluate(release, text=folder / "text.txt", output=folder / "text-evaluation")
+(folder / "typed.jsonl").write_text('{"typed": "teh", "answer": "the"}\n')
+vpack.evaluate(release, folder / "typed.jsonl", output=folder / "correction-evaluation")
+mine = vpack.UserWords()
+mine.add("Oluwaseun")
+mine.add("渡邉", reading="わたなべ")
+mine.learn("café")
+mine.block("moist")
+mine.save(folder / "user_words.json")

@@ -47,9 +47,10 @@ struct Keystroke {
         let asTyped = proposals(Match(text: word, mistakes: 0), floor: floor)
         let own = found.first { [identity = typed.identity(of: word)] in $0.identity == identity }?.score
         // A fix is scored only if it could be shown, or could be the correction.
-        let needed = margin.map { max(own ?? -.infinity, known.prior(of: word)) + $0 } ?? .infinity
-        let mistaken = word.isEmpty || word.contains(where: words.isDigit) ? [] : known.words(meantFor: typos)
-        let fixes = mistaken.filter { $0.mistakes > 0 }.flatMap { proposals($0, floor: min(floor, needed)) }
+        let needed = min(floor, margin.map { max(own ?? -.infinity, known.prior(of: word)) + $0 } ?? .infinity)
+        let isNumber = word.contains(where: words.isDigit)
+        let mistaken = word.isEmpty || isNumber ? [] : known.words(meantFor: typos, ceiling: -needed)
+        let fixes = mistaken.filter { $0.mistakes > 0 }.flatMap { proposals($0, floor: needed) }
         let isWord = known.isKnown(word)
         let others = completions(typos, listed, found, floor: floor) + (isWord && own == nil ? asTyped : [])
         let scored = try Search(tree: tree, cursor: cursor).run(fixes + others, needed: asTyped)
@@ -135,18 +136,23 @@ struct Keystroke {
         if capital != text, !text.contains(where: words.isCapital) {
             spellings = typed.wanted.first.map(words.isCapital) == true ? [capital] : [text, capital]
         }
-        let (cost, floor) = (match.mistakes + (match.mistakes > Self.typo ? Self.typo : 0), floor - known.boost(of: text))
+        let (cost, floor) = (
+            match.mistakes + (match.mistakes > Self.typo ? Self.typo : 0), floor - known.boost(of: text)
+        )
         return spellings.map {
-            Proposal(text: $0, cost: cost, prior: known.prior(of: $0), floor: floor, isListed: $0 == text)
+            Proposal(text: $0, cost: cost, prior: known.prior(of: $0), floor: floor, listed: $0 == text ? nil : text)
         }
     }
 
     private func completion(_ scored: Scored) -> Completion {
-        // The model's capital may be chance, or be for a sentence's start. Then the tokenizer must bear it out.
-        let isDoubted = scored.proposal.cost != 0 || startsSentence
-        let doubt = scored.proposal.isListed ? 0 : isDoubted ? .infinity : -scored.logProbability
-        let text = typed.suggestion(scored.proposal.text, cost: doubt)
-        let score = scored.score + known.boost(of: scored.proposal.text)
+        var spelled = scored.proposal.text
+        // A capital that no list has may be chance, or be for a sentence's start. It stays if one token has the word so.
+        if let listed = scored.proposal.listed,
+            cursor.tokens(of: spelled).count != 1 || cursor.tokens(of: listed).count < 2
+        {
+            spelled = listed
+        }
+        let (text, score) = (typed.suggestion(spelled, cost: 0), scored.score + known.boost(of: spelled))
         return Completion(text: text, score: score, needsSpace: false, identity: typed.identity(of: text))
     }
 

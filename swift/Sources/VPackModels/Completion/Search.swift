@@ -8,8 +8,8 @@ struct Proposal: Hashable {
     let prior: Double
     /// The score under which it is of no use.
     var floor = -Double.infinity
-    /// Whether a list spells it so, and not in small letters.
-    var isListed = true
+    /// How a list spells it, if that lacks the text's first capital.
+    var listed: Text?
 }
 
 struct Scored {

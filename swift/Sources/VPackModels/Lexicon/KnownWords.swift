@@ -84,8 +84,8 @@ final class KnownWords {
         }
     }
 
-    func words(meantFor typos: Typos) -> [Match] {
-        (list.map { typos.words(in: $0.words, most: Self.listedWords) } ?? [])
+    func words(meantFor typos: Typos, ceiling: Double) -> [Match] {
+        (list.map { typos.words(in: $0.words, most: Self.listedWords, ceiling: ceiling) } ?? [])
             + [user, context].flatMap { typos.words(in: $0.trie, most: Self.ownWords) }
     }
 

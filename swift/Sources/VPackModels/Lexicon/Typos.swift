@@ -61,9 +61,10 @@ final class Typos {
         moves = (0...keys.count).map { moves(at: $0, slips) }
     }
 
-    /// Finds the likeliest whole words, and pairs of words that lack their space.
-    func words(in trie: some WordTrie, most: Int) -> [Match] {
-        search(trie, most: most, limit: min(44 + 20 * keys.count, 176), isWhole: true)
+    /// Finds the likeliest whole words, and pairs of words that lack their space. `ceiling` is in nats.
+    func words(in trie: some WordTrie, most: Int, ceiling: Double = .infinity) -> [Match] {
+        let limit = min(44 + 20 * Double(keys.count), 176, max(ceiling, 0) * Double(Cost.unit))
+        return search(trie, most: most, limit: Int(limit), isWhole: true)
     }
 
     /// Finds the likeliest words that start with the keys. Three keys or more may hold one mistake.

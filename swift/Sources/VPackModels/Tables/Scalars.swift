@@ -30,15 +30,35 @@ struct ScalarMap: Decodable {
     private let values: MappedArray<Int32>
     /// Whether a Hangul syllable is replaced letter by letter, which saves listing 11,172 of them.
     private let splitsHangul: Bool
+    /// How many keys are ASCII. Most text is, and so needs a search of these few alone.
+    private let asciiCount: Int
 
-    func changes(_ scalar: Unicode.Scalar) -> Bool { keys.index(of: Int(scalar.value), in: 0..<keys.count) != nil }
+    private enum CodingKeys: CodingKey {
+        case keys, starts, values, splitsHangul
+    }
+
+    init(from decoder: any Decoder) throws {
+        let parts = try decoder.container(keyedBy: CodingKeys.self)
+        let keys = try parts.decode(MappedArray<Int32>.self, forKey: .keys)
+        (self.keys, asciiCount) = (keys, (0..<keys.count).partitionPoint { keys[$0] >= 128 })
+        starts = try parts.decode(MappedArray.self, forKey: .starts)
+        values = try parts.decode(MappedArray.self, forKey: .values)
+        splitsHangul = try parts.decode(Bool.self, forKey: .splitsHangul)
+    }
+
+    func changes(_ scalar: Unicode.Scalar) -> Bool { index(of: scalar) != nil }
+
+    private func index(of scalar: Unicode.Scalar) -> Int? {
+        keys.index(of: Int(scalar.value), in: scalar.isASCII ? 0..<asciiCount : asciiCount..<keys.count)
+    }
 
     func applied(to text: some Sequence<Unicode.Scalar>) -> Text {
         var result = Text()
+        result.reserveCapacity(text.underestimatedCount)
         for scalar in text {
             if splitsHangul, let letters = Hangul.letters(of: scalar) {
                 result += applied(to: letters)
-            } else if let index = keys.index(of: Int(scalar.value), in: 0..<keys.count) {
+            } else if let index = index(of: scalar) {
                 for value in values[starts.span(index)] {
                     result.append(Unicode.Scalar(UInt32(bitPattern: value)) ?? "\u{FFFD}")
                 }
