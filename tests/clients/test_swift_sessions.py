@@ -161,7 +161,9 @@ def test_marks_and_case_with_a_model_that_knows_them(driver, tmp_path):
     assert_packaged_session(driver, built.output, tmp_path, requests)
 
     found = [driver.ask(model_folder(tmp_path / "Models", "tr"), Request(typed, count=1)) for _, typed, _ in rows]
-    right = [each["results"][0]["text"] == points(word) for each, (_, _, word) in zip(found, rows, strict=True)]
+    right = [
+        points(word) in [one["text"] for one in each["results"]] for each, (*_, word) in zip(found, rows, strict=True)
+    ]
     assert sum(right) > 0.8 * len(rows)  # a sentence that was held out is not known
 
 

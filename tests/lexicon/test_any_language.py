@@ -119,4 +119,5 @@ def test_a_texts_words_are_those_of_two_passages_in_their_usual_spelling():
         "A secret secret",
     ]
     assert count_words(passages, WORDS, {"the": 2, "dog": 1}) == {"the": 5, "Priya": 2, "toy": 2, "dog": 1}
+    assert count_words(["thanks"] * 3, WORDS, {}) == {"thanks": 2}
     assert count_words(["今天的天气很好 OK", "明天的天气不好 OK"], WORDS, {}) == {}

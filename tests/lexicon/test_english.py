@@ -1,6 +1,7 @@
 """The default English build, as a keyboard uses it. The sentences are model-written."""
 
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -169,3 +170,13 @@ def test_the_release_has_the_lists_licence_and_counts_their_memory(english):
         footprint.load + footprint.call + footprint.caches + footprint.lexicon,
         True,
     )
+
+
+def test_the_code_of_the_manual(english_release, tmp_path, monkeypatch, capsys):
+    [code] = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/lexicon.md").read_text("utf-8"), re.S
+    )
+    monkeypatch.chdir(tmp_path)
+    Path("dist").symlink_to(english_release.parent)
+    exec(code)
+    assert capsys.readouterr().out.split() == re.findall(r"^print.*# (\w+)$", code, re.M) == ["the", "Oluwaseun"]

@@ -42,8 +42,8 @@ struct Fixtures: Decodable {
         let request: Request
         /// Best first.
         let results: [Expected]?
-        /// From `complete` with two more than it asks for, since rounding may let one overtake.
-        let runnersUp: [Expected]?
+        /// For `complete`, the next words, since rounding may let one overtake.
+        let runnersUp: [Expected]
         let refusal: String?
     }
 

@@ -52,7 +52,7 @@ struct Replay {
             return error.refusal == wanted.refusal ? nil : "\(error)"
         case .success(let found):
             guard let expected = wanted.results else { return "it was not refused as \(wanted.refusal ?? "")" }
-            let (count, others) = (expected.count, expected + (wanted.runnersUp ?? []))
+            let (count, others) = (expected.count, expected + wanted.runnersUp)
             guard found.correction?.codePoints == expected.first?.correction else {
                 return "Python did not give the correction \(found.correction ?? "nil")"
             }

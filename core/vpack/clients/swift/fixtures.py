@@ -135,8 +135,10 @@ def fixtures(release: Release, ranking: str, completion: str | None) -> Content:
 
 def _case(request: Request, answers: PythonAnswers) -> Content:
     """Record the next two words too, since rounding may let one overtake the last."""
-    longer = answers.to(replace(request, count=request.count + 2)) if request.count else {}
-    return {"request": request.to_json(), **answers.to(request), "runners_up": longer.get("results")}
+    answer, longer = answers.to(request), answers.to(replace(request, count=request.count + 2)) if request.count else {}
+    shown = [each["text"] for each in answer.get("results", ())]
+    others = [each for each in longer.get("results", ()) if each["text"] not in shown]
+    return {"request": request.to_json(), **answer, "runners_up": others}
 
 
 def _rankings(release: Release, texts: FixtureTexts, keeps_cache: bool) -> Iterator[Request]:

@@ -112,7 +112,8 @@ public final class UserWords: Sendable {
             try saving.withLock { _ in
                 let (words, blocked) = state.withLock { ($0.words.values.flatMap { $0 }, $0.blocked.values.sorted()) }
                 let stored = Stored(
-                    words: words.sorted { ($0.text, $0.reading) < ($1.text, $1.reading) }, blocked: blocked)
+                    words: words.sorted { ($0.text.lowercased(), $0.reading) < ($1.text.lowercased(), $1.reading) },
+                    blocked: blocked)
                 try FileManager.default.createDirectory(
                     at: file.deletingLastPathComponent(), withIntermediateDirectories: true)
                 try encoder.encode(stored).write(to: file, options: .atomic)
