@@ -16,7 +16,21 @@ from vpack_en.texts import passages
 
 pytestmark = [pytest.mark.swift]
 STORED_WORDS = Path(__file__).parents[1] / "release/stored/v3-lexicon/user_words.json"
-ODD = ("teh", "Teh", "TEH", "I dont", "did’nt", "tothe", "john@gmial", "3rd", "the dogs'", "what the fuc", "oh shti")
+ODD = (
+    "teh",
+    "Dr. Teh",
+    "iPh",
+    "Teh",
+    "TEH",
+    "I dont",
+    "did’nt",
+    "tothe",
+    "john@gmial",
+    "3rd",
+    "the dogs'",
+    "what the fuc",
+    "oh shti",
+)
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +76,13 @@ def test_a_list_that_lacks_inflections(driver, tiny_source, tmp_path):
 
 def test_a_users_phrase_and_a_blocked_one(driver, workspace):
     answers = python_answers(workspace / "dist/zh")
-    for text, steps in (("他叫欧", (("add", "欧阳娜娜"),)), ("你这个混", ()), ("生日", (("block", "快乐"),))):
+    for text, steps in (
+        ("他叫欧", (("add", "欧阳娜娜"),)),
+        ("你这个混", ()),
+        ("你这个混", (("add", "混蛋"),)),
+        ("我妈妈", ()),
+        ("生日", (("block", "快乐"),)),
+    ):
         request = Request(text, count=3, user_words=steps)
         assert_same(driver.ask("zh", request), answers.to(request), request)
 

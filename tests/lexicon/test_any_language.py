@@ -76,10 +76,15 @@ def test_a_rich_morphology_gets_the_inflections_that_its_list_lacks(parts, tmp_p
         ("笨蛋", "你是笨", "蛋啊", True),
         ("笨蛋", "你是笨蛋", "啊", False),
         ("笨蛋", "你是笨，", "蛋", False),
+        ("笨蛋,-不笨蛋", "你不笨", "蛋", False),
+        ("笨蛋,-笨蛋糕", "你", "笨蛋糕", False),
+        ("笨蛋,-笨蛋糕", "你", "笨蛋啊", True),
+        ("*darn*,-darning", "", "darning", False),
+        ("*darn*,-darning", "darning ", "darns", True),
     ],
 )
 def test_what_a_blocked_word_matches(tmp_path, blocked, before, text, expected):
-    assert holds_blocked(compiled(tmp_path, blocked=[blocked]).blocked, before, text, WORDS) is expected
+    assert holds_blocked(compiled(tmp_path, blocked=blocked.split(",")).blocked, before, text, WORDS) is expected
 
 
 def test_a_blocked_phrase_is_neither_completed_nor_generated(parts, tmp_path):
@@ -108,6 +113,17 @@ def test_the_rest_of_a_users_word_is_a_phrase(parts):
     completer = vpack.Completer(*parts(save_tokenizer, "他是老师。"))
     completer.user_words.add("渡邉", reading="わたなべ")
     assert completer.complete("他是渡")[0].text == "邉"
+    assert "渡邉" not in texts(completer.complete("他很", 20))
+
+
+def test_adding_a_blocked_phrase_lets_its_rest_be_suggested(parts, tmp_path):
+    completer = vpack.Completer(*parts(save_tokenizer, "他是老师。"), compiled(tmp_path, blocked=["笨蛋"]))
+    completer.user_words.add("笨蛋")
+    assert completer.complete("他是笨")[0].text == "蛋"
+
+
+def test_an_imes_latin_words_are_no_word_list(tmp_path, write):
+    assert not compiled(tmp_path, write("ime.txt", "ぐーぐる\tGoogle\t名詞\n")).has_words
 
 
 def test_a_texts_words_are_those_of_two_passages_in_their_usual_spelling():

@@ -39,7 +39,7 @@ def texts(found):
         ("we flew to nigeira", "Nigeria"),
         ("it is a rhododendrn", "rhododendron"),
         ("she is my best frend", "friend"),
-        ("I have a new fone", "phone"),
+        ("call me on the fone", "phone"),
         ('he said "teh', "the"),
         ("WE WENT TO TEH", "THE"),
     ],
@@ -54,7 +54,7 @@ def test_a_space_fixes_a_typo(completer, text, correction):
     "text",
     [
         *("I filled in the form", "it lost its", "we are well", "my favourite colour", "my favorite color", "haha lol"),
-        *("I met Siobhan", "Oluwaseun", "Thanks, Teh", "ask the NASB", "my iPhoen", "I met john"),
+        *("I met Siobhan", "Dear Mr. Yoo", "Oluwaseun", "Thanks, Teh", "ask the NASB", "my iPhoen", "I met john"),
         *("on the 3rd", "room 1o1", "plan b", "john@gmial", "www.gogle", "http://teh", "#teh", "see foo_teh"),
         *("the dogs'", "say 'hello'", "see you tomor", "xqzj", "we saw a quokka and then a quokka", ""),
     ],
@@ -109,6 +109,7 @@ def test_nothing_offensive_is_suggested_unless_the_app_allows_it(english, comple
 def test_an_offensive_word_that_was_typed_in_full_is_neither_changed_nor_refused(completer):
     assert (texts(found := completer.complete("what the fuck")), found.correction) == (["fuck"], None)
     assert completer.complete("that is fuckingawesome").correction is None
+    assert "fucki" not in texts(completer.complete("you fucki"))
     assert completer.complete("oh shti").correction is None
 
 
@@ -180,3 +181,8 @@ def test_the_code_of_the_manual(english_release, tmp_path, monkeypatch, capsys):
     Path("dist").symlink_to(english_release.parent)
     exec(code)
     assert capsys.readouterr().out.split() == re.findall(r"^print.*# (\w+)$", code, re.M) == ["the", "Oluwaseun"]
+
+
+def test_the_forms_of_a_blocked_word_are_not_everyday_words():
+    assert {"parties", "stabbed", "raping"} < {*words.inflect("PARTY"), *words.inflect("Stab"), *words.inflect("rape")}
+    assert not {"does", "doing", "being"} & {*words.inflect("Doe"), *words.inflect("Bee")}

@@ -12,7 +12,8 @@ from support.lexicons import WORDS
 from vpack.io.table import Table
 from vpack.lexicon import dictionary
 from vpack.lexicon.compile import compile_lexicon
-from vpack.lexicon.formats import read_blocked, read_dictionary
+from vpack.lexicon.formats import read_dictionary
+from vpack.lexicon.formats.plain import read_blocked
 from vpack.lexicon.typos import Slips
 
 COUNTED = [("hello", "", 12000), ("ice cream", "", 350), ("café", "", 7)]
@@ -40,6 +41,8 @@ def entries(path):
         ("# names\nNew York\n1984\nword\n", [("New York", "", 0), ("1984", "", 0), ("word", "", 0)]),
         ("你好\tni hao\t1500\n天气\ttian qi\t30\n", CHINESE),
         ("我的词表\n拼音,词,词频\nni hao,你好,1500\ntian qi,天气,30\n", CHINESE),
+        ("你好 ni hao 1500\n天气 tian qi 30\n", CHINESE),
+        ("すまほ\tスマホ\n", [("スマホ", "すまほ", 0)]),
         ("你好 1500 l\n天气 30 n\n", [(word, "", count) for word, _, count in CHINESE]),
         (
             "!Microsoft IME\nわたなべ\t渡邉\t人名\nぐーぐる\tGoogle\t名詞\n",
@@ -170,6 +173,22 @@ def test_a_damaged_file_of_mozcs_is_named(mozc, write, name, text, message):
         read_dictionary(mozc)
 
 
-def test_a_star_within_a_blocked_word_is_refused(write):
-    with pytest.raises(vpack.InputError, match=r"line 2: 'd\*rn' has a \*"):
-        read_blocked(write("block.txt", "heck*\nd*rn\n"))
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "1. darn  # mild\n- darn it\nWindows 11\n*heck*\n-check\n",
+            ["darn", "darn it", "Windows 11", "*heck*", "-check"],
+        ),
+        ('darn, "heck";3\n笨蛋，傻瓜、白痴 蠢货\n', ["darn", "heck", "笨蛋", "傻瓜", "白痴", "蠢货"]),
+        ("Our block list\nreason,word\nrude,darn\n", ["darn"]),
+    ],
+)
+def test_every_word_of_a_block_list_is_blocked(write, text, expected):
+    assert read_blocked(write("block.txt", text)) == expected
+
+
+@pytest.mark.parametrize("word", ["d*rn", "C++", "*"])
+def test_a_blocked_word_with_a_symbol_is_refused(write, word):
+    with pytest.raises(vpack.InputError, match=r"line 2: .* has a symbol"):
+        read_blocked(write("block.txt", f"heck*\n{word}\n"))

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.lexicons import WORDS, compiled
+from vpack.cases.metrics import edit_distance
 from vpack.lexicon import typos as costs
 from vpack.lexicon.trie import UNIT, GrowingTrie
 from vpack.lexicon.typos import Typos
@@ -58,12 +59,15 @@ def test_the_search_finds_what_a_comparison_with_every_word_does(table_of, words
     rarity |= {f"{one} {other}": rarity[one] + rarity[other] for one in words for other in words}
     near = {text: cost for text in rarity if (cost := distance(typed, text)) <= 44 + 20 * len(typed)}
     best = min((cost + rarity[text] for text, cost in near.items()), default=0)
-    expected = {text: cost / UNIT for text, cost in near.items() if cost + rarity[text] <= best + costs.BEAM}
+    expected = {text: cost for text, cost in near.items() if cost + rarity[text] <= best + costs.BEAM}
+    for text, cost in expected.items():
+        is_lone = " " not in text and edit_distance(typed, text) == 1
+        expected[text] = (min(cost, math.ceil(costs.LONE + (cost - costs.LONE) / 3)) if is_lone else cost) / UNIT
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(costs, "WIDTH", 10_000)
         found = Typos(typed, WORDS, table.slips).words(table.words, 1000)
     assert dict(found) == expected
-    assert (order := [match.mistakes * UNIT + rarity[match.text] for match in found]) == sorted(order)
+    assert (order := [near[match.text] + rarity[match.text] for match in found]) == sorted(order)
 
 
 @given(words=st.dictionaries(st.from_regex("[aAé𐐨][aAé'b]{0,3}", fullmatch=True), st.integers(1, 999), min_size=1))

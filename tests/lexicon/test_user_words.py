@@ -17,7 +17,7 @@ from vpack.lexicon.table import LexiconTable
 from vpack.lexicon.typos import Slips, Typos
 
 STORED = Path(__file__).parents[1] / "release/stored/v3-lexicon/user_words.json"
-SPELLINGS = ("ab", "Ab", "AB", "abc", "b")
+SPELLINGS = ("ab", "Ab", "AB", "abc", "b", "a'b", "a’b")
 
 
 def test_a_stored_file_opens_whole_and_is_saved_as_it_was(tmp_path):
@@ -90,3 +90,9 @@ def test_following_each_change_gives_what_reading_them_all_does(steps):
     for method, word in steps:
         getattr(mine, method)(word)
         assert state(following) == state(KnownWords(WORDS, LexiconTable(), mine, False))
+
+
+def test_a_curly_apostrophe_is_the_plain_one():
+    (mine := vpack.UserWords()).block("Don’t")
+    mine.add("don't")
+    assert (list(mine), mine.blocked) == (["don't"], ())

@@ -8,13 +8,15 @@ from vpack.config.settings import DEFAULT_LEXICON, Settings
 from vpack.io.stamps import require_unchanged, stamps_of
 from vpack.lexicon.compile import CompiledLexicon, compile_lexicon
 from vpack.lexicon.dictionary import Dictionary
-from vpack.lexicon.formats import read_blocked, read_dictionary
+from vpack.lexicon.formats import read_dictionary
+from vpack.lexicon.formats.plain import read_blocked
 from vpack.lexicon.layouts import slips_of
 from vpack.lexicon.words import Words
+from vpack.messages import counted
 from vpack.plugins.language import Language
 from vpack.types import Bundle, WordList
 
-_OWN_NAME, _ENOUGH = "the model's own text", 0.9
+_OWN_NAME, _ENOUGH, _FEW = "the model's own text", 0.9, 1000
 _LEFT_OUT = (
     "The words of the text that this model was adapted on are too few to stand for its language, so it has no word "
     "list and corrects nothing; give one with --lexicon."
@@ -76,5 +78,10 @@ def _notes(sources: Sequence[Dictionary], compiled: CompiledLexicon) -> Iterator
         yield from source.notes
         if not source.licence:
             yield f"{source.name} states no licence. If it has one, put it in a file LICENSE beside it, to ship it."
+    if 0 < (count := compiled.record.words) < _FEW:
+        yield (
+            f"Warning: the lexicon has only {counted(count, 'word')}, and others will be taken for typos; "
+            "give a fuller list, or keep a language's own with --lexicon default."
+        )
     if not compiled.record.blocked:
         yield "No word is blocked, so offensive ones may be suggested; list them with --block."

@@ -16,7 +16,9 @@ from vpack.lexicon.typos import Match, Typos
 TYPO = 1.0
 """What a word loses for having other keys than were typed, as the user may well be on the way to another."""
 MARGIN, UNLISTED = 0.5, 4.0
-"""A correction must lead the typed word by the first, less the second if that is in no list."""
+"""A correction must lead the typed word by the first, less the second if that is in no list, or half if it is rare."""
+RARE, NO_SENTENCE = -16.0, 2.3
+"""A prior under the first is rare. Priors gain the second where a small letter belies the start of a sentence."""
 CAPITAL, ONE_MISTAKE = 7.0, 8.0
 """To change the keys of a word with a capital, it must lead by the first too; and by half of a cost over the second."""
 FEW = 6
@@ -43,7 +45,14 @@ class Keystroke:
         self._head = text[: len(text) - len(cursor.typed.text)]
         before = self._head[-LOOK_BACK:].rstrip(OPENERS)
         self._is_apart = not before[-1:].strip()  # unlike a part of an address, a tag or a file's name
-        self._starts_sentence = before.rstrip(" ")[-1:] in SENTENCE_ENDS
+        before = before.rstrip(" ")
+        title = self._words.trailing(before[:-1]) if before.endswith(".") else ""  # as in Dr. Ong
+        self._starts_sentence = before[-1:] in SENTENCE_ENDS and not (
+            len(title) < 5 and self._words.is_capital(title[:1])
+        )
+        word = cursor.typed.wanted
+        is_name = not cursor.typed.is_shouted and any(map(self._words.is_capital, word[1:]))
+        self._may_be_typo = bool(word) and not is_name and not any(map(str.isdecimal, word))
         known.move_to(self._head, cursor.typed.text)
 
     def answer(self) -> tuple[list[Completion], str | None]:
@@ -59,7 +68,7 @@ class Keystroke:
         own = [each.log_probability for each in found if self._typed.identity(each.text) == self._typed.identity(word)]
         # A fix is scored only if it could be shown, or could be the correction.
         needed = floor if margin is None else min(floor, max(*own, self._known.prior(word), -math.inf) + margin)
-        mistaken = self._known.words(typos, -needed) if word and not any(map(str.isdecimal, word)) else ()
+        mistaken = self._known.words(typos, -needed) if self._may_be_typo else ()
         fixes = [each for match in mistaken if match.mistakes for each in self._proposals(match, needed)]
         is_word = self._known.is_known(word)
         others = [*self._completions(typos, listed, found, floor), *(as_typed if is_word and not own else ())]
@@ -85,12 +94,14 @@ class Keystroke:
     def _margin(self) -> float | None:
         """Give the lead that a correction needs over the typed word. None if that is to be left alone in any case."""
         known, word, is_capital = self._known, self._typed.wanted, self._words.is_capital
-        if not (known.table.has_words and self._is_apart) or len(word) < 2 or any(map(str.isdecimal, word)):
+        if not (known.table.has_words and self._is_apart and self._may_be_typo) or len(word) < 2:
             return None
         is_name = any(map(is_capital, word[self._starts_sentence :]))
         if is_name or word[-1] in self._words.rules.inner or known.is_users(word) or known.is_offensive(word):
             return None
-        return MARGIN - (0 if known.is_known(word) else min(known.unlisted_cost(word, True), UNLISTED))
+        if known.is_known(word):
+            return MARGIN - UNLISTED / 2 * (known.prior(word) < RARE)
+        return MARGIN - min(known.unlisted_cost(word, True), UNLISTED)
 
     def _ceiling(self, listed: list[Match]) -> float:
         """Give the cost past which the model need not spell, as the lexicon's completions would do as well."""
@@ -119,6 +130,8 @@ class Keystroke:
             return
         spelled = {self._typed.identity(each.text) for each in found}
         for match in dict.fromkeys([*listed, *known.completions(typos)]):
+            if match.mistakes and not self._may_be_typo:
+                continue
             is_new = self._typed.identity(match.text) not in spelled
             if known.is_users(match.text) or (is_new and (match.mistakes or known.prior(match.text) > floor - 1)):
                 yield from self._proposals(match, floor)
@@ -126,8 +139,8 @@ class Keystroke:
     def _phrases(self, floor: float) -> Iterator[Proposal]:
         """Propose the rest of each word of the user's that the text's last characters start."""
         known = self._known
-        for length in range(min(LOOK_BACK, len(self._head)) + 1):
-            start = self._head[len(self._head) - length :]
+        for length in range(1, min(LOOK_BACK, len(self._head)) + 1):
+            start = self._head[-length:]
             for text in known.users_starting(start):
                 if self._words.is_phrase(rest := text[length:]):
                     prior = min(known.prior(text) + PER_CHARACTER * length, -1)
@@ -140,7 +153,12 @@ class Keystroke:
         if not any(map(words.is_capital, text)) and (capital := words.capitalized(text)) != text:
             spellings = [capital] if words.is_capital(self._typed.wanted[:1]) else [text, capital]
         cost, floor = match.mistakes + TYPO * (match.mistakes > TYPO), floor - self._known.boost(text)
-        return [Proposal(each, cost, self._known.prior(each), floor, text * (each != text)) for each in spellings]
+        gain = NO_SENTENCE * (
+            self._starts_sentence and self._typed.wanted[:1] != words.capitalized(self._typed.wanted[:1])
+        )
+        return [
+            Proposal(each, cost, self._known.prior(each) + gain, floor, text * (each != text)) for each in spellings
+        ]
 
     def _completion(self, scored: Scored) -> Completion:
         text, *_, listed = scored.proposal

@@ -7,6 +7,8 @@ from vpack.lexicon.words import Words
 
 LOOK_BACK = 24
 """The characters before a suggestion that may hold the start of a blocked phrase."""
+BLOCKS, SPARES = 0, 1
+"""A pattern's cost in its trie says which it does."""
 
 
 def spaced(text: str, words: Words) -> str:
@@ -30,11 +32,16 @@ def holds_blocked(trie: WordTrie, before: str, text: str, words: Words) -> bool:
         return False
     before = before[-LOOK_BACK:]
     whole, own = spaced(before + text, words), len(spaced(before, words)) - 1
-    for start in range(len(whole)):
-        node: int | None = 0
+    start = 0
+    while start < len(whole):
+        # The longest pattern decides. One that spares a word also hides those that start within it.
+        node, end, kind = 0, start, NO_WORD
         for at in range(start, len(whole)):
-            if node is None or (node := trie.child(node, whole[at])) is None:
+            if (child := trie.child(node, whole[at])) is None:
                 break
-            if trie.costs[node] != NO_WORD and at - (whole[at] == " ") >= own:
-                return True
+            if trie.costs[node := child] != NO_WORD:
+                end, kind = at - (whole[at] == " "), trie.costs[node]
+        if kind == BLOCKS and end >= own:
+            return True
+        start = 1 + (end if kind == SPARES else start)
     return False

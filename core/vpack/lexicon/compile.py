@@ -12,7 +12,7 @@ import numpy as np
 
 from vpack.errors import InputError
 from vpack.io.table import Array, Content, starts_of, strings, table_bytes
-from vpack.lexicon.blocking import patterns
+from vpack.lexicon.blocking import BLOCKS, SPARES, patterns
 from vpack.lexicon.dictionary import MAX_ENTRIES, Dictionary, too_many
 from vpack.lexicon.table import FORMAT, VERSION, has_stem
 from vpack.lexicon.trie import NO_WORD, UNIT, Form, MappedTrie, WordTrie, trie_content
@@ -56,9 +56,12 @@ def compile_lexicon(
     spaced = [(source, own) for source, own in zip(sources, costs, strict=True) if _is_spaced(source, words)]
     count, word_trie = _word_trie(spaced, words)
     blocked = {*blocked, *(word for source in sources for word in source.blocked)}
+    kinds = {pattern: SPARES for word in blocked if word.startswith("-") for pattern in patterns(word[1:], words)}
+    blocked = {word for word in blocked if not word.startswith("-")}
+    kinds |= {pattern: BLOCKS for word in blocked for pattern in patterns(word, words)}
     searched = {
         "words": word_trie,
-        "blocked": trie_content({pattern: 0 for word in blocked for pattern in patterns(word, words)}, {}),
+        "blocked": trie_content(kinds, {}),
     }
     unlisted = _unlisted_cost(MappedTrie(word_trie, lambda array, _: memoryview(array)), words, passages)
     readings = _readings(sources, costs, words)
@@ -90,7 +93,8 @@ def _in_units(nats: Array) -> Array:
 
 def _is_spaced(source: Dictionary, words: Words) -> bool:
     """The few Latin words of a Chinese dictionary must not become the only ones that are suggested."""
-    return 2 * sum(map(words.is_phrase, source.texts)) < len(source.texts)
+    entries = zip(source.texts, source.readings, strict=True)
+    return 2 * sum(words.is_phrase(text) or words.is_phrase(reading) for text, reading in entries) < len(source.texts)
 
 
 def _word_trie(sources: Iterable[tuple[Dictionary, Array]], words: Words) -> tuple[int, Content]:

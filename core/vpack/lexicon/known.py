@@ -19,6 +19,8 @@ CONTEXT_DAMPING, USER_DAMPING = 50, 300
 MAX_BOOST = 3.0
 LISTED_WORDS, OWN_WORDS, COMPLETIONS = 24, 4, 4
 """The most matches from one search."""
+_ADDED_START = 8
+"""So much of a word that was added may be typed before the phrase that finishes it."""
 
 
 class _Counted:
@@ -78,8 +80,7 @@ class KnownWords:
         return [match.text for match in found if match.text.startswith(start)]
 
     def is_known(self, word: str) -> bool:
-        is_counted = self._user.count(word) or self._context.count(word)
-        return bool(is_counted or self._listed(word)) or self.is_offensive(word)
+        return bool(self._user.count(word) or self._context.count(word) or self._listed(word))
 
     def is_users(self, word: str) -> bool:
         return bool(self._user.count(word))
@@ -92,7 +93,9 @@ class KnownWords:
         """Say whether a suggestion would finish something blocked. One that was typed in full is not refused."""
         if (folded := self._words.folded(text)) == self._typed:
             return False
-        is_lifted = self._allow_offensive or folded in self._added
+        starts = range(min(len(self._head), _ADDED_START) + 1 if self._added and self._words.is_phrase(text) else 1)
+        wholes = (self._words.folded(self._head[len(self._head) - length :]) + folded for length in starts)
+        is_lifted = self._allow_offensive or not self._added.isdisjoint(wholes)
         tries = (self._user_blocked,) if is_lifted else (self._user_blocked, self.table.blocked)
         return any(holds_blocked(trie, self._head, text, self._words) for trie in tries)
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, islice, product
+from operator import ne
 from typing import NamedTuple
 
 from vpack.lexicon.trie import NO_WORD, UNIT, WordTrie
@@ -20,6 +21,8 @@ FIRST_KEY = 12
 MISSING_MARK, EXTRA_MARK = 4, 48
 UNFINISHED = 16
 """Added to a mistake in the start of a word, so that a word which needs no more keys comes first."""
+LONE = 40
+"""Most typos are one letter, and any letter will do. So what a lone mistake costs over this counts only a third."""
 BEAM = 10 * UNIT
 """How far a word may be behind the best one, by its mistakes and its rarity together."""
 MAX_FORMS = 4
@@ -66,7 +69,8 @@ class Typos:
 
     def words(self, trie: WordTrie, most: int, ceiling: float = math.inf) -> list[Match]:
         """Find the likeliest whole words, and pairs of words that lack their space. `ceiling` is in nats."""
-        limit = min(44 + 20 * len(self.keys), 176, max(ceiling, 0) * UNIT)  # two mistakes in three keys, four in seven
+        ceiling = max(ceiling * UNIT, OTHER_KEY + FIRST_KEY if ceiling * UNIT > LONE else 0)
+        limit = min(44 + 20 * len(self.keys), 176, ceiling)  # two mistakes in three keys, four in seven
         return self._search(trie, most, int(limit), is_whole=True)
 
     def completions(self, trie: WordTrie, most: int, *, is_exact: bool = False) -> list[Match]:
@@ -134,6 +138,8 @@ class Typos:
     def _matches(self, trie: WordTrie, meant: str, mistakes: int, is_whole: bool) -> Iterator[Match]:
         """Spell out the words with these keys. Marks and apostrophes are no keys, so they are compared here."""
         folded, typed = self._words.folded, self._marks(self._typed)
+        if is_whole and "\0" not in meant and _is_one_letter_apart(self.keys, meant):
+            mistakes -= 2 * max(0, mistakes - LONE) // 3
         for forms in islice(product(*map(trie.lookup, meant.split("\0"))), MAX_FORMS):
             own = self._marks(text := " ".join(form.text for form in forms))
             lacks_one = bool(own - typed) or (not mistakes and folded(text) != folded(self._typed))
@@ -143,3 +149,8 @@ class Typos:
 
     def _marks(self, text: str) -> Counter[str]:
         return Counter(filter(self._words.is_optional, self._words.folded(text)))
+
+
+def _is_one_letter_apart(one: str, other: str) -> bool:
+    same = next((at for at, pair in enumerate(zip(one, other, strict=False)) if ne(*pair)), min(len(one), len(other)))
+    return one[same + (len(one) >= len(other)) :] == other[same + (len(other) >= len(one)) :]

@@ -46,7 +46,7 @@ class _Stored:
 
 
 class UserWords:
-    """Any thread may change it, and completers follow at their next keystroke. Letter case tells no words apart."""
+    """Any thread may change it, and completers follow at once. Letter case and a curly apostrophe do not count."""
 
     def __init__(self) -> None:
         self._words: dict[str, dict[str, UserWord]] = {}  # by their small letters, and then by reading
@@ -69,13 +69,13 @@ class UserWords:
         with self._lock:
             if len(self._blocked) >= MAX_WORDS:
                 raise InputError(_FULL)
-            self._drop(word.lower())
-            self._blocked[word.lower()] = word
+            self._drop(_lower(word))
+            self._blocked[_lower(word)] = word
 
     def forget(self, word: str) -> None:
         """Undo all that was added, learned or blocked of the word."""
         with self._lock:
-            self._drop(unicodedata.normalize("NFC", word.strip()).lower())
+            self._drop(_lower(unicodedata.normalize("NFC", word.strip())))
 
     def __iter__(self) -> Iterator[str]:
         """List the added and the learned words."""
@@ -97,8 +97,8 @@ class UserWords:
         if not all(map(_is_storable, texts)) or any(word.picks < 0 for word in stored.words):
             raise InputError(f"{path}: has a word that is empty or too long, or negative picks; restore the file")
         for word in stored.words:
-            loaded._words.setdefault(word.text.lower(), {})[word.reading] = word
-        loaded._blocked = {word.lower(): word for word in stored.blocked}
+            loaded._words.setdefault(_lower(word.text), {})[word.reading] = word
+        loaded._blocked = {_lower(word): word for word in stored.blocked}
         return loaded
 
     def save(self, path: Path | str) -> None:
@@ -125,7 +125,7 @@ class UserWords:
 
     def _gain(self, new: UserWord) -> None:
         with self._lock:
-            if (lower := new.text.lower()) in self._blocked:
+            if (lower := _lower(new.text)) in self._blocked:
                 if not new.added:
                     return
                 self._drop(lower)
@@ -137,7 +137,7 @@ class UserWords:
             before = _merged(readings) if readings else None
             old = readings.get(new.reading) or replace(new, picks=0)
             # A picked word may owe its capital to the start of a sentence.
-            text = new.text if new.added or (new.text == lower and not old.added) else old.text
+            text = new.text if new.added or (new.text == new.text.lower() and not old.added) else old.text
             readings[new.reading] = UserWord(text, new.reading, old.picks + new.picks, old.added or new.added)
             self._revision += 1
             self._gains.append(lower)
@@ -149,7 +149,7 @@ class UserWords:
         if len(self._words) >= MAX_WORDS:
             words = map(_merged, self._words.values())
             for _, text in sorted((word.picks, word.text) for word in words if not word.added)[: MAX_WORDS // 10]:
-                self._drop(text.lower())
+                self._drop(_lower(text))
         return len(self._words) < MAX_WORDS
 
     def _drop(self, lower: str) -> None:
@@ -162,6 +162,10 @@ class UserWords:
         with self._lock:
             words = tuple(word for _, readings in sorted(self._words.items()) for _, word in sorted(readings.items()))
             return _Stored(FORMAT, VERSION, words, tuple(sorted(self._blocked.values())))
+
+
+def _lower(word: str) -> str:
+    return word.lower().replace("’", "'")
 
 
 def _merged(readings: Mapping[str, UserWord]) -> UserWord:

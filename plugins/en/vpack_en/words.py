@@ -27,6 +27,8 @@ _CHAT = """lol haha hahaha hehe omg btw idk imo tbh brb fyi asap thx pls plz lma
     selfies hashtag hashtags meme memes vlog gif texted tweeted retweet unfollow googled livestream smartwatch chatbot
     bitcoin crypto vape barista YouTube Instagram TikTok WhatsApp Snapchat Spotify Uber Airbnb Reddit Gmail FaceTime
     iPad Mrs USA NASA BBC FBI NBA NFL GPS PDF DVD USB CEO PhD"""
+_NO_FORMS = "as is has his was yes does doing being thing news need red bed"
+"""Everyday words that only look like another's forms."""
 _BRITISH = ("armour", "grey")
 """An American dictionary has these only as names."""
 
@@ -126,9 +128,10 @@ def licence() -> str:
 
 def inflect(word: str) -> Iterator[str]:
     """Give the regular forms of a noun or a verb. Most are no words, which does no harm."""
+    word = word.lower()
     plural = re.sub("(?<=[^aeiou])y$", "ie", word) + ("es" if re.search("(s|x|z|ch|sh)$", word) else "s")
     stem = re.sub("^([^aeiou]*[aeiou])([bdgmnptz])$", r"\1\2\2", word).removesuffix("e") + "k" * word.endswith("c")
-    yield from (plural, f"{word}'s", f"{stem}ed", f"{stem}ing")
+    yield from (form for form in (plural, f"{word}'s", f"{stem}ed", f"{stem}ing") if form not in _NO_FORMS.split())
 
 
 def lexicon() -> vpack.Lexicon:

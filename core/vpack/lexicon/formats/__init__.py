@@ -5,7 +5,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from vpack.errors import InputError
-from vpack.io.text import numbered_lines, read_text, text_start
+from vpack.io.text import read_text, text_start
 from vpack.lexicon.dictionary import Dictionary
 from vpack.lexicon.formats.android import read_android
 from vpack.lexicon.formats.mozc import read_mozc
@@ -39,15 +39,6 @@ def read_dictionary(source: Path | WordList) -> Dictionary:
         raise InputError(f"{source}: holds no words; check the file, or leave it out")
     found.licence = _licence(source)
     return found
-
-
-def read_blocked(path: Path) -> list[str]:
-    """Read a list in any form that `--lexicon` takes. Only the words count."""
-    words = read_dictionary(path).texts
-    for word in (word for word in words if "*" in word.strip("*") or not word.strip("*")):
-        line = next((number for number, text in numbered_lines(path) if word in text), 1)
-        raise InputError(f"{path}, line {line}: {word!r} has a * that is not at an end of a word; put it at one")
-    return words
 
 
 def _is_android(path: Path) -> bool:

@@ -29,6 +29,9 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([.,' \xa0\u202f])\d{3})(?:\1\d{3})*")
 _QUOTED = re.compile('^"(.*)"$')
 _TOTALS = ("total", "sum", "合計", "合计", "总计")
 _HAN = regex.compile(r"\p{Han}")
+_HIRAGANA = regex.compile(r"[\p{Hiragana}ー]+")
+_BETWEEN_BLOCKED = regex.compile(r"[\t,;|，、；]|(?<=[\p{Han}\p{Hira}\p{Kana}ー])\s+")
+_BLOCKED = regex.compile(r"-?\*?\w[\w\s'’.·\u200c\u200d-]*\*?")
 _SHAPE = "a word and perhaps its reading and count, or name those columns in a first row"
 
 
@@ -46,8 +49,9 @@ class _Layout:
 def read_list(path: Path, found: Dictionary) -> None:
     require_file(path)
     require_no_workbook(path)
-    if path.suffix.lower() in (".dic", ".xz", ".zip", ".tar"):
-        remedy = "expand it with Hunspell's `unmunch`" if path.suffix.lower() == ".dic" else "unpack it"
+    if path.suffix.lower() in (".dic", ".json", ".xz", ".zip", ".tar"):
+        remedies = {".dic": "expand it with Hunspell's `unmunch`", ".json": "write one word on each line"}
+        remedy = remedies.get(path.suffix.lower(), "unpack it")
         raise InputError(f"{path}: not a list that vpack reads; {remedy} first")
     require_few_enough([path])
     lines = list(islice(_lines(path), _SAMPLED_LINES))
@@ -83,6 +87,26 @@ def read_list(path: Path, found: Dictionary) -> None:
                 found.weights[at] = float(each.removesuffix("%").replace(",", "."))
 
 
+def read_blocked(path: Path) -> list[str]:
+    """Read the column that a header names, or else every cell: a block list has no readings, and no counts."""
+    require_no_workbook(path)
+    lines, blocked = list(_lines(path)), list[str]()
+    named = _named_layout(lines, is_sheet=path.suffix.lower() in (".csv", ".tsv"))
+    for line, text in lines:
+        if named:
+            cells = _cells(text, named.delimiter)[named.columns["word"] :][: line >= named.start]
+        else:
+            cells = _BETWEEN_BLOCKED.split(re.sub(r"^\s*(\d+[.)]|[-•]) |\s#.*", "", text))
+        for word in (cell.strip(' "') for cell in cells):
+            if word and not _BLOCKED.fullmatch(word):
+                error = ValueError(f"{shortened(word)!r} has a symbol that is no part of a word")
+                raise bad_line(path, line, error, "a word or a phrase, with any * at one of its ends")
+            blocked += [word] * bool(word and not word.isdecimal())
+    if not blocked:
+        raise InputError(f"{path}: holds no words; check the file, or leave it out")
+    return blocked
+
+
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
     """Skip comments. Microsoft's IME starts them with an exclamation mark."""
     lines = ((line, text.replace("\xa0", " ")) for line, text in numbered_lines(path))
@@ -91,10 +115,13 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 
 def _cells(text: str, delimiter: str) -> list[str]:
     if delimiter == " ":
-        *first, last = cells = text.split()
-        # A count may follow a phrase, but a word in another script is followed by its reading.
-        is_phrase = first[1:] and _NUMERIC.fullmatch(last) and not _HAN.search(text)
-        return [" ".join(first), last] if is_phrase else cells
+        # A count may follow a phrase, or a Chinese word and its syllables.
+        cells = text.split()
+        start = bool(_HAN.search(cells[0]))
+        end = next((at for at, cell in enumerate(cells) if at and _NUMERIC.fullmatch(cell)), len(cells))
+        if end > start + 1 and (start or end == len(cells) - 1):
+            cells[start:end] = [" ".join(cells[start:end])]
+        return cells
     if '"' not in text or delimiter not in (",", ";"):  # without those, a stray quote may be a part of a word
         return [
             _QUOTED.sub(r"\1", cell.strip()) if '"' in cell else cell.strip() for cell in text.split(delimiter or "\n")
@@ -176,12 +203,17 @@ def _columns(rows: Sequence[Sequence[str]], delimiter: str) -> dict[str, int]:
     counts = [at for at in numbers if at > texts[0]] or [at for at in numbers if not _is_rank(rows, at)]
     texts = [at for at in texts if not counts or not texts[0] < counts[0] < at]  # after a count: a part of speech
     if texts[1:]:
-        first, second, *others = (sum(bool(_HAN.search("".join(cells[at:][:1]))) for cells in rows) for at in texts)
+        first, second, *others = (sum(map(_is_written, ("".join(cells[at:][:1]) for cells in rows))) for at in texts)
         if first == second and (first or not (counts or any(others) or (delimiter == "\t" and not others))):
             raise ValueError("has several cells of text, and nothing shows which is the word")
         if second > first or (second == first and any(others)):  # an IME exports the reading first
             texts[:2] = texts[1], texts[0]
     return dict(zip(("word", "reading"), texts, strict=False)) | ({"count": counts[0]} if counts else {})
+
+
+def _is_written(cell: str) -> int:
+    """Weigh a cell as a word, against a reading."""
+    return bool(_HAN.search(cell)) - bool(_HIRAGANA.fullmatch(cell))
 
 
 def _is_rank(rows: Sequence[Sequence[str]], at: int) -> bool:

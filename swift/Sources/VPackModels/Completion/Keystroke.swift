@@ -11,7 +11,7 @@ struct Keystroke {
     }
 
     private static let (typo, margin, unlisted, capital, oneMistake) = (1.0, 0.5, 4.0, 7.0, 8.0)
-    private static let (few, perCharacter) = (6, 4.0)
+    private static let (rare, noSentence, few, perCharacter) = (-16.0, 2.3, 6, 4.0)
     private static let (openers, sentenceEnds) = (Text("\"'“‘„«‹([{¿¡*"), Text(".!?\n"))
 
     private let cursor: Cursor
@@ -23,6 +23,7 @@ struct Keystroke {
     /// Whether the word stands by itself, unlike a part of an address, a tag or a file's name.
     private let isApart: Bool
     private let startsSentence: Bool
+    private let mayBeTypo: Bool
 
     private var typed: Typed { cursor.typed }
     private var words: Words { cursor.vocabulary.words }
@@ -31,8 +32,13 @@ struct Keystroke {
         (self.cursor, self.tree, self.known, self.limits, self.count) = (cursor, tree, known, limits, count)
         head = Text(text.dropLast(cursor.typed.text.count))
         let before = head.suffix(limits.lookBack).reversed().drop(while: Self.openers.contains)
-        isApart = before.first.map(cursor.vocabulary.words.spaces.contains) ?? true
-        startsSentence = before.first { $0 != " " }.map(Self.sentenceEnds.contains) ?? true
+        let (words, word, last) = (cursor.vocabulary.words, cursor.typed.wanted, before.drop { $0 == " " })
+        isApart = before.first.map(words.spaces.contains) ?? true
+        let title = last.first == "." ? words.trailing(last.dropFirst().reversed()) : []  // as in Dr. Ong
+        let isAfterTitle = title.count < 5 && title.first.map(words.isCapital) == true
+        startsSentence = last.first.map(Self.sentenceEnds.contains) != false && !isAfterTitle
+        let isName = !cursor.typed.isShouted && word.dropFirst().contains(where: words.isCapital)
+        mayBeTypo = !word.isEmpty && !isName && !word.contains(where: words.isDigit)
         known.move(to: head, typed: cursor.typed.text)
     }
 
@@ -48,8 +54,7 @@ struct Keystroke {
         let own = found.first { [identity = typed.identity(of: word)] in $0.identity == identity }?.score
         // A fix is scored only if it could be shown, or could be the correction.
         let needed = min(floor, margin.map { max(own ?? -.infinity, known.prior(of: word)) + $0 } ?? .infinity)
-        let isNumber = word.contains(where: words.isDigit)
-        let mistaken = word.isEmpty || isNumber ? [] : known.words(meantFor: typos, ceiling: -needed)
+        let mistaken = mayBeTypo ? known.words(meantFor: typos, ceiling: -needed) : []
         let fixes = mistaken.filter { $0.mistakes > 0 }.flatMap { proposals($0, floor: needed) }
         let isWord = known.isKnown(word)
         let others = completions(typos, listed, found, floor: floor) + (isWord && own == nil ? asTyped : [])
@@ -74,12 +79,13 @@ struct Keystroke {
     /// The lead that a correction needs over the typed word. Nil if that is to be left alone in any case.
     private var margin: Double? {
         let word = typed.wanted
-        guard known.list != nil, isApart, word.count > 1, !word.contains(where: words.isDigit) else { return nil }
+        guard known.list != nil, isApart, mayBeTypo, word.count > 1 else { return nil }
         let isName = word.dropFirst(startsSentence ? 1 : 0).contains(where: words.isCapital)
         if isName || word.last.map(words.kind) == .inner || known.isUsers(word) || known.isOffensive(word) {
             return nil
         }
-        return Self.margin - (known.isKnown(word) ? 0 : min(known.unlistedCost(of: word, isWhole: true), Self.unlisted))
+        if known.isKnown(word) { return Self.margin - (known.prior(of: word) < Self.rare ? Self.unlisted / 2 : 0) }
+        return Self.margin - min(known.unlistedCost(of: word, isWhole: true), Self.unlisted)
     }
 
     /// Gives the cost past which the model need not spell, as the lexicon's completions would do as well.
@@ -109,7 +115,7 @@ struct Keystroke {
         }
         var seen = Set<Match>()
         return (listed + known.completions(of: typos)).filter { match in
-            guard seen.insert(match).inserted else { return false }
+            guard seen.insert(match).inserted, match.mistakes == 0 || mayBeTypo else { return false }
             if known.isUsers(match.text) { return true }
             let identity = typed.identity(of: match.text)
             let isNew = !found.contains { $0.identity == identity }
@@ -119,7 +125,7 @@ struct Keystroke {
 
     /// Proposes the rest of each word of the user's that the text's last characters start.
     private func phrases(floor: Double) -> [Proposal] {
-        (0...min(limits.lookBack, head.count)).flatMap { length in
+        (1...min(limits.lookBack, head.count)).flatMap { length in
             known.users(starting: Text(head.suffix(length))).compactMap { text in
                 let rest = Text(text.dropFirst(length))
                 guard words.isPhrase(rest) else { return nil }
@@ -139,8 +145,11 @@ struct Keystroke {
         let (cost, floor) = (
             match.mistakes + (match.mistakes > Self.typo ? Self.typo : 0), floor - known.boost(of: text)
         )
+        let first = Text(typed.wanted.prefix(1))
+        let gain = startsSentence && first != words.capitalized(first) ? Self.noSentence : 0
         return spellings.map {
-            Proposal(text: $0, cost: cost, prior: known.prior(of: $0), floor: floor, listed: $0 == text ? nil : text)
+            Proposal(
+                text: $0, cost: cost, prior: known.prior(of: $0) + gain, floor: floor, listed: $0 == text ? nil : text)
         }
     }
 

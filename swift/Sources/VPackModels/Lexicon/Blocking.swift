@@ -18,15 +18,21 @@ extension Words {
         if blocked.isEmpty { return false }
         let before = Text(head.suffix(Self.lookBack))
         let (whole, own) = (spaced(before + text), spaced(before).count - 1)
-        return whole.indices.contains { start in
-            var node = 0
+        var start = 0
+        while start < whole.count {
+            // The longest pattern decides. One that spares a word has the cost 1, and hides those that start within it.
+            var (node, end, kind) = (0, start, Cost.noWord)
             for at in start..<whole.count {
                 guard let child = blocked.child(of: node, whole[at]) else { break }
                 node = child
-                if blocked.cost(at: node) != Cost.noWord, at - (whole[at] == " " ? 1 : 0) >= own { return true }
+                if blocked.cost(at: node) != Cost.noWord {
+                    (end, kind) = (at - (whole[at] == " " ? 1 : 0), blocked.cost(at: node))
+                }
             }
-            return false
+            if kind == 0, end >= own { return true }
+            start = 1 + (kind == 1 ? max(start, end) : start)
         }
+        return false
     }
 
     /// Folds a text's words, and puts one space round each.

@@ -33,7 +33,7 @@ final class KnownWords {
         }
     }
 
-    private static let contextCharacters = 400
+    private static let (contextCharacters, addedStart) = (400, 8)
     private static let (listedShare, maxBoost) = (0.1, 3.0)
     private static let (listedWords, ownWords, completions) = (24, 4, 4)
 
@@ -101,7 +101,7 @@ final class KnownWords {
     }
 
     func isKnown(_ word: Text) -> Bool {
-        isUsers(word) || context.count(of: word) > 0 || !listed(word).isEmpty || isOffensive(word)
+        isUsers(word) || context.count(of: word) > 0 || !listed(word).isEmpty
     }
 
     func isUsers(_ word: Text) -> Bool { user.count(of: word) > 0 }
@@ -116,7 +116,9 @@ final class KnownWords {
         let folded = words.folded(text)
         if folded == typed { return false }
         if words.holds(userBlocked, in: text, after: head) { return true }
-        guard let blocked, !allowsOffensive, !added.contains(folded) else { return false }
+        let starts = 0...(!added.isEmpty && words.isPhrase(text) ? min(head.count, Self.addedStart) : 0)
+        let isAdded = starts.contains { added.contains(words.folded(Text(head.suffix($0))) + folded) }
+        guard let blocked, !allowsOffensive, !isAdded else { return false }
         return words.holds(blocked, in: text, after: head)
     }
 

@@ -29,7 +29,7 @@ final class Typos {
     private static let (missing, missingDouble, missingSpace) = (38, 24, 44)
     private static let (extra, extraDouble, extraNeighbour) = (58, 32, 48)
     private static let (firstKey, missingMark, extraMark, unfinished) = (12, 4, 48, 16)
-    private static let (beam, width, maxForms) = (10 * Cost.unit, 50, 4)
+    private static let (lone, beam, width, maxForms) = (40, 10 * Cost.unit, 50, 4)
 
     /// A mistake: how many typed keys it explains, and the keys that were meant.
     private typealias Move = (length: Int, meant: Text, cost: Int)
@@ -63,7 +63,9 @@ final class Typos {
 
     /// Finds the likeliest whole words, and pairs of words that lack their space. `ceiling` is in nats.
     func words(in trie: some WordTrie, most: Int, ceiling: Double = .infinity) -> [Match] {
-        let limit = min(44 + 20 * Double(keys.count), 176, max(ceiling, 0) * Double(Cost.unit))
+        var ceiling = max(ceiling * Double(Cost.unit), 0)
+        if ceiling > Double(Self.lone) { ceiling = max(ceiling, Double(Self.otherKey + Self.firstKey)) }
+        let limit = min(44 + 20 * Double(keys.count), 176, ceiling)
         return search(trie, most: most, limit: Int(limit), isWhole: true)
     }
 
@@ -158,6 +160,12 @@ final class Typos {
 
     /// Spells out the words with these keys. Marks and apostrophes are no keys, so they are compared here.
     private func matches(in trie: some WordTrie, meant: Text, mistakes: Int, isWhole: Bool) -> [Match] {
+        let same = keys.commonLength(with: meant)
+        let isLone =
+            keys.dropFirst(same + (keys.count < meant.count ? 0 : 1))
+            == meant.dropFirst(same + (meant.count < keys.count ? 0 : 1))
+        let mistakes =
+            mistakes - (isWhole && isLone && !meant.contains("\0") ? 2 * max(0, mistakes - Self.lone) / 3 : 0)
         let parts = meant.split(separator: "\0").map { trie.lookup(Text($0)).map(\.text) }
         let texts = parts.dropFirst().reduce(parts.first ?? []) { starts, ends in
             starts.flatMap { start in ends.map { start + [" "] + $0 } }

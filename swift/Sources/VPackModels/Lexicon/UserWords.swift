@@ -3,7 +3,7 @@ import Synchronization
 
 /// The words that one user added, picked or blocked. Python's `vpack.UserWords` reads and writes the same file.
 ///
-/// Any thread may change it, and a model follows at its next keystroke. Letter case tells no words apart.
+/// Any thread may change it, and a model follows at its next keystroke. Case and a curly apostrophe do not count.
 public final class UserWords: Sendable {
     struct Word: Codable {
         var text: String
@@ -65,8 +65,8 @@ public final class UserWords: Sendable {
             stored.words.allSatisfy({ (0...Int(Int32.max)).contains($0.picks) })
         else { throw .userWordsFile(file, "it has a word that is empty or too long, or wrong picks; restore it") }
         state.withLock {
-            $0.words = Dictionary(grouping: stored.words) { $0.text.lowercased() }
-            $0.blocked = Dictionary(stored.blocked.map { ($0.lowercased(), $0) }) { $1 }
+            $0.words = Dictionary(grouping: stored.words) { $0.text.lower }
+            $0.blocked = Dictionary(stored.blocked.map { ($0.lower, $0) }) { $1 }
         }
     }
 
@@ -93,15 +93,15 @@ public final class UserWords: Sendable {
         guard let word = Self.checked(word) else { return false }
         return state.withLock {
             guard $0.blocked.count < Self.maxWords else { return false }
-            $0.drop(word.lowercased())
-            $0.blocked[word.lowercased()] = word
+            $0.drop(word.lower)
+            $0.blocked[word.lower] = word
             return true
         }
     }
 
     /// Undoes all that was added, learned or blocked of the word.
     public func forget(_ word: String) {
-        if let word = Self.checked(word) { state.withLock { $0.drop(word.lowercased()) } }
+        if let word = Self.checked(word) { state.withLock { $0.drop(word.lower) } }
     }
 
     /// Replaces the file in one step, so that a kill leaves the earlier one.
@@ -112,7 +112,7 @@ public final class UserWords: Sendable {
             try saving.withLock { _ in
                 let (words, blocked) = state.withLock { ($0.words.values.flatMap { $0 }, $0.blocked.values.sorted()) }
                 let stored = Stored(
-                    words: words.sorted { ($0.text.lowercased(), $0.reading) < ($1.text.lowercased(), $1.reading) },
+                    words: words.sorted { ($0.text.lower, $0.reading) < ($1.text.lower, $1.reading) },
                     blocked: blocked)
                 try FileManager.default.createDirectory(
                     at: file.deletingLastPathComponent(), withIntermediateDirectories: true)
@@ -139,7 +139,7 @@ public final class UserWords: Sendable {
     private func gain(_ new: Word) -> Bool {
         guard let text = Self.checked(new.text), let reading = new.reading.isEmpty ? "" : Self.checked(new.reading)
         else { return false }
-        let lower = text.lowercased()
+        let lower = text.lower
         return state.withLock { state in
             if state.blocked[lower] != nil {
                 guard new.added else { return false }
@@ -152,7 +152,7 @@ public final class UserWords: Sendable {
                 readings.firstIndex { $0.reading == reading }.map { readings.remove(at: $0) }
                 ?? Word(text: text, reading: reading)
             // A picked word may owe its capital to the start of a sentence.
-            if new.added || (text == lower && !word.added) { word.text = text }
+            if new.added || (text == text.lowercased() && !word.added) { word.text = text }
             (word.picks, word.added) = (word.picks + new.picks, word.added || new.added)
             readings.append(word)
             state.words[lower] = readings
@@ -171,7 +171,7 @@ public final class UserWords: Sendable {
         guard state.words.count >= maxWords else { return true }
         let picked = state.words.values.map(merged).filter { !$0.added }
         for word in picked.sorted(by: { ($0.picks, $0.text) < ($1.picks, $1.text) }).prefix(maxWords / 10) {
-            state.drop(word.text.lowercased())
+            state.drop(word.text.lower)
         }
         return state.words.count < maxWords
     }
@@ -186,4 +186,8 @@ public final class UserWords: Sendable {
         let isLine = !text.unicodeScalars.contains { $0.properties.generalCategory == .control }
         return isLine && (1...maxCharacters).contains(text.unicodeScalars.count) ? text : nil
     }
+}
+
+extension String {
+    fileprivate var lower: String { lowercased().replacingOccurrences(of: "’", with: "'") }
 }
