@@ -16,9 +16,9 @@ from vpack.lexicon.typos import Match, Typos
 TYPO = 1.0
 """What a word loses for having other keys than were typed, as the user may well be on the way to another."""
 MARGIN, UNLISTED = 0.5, 4.0
-"""A correction must lead the typed word by the first, less the second if that is in no list, or half if it is rare."""
-RARE, NO_SENTENCE = -16.0, 2.3
-"""A prior under the first is rare. Priors gain the second where a small letter belies the start of a sentence."""
+"""A correction must lead the typed word by the first, less the second if that is in no list."""
+NO_SENTENCE = 2.3
+"""What priors gain where a small letter belies the start of a sentence, which the model takes for granted."""
 CAPITAL, ONE_MISTAKE = 7.0, 8.0
 """To change the keys of a word with a capital, it must lead by the first too; and by half of a cost over the second."""
 FEW = 6
@@ -99,9 +99,7 @@ class Keystroke:
         is_name = any(map(is_capital, word[self._starts_sentence :]))
         if is_name or word[-1] in self._words.rules.inner or known.is_users(word) or known.is_offensive(word):
             return None
-        if known.is_known(word):
-            return MARGIN - UNLISTED / 2 * (known.prior(word) < RARE)
-        return MARGIN - min(known.unlisted_cost(word, True), UNLISTED)
+        return MARGIN - (0 if known.is_known(word) else min(known.unlisted_cost(word, True), UNLISTED))
 
     def _ceiling(self, listed: list[Match]) -> float:
         """Give the cost past which the model need not spell, as the lexicon's completions would do as well."""

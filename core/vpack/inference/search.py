@@ -12,7 +12,7 @@ from vpack.inference.token_tree import TokenTree
 from vpack.model.tokens import Ids
 
 # Search.swift has the same.
-MAX_PROPOSALS, MAX_NODES = 12, 48
+MAX_PROPOSALS, MAX_NODES = 20, 64
 """What one call scores."""
 RAREST = -20.0
 

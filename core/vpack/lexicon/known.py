@@ -69,7 +69,7 @@ class KnownWords:
     def words(self, typos: Typos, ceiling: float) -> Iterator[Match]:
         yield from typos.words(self.table.words, LISTED_WORDS, ceiling)
         for own in (self._user, self._context):
-            yield from typos.words(own.trie, OWN_WORDS)
+            yield from typos.words(own.trie, OWN_WORDS, ceiling + MAX_BOOST)
 
     def completions(self, typos: Typos) -> Iterator[Match]:
         for trie in (self.table.words, self._user.trie, self._context.trie):

@@ -11,7 +11,7 @@ struct Keystroke {
     }
 
     private static let (typo, margin, unlisted, capital, oneMistake) = (1.0, 0.5, 4.0, 7.0, 8.0)
-    private static let (rare, noSentence, few, perCharacter) = (-16.0, 2.3, 6, 4.0)
+    private static let (noSentence, few, perCharacter) = (2.3, 6, 4.0)
     private static let (openers, sentenceEnds) = (Text("\"'“‘„«‹([{¿¡*"), Text(".!?\n"))
 
     private let cursor: Cursor
@@ -84,7 +84,7 @@ struct Keystroke {
         if isName || word.last.map(words.kind) == .inner || known.isUsers(word) || known.isOffensive(word) {
             return nil
         }
-        if known.isKnown(word) { return Self.margin - (known.prior(of: word) < Self.rare ? Self.unlisted / 2 : 0) }
+        if known.isKnown(word) { return Self.margin }
         return Self.margin - min(known.unlistedCost(of: word, isWhole: true), Self.unlisted)
     }
 

@@ -26,7 +26,7 @@ struct Scored {
 /// The one search: a lexicon proposes texts, each at a cost, and the model scores the likeliest in one call.
 struct Search {
     /// What one call scores. search.py has the same.
-    private static let (maxProposals, maxNodes, rarest) = (12, 48, -20.0)
+    private static let (maxProposals, maxNodes, rarest) = (20, 64, -20.0)
 
     let tree: TokenTree
     let cursor: Cursor

@@ -86,7 +86,9 @@ final class KnownWords {
 
     func words(meantFor typos: Typos, ceiling: Double) -> [Match] {
         (list.map { typos.words(in: $0.words, most: Self.listedWords, ceiling: ceiling) } ?? [])
-            + [user, context].flatMap { typos.words(in: $0.trie, most: Self.ownWords) }
+            + [user, context].flatMap {
+                typos.words(in: $0.trie, most: Self.ownWords, ceiling: ceiling + Self.maxBoost)
+            }
     }
 
     func completions(of typos: Typos) -> [Match] {

@@ -94,9 +94,11 @@ final class Typos {
         var heap = Heap([State(estimate: 0, step: 0, mistakes: 0, used: 0, node: 0, first: 0)])
         // The keys of all paths, each with the step before it. A step with no key only gives a state its turn.
         var steps: [(before: Int, key: Unicode.Scalar?)] = [(0, nil)]
-        var (seen, found) = (Set<SIMD3<Int32>>(), [Match]())
+        steps.reserveCapacity(limit > 0 ? 1024 : 0)
+        var (seen, found) = (Set<Int>(), [Match]())
         var (bound, room) = (2 * Cost.noWord + limit, [Int](repeating: Self.width, count: end + 2))
 
+        @inline(__always)
         func push(
             _ mistakes: Int, _ used: Int, _ node: Int?, _ meant: some Collection<Unicode.Scalar>, after step: Int,
             first: Int
@@ -119,7 +121,7 @@ final class Typos {
 
         while found.count < most, let state = heap.pop(), state.estimate <= bound {
             let (mistakes, used, node, step, first) = (state.mistakes, state.used, state.node, state.step, state.first)
-            guard room[used] > 0, seen.insert([Int32(used), Int32(node), Int32(first)]).inserted else { continue }
+            guard room[used] > 0, seen.insert((first << 28 | node) << 7 | used).inserted else { continue }
             if isWhole || used < end { room[used] -= 1 }  // past the keys, each state leads straight to a word
             if used > end {
                 found += matches(
@@ -128,14 +130,16 @@ final class Typos {
                 continue
             }
             let slip = mistakes + (used == 0 && node == 0 ? Self.firstKey : 0)
+            // No word under this node is commoner than the state's estimate allows.
+            let spare = min(limit - slip, bound - state.estimate - (slip - mistakes))
             if used == end, !isWhole {
                 trie.forEachChild(of: node) { push(mistakes, used, $1, CollectionOfOne($0), after: step, first: first) }
             } else {
-                for move in moves[used] where slip + move.cost <= limit {
+                for move in moves[used] where move.cost <= spare && room[used + move.length] > 0 {
                     let node = trie.walk(move.meant, from: node)
                     push(slip + move.cost, used + move.length, node, move.meant, after: step, first: first)
                 }
-                if slip + Self.missingDouble <= limit {
+                if Self.missingDouble <= spare, room[used] > 0 || (used < end && Self.otherKey <= spare) {
                     let last = meantKeys(upTo: step).first { _ in true }
                     trie.forEachChild(of: node) { key, child in
                         let (meant, cost) = (CollectionOfOne(key), key == last ? Self.missingDouble : Self.missing)
