@@ -117,11 +117,11 @@ def compare_keystrokes(
         (listed := model / "keystrokes.json").write_text(json.dumps(typed))
         (words := many_names() if task == "own words" else vpack.UserWords()).save(saved := model / "words.json")
         ours = figures([*benchmark, "type", model, listed, saved])
-        mean, theirs = statistics.mean(ours["own"]), statistics.mean(in_python(release, graph, typed, words))
-        slow = statistics.quantiles(ours["own"], n=20)[-1]
+        mean, theirs = statistics.mean(ours["own"]), statistics.median(in_python(release, graph, typed, words))
+        median, slow = statistics.median(ours["own"]), statistics.quantiles(ours["own"], n=20)[-1]
         print(
-            f"{folder.name:<14}{task:<10}{graph:<11}{statistics.mean(ours['calls']):6.1f}{1e3 * mean:10.2f}"
-            f"{1e3 * slow:10.2f}{1e3 * theirs:11.2f}{mean / theirs:7.2f}"
+            f"{folder.name:<14}{task:<10}{graph:<11}{statistics.mean(ours['calls']):6.1f}{1e3 * median:10.2f}"
+            f"{1e3 * mean:10.2f}{1e3 * slow:10.2f}{1e3 * theirs:11.2f}{median / theirs:7.2f}"
         )
 
 
@@ -155,7 +155,7 @@ def main() -> None:
         place = ["--package-path", scratch / "App", "-c", "release"]
         subprocess.run(["swift", "build", *place], check=True, stdout=sys.stderr)
         benchmark = ["swift", "run", *place, "--skip-build", "Benchmark"]
-        print("release       task      graph       calls  Swift ms    95% ms  Python ms  ratio")
+        print("release       task      graph       calls  Swift ms   mean ms    95% ms  Python ms  ratio")
         with threadpool_limits(1):
             for each in package.models:
                 folder = next(folder for folder in releases if folder.name == each.name)

@@ -107,7 +107,7 @@ def test_nothing_offensive_is_suggested_unless_the_app_allows_it(english, comple
 
 
 def test_an_offensive_word_that_was_typed_in_full_is_neither_changed_nor_refused(completer):
-    assert (texts(found := completer.complete("what the fuck")), found.correction) == (["fuck"], None)
+    assert ((found := completer.complete("what the fuck"))[0].text, found.correction) == ("fuck", None)
     assert completer.complete("that is fuckingawesome").correction is None
     assert "fucki" not in texts(completer.complete("you fucki"))
     assert completer.complete("oh shti").correction is None

@@ -122,7 +122,8 @@ def fixtures(release: Release, ranking: str, completion: str | None) -> Content:
     texts, tokenizer = read_probes(release.root).texts, release.tokenizer
     controls = "".join(tokenizer.piece(token) for token in vars(tokenizer.special).values() if token is not None)
     answers, scale = PythonAnswers(release, ranking, completion), release.manifest.allowance.predictions
-    requests = [*_rankings(release, texts, GRAPHS[ranking].keeps_cache), *_completions(texts), *_refusals(release)]
+    requests = [*_rankings(release, texts, GRAPHS[ranking].keeps_cache), *_completions(texts)]
+    requests += [*(_corrections(texts) if release.manifest.lexicon else ()), *_refusals(release)]
     return {
         "tolerance": {"absolute": ATOL * scale, "relative": RTOL * scale},
         "tokenization": [
@@ -162,6 +163,9 @@ def _rankings(release: Release, texts: FixtureTexts, keeps_cache: bool) -> Itera
 def _completions(texts: FixtureTexts) -> Iterator[Request]:
     for prompt in texts.prompts[:_PROMPTS]:
         yield from (Request(text, count=3) for text in (prompt, prompt[:-1], prompt[:-1].upper()))
+
+
+def _corrections(texts: FixtureTexts) -> Iterator[Request]:
     passage = texts.quality[0]
     for match in islice(re.finditer(r"(?<= )[^\W\d]{4,}", passage), _TYPOS):
         head, word = passage[: match.start()], match[0]
