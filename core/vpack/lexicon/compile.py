@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import compress, groupby
 from operator import itemgetter
 
 import numpy as np
@@ -53,8 +53,8 @@ def compile_lexicon(
         raise too_many("the lexicons together")
     largest = max((len(source.texts) for source in sources), default=1)
     costs = [_costs(source, largest) for source in sources]
-    spaced = [(source, own) for source, own in zip(sources, costs, strict=True) if _is_spaced(source, words)]
-    count, word_trie = _word_trie(spaced, words)
+    spaced = [_is_spaced(source, words) for source in sources]
+    count, word_trie = _word_trie(compress(zip(sources, costs, strict=True), spaced), words)
     blocked = {*blocked, *(word for source in sources for word in source.blocked)}
     kinds = {pattern: SPARES for word in blocked if word.startswith("-") for pattern in patterns(word[1:], words)}
     blocked = {word for word in blocked if not word.startswith("-")}
@@ -64,7 +64,7 @@ def compile_lexicon(
         "blocked": trie_content(kinds, {}),
     }
     unlisted = _unlisted_cost(MappedTrie(word_trie, lambda array, _: memoryview(array)), words, passages)
-    readings = _readings(sources, costs, words)
+    readings = _readings(sources, costs, spaced)
     licence = "\n\n\n".join(f"{each.name}\n\n{each.licence or 'It states no licence.'}" for each in sources)
     header = {"format": FORMAT, "format_version": VERSION, "licence": licence, "unlisted_cost": unlisted}
     names = tuple(source.name for source in sources)
@@ -126,7 +126,7 @@ def _unlisted_cost(trie: WordTrie, words: Words, passages: Sequence[str]) -> flo
     return round(max(0, 2 * math.log(RICH * len(keys) / forms)), 2)
 
 
-def _readings(sources: Sequence[Dictionary], costs: Sequence[Array], words: Words) -> Content:
+def _readings(sources: Sequence[Dictionary], costs: Sequence[Array], spaced: Sequence[bool]) -> Content:
     joined = [source for source in sources if source.connections is not None]
     if joined[1:]:
         raise InputError(f"{joined[0].name} and {joined[1].name} each have their own connection costs; give only one")
@@ -138,8 +138,8 @@ def _readings(sources: Sequence[Dictionary], costs: Sequence[Array], words: Word
     usual = int(kinds[counts.argmax()])
 
     def entries() -> Iterator[tuple[str, str, int, int]]:
-        for source, own in zip(sources, costs, strict=True):
-            is_spaced, ids = _is_spaced(source, words), classes.tolist() if source.classes else [usual] * len(own)
+        for source, own, is_spaced in zip(sources, costs, spaced, strict=True):
+            ids = classes.tolist() if source.classes else [usual] * len(own)
             for reading, text, kind, cost in zip(source.readings, source.texts, ids, own.tolist(), strict=True):
                 if reading or not is_spaced:
                     yield unicodedata.normalize("NFC", reading), text, kind, cost
