@@ -4,6 +4,21 @@ import sys
 import pytest
 
 
+def _written_by_tests():
+    built_in = ("vpack_en", "vpack_ja_v2", "vpack_zh_v1")
+    return [name for name in sys.modules if name.startswith("vpack_") and not name.startswith(built_in)]
+
+
+@pytest.fixture(autouse=True)
+def _own_plugins():
+    """A test imports the plugin that it wrote, not a namesake: pytest has imported `vpack_ko` from examples/."""
+    hidden = {name: sys.modules.pop(name) for name in _written_by_tests()}
+    yield
+    for name in _written_by_tests():
+        del sys.modules[name]
+    sys.modules.update(hidden)
+
+
 @pytest.fixture
 def install(tmp_path, monkeypatch):
     """Lay out a distribution as pip would, in a folder that is on the path for this test only."""
@@ -18,6 +33,4 @@ def install(tmp_path, monkeypatch):
         importlib.invalidate_caches()
         return site
 
-    yield install
-    for name in ("vpack_qq", "vpack_qq.texts"):
-        sys.modules.pop(name, None)
+    return install

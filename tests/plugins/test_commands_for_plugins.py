@@ -44,6 +44,7 @@ def test_a_scaffolded_plugin_installs_and_passes_its_own_test_of_conformance(tmp
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", *offline, "--target", site, project], check=True)
     monkeypatch.syspath_prepend(site)
     assert vpack.load_language("ko").provider == "vpack-ko 0.1.0"
+    assert Path(sys.modules["vpack_ko"].__file__).is_relative_to(site)
     runpy.run_path(project / "tests/test_plugin.py")["test_the_plugin_conforms"]()
 
 

@@ -28,8 +28,7 @@ def _examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     yield
-    for name in ("vpack_ko", "vpack_mean", "vpack_module", "vpack_words", "vpack_zenz", "model"):
-        sys.modules.pop(name, None)
+    sys.modules.pop("model", None)
 
 
 def test_every_hook_has_an_example():
