@@ -33,7 +33,7 @@ def read_rime(path: Path, found: Dictionary) -> None:
     require_few_enough(tables)
     preset, uncoded = _preset_vocabulary(path, header, found), dict[str, float]()
     for table in tables:
-        _read_table(table, preset, found, uncoded)
+        _read_table(table, header if table == path else _header(table), preset, found, uncoded)
 
     coded = set(found.texts)
     longest, least = (header.values.get(key) for key in ("max_phrase_length", "min_phrase_weight"))
@@ -99,8 +99,9 @@ def _preset_vocabulary(path: Path, header: _Header, found: Dictionary) -> dict[s
     return weights
 
 
-def _read_table(path: Path, preset: Mapping[str, float], found: Dictionary, uncoded: dict[str, float]) -> None:
-    header = _header(path)
+def _read_table(
+    path: Path, header: _Header, preset: Mapping[str, float], found: Dictionary, uncoded: dict[str, float]
+) -> None:
     columns = _names(header, "columns", path) or ["text", "code", "weight"]
     for line, text in _rows(path, header):
         cells = dict(zip(columns, (cell.strip(" ") for cell in text.split("\t")), strict=False))
