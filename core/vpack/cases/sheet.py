@@ -45,8 +45,17 @@ class Sheet:
         return all(part.startswith(" ") for part in self.header.split(self.delimiter)[1:] if part)
 
     @property
+    def is_typed(self) -> bool:
+        """Tell whether its cases are typed words to correct, and not candidates to rank."""
+        return "typed" in self.columns and "candidates" not in self.columns
+
+    @property
     def needed(self) -> tuple[str, ...]:
-        return _NEEDED_IF_TYPED if "typed" in self.columns and "candidates" not in self.columns else _NEEDED
+        return _NEEDED_IF_TYPED if self.is_typed else _NEEDED
+
+    @property
+    def quoting_remedy(self) -> str:
+        return f"quote any text that holds {self.delimiter!r}"
 
     @property
     def end(self) -> int:
@@ -86,17 +95,14 @@ def read_sheet(sheet: Sheet) -> Iterator[Row]:
                 "reading": sheet.under("reading", cells),
                 "groups": [item for cell in sheet.under("groups", cells) for item in _items(cell)],
             }
-            if sheet.needed == _NEEDED_IF_TYPED:
+            if sheet.is_typed:
                 answers = [item.strip() for cell in sheet.under("answers", cells) for item in _items(cell.strip())]
-                yield Row(
-                    line,
-                    values | {"typed": sheet.under("typed", cells)[0], "answers": answers},
-                    _misfit(sheet, cells, False),
-                )
-                continue
-            pool, answers = _texts(sheet, cells)
-            problem = _shift(sheet, cells, pool, answers) or _separators(sheet, cells, pool, answers)
-            yield Row(line, values | {"candidates": pool, "answers": answers}, problem)
+                values["typed"], problem = sheet.under("typed", cells)[0], _misfit(sheet, cells, may_be_short=False)
+            else:
+                pool, answers = _texts(sheet, cells)
+                problem = _shift(sheet, cells, pool, answers) or _separators(sheet, cells, pool, answers)
+                values["candidates"] = pool
+            yield Row(line, values | {"answers": answers}, problem)
 
 
 def _columns(names: Sequence[str]) -> dict[str, list[int]]:
@@ -117,10 +123,12 @@ def _check_header(sheet: Sheet) -> None:
     for key in sheet.needed:
         if key not in sheet.columns:
             raise sheet.error(sheet.line, f"has no column for the {key}; {LAYOUT}")
-    for key in ("id", "context", "reading", sheet.needed[-2]):
+    for key in ("id", "context", "reading", "typed" if sheet.is_typed else "candidates"):
         if len(names := sheet.under(key, sheet.names)) > 1 and key in map(folded, names):
             raise sheet.error(sheet.line, f"has two columns named {key}; remove one")
-    for number, line in enumerate(islice(read_lines(sheet.path), (sheet.line - 1) * (sheet.needed == _NEEDED)), 1):
+    if sheet.is_typed:
+        return  # with no pool to hold its answer, a case cannot be told from a title
+    for number, line in enumerate(islice(read_lines(sheet.path), sheet.line - 1), 1):
         pool, answers = _texts(sheet, line.split(sheet.delimiter))
         if {*pool} & {*answers} - {" "}:
             raise sheet.error(number, f"a case stands above the header, in line {sheet.line}; move the header up")
@@ -216,7 +224,7 @@ def _items(cell: str) -> list[str]:
 
 
 def _misfit(sheet: Sheet, cells: Sequence[str], may_be_short: bool) -> str | None:
-    remedy = f"quote any text that holds {sheet.delimiter!r}"
+    remedy = sheet.quoting_remedy
     named = [at for at, name in enumerate(sheet.names) if name.strip()]
     # A column of row numbers may come first, without a name.
     if any(cells[at].strip() for at in {*range(named[0], len(cells))}.difference(named)):
@@ -228,7 +236,7 @@ def _misfit(sheet: Sheet, cells: Sequence[str], may_be_short: bool) -> str | Non
 
 def _shift(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: list[str]) -> str | None:
     """Detect cells under the wrong names. An answer that is in its pool vouches for the cells before the two."""
-    remedy = f"quote any text that holds {sheet.delimiter!r}"
+    remedy = sheet.quoting_remedy
     is_found, is_last = bool(correct_candidates(answers, pool)), sheet.columns["context"] == [sheet.end - 1]
     if problem := _misfit(sheet, cells, is_found and not is_last):
         return problem
