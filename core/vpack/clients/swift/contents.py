@@ -88,12 +88,12 @@ class ServedRelease:
     def files(self) -> Files:
         release, models = self.release, self.models
         tables = {TOKENIZER_TABLE: self.tokenizer}
+        own: Files = {}
         if self.estimator.graphs.completion:
             tables[WORD_TABLE] = word_table(release.encoder.vocabulary)
-        own: Files = dict(tables)
-        if self.estimator.graphs.completion:
             names = (name for name in (LEXICON_TABLE, LEXICON_LICENCE) if name in release.manifest.files)
             own |= {name: release.checked(name) for name in names}
+        own |= tables
         for_stand_in: Files = {}
         for graph, model in models.items():
             own |= self._copy_of(model)

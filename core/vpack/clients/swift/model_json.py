@@ -3,7 +3,7 @@
 import io
 from collections.abc import Mapping
 from itertools import zip_longest
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from vpack.clients.swift.characters import white_space
@@ -38,8 +38,7 @@ def model_json(
     lexicon = LEXICON_TABLE if completion and release.manifest.lexicon else None
     checksums = {name: _checksum(io.BytesIO(content)) for name, content in tables.items()}
     if lexicon:
-        with release.checked(lexicon).open("rb") as file:
-            checksums[lexicon] = _checksum(file)
+        checksums[lexicon] = _file_checksum(release.root / lexicon)
     search = {
         "graph": completion,
         "words": WORD_TABLE,
@@ -138,18 +137,20 @@ def _graph(release: Release, graph: str, model: str, estimator: Estimator) -> Co
             "outputs": list(map(tensor, signature.outputs)),
         }
 
-    def file_checksum(name: str) -> str:
-        with (release.root / model / name).open("rb") as file:
-            return _checksum(file)
-
+    # Not its JSON, which Apple's tools rewrite.
+    summed = (name for name in manifest.files_under(model) if not name.endswith(".json"))
     return {
         "model": PurePosixPath(model).name,
         "is_compiled": model != entry.path,
         "sha256": sha256_json(manifest.files_under(model)),
-        # Not of its JSON, which Apple's tools rewrite.
-        "checksums": {name: file_checksum(name) for name in manifest.files_under(model) if not name.endswith(".json")},
+        "checksums": {name: _file_checksum(release.root / model / name) for name in summed},
         "functions": {role: function(role) for role in entry.functions},
     }
+
+
+def _file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return _checksum(file)
 
 
 def _checksum(file: BinaryIO) -> str:
