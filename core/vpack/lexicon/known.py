@@ -76,6 +76,8 @@ class KnownWords:
             yield from typos.completions(trie, COMPLETIONS)
 
     def users_starting(self, start: str) -> list[str]:
+        if not self._user.total:
+            return []
         found = Typos(start, self._words, self.table.slips).completions(self._user.trie, COMPLETIONS)
         return [match.text for match in found if match.text.startswith(start)]
 
