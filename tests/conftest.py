@@ -83,15 +83,21 @@ def core_ml(monkeypatch):
     return mac.install_core_ml(monkeypatch)
 
 
+@pytest.fixture(scope="session")
+def run_folder(tmp_path_factory):
+    """A folder that all the run's workers share."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
+def _own_cache(run_folder):
     """One cache for the run and all of its workers: each shape is converted once, and the user's is left alone.
 
     It grows as any worker runs, so a test that looks into the cache must have one of its own.
     """
-    own = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VPACK_CACHE_DIR", str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"))
+        patch.setenv("VPACK_CACHE_DIR", str(run_folder / "cache"))
         yield
 
 
@@ -129,15 +135,12 @@ def tiny_release(tiny_source, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def english_release(tmp_path_factory):
+def english_release(run_folder):
     """The folder of the default English build. Workers share it."""
     import vpack
     from vpack.io.folders import locked
 
-    own = tmp_path_factory.getbasetemp()
-    (lock := (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "english/lock").mkdir(
-        parents=True, exist_ok=True
-    )
+    (lock := run_folder / "english/lock").mkdir(parents=True, exist_ok=True)
     with locked(lock):
         if not (folder := lock.with_name("en")).exists():
             vpack.build("en", output=folder)
