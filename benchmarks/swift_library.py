@@ -136,6 +136,15 @@ def compare_opening(benchmark: list[object], scratch: Path) -> None:
         print(f"  {ours:.1f} {unit}, {ours / theirs:.2f} of the tokenizers library's {theirs:.1f}")
 
 
+def swift_benchmark(scratch: Path) -> list[object]:
+    """Build the Swift half against the package `Models` in the folder, and give its command."""
+    shutil.copytree(Path(__file__).with_name("swift"), scratch / "App/Sources/Benchmark")
+    (scratch / "App/Package.swift").write_text(PACKAGE)
+    place = ["--package-path", scratch / "App", "-c", "release"]
+    subprocess.run(["swift", "build", *place], check=True, stdout=sys.stderr)
+    return ["swift", "run", *place, "--skip-build", "Benchmark"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("releases", nargs="*", type=Path)
@@ -150,11 +159,7 @@ def main() -> None:
                 for graph in ("rank", "batch", "stateless")
             ]
         package = vpack.swift(releases, scratch / "Models")
-        shutil.copytree(Path(__file__).with_name("swift"), scratch / "App/Sources/Benchmark")
-        (scratch / "App/Package.swift").write_text(PACKAGE)
-        place = ["--package-path", scratch / "App", "-c", "release"]
-        subprocess.run(["swift", "build", *place], check=True, stdout=sys.stderr)
-        benchmark = ["swift", "run", *place, "--skip-build", "Benchmark"]
+        benchmark = swift_benchmark(scratch)
         print("release       task      graph       calls  Swift ms   mean ms    95% ms  Python ms  ratio")
         with threadpool_limits(1):
             for each in package.models:

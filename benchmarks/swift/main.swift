@@ -1,4 +1,4 @@
-// The Swift half of swift_library.py. It prints one line of JSON.
+// The Swift half of swift_library.py and conversion_keys.py. It prints one line of JSON.
 //
 //   Benchmark open TOKENIZER.table
 //   Benchmark type MODEL KEYSTROKES.json USER_WORDS.json
@@ -9,11 +9,15 @@ struct Keystroke: Decodable {
     let text: String
     /// Without any, the word is completed.
     let candidates: [String]
+    /// If given, it is converted instead.
+    let reading: String?
 }
 
-func residentBytes() throws -> Double {
-    let pages = try String(contentsOfFile: "/proc/self/statm", encoding: .utf8).split(separator: " ")[1]
-    return (Double(pages) ?? .nan) * Double(getpagesize())
+/// `ownOnly` leaves out the pages of mapped files.
+func residentBytes(ownOnly: Bool = false) throws -> Double {
+    let fields = try String(contentsOfFile: "/proc/self/statm", encoding: .utf8).split(separator: " ")
+    let pages = fields[1...2].map { Double($0) ?? .nan }
+    return (pages[0] - (ownOnly ? pages[1] : 0)) * Double(getpagesize())
 }
 
 func open(_ table: URL) throws -> [String: [Double]] {
@@ -27,13 +31,20 @@ func open(_ table: URL) throws -> [String: [Double]] {
 func type(_ keystrokes: [Keystroke], on model: LanguageModel, userWords: URL) throws -> [String: [Double]] {
     model.userWords = try UserWords(contentsOf: userWords)
     var figures: [String: [Double]] = [:]
+    try model.prepare()
+    let memory = try residentBytes(ownOnly: true)
     for each in keystrokes {
         let (before, start) = (model.statistics, ContinuousClock.now)
-        _ = try each.candidates.isEmpty ? model.complete(each.text) : model.rank(each.candidates, after: each.text)
+        if let reading = each.reading {
+            _ = try model.convert(reading, after: each.text)
+        } else {
+            _ = try each.candidates.isEmpty ? model.complete(each.text) : model.rank(each.candidates, after: each.text)
+        }
         let (whole, after) = (start.duration(to: .now), model.statistics)
         guard after.loads == before.loads else { continue }
         figures["own", default: []].append((whole - (after.timeInCoreML - before.timeInCoreML)) / .seconds(1))
         figures["calls", default: []].append(Double(after.calls - before.calls))
+        figures["bytes", default: []].append(try residentBytes(ownOnly: true) - memory)
     }
     return figures
 }

@@ -14,6 +14,7 @@ from .commands.choose import BadRow as BadRow
 from .commands.choose import choose as choose
 from .commands.compile import compile as compile
 from .commands.complete import complete as complete
+from .commands.convert import convert as convert
 from .commands.diff import Diff as Diff
 from .commands.diff import Difference as Difference
 from .commands.diff import SharedProbes as SharedProbes
@@ -48,6 +49,7 @@ from .errors import PluginError as PluginError
 from .errors import RunError as RunError
 from .errors import UnscorableError as UnscorableError
 from .errors import VpackError as VpackError
+from .evaluation.conversions import ConversionEvaluation as ConversionEvaluation
 from .evaluation.corrections import CorrectionEvaluation as CorrectionEvaluation
 from .evaluation.result import Evaluation as Evaluation
 from .evaluation.text_result import TextEvaluation as TextEvaluation
@@ -57,9 +59,13 @@ from .graphs.engine import Branch as Branch
 from .graphs.engine import Engine as Engine
 from .graphs.engine import Snapshot as Snapshot
 from .graphs.module import trace_module as trace_module
+from .inference.candidates import Conversion as Conversion
 from .inference.choose import Choice as Choice
 from .inference.completer import Completer as Completer
 from .inference.completer import Completions as Completions
+from .inference.converter import Conversions as Conversions
+from .inference.converter import ConversionWeights as ConversionWeights
+from .inference.converter import Converter as Converter
 from .inference.generator import Generation as Generation
 from .inference.generator import Generator as Generator
 from .inference.generator import Phrase as Phrase
@@ -112,7 +118,12 @@ from .types.language import TextRules as TextRules
 from .types.language import Tokenizer as Tokenizer
 from .types.language import TrainingSetup as TrainingSetup
 from .types.language import WordRules as WordRules
+from .types.lexicon import Entry as Entry
 from .types.lexicon import Lexicon as Lexicon
+from .types.lexicon import ReadingList as ReadingList
+from .types.lexicon import ReadingRules as ReadingRules
+from .types.lexicon import Script as Script
+from .types.lexicon import Syllable as Syllable
 from .types.lexicon import WordList as WordList
 from .types.model import ModelConfig as ModelConfig
 from .types.model import Rotary as Rotary

@@ -10,11 +10,10 @@ from vpack.lexicon.compile import CompiledLexicon, compile_lexicon
 from vpack.lexicon.dictionary import Dictionary
 from vpack.lexicon.formats import read_dictionary
 from vpack.lexicon.formats.plain import read_blocked
-from vpack.lexicon.layouts import slips_of
 from vpack.lexicon.words import Words
-from vpack.messages import counted
+from vpack.messages import counted, listed
 from vpack.plugins.language import Language
-from vpack.types import Bundle, WordList
+from vpack.types import Bundle, ReadingList, WordList
 
 _OWN_NAME, _ENOUGH, _FEW = "the model's own text", 0.9, 1000
 _LEFT_OUT = (
@@ -46,7 +45,7 @@ def build_lexicon(
 ) -> tuple[CompiledLexicon | None, list[str]]:
     """Give the lexicon, unless there is nothing to put in it, and notes on it."""
     lexicon, words = language.lexicon(), Words(bundle.rules.words, language.code)
-    lists, notes = list[Path | WordList](lexicon.lists if given.keeps_default else ()), list[str]()
+    lists, notes = list[Path | WordList | ReadingList](lexicon.lists if given.keeps_default else ()), list[str]()
     if given.keeps_default and bundle.words:
         # A model that was trained elsewhere first knows far more words than a short text has.
         is_adapted = "trained_from" in bundle.provenance.details
@@ -62,15 +61,14 @@ def build_lexicon(
         return None, notes
     if inflect := lexicon.inflect:
         blocked |= {form for word in blocked if not word.endswith("*") for form in inflect(word)}
-    slips = slips_of(lexicon, words, language.code)
-    compiled = compile_lexicon(sources, blocked, slips, words, passages if lexicon.allows_unlisted else ())
+    compiled = compile_lexicon(sources, blocked, lexicon, words, passages)
     return compiled, [*notes, *_notes(sources, compiled)]
 
 
 def _coverage(bundle: Bundle, words: Words) -> float:
-    listed = set(map(words.bare, bundle.words))
+    known = set(map(words.bare, bundle.words))
     held_out = [words.bare(text[span.start : span.stop]) for text in bundle.texts for span in words.spans(text)]
-    return sum(keys in listed or keys.isdecimal() for keys in held_out) / max(len(held_out), 1)
+    return sum(keys in known or keys.isdecimal() for keys in held_out) / max(len(held_out), 1)
 
 
 def _notes(sources: Sequence[Dictionary], compiled: CompiledLexicon) -> Iterator[str]:
@@ -82,6 +80,11 @@ def _notes(sources: Sequence[Dictionary], compiled: CompiledLexicon) -> Iterator
         yield (
             f"Warning: the lexicon has only {counted(count, 'word')}, and others will be taken for typos; "
             "give a fuller list, or keep a language's own with --lexicon default."
+        )
+    if unread := compiled.unread:
+        yield (
+            f"{counted(len(unread), 'word')} cannot be converted, as no reading is given or follows from other words: "
+            f"{listed(unread, 3)}. Add their readings, or keep a language's own words with --lexicon default."
         )
     if not compiled.record.blocked:
         yield "No word is blocked, so offensive ones may be suggested; list them with --block."

@@ -1,12 +1,14 @@
 """Plan a build: load and check what it needs from the plugin and the source, before the slow steps."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import islice
 
 from vpack.backends import MODEL_SUFFIXES
 from vpack.building.derived_texts import completed_texts
+from vpack.building.fitting import MAX_CASES, spread
 from vpack.building.job import BuildJob
 from vpack.building.lexicon import build_lexicon, read_given
 from vpack.building.packages import Selection, uncompressed_warning
@@ -28,7 +30,7 @@ from vpack.plugins.validation import BadAnswerError, check_names
 from vpack.release.plan import BuildPlan
 from vpack.sources.bundle import matches_pin
 from vpack.sources.weights import require_memory
-from vpack.types import FP32, POSITIONS, Bundle, FixtureTexts, Recipe, ResourceNames
+from vpack.types import FP32, POSITIONS, Bundle, Case, FixtureTexts, Recipe, ResourceNames
 
 _NOTHING_NOTE = "No weight was selected for compression, so this is an fp32 build and is named as one."
 _SHARED_READINGS_NOTE = (
@@ -41,7 +43,7 @@ def plan_build(job: BuildJob) -> BuildPlan:
     language, settings = job.language, job.settings
     source, recipe = settings.parsed_source, settings.parsed_recipe
     read_cases = partial(language.load_cases, settings.cases) if settings.cases else tuple
-    case_count = count_cases(read_cases(), settings.cases) if settings.cases else 0
+    case_count, conversion_cases = _counted_cases(settings, read_cases)
     if settings.calibration:
         read_excerpts(settings.calibration)
     sample = read_sample(job)
@@ -71,6 +73,10 @@ def plan_build(job: BuildJob) -> BuildPlan:
     if recipe.calibrated and any(pool.reading for pool in texts.scoring) and not texts.calibration_readings:
         notes.append(_SHARED_READINGS_NOTE)
     lexicon, on_lexicon = build_lexicon(given, language, bundle, texts.quality)
+    if conversion_cases and not (lexicon and lexicon.record.readings):
+        raise InputError(
+            f"{settings.cases}: has readings to convert, but no word has one; give a dictionary as --lexicon"
+        )
     bundle = replace(bundle, notes=(*bundle.notes, *notes, *on_lexicon))
     names, version = _names_and_version(language, settings, bundle, recipe)
     plan = BuildPlan(
@@ -83,12 +89,26 @@ def plan_build(job: BuildJob) -> BuildPlan:
         lexicon=lexicon,
         read_cases=read_cases,
         case_count=case_count,
+        conversion_cases=conversion_cases,
         recipe=recipe,
         names=names,
         model_version=version,
     )
     _check_texts(plan, language)
     return plan
+
+
+def _counted_cases(settings: Settings, read: Callable[[], Iterable[Case]]) -> tuple[int, tuple[Case, ...]]:
+    """Give the number of cases to rank, or else the cases on which conversion is fitted."""
+    if not (path := settings.cases):
+        return 0, ()
+    if not any(case.converts for case in islice(read(), 1)):
+        return count_cases(read(), path), ()
+    if settings.limits.top1_loss is not None:
+        raise InputError(
+            f"{path}: has readings to convert, but limits.top1_loss needs cases with candidates; remove it"
+        )
+    return 0, spread(read(), count_cases(read(), path, "reading"), MAX_CASES)
 
 
 def _with_texts(job: BuildJob, bundle: Bundle, sample: Sequence[str]) -> tuple[Bundle, FixtureTexts]:

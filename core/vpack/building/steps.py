@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from vpack.backends.protocol import WeightPool
-from vpack.building import assemble, convert, packages, planning
+from vpack.building import assemble, convert, fitting, packages, planning
 from vpack.building.job import BuildJob
 from vpack.compression import compress
 from vpack.gates.results import Loaded, SavedFp32, SavedToShip
@@ -49,10 +49,15 @@ def make_release(job: BuildJob, staging: Staging, on_plan: Callable[[BuildPlan],
         shipped = SavedToShip(plan, saved, model, fp32, compression, tensors, timer)
         gates = assemble.require_gates(shipped, gates, timer)
 
-        timer.start("Writing the fixtures")
         release = assemble.place_resources(shipped, gates, staging.folder, pool)
         report = assemble.make_report(shipped, gates, timer)
         del compression, shipped  # the packages have the compressed weights, and the peak of memory is still to come
+        if plan.lexicon and plan.lexicon.record.readings:
+            timer.start(fitting.STAGE)
+            weights, note = fitting.fit_weights(release, plan, timer)
+            release.manifest = replace(release.manifest, conversion=weights, notes=(*release.manifest.notes, note))
+            report = replace(report, notes=release.manifest.notes)
+        timer.start("Writing the fixtures")
         assemble.record_probes(release, plan, calls)
         manifest = assemble.write_documents(release, language, plan.texts)
         replace(report, sizes=file_sizes(manifest), timings=timer.seconds()).write(staging.folder)

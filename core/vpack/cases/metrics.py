@@ -95,7 +95,7 @@ class Tally:
 
     def add(self, outcome: Outcome) -> None:
         case = outcome.case
-        model, pool = _case_metrics(outcome.order, case.answers), _case_metrics(case.candidates, case.answers)
+        model, pool = case_metrics(outcome.order, case.answers), case_metrics(case.candidates, case.answers)
         values = {
             "cases": 1,
             "covered": pool["reciprocal_rank"] > 0,
@@ -149,7 +149,7 @@ def edit_distance(first: str, second: str) -> int:
     return int(row[-1])
 
 
-def _case_metrics(order: Sequence[str], answers: Sequence[str]) -> dict[str, float]:
+def case_metrics(order: Sequence[str], answers: Sequence[str]) -> dict[str, float]:
     rank, first = answer_rank(order, answers), as_seen(order[0]) if order else ""
     errors = (edit_distance(first, answer) / max(len(answer), 1) for answer in _normalized_answers(answers, order))
     return {

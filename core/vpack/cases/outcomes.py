@@ -9,6 +9,7 @@ from pathlib import Path
 from vpack.cases.spelling import correct_candidates, place
 from vpack.errors import InputError, UnscorableError
 from vpack.graphs.engine import GraphRunner, engine_for
+from vpack.inference.converter import MAX_READING
 from vpack.inference.encoder import TextEncoder
 from vpack.inference.scorer import Scorer
 from vpack.parallel import map_threads, worker_count
@@ -20,6 +21,11 @@ MAX_COMPARED_CHARACTERS = 20_000
 # A run of cases shares one KV cache. Its length is fixed, since what is cached changes how sums round.
 RUN_LENGTH = 32
 _RUNS_FOR_EACH_WORKER = 2
+_KINDS = {
+    "candidates": "candidates",
+    "typed": "a typed word and no candidates",
+    "reading": "a reading and no candidates",
+}
 
 
 @dataclass(frozen=True)
@@ -76,14 +82,20 @@ def as_ranked(case: Case, rules: TextRules) -> Case:
     return replace(case, candidates=tuple(dict.fromkeys(case.candidates)), reading=reading)
 
 
-def count_cases(cases: Iterable[Case], path: Path, *, are_typed: bool = False) -> int:
+def count_cases(cases: Iterable[Case], path: Path, kind: str = "candidates") -> int:
     """Count and check all the cases, so that a bad row is refused before any scoring."""
     count, groups = 0, set[str]()
     for case in cases:
         count += 1
-        if (case.typed is not None) != are_typed:
-            found = "has candidates, among cases that have none" if are_typed else "has a typed word and no candidates"
-            raise InputError(f"{path}, {place(case)}: {found}; keep ranking cases and typed words in separate files")
+        if case.kind != kind:
+            raise InputError(
+                f"{path}, {place(case)}: has {_KINDS[case.kind]}, but these cases need {_KINDS[kind]}; "
+                "keep each kind of case in a file of its own"
+            )
+        if case.converts and not 0 < len(case.reading or "") <= MAX_READING:
+            raise InputError(
+                f"{path}, {place(case)}: the reading must have 1 to {MAX_READING} characters; split the case"
+            )
         longest, answers = max(map(len, case.candidates), default=0), sum(map(len, case.answers))
         for what, size in (("a candidate has", longest), ("the answers have", answers)):
             if size > MAX_COMPARED_CHARACTERS:

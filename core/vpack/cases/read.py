@@ -15,7 +15,6 @@ MAX_ANSWER_CHARACTERS = 2_000
 _KEYS = ("id", "context", "reading", "typed", "candidates", "answer", "answers", "groups")
 _JSON_START = re.compile(r"[\s\ufeff]*+(?:\{|\[\s*+[{\]]|$)")
 _REMEDY = 'write each row as {"context": "...", "candidates": ["...", "..."], "answer": "..."}'
-_TYPED_REMEDY = 'write each row as {"context": "...", "typed": "...", "answer": "..."}'
 
 
 def read_cases(path: Path) -> Iterator[Case]:
@@ -23,21 +22,25 @@ def read_cases(path: Path) -> Iterator[Case]:
     rows, remedy = _rows(path)
     for number, read in enumerate(rows, 1):
         row = _known_keys(given := replace(row_fields(read, path), remedy=remedy))
-        if remedy == _REMEDY and "typed" in row.values and "candidates" not in row.values:
-            row = replace(row, remedy=_TYPED_REMEDY)
+        kind = next((key for key in ("candidates", "typed", "reading") if key in row.values), "candidates")
+        if remedy == _REMEDY and kind != "candidates":
+            row = replace(row, remedy=f'write each row as {{"context": "...", "{kind}": "...", "answer": "..."}}')
         name = row.values.get("id")
-        typed = _typed(row)
-        if "context" not in row.values and typed is None:
+        reading = _reading(row.values.get("reading"))
+        if kind == "reading" and not reading:
+            raise row.error("has no candidates, and no reading to convert")
+        if "context" not in row.values and kind == "candidates":
             given.refuse_wrapper("context")
             raise row.error("context is missing")
         yield Case(
             id=str(number) if name is None else str(name) if type(name) is int else row.get("id", str),
             context=row.optional("context", str) or "",
-            candidates=_candidates(row) if typed is None else (),
-            typed=typed,
+            candidates=_candidates(row) if kind == "candidates" else (),
+            typed=_typed(row) if kind == "typed" else None,
+            converts=kind == "reading",
             answers=_answers(row),
             groups=_texts(row, "groups"),
-            reading=_reading(row.values.get("reading")),
+            reading=reading,
             line=read.line,
         )
 
@@ -69,10 +72,7 @@ def _known_keys(row: Fields) -> Fields:
     return replace(row, values=values)
 
 
-def _typed(row: Fields) -> str | None:
-    """Beside candidates, `typed` is the user's own key."""
-    if "candidates" in row.values or "typed" not in row.values:
-        return None
+def _typed(row: Fields) -> str:
     if not (typed := row.get("typed", str).strip()):
         raise row.error("typed is empty")
     return typed

@@ -19,7 +19,6 @@ MAX_COLUMNS = 16_384  # as in Excel
 LAYOUT = "name the columns context, candidates and answer in the first row, and put | between the candidates"
 _HEADER_LINES = 20  # a title may stand above the header
 _NEEDED = ("context", "candidates", "answers")
-_NEEDED_IF_TYPED = ("typed", "answers")
 _COLUMN = re.compile(r"(id|context|reading|typed)|(candidate|answer|group)s?[ _.#(\[-]*(\d{0,9})[)\]]?")
 _OTHER_BAR = re.compile("[｜¦│∣￨]")
 _OTHER_SEPARATOR = re.compile("[,;/，；／、丨\t\n]")
@@ -45,13 +44,13 @@ class Sheet:
         return all(part.startswith(" ") for part in self.header.split(self.delimiter)[1:] if part)
 
     @property
-    def is_typed(self) -> bool:
-        """Tell whether its cases are typed words to correct, and not candidates to rank."""
-        return "typed" in self.columns and "candidates" not in self.columns
+    def kind(self) -> str:
+        """Name the column that tells what its cases measure."""
+        return next((key for key in ("candidates", "typed", "reading") if key in self.columns), "candidates")
 
     @property
     def needed(self) -> tuple[str, ...]:
-        return _NEEDED_IF_TYPED if self.is_typed else _NEEDED
+        return _NEEDED if self.kind == "candidates" else (self.kind, "answers")
 
     @property
     def quoting_remedy(self) -> str:
@@ -95,9 +94,12 @@ def read_sheet(sheet: Sheet) -> Iterator[Row]:
                 "reading": sheet.under("reading", cells),
                 "groups": [item for cell in sheet.under("groups", cells) for item in _items(cell)],
             }
-            if sheet.is_typed:
+            if sheet.kind != "candidates":
                 answers = [item.strip() for cell in sheet.under("answers", cells) for item in _items(cell.strip())]
-                values["typed"], problem = sheet.under("typed", cells)[0], _misfit(sheet, cells, may_be_short=False)
+                values[sheet.kind], problem = (
+                    sheet.under(sheet.kind, cells)[0],
+                    _misfit(sheet, cells, may_be_short=False),
+                )
             else:
                 pool, answers = _texts(sheet, cells)
                 problem = _shift(sheet, cells, pool, answers) or _separators(sheet, cells, pool, answers)
@@ -114,7 +116,7 @@ def _columns(names: Sequence[str]) -> dict[str, list[int]]:
 
 
 def _is_header(columns: dict[str, list[int]]) -> bool:
-    return len(columns.keys() & {*_NEEDED, "typed"}) > 1
+    return len(columns.keys() & {*_NEEDED, "typed", "reading"}) > 1
 
 
 def _check_header(sheet: Sheet) -> None:
@@ -123,10 +125,10 @@ def _check_header(sheet: Sheet) -> None:
     for key in sheet.needed:
         if key not in sheet.columns:
             raise sheet.error(sheet.line, f"has no column for the {key}; {LAYOUT}")
-    for key in ("id", "context", "reading", "typed" if sheet.is_typed else "candidates"):
+    for key in ("id", "context", "reading", sheet.kind):
         if len(names := sheet.under(key, sheet.names)) > 1 and key in map(folded, names):
             raise sheet.error(sheet.line, f"has two columns named {key}; remove one")
-    if sheet.is_typed:
+    if sheet.kind != "candidates":
         return  # with no pool to hold its answer, a case cannot be told from a title
     for number, line in enumerate(islice(read_lines(sheet.path), sheet.line - 1), 1):
         pool, answers = _texts(sheet, line.split(sheet.delimiter))

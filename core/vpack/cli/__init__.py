@@ -29,13 +29,14 @@ for command in (
     verify.inspect,
     inference.score,
     inference.complete,
+    inference.convert,
     inference.generate,
     inference.choose,
     evaluate.evaluate,
     evaluate.diff,
     installation.doctor,
 ):
-    app.command()(command)
+    app.command(context_settings={"ignore_unknown_options": command is inference.convert})(command)
 app.command(hidden=True)(swift.swift_predictor)
 app.add_typer(installation.plugins_app, name="plugins")
 app.add_typer(installation.cache_app, name="cache")

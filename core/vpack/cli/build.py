@@ -172,6 +172,8 @@ def _print_next_steps(out: Output, built: vpack.Built) -> None:
     steps += [("try it", f"vpack score {folder} --context TEXT CANDIDATE...")]
     if built.report.footprint and built.report.footprint.predictions:
         steps += [("", f"vpack complete {folder} TEXT")]
+    if built.manifest.conversion:
+        steps += [("", f"vpack convert {folder} READING")]
     if backend.compiler and not all(entry.compiled for entry in built.manifest.graphs.values()):
         steps += [("on a Mac", f"vpack compile {folder}")]
     by_hand = f"bundle the files in {shell_path(built.output / 'Resources')}"

@@ -13,7 +13,9 @@ from vpack.cli.output import RUNTIMES_HERE, Output, showing_progress
 from vpack.messages import counted, size_text
 
 _SHOWN_ROWS = 12
-_CASES = "JSON Lines, CSV or TSV of context, answer, and candidates or a typed word; or a benchmark's folder."
+_CASES = (
+    "JSON Lines, CSV or TSV of context, answer, and candidates, a typed word or a reading; or a benchmark's folder."
+)
 _CHARACTERS = "With --text: score about this many characters (40,000), and type a tenth of that."
 _BASELINE = "The model's FP32 source (a path, hf:ORG/NAME or `starter`), another release of it, or saved scores."
 
@@ -30,13 +32,13 @@ def evaluate(
     runtime: Runtime = None,
     as_json: Json = False,
 ) -> None:
-    """Measure how a release ranks candidates, corrects typos, or completes plain text. Can compare with a baseline."""
+    """Measure how a release ranks, corrects, converts or completes. Can compare with a baseline."""
     with command(as_json) as out:
-        from vpack.evaluation import corrections, summary, text_result
+        from vpack.evaluation import grouped, summary, text_result
 
         given: dict[str, Any] = {"cases": cases, "text": text, "characters": characters}
         with showing_progress() as progress:
-            evaluation: vpack.Evaluation | vpack.CorrectionEvaluation | vpack.TextEvaluation = vpack.evaluate(
+            evaluation: vpack.Evaluation | grouped.GroupedEvaluation[Any] | vpack.TextEvaluation = vpack.evaluate(
                 folder,
                 **given,
                 baseline=baseline,
@@ -51,8 +53,8 @@ def evaluate(
             return
         if isinstance(evaluation, vpack.Evaluation):
             lines, kept = summary.summary_lines(evaluation), "per-case scores"
-        elif isinstance(evaluation, vpack.CorrectionEvaluation):
-            lines, kept = corrections.summary_lines(evaluation), "per-case corrections"
+        elif isinstance(evaluation, grouped.GroupedEvaluation):
+            lines, kept = evaluation.summary_lines(), "per-case results"
         else:
             lines, kept = text_result.summary_lines(evaluation), "the figures"
         for line in (*lines, ""):

@@ -1,4 +1,4 @@
-"""`vpack score`, `complete`, `generate` and `choose`."""
+"""`vpack score`, `complete`, `convert`, `generate` and `choose`."""
 
 from collections import Counter
 from pathlib import Path
@@ -13,6 +13,7 @@ from vpack.errors import InputError
 from vpack.messages import counted
 
 UNCALIBRATED = "The probabilities are uncalibrated: they rank the options, and are not chances of being right."
+_READING = "What was typed, such as pinyin, kana or romaji."
 
 
 def score(
@@ -88,6 +89,46 @@ def complete(
             out.line("No suggestions: no known word fits the last one, it is too long, or the model cannot spell it.")
         if found.correction:
             out.line(f"A space corrects {found.typed} to {found.correction}.")
+        out.line(f"{found.graph} graph, {found.runtime} runtime: {counted(found.calls, 'call')}", dim=True)
+
+
+def convert(
+    folder: ReleaseFolder,
+    readings: Annotated[list[str] | None, typer.Argument(metavar="READING", help=_READING)] = None,
+    context: Annotated[str, typer.Option(metavar="TEXT", help="The text before it.")] = "",
+    count: Annotated[int, typer.Option(metavar="N", help="How many candidates to give.")] = 5,
+    allow_offensive: Annotated[bool, typer.Option("--allow-offensive", help="Give blocked words too.")] = False,
+    graph: Graph = None,
+    runtime: Runtime = None,
+    as_json: Json = False,
+) -> None:
+    """Convert a reading to text. To package a model, use `build`."""
+    with command(as_json) as out:
+        from vpack.commands.convert import open_to_convert
+
+        reading, *others = readings or [""]
+        if others or not readings or reading.startswith("--"):
+            open_to_convert(folder, runtime)  # those who gave a model, and options for it, hear of `build`
+            option = next((each for each in (reading, *others) if each.startswith("-")), None)
+            raise InputError(
+                f"there is no option {option}; see `vpack convert --help`"
+                if option
+                else "give one reading after the release, in quotes if it has a space or an apostrophe"
+            )
+        found = vpack.convert(
+            folder, reading, context, count, allow_offensive=allow_offensive, graph=graph, runtime=runtime
+        )
+        if as_json:
+            out.json(found)
+            return
+        rows = [
+            (place, "-" if each.score is None else f"{each.score:.3f}", each.text, each.rest and f"leaves {each.rest}")
+            for place, each in enumerate(found, start=1)
+        ]
+        if rows:
+            out.table([("rank", "score", "text", ""), *rows], right=[0, 1], indent="")
+        else:
+            out.line("No candidates, as the reading is empty.")
         out.line(f"{found.graph} graph, {found.runtime} runtime: {counted(found.calls, 'call')}", dim=True)
 
 

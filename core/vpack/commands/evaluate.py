@@ -5,7 +5,8 @@ from typing import TypedDict, Unpack, overload
 
 from vpack.errors import InputError
 from vpack.evaluation.cases import evaluate_cases
-from vpack.evaluation.corrections import CorrectionEvaluation, evaluate_corrections
+from vpack.evaluation.conversions import ConversionEvaluation
+from vpack.evaluation.corrections import CorrectionEvaluation
 from vpack.evaluation.result import Evaluation
 from vpack.evaluation.text import CHARACTERS, evaluate_text
 from vpack.evaluation.text_result import TextEvaluation
@@ -29,7 +30,7 @@ class _SharedKeywords(TypedDict, total=False):
 @overload
 def evaluate(
     folder: Path | str, cases: Path | str, **options: Unpack[_SharedKeywords]
-) -> Evaluation | CorrectionEvaluation: ...
+) -> Evaluation | CorrectionEvaluation | ConversionEvaluation: ...
 
 
 @overload
@@ -52,15 +53,15 @@ def evaluate(
     runtime: str | None = None,
     language: Language | None = None,
     progress: Progress = silent,
-) -> Evaluation | CorrectionEvaluation | TextEvaluation:
-    """Rank each case's candidates or correct its typed word, or predict and type about `characters` of a `text`.
+) -> Evaluation | CorrectionEvaluation | ConversionEvaluation | TextEvaluation:
+    """Rank each case's candidates, correct its typed word or convert its reading; or type `characters` of a `text`.
 
     All are streamed, and the results go to `output`. `baseline` is the model's FP32 source, another release of it,
     or an earlier `output`; another model or other cases raise `InputError`. `language` stands in for a plugin that
     is not installed.
     """
     if (given := cases or text) is None or (cases and text):
-        raise InputError("give --cases FILE to rank labelled candidates, or --text FILE for plain text, but not both")
+        raise InputError("give --cases FILE for labelled cases, or --text FILE for plain text, but not both")
     if cases and characters is not None:
         raise InputError("--characters samples a --text, but every case is ranked; leave it out")
     release, path = Release.open(folder, runtime), Path(given)
@@ -73,8 +74,10 @@ def evaluate(
         return evaluate_text(release, path, characters, baseline, output, force, graph, plugin, progress)
     reader = plugin()
     first = next(reader.load_cases(path), None)
-    measure = evaluate_corrections if first and first.typed is not None else evaluate_cases
-    return measure(release, path, baseline, output, force, graph, reader, progress)
+    arguments = (release, path, baseline, output, force, graph, reader, progress)
+    if first and first.kind == "typed":
+        return CorrectionEvaluation.measure(*arguments)
+    return ConversionEvaluation.measure(*arguments) if first and first.kind == "reading" else evaluate_cases(*arguments)
 
 
 def _language_of(release: Release) -> Language:

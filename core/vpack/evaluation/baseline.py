@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,6 +28,7 @@ _TEXT_SUFFIXES = (".jsonl", ".json", ".txt")
 _SAVED = {
     result.FORMAT: ("--cases", result.VERSION),
     result.CORRECTION_FORMAT: ("--cases of typed words", result.CORRECTION_VERSION),
+    result.CONVERSION_FORMAT: ("--cases of readings", result.CONVERSION_VERSION),
     text_result.FORMAT: ("--text", text_result.VERSION),
 }
 
@@ -131,5 +133,6 @@ def _fp32_release(
     except CheckError as error:  # its report is deleted with the scratch folder
         raise CheckError(f"{source}: as FP32, {error.cause}; build it with --recipe fp32 to see the report") from None
     built = Release.open(output, release.runtime)
-    built.lexicon = release.lexicon  # so that only the weights differ
+    # So that only the model's weights differ.
+    built.lexicon, built.manifest = release.lexicon, replace(built.manifest, conversion=release.manifest.conversion)
     return built

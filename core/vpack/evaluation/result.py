@@ -12,6 +12,7 @@ from vpack.release.probes import read_probes
 _PROMPTS, _PIECES, _GREEDY = 4, 5, Sampling(temperature=0, max_new_tokens=12)
 FORMAT, VERSION = "vpack_evaluation", 3
 CORRECTION_FORMAT, CORRECTION_VERSION = "vpack_correction_evaluation", 1
+CONVERSION_FORMAT, CONVERSION_VERSION = "vpack_conversion_evaluation", 1
 SCORES, CHANGES, METRICS, SUMMARY = "scores.jsonl", "changes.jsonl", "metrics.json", "summary.txt"
 
 

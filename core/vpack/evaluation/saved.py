@@ -25,7 +25,7 @@ def score_row(outcome: Outcome) -> dict[str, Any]:
     case = outcome.case
     ranks = {"rank": outcome.rank, "pool_rank": answer_rank(case.candidates, case.answers)}
     given = to_plain(case)
-    del given["line"], given["typed"]  # one varies by file format, and no ranking case has the other
+    del given["line"], given["typed"], given["converts"]  # one varies by file format, and no ranking case has the rest
     if case.reading is None:
         del given["reading"]
     if parts := outcome.by_reading:

@@ -9,7 +9,7 @@ from vpack.inference.encoder import TextEncoder, quoted
 from vpack.model.tokens import Ids
 
 
-class Conversion(NamedTuple):
+class PromptedIds(NamedTuple):
     prompt: Ids
     output: Ids
     """A candidate's tokens, and the end."""
@@ -38,9 +38,9 @@ class Prompter:
         template = self.rules.template if parts["context"] else self.rules.without_context or self.rules.template
         return tuple(token for part in template for token in (parts[part] if isinstance(part, str) else (part,)))
 
-    def conversions(self, candidates: Sequence[str]) -> tuple[dict[str, Conversion], dict[str, UnscorableError]]:
+    def conversions(self, candidates: Sequence[str]) -> tuple[dict[str, PromptedIds], dict[str, UnscorableError]]:
         """Return the tokens of each candidate that can follow the prompt, and why each other one cannot."""
-        found: dict[str, Conversion] = {}
+        found: dict[str, PromptedIds] = {}
         refused: dict[str, UnscorableError] = {}
         for text in dict.fromkeys(candidates):
             try:
@@ -49,13 +49,13 @@ class Prompter:
                 refused[text] = error
         return found, refused
 
-    def _conversion(self, text: str) -> Conversion:
+    def _conversion(self, text: str) -> PromptedIds:
         encoder = self.encoder
         output = (*encoder.encode_candidate("", (), text), *self.rules.end_ids)
         room = encoder.context_length + 1  # the last token is never read
         prompt = self.prompt(room - len(output))
         encoder.require_fit(len(prompt) + len(output), room, f"the reading with the candidate {quoted(text)}")
-        return Conversion(prompt, output)
+        return PromptedIds(prompt, output)
 
     def _end_of(self, context: str) -> str:
         if (most := self.rules.context_characters) is not None:

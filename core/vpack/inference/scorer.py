@@ -10,7 +10,7 @@ import numpy as np
 from vpack.errors import InputError, UnscorableError
 from vpack.graphs.engine import EMPTY, Branch, Engine, Snapshot, TailScores, in_groups
 from vpack.inference.encoder import TextEncoder, TokenizedPool
-from vpack.inference.reading import Conversion, Prompter
+from vpack.inference.reading import PromptedIds, Prompter
 from vpack.inference.scores import CandidateScore, Scores
 from vpack.messages import counted
 from vpack.model.tokens import Ids, common_length, log_softmax
@@ -78,7 +78,7 @@ class Scorer:
         pool = _UNSCORED
         if weight or not conversions:  # with nothing converted, the plain score is all that there is to go by
             pool = self.encoder.scorable_pool(context, candidates, keep_end=keep_end, reads_last=whole_words)
-        generated, plain = self._generated(conversions), self._plain(pool, whole_words)
+        generated, plain = self.generated(conversions), self._plain(pool, whole_words)
 
         def scored(text: str, prior: float | None) -> CandidateScore:
             if prior is None or not math.isfinite(prior := float(prior)):
@@ -105,6 +105,13 @@ class Scorer:
             tokens_computed=after.tokens_computed - before.tokens_computed,
             tokens_reused=after.tokens_reused - before.tokens_reused,
         )
+
+    def score_tails(self, shared: Ids, tails: Sequence[Ids]) -> list[list[float]]:
+        """Give the log-probability of each token of each tail."""
+        scores, self.snapshot = self._run(self.snapshot, shared, tails)
+        if not np.isfinite(np.concatenate(scores)).all():
+            raise UnscorableError("the model's scores are not finite; run `vpack verify`", "not_finite")
+        return [values.tolist() for values in scores]
 
     def _plain(self, pool: TokenizedPool, whole_words: bool) -> dict[str, CandidateScore]:
         if not pool.sequences:
@@ -148,7 +155,7 @@ class Scorer:
 
     def _conversions(
         self, context: str, candidates: Sequence[str], reading: str | None, keep_end: bool
-    ) -> tuple[dict[str, Conversion], dict[str, UnscorableError]]:
+    ) -> tuple[dict[str, PromptedIds], dict[str, UnscorableError]]:
         if reading is None:
             return {}, {}
         try:
@@ -157,7 +164,7 @@ class Scorer:
             return {}, dict.fromkeys(candidates, error)
         return prompter.conversions(candidates)
 
-    def _generated(self, conversions: Mapping[str, Conversion]) -> dict[str, float]:
+    def generated(self, conversions: Mapping[str, PromptedIds]) -> dict[str, float]:
         """Score each output after its prompt. Prompts cut for a long output go first, so the full one stays cached."""
         sums: dict[str, float] = {}
         for prompt in sorted({each.prompt for each in conversions.values()}, key=len):

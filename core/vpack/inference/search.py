@@ -39,6 +39,23 @@ class Scored(NamedTuple):
         return float(np.logaddexp(self.log_probability, self.proposal.prior)) - self.proposal.cost
 
 
+class Call:
+    """The paths of tokens that fit in one call, where they share their starts."""
+
+    def __init__(self, max_paths: int, max_nodes: int) -> None:
+        self._max_paths, self._max_nodes = max_paths, max_nodes
+        self._paths, self.nodes = set[Ids](), set[Ids]()
+
+    def takes(self, ids: Ids, is_needed: bool = False) -> bool:
+        """Add a path if it fits, or is needed."""
+        more = {ids[:end] for end in range(1, len(ids) + 1)} - self.nodes
+        fits = len(self._paths | {ids}) <= self._max_paths and len(self.nodes) + len(more) <= self._max_nodes
+        if fits or is_needed:
+            self._paths.add(ids)
+            self.nodes |= more
+        return fits or is_needed
+
+
 def search(tree: TokenTree, cursor: Cursor, proposals: Iterable[Proposal], needed: Iterable[Proposal]) -> list[Scored]:
     """Score the most promising texts after the cursor. If there are any, the `needed` ones share their call."""
     first, hopeful = tree.first, list[tuple[float, Proposal, Ids]]()
@@ -50,13 +67,11 @@ def search(tree: TokenTree, cursor: Cursor, proposals: Iterable[Proposal], neede
             hopeful.append((-guess, proposal, ids))
     if not hopeful:
         return []
-    tails = {proposal: cursor.tokens(proposal.text) for proposal in needed}
-    paths = {ids[:end] for ids in tails.values() for end in range(1, len(ids) + 1)}
-    for _, proposal, ids in sorted(hopeful, key=itemgetter(0)):
-        more = paths | {ids[:end] for end in range(1, len(ids) + 1)}
-        if len(set(tails.values()) | {ids}) <= MAX_PROPOSALS and len(more) <= MAX_NODES:
-            tails[proposal], paths = ids, more
-    rows, vocabulary = tree.all_log_probabilities(sorted(paths)) | {(): first}, cursor.vocabulary
+    tails, call = {proposal: cursor.tokens(proposal.text) for proposal in needed}, Call(MAX_PROPOSALS, MAX_NODES)
+    for ids in tails.values():
+        call.takes(ids, is_needed=True)
+    tails |= {proposal: ids for _, proposal, ids in sorted(hopeful, key=itemgetter(0)) if call.takes(ids)}
+    rows, vocabulary = tree.all_log_probabilities(sorted(call.nodes)) | {(): first}, cursor.vocabulary
 
     def log_probability(ids: Ids) -> float:
         if not ids:

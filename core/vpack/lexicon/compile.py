@@ -3,21 +3,21 @@
 import math
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress, groupby
-from operator import itemgetter
+from itertools import compress
 
 import numpy as np
 
-from vpack.errors import InputError
-from vpack.io.table import Array, Content, starts_of, strings, table_bytes
+from vpack.io.table import Array, Content, table_bytes
 from vpack.lexicon.blocking import BLOCKS, SPARES, patterns
 from vpack.lexicon.dictionary import MAX_ENTRIES, Dictionary, too_many
+from vpack.lexicon.entries import Entries, Source
+from vpack.lexicon.layouts import slips_of
 from vpack.lexicon.table import FORMAT, VERSION, has_stem
-from vpack.lexicon.trie import NO_WORD, UNIT, Form, MappedTrie, WordTrie, trie_content
-from vpack.lexicon.typos import Slips
+from vpack.lexicon.trie import Form, MappedTrie, WordTrie, in_units, trie_content
 from vpack.lexicon.words import Words
+from vpack.types import Case, Lexicon
 
 RICH, POOR = 0.2, 0.02
 """Shares of a text's words that are unlisted forms of listed stems. They cost nothing at the first, and are not
@@ -31,7 +31,7 @@ class LexiconRecord:
     sources: tuple[str, ...]
     words: int
     readings: int
-    """Entries for a script without spaces, and others that have a reading."""
+    """The entries that can be converted."""
     blocked: int
     unlisted_cost: float | None
     searched_bytes: int
@@ -43,12 +43,16 @@ class CompiledLexicon:
     table: bytes
     licence: str
     record: LexiconRecord
+    unread: Sequence[str]
+    """The words that cannot be converted, for lack of a reading."""
+    cases: Sequence[Case] = ()
+    """The passages' clauses, with their readings."""
 
 
 def compile_lexicon(
-    sources: Sequence[Dictionary], blocked: Iterable[str], slips: Slips, words: Words, passages: Sequence[str]
+    sources: Sequence[Dictionary], blocked: Iterable[str], lexicon: Lexicon, words: Words, passages: Sequence[str]
 ) -> CompiledLexicon:
-    """`passages` show how often the language has a form that the sources lack. With none, no such form is suggested."""
+    """`lexicon` gives the language's rules. `passages` are held-out text in it."""
     if sum(len(source.texts) for source in sources) > MAX_ENTRIES:
         raise too_many("the lexicons together")
     largest = max((len(source.texts) for source in sources), default=1)
@@ -63,13 +67,18 @@ def compile_lexicon(
         "words": word_trie,
         "blocked": trie_content(kinds, {}),
     }
-    unlisted = _unlisted_cost(MappedTrie(word_trie, lambda array, _: memoryview(array)), words, passages)
-    readings = _readings(sources, costs, spaced)
+    mapped = MappedTrie(word_trie, lambda array, _: memoryview(array))
+    unlisted = _unlisted_cost(mapped, words, passages) if lexicon.allows_unlisted else None
+    entries = Entries(list(map(Source, sources, (each.tolist() for each in costs), spaced)), lexicon.readings)
     licence = "\n\n\n".join(f"{each.name}\n\n{each.licence or 'It states no licence.'}" for each in sources)
     header = {"format": FORMAT, "format_version": VERSION, "licence": licence, "unlisted_cost": unlisted}
     names = tuple(source.name for source in sources)
-    record = LexiconRecord(names, count, len(readings["costs"]), len(blocked), unlisted, _size(searched))
-    return CompiledLexicon(table_bytes(header | vars(slips) | searched | {"readings": readings}), licence, record)
+    record = LexiconRecord(names, count, len(entries.listed), len(blocked), unlisted, _size(searched))
+    content = header | vars(slips_of(lexicon, words)) | searched
+    if not entries.listed:
+        return CompiledLexicon(table_bytes(content), licence, record, entries.unread)
+    table = table_bytes(content | {"conversion": entries.content()})
+    return CompiledLexicon(table, licence, record, entries.unread, tuple(entries.cases(passages)))
 
 
 def _size(content: Content) -> int:
@@ -83,12 +92,7 @@ def _costs(source: Dictionary, largest: int) -> Array:
         weights = np.maximum(weights / (weights.max() or 1), 0)
         weights[weights == 0] = weights[weights > 0].min(initial=1)
         weights *= len(weights) / largest / weights.sum()
-    return _in_units(-np.log(weights))
-
-
-def _in_units(nats: Array) -> Array:
-    units: Array = np.clip(np.rint(nats * UNIT), 0, NO_WORD - 1).astype(np.uint8)
-    return units
+    return in_units(-np.log(weights))
 
 
 def _is_spaced(source: Dictionary, words: Words) -> bool:
@@ -124,34 +128,3 @@ def _unlisted_cost(trie: WordTrie, words: Words, passages: Sequence[str]) -> flo
     if not forms or forms < POOR * len(keys) or 3 * forms < len(unlisted):
         return None
     return round(max(0, 2 * math.log(RICH * len(keys) / forms)), 2)
-
-
-def _readings(sources: Sequence[Dictionary], costs: Sequence[Array], spaced: Sequence[bool]) -> Content:
-    joined = [source for source in sources if source.connections is not None]
-    if joined[1:]:
-        raise InputError(f"{joined[0].name} and {joined[1].name} each have their own connection costs; give only one")
-    classes = np.array(joined[0].classes if joined else [0, 0], np.uint32).reshape(-1, 2) @ np.array(
-        [1 << 16, 1], np.uint32
-    )
-    # A word from elsewhere joins others as most words do, which is as a noun.
-    kinds, counts = np.unique(classes, return_counts=True)
-    usual = int(kinds[counts.argmax()])
-
-    def entries() -> Iterator[tuple[str, str, int, int]]:
-        for source, own, is_spaced in zip(sources, costs, spaced, strict=True):
-            ids = classes.tolist() if source.classes else [usual] * len(own)
-            for reading, text, kind, cost in zip(source.readings, source.texts, ids, own.tolist(), strict=True):
-                if reading or not is_spaced:
-                    yield unicodedata.normalize("NFC", reading), text, kind, cost
-
-    rows = [next(same) for _, same in groupby(sorted(entries()), itemgetter(0, 1, 2))]
-    groups = {reading: len(list(same)) for reading, same in groupby(rows, itemgetter(0))}
-    connections = joined[0].connections if joined else None
-    return {
-        "keys": strings([reading.encode() for reading in groups]),
-        "first_entries": starts_of(map(range, groups.values())),
-        "texts": strings([row[1].encode() for row in rows]),
-        "costs": np.array([row[3] for row in rows], np.uint8),
-        "classes": np.array([row[2] for row in rows if joined], np.uint32),
-        "connections": None if connections is None else _in_units(connections).ravel(),
-    }

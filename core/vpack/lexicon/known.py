@@ -138,7 +138,7 @@ class KnownWords:
         return min(self._listed(word), key=lambda form: (form.text != word, form.cost), default=Form(word, 0)).text
 
     def _follow_user(self) -> None:
-        self._revision, gained, blocked = self._user_words.changes(self._revision)
+        self._revision, gained, _, blocked = self._user_words.changes(self._revision)
         if blocked is not None:
             self._user, self._added = _Counted(self._words, USER_SHARE, USER_DAMPING), set[str]()
             self._user_blocked = GrowingTrie()

@@ -21,8 +21,8 @@ _LAYOUTS = {
 }
 
 
-def slips_of(lexicon: Lexicon, words: Words, language: str) -> Slips:
-    code = re.split("[-_]", language.lower())[0]
+def slips_of(lexicon: Lexicon, words: Words) -> Slips:
+    code = re.split("[-_]", words.language.lower())[0]
     rows = lexicon.layout or next((rows for codes, rows in _LAYOUTS.items() if code in codes.split()), QWERTY).split()
     # A phone centres each row.
     places = [

@@ -1,9 +1,11 @@
 """A release's lexicon, read where it lies in its file. `compile.py` writes it."""
 
+from functools import cached_property
 from pathlib import Path
 
 from vpack.io.records import require_format
 from vpack.io.table import Table
+from vpack.lexicon.readings import Readings
 from vpack.lexicon.trie import NO_WORD, GrowingTrie, MappedTrie, WordTrie
 from vpack.lexicon.typos import Slips
 
@@ -15,6 +17,7 @@ class LexiconTable:
     """With no table, it lists and blocks nothing."""
 
     def __init__(self, table: Table | None = None) -> None:
+        self._table = table
         header = table.header if table else {"neighbours": {}, "confusions": {}, "unlisted_cost": None}
         self.words: WordTrie = MappedTrie(header["words"], table.array) if table else GrowingTrie()
         self.blocked: WordTrie = MappedTrie(header["blocked"], table.array) if table else GrowingTrie()
@@ -27,6 +30,11 @@ class LexiconTable:
         table = Table.map(path)
         require_format(table.header, FORMAT, VERSION, path)
         return cls(table)
+
+    @cached_property
+    def readings(self) -> Readings | None:
+        table = self._table
+        return Readings(content, table) if table and (content := table.header.get("conversion")) else None
 
     @property
     def has_words(self) -> bool:

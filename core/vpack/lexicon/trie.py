@@ -8,12 +8,18 @@ from os.path import commonprefix
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from vpack.io.table import Content, int32s, strings
+from vpack.io.table import Array, Content, int32s, strings
 
 UNIT = 8
 """Costs are whole numbers of eighths of a nat, so that Python and Swift compare them alike."""
 NO_WORD = 255
+
+
+def in_units(nats: ArrayLike) -> Array:
+    units: Array = np.clip(np.rint(np.multiply(nats, UNIT)), 0, NO_WORD - 1).astype(np.uint8)
+    return units
 
 
 class Form(NamedTuple):
@@ -66,6 +72,9 @@ class MappedTrie(WordTrie):
     def child(self, node: int, key: str) -> int | None:
         found = self._labels.find(key, self._firsts[node], self._firsts[node + 1])
         return None if found < 0 else found
+
+    def has_children(self, node: int) -> bool:
+        return self._firsts[node] < self._firsts[node + 1]
 
     def children(self, node: int) -> Iterable[tuple[str, int]]:
         first, end = self._firsts[node], self._firsts[node + 1]

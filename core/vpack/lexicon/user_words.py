@@ -33,6 +33,8 @@ class UserWord:
 class Changes(NamedTuple):
     revision: int
     words: list[UserWord]
+    readings: list[UserWord]
+    """The same words, once for each of their readings."""
     blocked: list[str] | None
     """If given, these are all the words, in place of any earlier ones."""
 
@@ -119,9 +121,11 @@ class UserWords:
         """Give what changed since a revision, so that a completer need not read all the words after each pick."""
         with self._lock:
             if since is not None and (behind := self._revision - since) <= len(self._gains):
-                gained = islice(reversed(self._gains), behind)
-                return Changes(self._revision, [_merged(self._words[lower]) for lower in gained], None)
-            return Changes(self._revision, list(map(_merged, self._words.values())), list(self._blocked.values()))
+                words, blocked = [self._words[lower] for lower in islice(reversed(self._gains), behind)], None
+            else:
+                words, blocked = list(self._words.values()), list(self._blocked.values())
+            readings = [word for each in words for word in each.values()]
+            return Changes(self._revision, list(map(_merged, words)), readings, blocked)
 
     def _gain(self, new: UserWord) -> None:
         with self._lock:

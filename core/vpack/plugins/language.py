@@ -24,9 +24,11 @@ from vpack.types import (
     Bundle,
     Case,
     Document,
+    Entry,
     FixtureTexts,
     Forward,
     Lexicon,
+    ReadingList,
     Recipe,
     ResourceNames,
     Source,
@@ -169,11 +171,21 @@ class Language:
 
             return call
 
-        lists = (
-            replace(each, counts=guarded(each.counts, Mapping[str, float])) if isinstance(each, WordList) else each
-            for each in found.lists
+        def checked(each: Path | WordList | ReadingList) -> Path | WordList | ReadingList:
+            if isinstance(each, ReadingList):
+                connections = each.connections and guarded(each.connections, object)
+                return replace(each, entries=guarded(each.entries, tuple[Entry, ...]), connections=connections)
+            return (
+                replace(each, counts=guarded(each.counts, Mapping[str, float])) if isinstance(each, WordList) else each
+            )
+
+        numbers = found.readings.numbers and guarded(found.readings.numbers, tuple[Entry, ...])
+        return replace(
+            found,
+            lists=tuple(map(checked, found.lists)),
+            inflect=found.inflect and guarded(found.inflect, tuple[str, ...]),
+            readings=replace(found.readings, numbers=numbers),
         )
-        return replace(found, lists=tuple(lists), inflect=found.inflect and guarded(found.inflect, tuple[str, ...]))
 
     def resource_names(self, bundle: Bundle, graphs: tuple[str, ...], recipe: Recipe, merge: bool) -> ResourceNames:
         check = partial(validation.check_names, bundle=bundle, graphs=graphs, merge=merge)

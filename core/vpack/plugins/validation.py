@@ -20,7 +20,10 @@ from vpack.types import (
     Lexicon,
     ModelConfig,
     Pool,
+    ReadingList,
+    ReadingRules,
     ResourceNames,
+    Script,
     TracedGraph,
     TrainingSetup,
     WordList,
@@ -136,8 +139,23 @@ def check_texts(texts: FixtureTexts) -> None:
 def check_lexicon(lexicon: Lexicon) -> None:
     require_record(lexicon, Lexicon)
     for each in lexicon.lists:
-        if isinstance(each, WordList):
-            require_record(each, WordList, "a word list")
+        if isinstance(each, WordList | ReadingList):
+            require_record(each, type(each), "a word list")
+    require_record(rules := lexicon.readings, ReadingRules, "its reading rules")
+    for script in rules.scripts:
+        require_record(script, Script, "a script")
+    units = {unit for each in rules.syllables for unit in each.units.split()}
+    if bad := next(
+        (each for each in rules.syllables if not (each.keys and each.units.split() and 0 <= each.cost < 10)), None
+    ):
+        raise BadAnswerError(f"the syllable {bad.keys!r} needs keys, a unit, and a cost from 0 to under 10")
+    if any(len(each) != 1 for pair in rules.same.items() for each in pair):
+        raise BadAnswerError("`same` must give one character for one; write a longer spelling as a syllable")
+    for unit, text in (pair for script in rules.scripts for pair in script.letters.items()):
+        if not text or (len(unit) != 1 and unit not in units):
+            raise BadAnswerError(
+                f"a script has {unit!r} as {text!r}; give a text for one character or a syllable's unit"
+            )
     for group, cost in lexicon.confusions.items():
         if len(group.split()) < 2 or not 1 <= cost <= 20:
             raise BadAnswerError(f"the confusion {group!r} needs two spellings or more, and a cost from 1 to 20")

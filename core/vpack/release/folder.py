@@ -1,4 +1,4 @@
-"""A release folder, open for scoring, completion and generation. It needs no plugin."""
+"""A release folder, open for scoring, completion, conversion and generation. It needs no plugin."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from vpack.errors import InputError
 from vpack.graphs import by_cost
 from vpack.graphs.engine import NO_LOGITS, Engine, GraphRunner, engine_for
 from vpack.inference.completer import Completer
+from vpack.inference.converter import ConversionWeights, Converter
 from vpack.inference.encoder import TextEncoder
 from vpack.inference.generator import Generator
 from vpack.inference.scorer import Scorer
@@ -85,6 +86,23 @@ class Release:
         `allow_offensive` lifts the release's block, but not the user's own.
         """
         return Completer(self._predicting(graph), self.encoder, self.lexicon, user_words, allow_offensive)
+
+    def converter(
+        self,
+        graph: str | None = None,
+        *,
+        user_words: UserWords | None = None,
+        allow_offensive: bool = False,
+        weights: ConversionWeights | None = None,
+    ) -> Converter:
+        """Make a new converter on the graph, or on the cheapest one here. `weights` replace the fitted ones."""
+        if not (weights := weights or self.manifest.conversion) or not (readings := self.lexicon.readings):
+            raise InputError(
+                f"{self.root}: has no words with readings, so it converts nothing; build it again, with the "
+                "language's default words or a dictionary of readings as --lexicon"
+            )
+        engine = self.engine(graph or by_cost(self.manifest.graphs)[0])
+        return Converter(engine, self.encoder, self.lexicon, readings, weights, user_words, allow_offensive)
 
     def generator(self, graph: str | None = None, *, allow_offensive: bool = False) -> Generator:
         """Make a generator on the graph, or on the cheapest one here that gives logits."""

@@ -10,6 +10,7 @@ from vpack.backends import MODEL_SUFFIXES, backend_for
 from vpack.backends.protocol import Backend
 from vpack.errors import InputError
 from vpack.graphs import GRAPH_ROLES
+from vpack.inference.converter import ConversionWeights
 from vpack.io.folders import MANIFEST, RELEASE_FORMAT, REPORTS, format_of
 from vpack.io.hashes import FileRecord, hash_file, list_files, path_inside
 from vpack.io.records import parse_record, require_format
@@ -80,6 +81,8 @@ class Manifest:
     memory_budget: int = KEYBOARD_BYTES
     """The Swift library's default, in bytes: what a keyboard has left, or `max_memory` if that is less."""
     lexicon: LexiconRecord | None = None
+    conversion: ConversionWeights | None = None
+    """None if the release cannot convert readings."""
     tokenizer: str
     """Its file or folder, relative to the release."""
     client_manifest: str

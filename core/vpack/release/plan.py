@@ -12,7 +12,7 @@ from vpack.config.settings import Settings
 from vpack.graphs import GRAPH_ROLES
 from vpack.graphs.checks.base import CheckTexts, NamedIds
 from vpack.inference.encoder import TextEncoder
-from vpack.inference.reading import Conversion, Prompter
+from vpack.inference.reading import PromptedIds, Prompter
 from vpack.lexicon.compile import CompiledLexicon
 from vpack.model.weights import name_by_content
 from vpack.release.manifest import GraphEntry
@@ -31,6 +31,8 @@ class BuildPlan:
     lexicon: CompiledLexicon | None
     read_cases: Callable[[], Iterable[Case]]
     case_count: int
+    conversion_cases: tuple[Case, ...]
+    """Those of `cases`, if they are readings to convert. They are then not ranked."""
     recipe: Recipe
     names: ResourceNames
     model_version: str
@@ -72,7 +74,7 @@ class BuildPlan:
         return name_by_content(self.bundle.weights)
 
     @cached_property
-    def conversions(self) -> list[Conversion]:
+    def conversions(self) -> list[PromptedIds]:
         """The tokens of each candidate of the pools that have a reading."""
         prompters = ((Prompter(self.encoder, p.context, p.reading), p) for p in self.texts.scoring if p.reading)
         return [each for prompter, pool in prompters for each in prompter.conversions(pool.candidates)[0].values()]

@@ -29,7 +29,7 @@ from vpack.types.language import (
     TrainingSetup,
     WordRules,
 )
-from vpack.types.lexicon import Lexicon, WordList
+from vpack.types.lexicon import Entry, Lexicon, ReadingList, ReadingRules, Script, Syllable, WordList
 from vpack.types.model import POSITIONS, ModelConfig, Rotary
 from vpack.types.recipe import DEFAULT_RECIPE, FP32, LINEAR, LOOKUP, MIN_ELEMENTS, Encoded, Format, Recipe
 from vpack.types.tensors import (

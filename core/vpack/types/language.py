@@ -200,6 +200,12 @@ class Case:
     """A word that was typed after the context. A case that has it, and no candidates, measures corrections."""
     line: int | None = field(default=None, compare=False)
     """Where it starts in its file, for messages. Without it they name the id."""
+    converts: bool = False
+    """Whether it measures the conversion of its reading. A pool that is only empty does not."""
+
+    @property
+    def kind(self) -> Literal["candidates", "typed", "reading"]:
+        return "typed" if self.typed is not None else "reading" if self.converts else "candidates"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,4 +18,7 @@ client_documents, load_cases, training_setup = _PLUGIN.client_documents, _PLUGIN
 
 @vpack.hookimpl
 def lexicon() -> vpack.Lexicon:
-    return vpack.Lexicon(blocked=(Path(__file__).with_name("blocked.txt"),))
+    from vpack_ja_v2 import kana, words
+
+    blocked = Path(__file__).with_name("blocked.txt")
+    return vpack.Lexicon(lists=(words.words(),), blocked=(blocked,), readings=kana.RULES)

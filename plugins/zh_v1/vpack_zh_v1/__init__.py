@@ -18,4 +18,7 @@ client_documents, load_cases, training_setup = _PLUGIN.client_documents, _PLUGIN
 
 @vpack.hookimpl
 def lexicon() -> vpack.Lexicon:
-    return vpack.Lexicon(blocked=(Path(__file__).with_name("blocked.txt"),))
+    from vpack_zh_v1 import pinyin
+
+    blocked = Path(__file__).with_name("blocked.txt")
+    return vpack.Lexicon(lists=(pinyin.words(),), blocked=(blocked,), readings=pinyin.RULES)

@@ -2,7 +2,7 @@ import CoreML
 import Foundation
 import Synchronization
 
-/// One of vpack's releases, which ranks candidates and completes words on the CPU.
+/// One of vpack's releases, which ranks candidates, completes words and converts readings on the CPU.
 ///
 /// Keep one for as long as the user types: it remembers the last context, and computes only what changed. Any thread
 /// may use it, and requests take turns. They block, so keep them off the main thread.
@@ -76,7 +76,7 @@ public final class LanguageModel: Sendable {
         }
     }
 
-    /// What `complete` knows of this user. It starts empty: set it to what the app has stored.
+    /// What `complete` and `convert` know of this user. It starts empty: set it to what the app has stored.
     public var userWords: UserWords {
         get { preferences.withLock { $0.userWords } }
         set { preferences.withLock { $0.userWords = newValue } }
@@ -93,6 +93,8 @@ public final class LanguageModel: Sendable {
     public var takesReadings: Bool { manifest.rules.readingPrompt != nil }
     /// Whether `complete` and `wholeWords` work. They do unless its only graph is a `rank` that gives no logits.
     public var canComplete: Bool { manifest.completion != nil }
+    /// Whether `convert` works. It does if the lexicon has readings.
+    public var canConvert: Bool { manifest.conversion != nil }
     public var statistics: Statistics { monitor.statistics.withLock { $0 } }
     /// The bytes that vpack estimates for this budget. It is over the budget if even the smallest calls and caches are.
     public var estimatedMemory: Int? { manifest.memory?.sizes(within: memoryBudget).total }
@@ -103,9 +105,9 @@ public final class LanguageModel: Sendable {
     ///
     /// - Throws: `notEnoughMemory`, with nothing loaded, if the process may not take what the model needs.
     public func prepare() throws(VPackError) {
-        _ = try request { session in
+        try request { session in
             if canComplete { _ = try completer(of: session) }
-            return []
+            if canConvert { _ = try converter(of: session) }
         }
     }
 
@@ -153,6 +155,20 @@ public final class LanguageModel: Sendable {
         try request { try completer(of: $0).complete(Text(text), count: count) }
     }
 
+    /// Converts a reading, such as pinyin, kana or romaji, to text. Call it after each key, with all the keys so far.
+    ///
+    /// - Parameters:
+    ///   - reading: What was typed and is not committed yet, of at most 256 code points.
+    ///   - context: The text before it. Only its end is read.
+    ///   - count: The most candidates to return.
+    /// - Returns: Texts for the whole reading, best first, and then words for its start, which leave a `rest`.
+    /// - Throws: `invalidRequest` unless the model `canConvert`.
+    public func convert(_ reading: String, after context: String = "", count: Int = 5) throws(VPackError)
+        -> [Conversion]
+    {
+        try request { try converter(of: $0).convert(Text(reading), after: Text(context), count: count) }
+    }
+
     /// Makes each request that is running or waiting throw `cancelled`, before its next call of Core ML.
     ///
     /// Cancelling a request's own task does the same. What was cached stays.
@@ -181,6 +197,12 @@ public final class LanguageModel: Sendable {
         return completer
     }
 
+    private func converter(of session: Session) throws -> Converter {
+        let converter = try session.converter()
+        converter.follow(userWords, allowsOffensive: allowsOffensiveWords)
+        return converter
+    }
+
     private func freeWhatIsWanted() {
         while wantsUnload.load(ordering: .sequentiallyConsistent) || wantsDrop.load(ordering: .sequentiallyConsistent) {
             let freed: Void? = session.withLockIfAvailable { session in
@@ -191,7 +213,7 @@ public final class LanguageModel: Sendable {
         }
     }
 
-    private func request(_ work: @Sendable (Session) throws -> [ScoredText]) throws(VPackError) -> [ScoredText] {
+    private func request<Answer: Sendable>(_ work: @Sendable (Session) throws -> Answer) throws(VPackError) -> Answer {
         let cancellations = monitor.cancellations.load(ordering: .relaxed)
         defer { freeWhatIsWanted() }
         do {

@@ -53,7 +53,9 @@ struct Manifest: Decodable {
     }
 
     /// What this library can do. It ignores keys that it does not know, so a model lists all that it needs.
-    private static let features: Set = ["rank", "batch", "stateless", "completion", "lexicon", "readings"]
+    private static let features: Set = [
+        "rank", "batch", "stateless", "completion", "lexicon", "readings", "conversion",
+    ]
 
     let name: String
     let modelVersion: String
@@ -68,6 +70,7 @@ struct Manifest: Decodable {
     let rules: Rules
     let rankingGraph: String
     let completion: Completion?
+    let conversion: Converter.Weights?
     let graphs: [String: Graph]
 
     static func read(from folder: URL) throws(VPackError) -> Manifest {
@@ -111,6 +114,7 @@ struct Manifest: Decodable {
         guard memory?.isInRange ?? true, signatures.allSatisfy({ MemoryEstimate.bytes ~= $0.loadBytes ?? 0 }) else {
             return false
         }
+        guard (0..<1).contains(conversion?.model ?? 0), conversion?.prompt ?? 0 >= 0 else { return false }
         return ids.allSatisfy((0..<vocabSize).contains) && (rules.readingPrompt?.contextCharacters ?? 0) >= 0
     }
 

@@ -8,6 +8,7 @@ final class Session {
         /// A reading's prompt differs from the text from its start.
         let prompt: PrefixCache
         var completer: Completer?
+        var converter: Converter?
 
         init(_ shape: CacheShape?) { (text, prompt) = (PrefixCache(shape), PrefixCache(shape)) }
     }
@@ -49,6 +50,18 @@ final class Session {
             tree: tree, encoder: encoder, vocabulary: Vocabulary(table), known: known, limits: limits)
         (words, caches.completer) = ((table, known), completer)
         return completer
+    }
+
+    func converter() throws -> Converter {
+        if let made = caches.converter { return made }
+        if words == nil, manifest.conversion != nil { words = try manifest.completion.map(readWords) }
+        guard let weights = manifest.conversion, let known = words?.known, let readings = known.readings else {
+            throw VPackError.invalidRequest(
+                "\(manifest.name) has no words with readings; build it again, with its language's or with --lexicon")
+        }
+        let converter = Converter(readings, known: known, scorer: scorer, weights: weights)
+        caches.converter = converter
+        return converter
     }
 
     func dropCaches() { caches = Caches(manifest.cache) }

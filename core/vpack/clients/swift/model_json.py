@@ -52,7 +52,12 @@ def model_json(
         "width": speller.WIDTH,
         "margin": speller.MARGIN,
     }
-    needed = {"completion": completion, "lexicon": lexicon, "readings": release.manifest.text_rules.reading_prompt}
+    needed: Content = {
+        "completion": completion,
+        "lexicon": lexicon,
+        "readings": release.manifest.text_rules.reading_prompt,
+    }
+    needed["conversion"] = conversion = release.manifest.conversion if lexicon else None
     sizes = [
         {key: getattr(each, key) for key in ("tokens_per_call", "predictions", "total")} for each in estimator.choices
     ]
@@ -73,6 +78,7 @@ def model_json(
         "rules": _rules(release.encoder),
         "ranking_graph": ranking,
         "completion": search if completion else None,
+        "conversion": conversion,
         "graphs": {graph: _graph(release, graph, path, estimator) for graph, path in models.items()},
     }
 

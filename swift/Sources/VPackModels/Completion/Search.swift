@@ -23,6 +23,26 @@ struct Scored {
     }
 }
 
+/// The paths of tokens that fit in one call, where they share their starts.
+struct Call {
+    let maxPaths: Int
+    let maxNodes: Int
+    private(set) var paths: [ArraySlice<Int>] = []
+    private var nodes = 0
+
+    init(maxPaths: Int, maxNodes: Int) { (self.maxPaths, self.maxNodes) = (maxPaths, maxNodes) }
+
+    /// Adds a path if it fits, or is needed.
+    mutating func takes(_ ids: ArraySlice<Int>, isNeeded: Bool = false) -> Bool {
+        let more = ids.count - paths.reduce(0) { max($0, $1.commonLength(with: ids)) }
+        let isNew = more > 0 || !paths.contains(ids)
+        guard isNeeded || (paths.count + (isNew ? 1 : 0) <= maxPaths && nodes + more <= maxNodes) else { return false }
+        if isNew { paths.append(ids) }
+        nodes += more
+        return true
+    }
+}
+
 /// The one search: a lexicon proposes texts, each at a cost, and the model scores the likeliest in one call.
 struct Search {
     /// What one call scores. search.py has the same.
@@ -45,17 +65,13 @@ struct Search {
         }
         if hopeful.isEmpty { return [] }
         var tails = needed.map { (proposal: $0, ids: cursor.tokens(of: $0.text)) }
-        var (distinct, paths) = (Set(tails.map(\.ids)), Set(tails.flatMap(\.ids.prefixes)))
+        var call = Call(maxPaths: Self.maxProposals, maxNodes: Self.maxNodes)
+        for tail in tails { _ = call.takes(tail.ids[...], isNeeded: true) }
         for (_, proposal, ids) in hopeful.sorted(by: { $0.guess > $1.guess })
-        where distinct.count < Self.maxProposals || distinct.contains(ids) {
-            let more = ids.prefixes.filter { !paths.contains($0) }
-            guard paths.count + more.count <= Self.maxNodes, !tails.contains(where: { $0.proposal == proposal }) else {
-                continue
-            }
+        where call.takes(ids[...]) && !tails.contains(where: { $0.proposal == proposal }) {
             tails.append((proposal, ids))
-            distinct.insert(ids)
-            paths.formUnion(more)
         }
+        let paths = Set(call.paths.flatMap { path in path.indices.map { Ids(path[...$0]) } })
 
         // Each row is used as it comes, so that no more are held than the cache has room for.
         var sums = tails.map { $0.ids.first.map { Double(first[$0]) } ?? -.infinity }
@@ -68,8 +84,4 @@ struct Search {
         }
         return zip(tails, sums).map { Scored(proposal: $0.proposal, logProbability: $1) }
     }
-}
-
-extension Ids {
-    fileprivate var prefixes: [Ids] { indices.map { Ids(self[...$0]) } }
 }

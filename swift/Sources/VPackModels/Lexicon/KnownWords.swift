@@ -1,6 +1,6 @@
 import Foundation
 
-/// All the words that a completer knows: the release's, the user's and the context's, less the blocked ones.
+/// All the words that a completer or a converter knows: the release's, the user's and the context's, less the blocked ones.
 ///
 /// known.py explains its constants.
 final class KnownWords {
@@ -40,6 +40,7 @@ final class KnownWords {
     let slips: Slips
     /// Nil unless it lists words.
     let list: Lexicon?
+    let readings: Readings?
     var allowsOffensive = false
     private let blocked: MappedTrie?
     private let words: Words
@@ -51,7 +52,7 @@ final class KnownWords {
 
     init(_ words: Words, lexicon: Lexicon?) {
         (self.words, slips, blocked) = (words, lexicon?.slips ?? Slips(), lexicon?.blocked)
-        list = lexicon?.words.isEmpty == false ? lexicon : nil
+        (list, readings) = (lexicon?.words.isEmpty == false ? lexicon : nil, lexicon?.conversion)
         (context, user) = (Self.newContext(words), Self.newUser(words))
     }
 

@@ -9,6 +9,8 @@ final class Lexicon: Decodable {
     let blocked: MappedTrie
     /// In nats, for a word of which only the stem is listed. Nil if there are no such words.
     let unlistedCost: Double?
+    /// Nil if no word has a reading.
+    let conversion: Readings?
     private let neighbours: [String: String]
     private let confusions: [String: [Slips.Confusion]]
 

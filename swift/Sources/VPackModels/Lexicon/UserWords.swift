@@ -15,7 +15,10 @@ public final class UserWords: Sendable {
 
     struct Changes {
         let revision: Int
-        let words: [Word]
+        /// For each word, one for each of its readings.
+        fileprivate let changed: [[Word]]
+        var words: [Word] { changed.map(UserWords.merged) }
+        var readings: some Sequence<Word> { changed.joined() }
         /// If given, these are all the words, in place of any earlier ones.
         let blocked: [String]?
     }
@@ -128,10 +131,10 @@ public final class UserWords: Sendable {
         state.withLock { state in
             if let since, state.revision - since <= state.gains.count {
                 let gained = state.gains.suffix(state.revision - since).compactMap { state.words[$0] }
-                return Changes(revision: state.revision, words: gained.map(Self.merged), blocked: nil)
+                return Changes(revision: state.revision, changed: gained, blocked: nil)
             }
-            let words = state.words.values.map(Self.merged)
-            return Changes(revision: state.revision, words: words, blocked: Array(state.blocked.values))
+            return Changes(
+                revision: state.revision, changed: Array(state.words.values), blocked: Array(state.blocked.values))
         }
     }
 

@@ -66,6 +66,13 @@ final class MappedTrie: WordTrie, Decodable {
         return stored.map { Form(text: Text(utf8: formTexts[$0]), cost: Int(formCosts[$0])) }
     }
 
+    /// Gives the bytes of a node's one form, which need not be text.
+    func packedForm(at node: Int) -> UnsafeBufferPointer<UInt8> {
+        formTexts[formNodes.index(of: node, in: 0..<formNodes.count) ?? -1]
+    }
+
+    func hasChildren(_ node: Int) -> Bool { !children(of: node).isEmpty }
+
     /// Children come after their parent, so no file can make a search go round in a circle.
     private func children(of node: Int) -> Range<Int> {
         firstChildren.span(node).clamped(to: node + 1..<max(node + 1, labels.count))

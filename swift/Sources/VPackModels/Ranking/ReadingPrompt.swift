@@ -40,7 +40,7 @@ struct ReadingPrompt: Decodable {
 
 /// Makes the prompts for one context and reading.
 struct Prompter {
-    struct Conversion {
+    struct Tokens {
         let prompt: Ids
         /// A candidate's tokens, and the end.
         let output: Ids
@@ -69,13 +69,13 @@ struct Prompter {
         try encoder.requireFit(prompt(room: 0).count, in: encoder.contextLength, "the reading's prompt")
     }
 
-    func conversion(to candidate: Text) throws -> Conversion {
+    func tokens(of candidate: Text) throws -> Tokens {
         let output = try encoder.encode(candidate: candidate) + rules.endIds
         let room = encoder.contextLength + 1  // the last token is never read
         let prompt = prompt(room: room - output.count)
         try encoder.requireFit(
             prompt.count + output.count, in: room, "the reading with the candidate \(candidate.quoted)")
-        return Conversion(prompt: prompt, output: output)
+        return Tokens(prompt: prompt, output: output)
     }
 
     /// Makes the prompt, with as many of the context's last tokens as fit in `room` tokens.

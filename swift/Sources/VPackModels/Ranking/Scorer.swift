@@ -42,15 +42,28 @@ struct Scorer {
         return placed.sorted { $0.place < $1.place }.map(\.scored)
     }
 
+    /// Gives the log-probability of each token of each tail.
+    func score(_ tails: [Ids], after shared: Ids, cache: PrefixCache? = nil) throws -> [[Float]] {
+        // Repeats, and candidates that normalize to one text, are scored once, and tie.
+        var (distinct, places) = ([Ids](), [Ids: Int]())
+        for tail in tails where places[tail] == nil {
+            places[tail] = distinct.count
+            distinct.append(tail)
+        }
+        let found = try graph.score(distinct, after: shared, cache: cache ?? contextCache)
+        guard found.joined().allSatisfy(\.isFinite) else { throw VPackError.notFinite }
+        return tails.compactMap { places[$0].map { found[$0] } }
+    }
+
     private func conversions(of reading: Text, to candidates: [Text], after context: Text, keepEnd: Bool) throws
-        -> ([Int: Prompter.Conversion], [Int: VPackError])
+        -> ([Int: Prompter.Tokens], [Int: VPackError])
     {
         // A reading that cannot be used is every candidate's problem.
         let prompter = Result { try Prompter(encoder, context: context, reading: reading, keepEnd: keepEnd) }
         if case .failure(VPackError.invalidRequest(let cause)) = prompter { throw VPackError.invalidRequest(cause) }
-        var (found, refused) = ([Int: Prompter.Conversion](), [Int: VPackError]())
+        var (found, refused) = ([Int: Prompter.Tokens](), [Int: VPackError]())
         for (index, candidate) in candidates.enumerated() {
-            do { found[index] = try prompter.get().conversion(to: candidate) } catch {
+            do { found[index] = try prompter.get().tokens(of: candidate) } catch {
                 refused[index] = VPackError(error)
             }
         }
@@ -58,7 +71,7 @@ struct Scorer {
     }
 
     /// Scores each output after its prompt. Prompts cut for a long output go first, so the full one stays cached.
-    private func sums(of conversions: [Int: Prompter.Conversion]) throws -> [Int: Double] {
+    func sums(of conversions: [Int: Prompter.Tokens]) throws -> [Int: Double] {
         var found: [Int: Double] = [:]
         let byPrompt = Dictionary(grouping: conversions.sorted { $0.key < $1.key }, by: \.value.prompt)
         for (prompt, group) in byPrompt.sorted(by: { $0.key.count < $1.key.count }) {
@@ -70,16 +83,9 @@ struct Scorer {
 
     private func sums(of pool: Pool, cache: PrefixCache, ends: Completer? = nil) throws -> [Int: Double] {
         if pool.tails.isEmpty { return [:] }
-        // Repeats, and candidates that normalize to one text, are scored once, and tie.
-        var (distinct, places) = ([Ids](), [Ids: Int]())
-        for tail in pool.tails where places[tail] == nil {
-            places[tail] = distinct.count
-            distinct.append(tail)
-        }
-        let sums = try graph.score(distinct, after: pool.shared, cache: cache).map { values in
+        var scores = try score(pool.tails, after: pool.shared, cache: cache).map { values in
             encoder.rules.sumsInFloat32 ? Double(values.reduce(0, +)) : values.reduce(0) { $0 + Double($1) }
         }
-        var scores = pool.tails.compactMap { places[$0].map { sums[$0] } }
         if let ends { scores = try zip(scores, ends.wordEnds(of: pool)).map(+) }
         guard scores.allSatisfy({ $0.isFinite }) else { throw VPackError.notFinite }
         return Dictionary(uniqueKeysWithValues: zip(pool.places, scores))

@@ -1,0 +1,91 @@
+"""Fit how much the model counts in conversion, and check that it does no harm."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import product
+from statistics import fmean
+
+import numpy as np
+
+from vpack.cases.conversions import accuracy, convert_cases
+from vpack.cases.spelling import correct_candidates
+from vpack.inference.candidates import Conversion
+from vpack.inference.converter import ConversionWeights
+from vpack.messages import Progress, Step, counted
+from vpack.release.folder import Release
+from vpack.release.plan import BuildPlan
+from vpack.types import Case
+
+STAGE = "Fitting the conversion"
+MAX_CLAUSES, MAX_CASES = 64, 1000
+"""So many of the held-out text's clauses, or of the user's cases, are used."""
+_MODEL_WEIGHTS, _PROMPT_WEIGHTS = np.arange(17) / 20, (0, 0.125, 0.25, 0.5, 1, 2, 4)
+_SCALES = np.geomspace(0.25, 2, 7)
+_USUAL, _PULL = 0.65, 10
+"""A few cases say little, so a weight costs this many nats times the square of its distance from the usual one."""
+
+
+def fit_weights(release: Release, plan: BuildPlan, progress: Progress) -> tuple[ConversionWeights, str]:
+    """Give the weights, and a note on how they did."""
+    assert plan.lexicon
+    if plan.conversion_cases:
+        cases, origin = plan.conversion_cases, "of --cases"
+    else:
+        cases, origin = spread(plan.lexicon.cases, len(plan.lexicon.cases), MAX_CLAUSES), "from the gates' text"
+    if not cases:
+        return ConversionWeights(), (
+            "Conversion uses the dictionary alone, as that spells none of the gates' text; "
+            "give --cases with readings to fit the model's weight."
+        )
+
+    def convert(weights: ConversionWeights, count: int = 8) -> list[list[Conversion]]:
+        found = []
+        for each in convert_cases(partial(release.converter, weights=weights), cases, count):
+            found.append(each)
+            progress(Step(STAGE, len(found), len(cases)))
+        return found
+
+    def merit(found: Sequence[list[Conversion]]) -> tuple[float, float]:
+        figures = list(map(accuracy, found, cases))
+        return fmean(each.top1 for each in figures), -fmean(each.cer for each in figures)
+
+    pools, measured = convert(ConversionWeights(), 20), f"{counted(len(cases), 'case')} {origin}"
+    alone, best = merit(pools), _likeliest_weights(release, cases, pools)
+    for weights in (best, ConversionWeights(best.model / 2, best.prompt / 2)) if best != ConversionWeights() else ():
+        if (helped := merit(convert(weights))) >= alone:
+            prompt = f", and its prompt {weights.prompt:g}" * bool(weights.prompt)
+            return weights, (
+                f"In conversion the model has the weight {weights.model:g}{prompt}. It was fitted on {measured}, "
+                f"where top-1 is {helped[0]:.0%}, and {alone[0]:.0%} with the dictionary alone."
+            )
+    return ConversionWeights(), f"Conversion uses the dictionary alone, as the model did not help on {measured}."
+
+
+def spread(cases: Iterable[Case], count: int, most: int) -> tuple[Case, ...]:
+    """Take at most so many of `count` cases, evenly."""
+    return tuple(case for at, case in enumerate(cases) if at * most % count < most)
+
+
+def _likeliest_weights(release: Release, cases: Sequence[Case], pools: Sequence[list[Conversion]]) -> ConversionWeights:
+    """Find the weights that make the answers likeliest among the dictionary's best texts.
+
+    That takes one call for each case, where a search takes one for each key and weight. It is also steadier than top-1.
+    """
+    scorer, has_prompt = release.scorer(), release.manifest.text_rules.reading_prompt is not None
+    grid = list(product(_MODEL_WEIGHTS.tolist(), _PROMPT_WEIGHTS if has_prompt else [0]))
+    factors = np.array([(1 - model, model, prompt) for model, prompt in grid])
+    losses = np.tile(_PULL * (factors[:, 1] - _USUAL) ** 2, (len(_SCALES), 1))
+    for case, pool in zip(cases, pools, strict=True):
+        own = {each.text: each.score for each in pool if each.score is not None}
+        plain = scorer.score(case.context, list(own)).candidates
+        prompted = scorer.score(case.context, list(own), reading=case.reading).candidates if has_prompt else plain
+        rows = {
+            each.text: (own[each.text], each.lm_score, other.gen_score or 0)
+            for each, other in zip(plain, prompted, strict=True)
+            if not (each.problem or other.problem)
+        }
+        if right := correct_candidates(case.answers, list(rows)):
+            scores = _SCALES[:, None, None] * (factors @ np.array(list(rows.values())).T)
+            is_right = [text in right for text in rows]
+            losses += np.logaddexp.reduce(scores, -1) - np.logaddexp.reduce(scores[..., is_right], -1)
+    return ConversionWeights(*grid[int(losses.min(0).argmin())])

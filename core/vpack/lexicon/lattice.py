@@ -1,0 +1,193 @@
+"""The words that some keys can spell, by the place where they end. It keeps what the next keystroke leaves true."""
+
+import math
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from vpack.lexicon.readings import EDGE, Listed, Readings
+from vpack.lexicon.syllables import Edge, Kind
+from vpack.lexicon.trie import UNIT
+from vpack.lexicon.user_words import UserWords
+
+# Lattice.swift has the same.
+MAX_MATCHES, MAX_RUN = 40, 20
+"""For each start, the most readings that stay open, and the most characters that a script writes at once."""
+USERS_COST, PASSING_COST, UNREAD_COST = 10, 4.0, 20.0
+"""In nats: of a user's word that is not listed, of keys that pass through, and more if a rule could read those."""
+ADDED_PICKS, MAX_BOOST = 5, 3.0
+
+
+class Origin(IntEnum):
+    LISTED, USER, SCRIPT, KEYS = range(4)
+
+
+class Word(NamedTuple):
+    start: int
+    units: str
+    text: str
+    origin: Origin
+    classes: tuple[int, int]
+    cost: float
+    """In nats: what the dictionary makes of it."""
+    spelling: float
+    """In nats: of reading the keys so."""
+    picks: int = 0
+
+    @property
+    def boost(self) -> float:
+        """A single character gets none, as it fits into too many sentences."""
+        return min(1.5 + math.log(self.picks), MAX_BOOST) if self.picks and len(self.text) > 1 else 0
+
+
+class _Match(NamedTuple):
+    """The entries whose readings start with what some keys spell: under a node of the trie, or else listed."""
+
+    start: int
+    units: str
+    origin: Origin
+    spelling: float
+    least: int
+    node: int | None
+    entries: Sequence[Listed] = ()
+
+    def place(self) -> tuple[float, str, Origin]:
+        return self.spelling + self.least / UNIT, self.units, self.origin
+
+
+class Column(NamedTuple):
+    edges: list[Edge]
+    words: list[Word]
+    """The lexicon's come first, in the order of their starts."""
+    matches: list[_Match]
+    runs: dict[tuple[int, int], Word]
+    """By start and script."""
+
+
+class Lattice:
+    """Column n has the words that end after n keys. One more column has those whose last syllable is unfinished."""
+
+    def __init__(self, readings: Readings, user_words: UserWords) -> None:
+        self.readings, self._user_words = readings, user_words
+        self.edges: list[Edge] = []
+        self.columns: list[Column] = []
+        self._revision: int | None = None
+        self._picks: dict[tuple[str, str], dict[str, int]] = {}
+        """By units and text, and then by the reading as it was written."""
+        self._own = defaultdict[str, list[Listed]](list)
+        """By their first unit."""
+
+    def move_to(self, typed: str) -> int:
+        """Take up the keys, and any changes to the user's words. Return how many columns are as they were."""
+        self._follow_user()
+        self.edges, ending = self.readings.syllables.edges(typed), [list[Edge]() for _ in range(len(typed) + 2)]
+        for edge in self.edges:
+            ending[edge.end + (edge.rule.kind is Kind.UNFINISHED)].append(edge)
+        kept = 0
+        while kept < min(len(self.columns), len(ending)) and self.columns[kept].edges == ending[kept]:
+            kept += 1
+        del self.columns[kept:]
+        for edges in ending[kept:]:
+            self.columns.append(self._column(edges))
+        return kept
+
+    def _column(self, edges: list[Edge]) -> Column:
+        by_start = defaultdict[int, dict[tuple[str, Origin], _Match]](dict)
+        for edge in edges:
+            roots = (_Match(edge.start, "", Origin.LISTED, 0, 0, 0), _Match(edge.start, "", Origin.USER, 0, 0, None))
+            found: Iterable[_Match] = (*self.columns[edge.start].matches, *roots)
+            for choices in edge.rule.units:
+                found = [longer for match in found for longer in self._longer(match, choices)]
+            for match in found:
+                match = match._replace(spelling=match.spelling + edge.rule.cost)
+                if (
+                    match.spelling
+                    < by_start[match.start].setdefault(key := (match.units, match.origin), match).spelling
+                ):
+                    by_start[match.start][key] = match
+        ranked = (sorted(found.values(), key=_Match.place) for _, found in sorted(by_start.items()))
+        matches = [match for each in ranked for match in each[:MAX_MATCHES]]
+        runs = self._runs(edges)
+        return Column(edges, [*self._words(matches), *runs.values(), *map(self._as_typed, edges)], matches, runs)
+
+    def _longer(self, match: _Match, choices: str) -> Iterator[_Match]:
+        """Follow each of the units that may come next."""
+        trie, (start, units, origin, spelling, _, node, _) = self.readings.starts, match
+        if node is not None and trie.has_children(node):
+            for unit in choices:
+                if (child := trie.child(node, unit)) is not None:
+                    yield _Match(start, units + unit, origin, spelling, trie.least[child], child)
+            return
+        groups = defaultdict[str, list[Listed]](list)
+        first = (each for unit in choices for each in self._own.get(unit, ()))
+        for entry in self._entries(match) if units else first:
+            if (unit := entry.units[len(units) : len(units) + 1]) and unit in choices:
+                groups[unit].append(entry)
+        for unit, group in groups.items():
+            yield _Match(start, units + unit, origin, spelling, min(each.cost for each in group), None, group)
+
+    def _entries(self, match: _Match) -> Sequence[Listed]:
+        return match.entries if match.node is None else self.readings.bucket(match.node, match.units)
+
+    def _words(self, matches: list[_Match]) -> list[Word]:
+        words = [
+            Word(match.start, units, text, match.origin, classes, cost / UNIT, match.spelling)
+            for match in matches
+            for units, text, cost, classes in self._entries(match)
+            if len(units) == len(match.units)
+        ]
+        if not self._picks:
+            return words
+        listed = {word[:3] for word in words if word.origin is Origin.LISTED}
+        return [
+            word._replace(
+                picks=sum(sum(self._picks.get((units, word.text), {}).values()) for units in ("", word.units))
+            )
+            for word in words
+            if word.origin is Origin.LISTED or word[:3] not in listed
+        ]
+
+    def _runs(self, edges: list[Edge]) -> dict[tuple[int, int], Word]:
+        """Write the last units in each script that has them, from every start."""
+        runs: dict[tuple[int, int], Word] = {}
+        for edge in edges:
+            for number, script in enumerate(self.readings.syllables.scripts):
+                if (text := script.text_of(edge)) is None:
+                    continue
+                classes = self.readings.number_classes if text[0].isdecimal() else self.readings.usual_classes
+                earlier = (word for (_, own), word in self.columns[edge.start].runs.items() if own == number)
+                for word in (*earlier, Word(edge.start, "", "", Origin.SCRIPT, classes, script.cost, 0)):
+                    word = word._replace(
+                        units=word.units + edge.units,
+                        text=word.text + text,
+                        cost=word.cost + script.cost_per_unit * len(edge.units),
+                        spelling=word.spelling + edge.rule.cost,
+                    )
+                    key = (word.start, number)
+                    if len(word.text) <= MAX_RUN and word.spelling < runs.setdefault(key, word).spelling:
+                        runs[key] = word
+        return dict(sorted(runs.items()))
+
+    def _as_typed(self, edge: Edge) -> Word:
+        """Any keys may pass through, so that there is always a way. Punctuation ends a sentence."""
+        key, is_read = edge.keys[0], edge.rule.kind is not Kind.UNSPELLED
+        classes = self.readings.usual_classes if key.isalpha() else EDGE
+        classes = self.readings.number_classes if key.isdecimal() else classes
+        spelling = edge.rule.cost + UNREAD_COST * is_read
+        return Word(edge.start, edge.keys, edge.keys, Origin.KEYS, classes, PASSING_COST, spelling)
+
+    def _follow_user(self) -> None:
+        changes = self._user_words.changes(self._revision)
+        if changes.revision == self._revision:
+            return
+        self._revision, self.columns = changes.revision, []
+        if changes.blocked is not None:
+            self._picks.clear()
+            self._own.clear()
+        for word in changes.readings:
+            units = self.readings.syllables.units(word.reading)
+            if units and (units, word.text) not in self._picks:
+                insort(self._own[units[0]], Listed(units, word.text, USERS_COST * UNIT, self.readings.usual_classes))
+            self._picks.setdefault((units, word.text), {})[word.reading] = word.picks + ADDED_PICKS * word.added

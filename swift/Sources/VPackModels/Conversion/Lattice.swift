@@ -1,0 +1,213 @@
+import Foundation
+
+struct Word {
+    enum Origin: Comparable {
+        case listed, user, script, keys
+    }
+
+    var start = 0
+    var units = Text()
+    var text = Text()
+    var origin = Origin.keys
+    var classes = Classes.edge
+    /// In nats: what the dictionary makes of it, and the cost of reading the keys so.
+    var cost = 0.0
+    var spelling = 0.0
+    var picks = 0
+
+    /// A single character gets none, as it fits into too many sentences.
+    var boost: Double { picks > 0 && text.count > 1 ? min(1.5 + log(Double(picks)), 3) : 0 }
+}
+
+/// The words that some keys can spell. lattice.py explains its constants.
+///
+/// Column n has the words that end after n keys. One more column has those whose last syllable is unfinished.
+final class Lattice {
+    /// The entries whose readings start with what some keys spell: under a node of the trie, or else listed.
+    fileprivate struct Match {
+        let start: Int
+        var units = Text()
+        let origin: Word.Origin
+        var spelling = 0.0
+        var least = 0
+        var node: Int?
+        var entries: [Listed] = []
+    }
+
+    struct Column {
+        fileprivate let edges: [Edge]
+        /// The lexicon's come first, in the order of their starts.
+        let words: [Word]
+        fileprivate let matches: [Match]
+        fileprivate let runs: [(script: Int, word: Word)]
+    }
+
+    private struct Key: Hashable {
+        let units: Text
+        let text: Text
+    }
+
+    private static let (maxMatches, maxRun, usersCost, addedPicks) = (40, 20, 10, 5)
+    private static let (passingCost, unreadCost) = (4.0, 20.0)
+
+    let readings: Readings
+    private(set) var edges: [Edge] = []
+    private(set) var columns: [Column] = []
+    private var followed: (words: UserWords, revision: Int)?
+    /// By units and text, and then by the reading as it was written.
+    private var picks: [Key: [String: Int]] = [:]
+    /// By their first unit.
+    private var own: [Unicode.Scalar: [Listed]] = [:]
+
+    init(_ readings: Readings) { self.readings = readings }
+
+    /// Takes up the keys, and returns how many columns are as they were.
+    func move(to typed: Text) -> Int {
+        edges = readings.syllables.edges(of: typed)
+        var ending = [[Edge]](repeating: [], count: typed.count + 2)
+        for edge in edges { ending[edge.end + (edge.rule.kind == .unfinished ? 1 : 0)].append(edge) }
+        let kept = columns.lazy.map(\.edges).commonLength(with: ending)
+        columns.removeLast(columns.count - kept)
+        for edges in ending[kept...] { columns.append(column(of: edges)) }
+        return kept
+    }
+
+    /// Takes up any changes to the user's words.
+    func follow(_ userWords: UserWords) {
+        let since = followed?.words === userWords ? followed?.revision : nil
+        let changes = userWords.changes(since: since)
+        if changes.revision == since { return }
+        (followed, columns) = ((userWords, changes.revision), [])
+        if changes.blocked != nil { (picks, own) = ([:], [:]) }
+        for word in changes.readings {
+            let key = Key(units: readings.syllables.units(of: Text(word.reading)), text: Text(word.text))
+            if let first = key.units.first, picks[key] == nil {
+                let cost = Self.usersCost * Cost.unit
+                own[first, default: []].append(
+                    Listed(units: key.units, text: key.text, cost: cost, classes: readings.usualClasses))
+            }
+            picks[key, default: [:]][word.reading] = word.picks + (word.added ? Self.addedPicks : 0)
+        }
+    }
+
+    private func column(of edges: [Edge]) -> Column {
+        var found: [Match] = []
+        for edge in edges {
+            var open = columns[edge.start].matches
+            open += [Match(start: edge.start, origin: .listed, node: 0), Match(start: edge.start, origin: .user)]
+            for choices in edge.rule.units { open = open.flatMap { longer($0, by: choices) } }
+            for index in open.indices { open[index].spelling += edge.rule.cost }
+            found += open
+        }
+        func cost(_ match: Match) -> Double { match.spelling + Double(match.least) / Double(Cost.unit) }
+        let order = found.indices.sorted {
+            let (one, other) = ((found[$0].start, cost(found[$0])), (found[$1].start, cost(found[$1])))
+            if one != other { return one < other }
+            let (units, others) = (found[$0].units, found[$1].units)
+            return units == others ? found[$0].origin < found[$1].origin : units.lexicographicallyPrecedes(others)
+        }
+        var (matches, first) = ([Match](), 0)
+        for match in order.lazy.map({ found[$0] }) {
+            if matches.last?.start != match.start { first = matches.count }
+            guard matches.count - first < Self.maxMatches,
+                !matches[first...].contains(where: { $0.origin == match.origin && $0.units == match.units })
+            else { continue }
+            matches.append(match)
+        }
+        let runs = runs(of: edges)
+        let words = words(of: matches) + runs.map(\.word) + edges.map(asTyped)
+        return Column(edges: edges, words: words, matches: matches, runs: runs)
+    }
+
+    /// Follows each of the units that may come next.
+    private func longer(_ match: Match, by choices: Text) -> [Match] {
+        let (trie, depth) = (readings.starts, match.units.count)
+        func next(_ unit: Unicode.Scalar, least: Int, node: Int? = nil, entries: [Listed] = []) -> Match {
+            Match(
+                start: match.start, units: match.units + [unit], origin: match.origin, spelling: match.spelling,
+                least: least, node: node, entries: entries)
+        }
+        if let node = match.node, trie.hasChildren(node) {
+            return choices.compactMap { unit in
+                trie.child(of: node, unit).map { next(unit, least: trie.least(at: $0), node: $0) }
+            }
+        }
+        let entries =
+            depth == 0 ? choices.flatMap { own[$0] ?? [] } : entries(of: match) { $0.map(choices.contains) ?? false }
+        if entries.isEmpty { return [] }
+        return Dictionary(grouping: entries) { $0.units[depth] }.map { unit, group in
+            next(unit, least: group.lazy.map(\.cost).min() ?? 0, entries: group)
+        }
+    }
+
+    private func entries(of match: Match, wanted: (Unicode.Scalar?) -> Bool) -> [Listed] {
+        if let node = match.node { return readings.bucket(at: node, start: match.units, wanted: wanted) }
+        return match.entries.filter { wanted($0.units.dropFirst(match.units.count).first) }
+    }
+
+    private func words(of matches: [Match]) -> [Word] {
+        let words = matches.flatMap { match in
+            var ending = entries(of: match) { $0 == nil }
+            if match.origin == .user { ending.sort { $0.text.lexicographicallyPrecedes($1.text) } }
+            return ending.map {
+                Word(
+                    start: match.start, units: match.units, text: $0.text, origin: match.origin, classes: $0.classes,
+                    cost: Double($0.cost) / Double(Cost.unit), spelling: match.spelling)
+            }
+        }
+        if picks.isEmpty { return words }
+        func isListed(_ word: Word) -> Bool {
+            words.contains {
+                $0.origin == .listed && $0.start == word.start && ($0.text, $0.units) == (word.text, word.units)
+            }
+        }
+        return words.filter { $0.origin == .listed || !isListed($0) }.map { found in
+            var word = found
+            for units in [[], word.units] {
+                word.picks += picks[Key(units: units, text: word.text)]?.values.reduce(0, +) ?? 0
+            }
+            return word
+        }
+    }
+
+    /// Writes the last units in each script that has them, from every start.
+    private func runs(of edges: [Edge]) -> [(script: Int, word: Word)] {
+        var runs: [(script: Int, word: Word)] = []
+        for edge in edges {
+            for (number, script) in readings.syllables.scripts.enumerated() {
+                guard let text = script.text(of: edge), let first = text.first else { continue }
+                let classes = first.properties.numericType == .decimal ? readings.numberClasses : readings.usualClasses
+                let earlier = columns[edge.start].runs.filter { $0.script == number }.map(\.word)
+                let units = edge.units
+                for var word in earlier + [
+                    Word(start: edge.start, origin: .script, classes: classes, cost: script.cost)
+                ]
+                where word.text.count + text.count <= Self.maxRun {
+                    (word.units, word.text) = (word.units + units, word.text + text)
+                    word.cost += script.costPerUnit * Double(units.count)
+                    word.spelling += edge.rule.cost
+                    if let same = runs.firstIndex(where: { ($0.script, $0.word.start) == (number, word.start) }) {
+                        if word.spelling < runs[same].word.spelling { runs[same].word = word }
+                    } else {
+                        runs.append((number, word))
+                    }
+                }
+            }
+        }
+        return runs.sorted { ($0.word.start, $0.script) < ($1.word.start, $1.script) }
+    }
+
+    /// Any keys may pass through, so that there is always a way. Punctuation ends a sentence.
+    private func asTyped(_ edge: Edge) -> Word {
+        let classes =
+            switch edge.keys[0].properties.generalCategory {
+            case .decimalNumber: readings.numberClasses
+            case .uppercaseLetter, .lowercaseLetter, .titlecaseLetter, .modifierLetter, .otherLetter:
+                readings.usualClasses
+            default: Classes.edge
+            }
+        return Word(
+            start: edge.start, units: edge.keys, text: edge.keys, classes: classes, cost: Self.passingCost,
+            spelling: edge.rule.cost + (edge.rule.kind == .unspelled ? 0 : Self.unreadCost))
+    }
+}
