@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import sys
+from contextlib import contextmanager
 from functools import cache
 
 # Tests run side by side on few cores; set before NumPy and torch start their thread pools.
@@ -99,6 +100,40 @@ def _own_cache(run_folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VPACK_CACHE_DIR", str(run_folder / "cache"))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_words():
+    """Japanese and Chinese have no words, which saves each build 15 seconds, but within this context manager."""
+    import vpack
+    from vpack_ja_v2 import words
+    from vpack_zh_v1 import pinyin
+
+    real = {module: module.words for module in (words, pinyin)}
+
+    @contextmanager
+    def replaced(functions):
+        with pytest.MonkeyPatch.context() as patch:
+            for module, function in functions.items():
+                patch.setattr(module, "words", function)
+            yield
+
+    with replaced(dict.fromkeys(real, lambda: vpack.ReadingList(name="no words", licence="None.", entries=tuple))):
+        yield lambda: replaced(real)
+
+
+@pytest.fixture(scope="session")
+def starter_releases(run_folder, default_words):
+    """The folder of the default Chinese and Japanese builds, for `full` tests. Workers share it."""
+    import vpack
+    from vpack.io.folders import locked
+
+    (lock := run_folder / "starters/lock").mkdir(parents=True, exist_ok=True)
+    with locked(lock), default_words():
+        for code in ("zh", "ja"):
+            if not (folder := lock.with_name("dist") / code).exists():
+                vpack.build(code, output=folder)
+    return folder.parent
 
 
 @pytest.fixture

@@ -1,4 +1,3 @@
-import os
 import re
 import shutil
 from pathlib import Path
@@ -17,26 +16,24 @@ def swift_blocks(page):
 
 
 @pytest.fixture(scope="session")
-def workspace(tmp_path_factory):
+def workspace(run_folder, starter_releases):
     """Both starters' releases in dist/, their Swift package in Models/, and App/, built. Workers share it."""
-    shared = tmp_path_factory.getbasetemp()
-    root = (shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared) / "swift"
+    root = run_folder / "swift"
     (root / "lock").mkdir(parents=True, exist_ok=True)
     with locked(root / "lock"):
         if not (root / "build.log").exists():
-            _build(root)
+            _build(root, starter_releases)
     log = (root / "build.log").read_text()
     assert re.search("^Compiling|^Build complete", log, re.MULTILINE), log
     assert not re.search(r"\b(error|warning): ", log), log
     return root
 
 
-def _build(root):
-    vpack.build("zh", output=root / "dist/zh")
-    vpack.build("ja", output=root / "dist/ja")
+def _build(root, releases):
+    shutil.copytree(releases, root / "dist")
     vpack.swift(root / "dist", root / "Models")
     app = shutil.copytree(ROOT / "tests/clients/app", root / "App")
-    pages = ("README.md", "docs/swift.md", "swift/README.md")
+    pages = ("README.md", "docs/swift.md", "docs/conversion.md", "swift/README.md")
     blocks = [block for page in pages for block in swift_blocks(page)]
     programs = [f"do {{\n{block.replace('import VPackModels', '')}}}\n" for block in blocks if "UIKit" not in block]
     for target, name, code in (

@@ -2,19 +2,16 @@
 
 import gzip
 import math
-from itertools import pairwise
 
-import numpy as np
 import pytest
 
 import vpack
 from support.lexicons import WORDS
-from vpack.io.table import Table
 from vpack.lexicon import dictionary
 from vpack.lexicon.compile import compile_lexicon
 from vpack.lexicon.formats import read_dictionary
 from vpack.lexicon.formats.plain import read_blocked
-from vpack.lexicon.typos import Slips
+from vpack.lexicon.table import LexiconTable
 
 COUNTED = [("hello", "", 12000), ("ice cream", "", 350), ("café", "", 7)]
 CHINESE = [("你好", "ni hao", 1500), ("天气", "tian qi", 30)]
@@ -136,26 +133,16 @@ def mozc(write):
 
 def test_mozcs_folder_merges_with_a_list_and_keeps_its_costs(mozc, write, tmp_path):
     sources = [read_dictionary(path) for path in (mozc, write("mine.tsv", "渡邉\tわたなべ\n"))]
-    found = compile_lexicon(sources, (), Slips({}, {}), WORDS, ())
+    found = compile_lexicon(sources, (), vpack.Lexicon(), WORDS, ())
     (tmp_path / "table").write_bytes(found.table)
-    table = Table.map(tmp_path / "table")
-    parts = table.header["readings"]
-
-    def strings(name):
-        data, starts = table.array(parts[name]["bytes"], "B"), table.array(parts[name]["starts"], "i")
-        return [str(data[start:end], "utf-8") for start, end in pairwise(starts)]
-
-    assert (strings("keys"), list(table.array(parts["first_entries"], "i"))) == (
-        ["が", "はし", "わたなべ"],
-        [0, 1, 3, 4],
-    )
-    assert strings("texts") == ["が", "橋", "箸", "渡邉"]
-    assert list(table.array(parts["costs"], "B"))[:3] == [8, 32, 48]
-    assert [divmod(each, 1 << 16) for each in table.array(parts["classes"], "i")] == [(0, 1), (1, 1), (1, 1), (1, 1)]
-    assert np.reshape(table.array(parts["connections"], "B"), (2, 2)).tolist() == [[0, 8], [16, 64]]
-    assert table.header["licence"] == "mozc\n\nThe terms.\n\n\nmine.tsv\n\nIt states no licence."
+    readings = LexiconTable.map(tmp_path / "table").readings
+    *listed, own = (each for start, node in readings.starts.children(0) for each in readings.bucket(node, start))
+    assert listed == [("が", "が", 8, (0, 1)), ("はし", "橋", 32, (1, 1)), ("はし", "箸", 48, (1, 1))]
+    assert (own.units, own.text, own.classes) == ("わたなべ", "渡邉", (1, 1))
+    assert [[readings.connection(right, left) for left in (0, 1)] for right in (0, 1)] == [[0, 1], [2, 8]]
+    assert found.licence == "mozc\n\nThe terms.\n\n\nmine.tsv\n\nIt states no licence."
     with pytest.raises(vpack.InputError, match="each have their own connection costs"):
-        compile_lexicon([sources[0]] * 2, (), Slips({}, {}), WORDS, ())
+        compile_lexicon([sources[0]] * 2, (), vpack.Lexicon(), WORDS, ())
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,20 @@ def test_a_stored_lexicon_lists_and_blocks_and_its_figures_are_a_baseline():
     assert found.metrics["all"].fixed == 1
 
 
+def test_a_stored_lexicon_converts_and_its_figures_are_a_baseline():
+    folder = STORED / "v3-conversion"
+    mine = vpack.UserWords.load(folder / "user_words.json")
+    assert [vpack.convert(folder / "release", keys, user_words=mine)[0].text for keys in ("ka'", "m")] == [
+        "cat",
+        "miao",
+    ]
+    found = vpack.evaluate(folder / "release", folder / "readings.jsonl", baseline=folder / "conversion-evaluation")
+    assert found.metrics == found.baseline_metrics
+    assert found.metrics["all"].model.top1 == 1
+    with pytest.raises(vpack.InputError, match="has no words with readings"):
+        vpack.convert(STORED / "v3-lexicon/release", "a")
+
+
 def test_a_stored_release_completes_on_rank_only_if_that_gave_logits():
     graphs = [vpack.complete(STORED / version / "release", "the c").graph for version in ("v3", "v3-footprint")]
     assert graphs == ["kv", "rank"]

@@ -28,6 +28,8 @@ class ConversionMetrics:
 class ConversionEvaluation(GroupedEvaluation[ConversionMetrics]):
     format: str = CONVERSION_FORMAT
     format_version: int = CONVERSION_VERSION
+    metrics: Mapping[str, ConversionMetrics]
+    baseline_metrics: Mapping[str, ConversionMetrics] | None = None
 
     KIND = "reading"
     HEADING = ("cases", "top-1", "top-5", "CER", "dictionary alone: top-1", "top-5", "CER")

@@ -30,6 +30,8 @@ class CorrectionCounts:
 class CorrectionEvaluation(GroupedEvaluation[CorrectionCounts]):
     format: str = CORRECTION_FORMAT
     format_version: int = CORRECTION_VERSION
+    metrics: Mapping[str, CorrectionCounts]
+    baseline_metrics: Mapping[str, CorrectionCounts] | None = None
 
     KIND = "typed"
     HEADING = ("typos", "fixed", "changed wrongly", "fixed or suggested", "right words", "kept")

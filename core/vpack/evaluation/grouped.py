@@ -41,7 +41,7 @@ class GroupedEvaluation(ABC, Generic[Figures]):
     cases: int
     cases_sha256: str
     metrics: Mapping[str, Figures]
-    """By group: `all`, and the cases' own."""
+    """By group: `all`, and the cases' own. Each kind states the type again, which reading a saved one needs."""
     baseline: Subject | None = None
     baseline_metrics: Mapping[str, Figures] | None = None
 

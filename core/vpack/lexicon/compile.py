@@ -88,7 +88,7 @@ def _size(content: Content) -> int:
 def _costs(source: Dictionary, largest: int) -> Array:
     """Give each entry's share of its source, in nats. A short list counts for less, or ten names would outweigh all."""
     weights = np.array(source.weights)
-    if source.connections is None:
+    if source.texts and source.connections is None:
         weights = np.maximum(weights / (weights.max() or 1), 0)
         weights[weights == 0] = weights[weights > 0].min(initial=1)
         weights *= len(weights) / largest / weights.sum()

@@ -156,9 +156,8 @@ class Lattice:
             for number, script in enumerate(self.readings.syllables.scripts):
                 if (text := script.text_of(edge)) is None:
                     continue
-                classes = self.readings.number_classes if text[0].isdecimal() else self.readings.usual_classes
                 earlier = (word for (_, own), word in self.columns[edge.start].runs.items() if own == number)
-                for word in (*earlier, Word(edge.start, "", "", Origin.SCRIPT, classes, script.cost, 0)):
+                for word in (*earlier, Word(edge.start, "", "", Origin.SCRIPT, self._classes(text), script.cost, 0)):
                     word = word._replace(
                         units=word.units + edge.units,
                         text=word.text + text,
@@ -171,12 +170,15 @@ class Lattice:
         return dict(sorted(runs.items()))
 
     def _as_typed(self, edge: Edge) -> Word:
-        """Any keys may pass through, so that there is always a way. Punctuation ends a sentence."""
-        key, is_read = edge.keys[0], edge.rule.kind is not Kind.UNSPELLED
-        classes = self.readings.usual_classes if key.isalpha() else EDGE
-        classes = self.readings.number_classes if key.isdecimal() else classes
-        spelling = edge.rule.cost + UNREAD_COST * is_read
-        return Word(edge.start, edge.keys, edge.keys, Origin.KEYS, classes, PASSING_COST, spelling)
+        """Any keys may pass through, so that there is always a way."""
+        spelling = edge.rule.cost + UNREAD_COST * (edge.rule.kind is not Kind.UNSPELLED)
+        return Word(edge.start, edge.keys, edge.keys, Origin.KEYS, self._classes(edge.keys), PASSING_COST, spelling)
+
+    def _classes(self, text: str) -> tuple[int, int]:
+        """Guess them for a text that is not listed. Punctuation ends a sentence."""
+        if text[0].isdecimal():
+            return self.readings.number_classes
+        return self.readings.usual_classes if text[0].isalpha() else EDGE
 
     def _follow_user(self) -> None:
         changes = self._user_words.changes(self._revision)

@@ -94,6 +94,15 @@ class Readings:
         """Give the cost in nats of a word of one left class after a word of one right class."""
         return self._connections[right * self._class_count + left] / UNIT
 
+    def commonest(self) -> Iterator[Listed]:
+        """Give the cheapest entry for each first unit, the cheapest first."""
+        trie = self.starts
+        for start, node in sorted(trie.children(0), key=lambda child: trie.least[child[1]]):
+            while trie.costs[node] > trie.least[node]:
+                unit, node = min(trie.children(node), key=lambda child: trie.least[child[1]])
+                start += unit
+            yield min(self.bucket(node, start), key=lambda entry: entry.cost)
+
     def _bucket(self, node: int, start: str) -> list[Listed]:
         """List the entries at a node, to which `start` leads."""
         packed = "".join(form.text for form in self.starts.forms(node, start))

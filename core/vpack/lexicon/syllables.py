@@ -150,7 +150,9 @@ class Syllables:
         return {unit: keys for keys, rule in ranked for unit in rule.units[0]}
 
     def _search(self, part: str) -> str:
-        edges = list(self._all_edges(part, is_listed=True))
+        """Each syllable costs 1 here, so that lue is not lu and e."""
+        found = self._all_edges(part, is_listed=True)
+        edges = [edge._replace(rule=edge.rule._replace(cost=edge.rule.cost + 1)) for edge in found]
         return "".join(edge.units for edge in cheapest_way(edges, len(part)))
 
     def _all_edges(self, typed: str, is_listed: bool) -> Iterator[Edge]:

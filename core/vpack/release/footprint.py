@@ -33,6 +33,8 @@ _SPARE_PREDICTIONS, _MAX_PREDICTIONS = 16, 128
 """The cache has room for a call's tokens and some more. With 16 in all, a keystroke took three times the calls."""
 _WORD_ENDS = 16
 """The lists of tokens that Vocabulary.swift keeps, each as large as a prediction."""
+_CONVERSION = 3_000_000
+"""What the Swift library keeps of the search for a reading of 64 keys, as measured on Linux."""
 
 
 class SwiftGraphs(NamedTuple):
@@ -121,6 +123,7 @@ class Estimator:
         self._backend, self._runners, self._tensors = backend, runners, tensors
         self.graphs = SwiftGraphs.of(runners)
         self._lexicon = lexicon.searched_bytes if lexicon and self.graphs.completion else 0
+        self._converts = bool(lexicon and lexicon.readings and self.graphs.completion)
         self._config = runners[self.graphs.ranking].config
         self._table = table_bytes(self._config, (tensor.shape for tensor in tensors))
         self._decoded = 0 if backend.maps_weights else _fp32_bytes(tensors)
@@ -169,11 +172,13 @@ class Estimator:
         load = first - self._table + max(self._table, sum(others))  # the first table is freed before the next loads
         predictions = min(tokens + _SPARE_PREDICTIONS, _MAX_PREDICTIONS) if self.graphs.completion else 0
         caches = self._kv_caches + (predictions and predictions + _WORD_ENDS) * 4 * config.vocab_size
+        caches += _CONVERSION * self._converts
         total = load + call + caches + self._lexicon
         fits, verdict = self._verdict(total)
         # Only a trie can be split anywhere. A row of another graph may be as long as the context.
         longest = tokens if {graph for graph, _ in self.loads} == {"rank"} else max(tokens, config.context_length)
         kept = [f"keys and values for a context of {config.context_length}"] * bool(self._kv_caches)
+        kept += ["a conversion"] * self._converts
         return Footprint(
             functions=tuple(" ".join(function).removesuffix(" main") for function in self.loads),
             tokens_per_call=tokens,

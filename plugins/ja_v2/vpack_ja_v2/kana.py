@@ -104,13 +104,14 @@ def numbers() -> Iterator[vpack.Entry]:
                     )
 
 
-_MARKS = {mark: mark for mark in "ー、。"}
+_MARKS = {mark: mark for mark in "、。"}
 RULES = vpack.ReadingRules(
     syllables=tuple(_syllables()),
     same=_same(),
     scripts=(
-        vpack.Script({kana: kana for kana in HIRAGANA} | _MARKS, 12, 6),
+        vpack.Script({kana: kana for kana in HIRAGANA + "ー"} | _MARKS, 12, 6),
         vpack.Script(dict(zip(HIRAGANA, KATAKANA, strict=True)) | {"ー": "ー"}, 14, 4),
+        vpack.Script(_MARKS, 1, 1),
         vpack.Script(dict(zip(digits, digits, strict=True)), 3, 1),
         vpack.Script(dict(zip(digits, _FULL_WIDTH, strict=True)), 10, 2),
         vpack.Script(dict(zip(digits, _KANJI, strict=True)), 10, 3),

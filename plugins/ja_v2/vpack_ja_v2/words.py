@@ -17,8 +17,8 @@ _WORDFREQ = (
     "The counts are from wordfreq, by Robyn Speer, under CC BY-SA 4.0, creativecommons.org/licenses/by-sa/4.0. "
     "Its sources include Wikipedia, OpenSubtitles, and the Leeds Internet Corpus."
 )
-_WHEN_COUNTING = """一イッ 六ロッ 八ハッ 十ジュッ 十ジッ 百ヒャッ 百ビャク 百ピャク 千ゼン 本ポン 本ボン 分プン 匹ピキ 匹ビキ 杯パイ 杯バイ
-    泊パク 発パツ 歩ポ 票ピョウ 階ガイ 軒ゲン"""
+_WHEN_COUNTING = """一イッ 六ロッ 八ハッ 十ジュッ 十ジッ 百ヒャッ 百ビャク 百ピャク 千ゼン
+    本ポン 本ボン 分プン 匹ピキ 匹ビキ 杯パイ 杯バイ 泊パク 発パツ 歩ポ 票ピョウ 階ガイ 軒ゲン"""
 """Model-written. IPADIC lacks these changes of sound in numbers and counters."""
 _NOUN, _NUMBER = 1285, 1295
 _READING, _LOANWORD = re.compile("[ァ-ヶー]+"), re.compile("[ァ-ヶ][ァ-ヶー]+")

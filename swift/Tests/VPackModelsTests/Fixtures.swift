@@ -13,7 +13,7 @@ struct Fixtures: Decodable {
         let ids: [Int]
     }
 
-    /// A call of `complete` if it has a `count`, and else of `rank`.
+    /// With a `count`, a call of `convert` if it has a `reading`, and else of `complete`. Without one, of `rank`.
     struct Request: Decodable {
         let text: [UInt32]
         let candidates: [[UInt32]]
@@ -22,7 +22,7 @@ struct Fixtures: Decodable {
         let wholeWords: Bool
         let keepEnd: Bool
         let count: Int?
-        /// What a new user did first: a method of `UserWords`, and its word.
+        /// What a new user did first: a method of `UserWords`, its word, and perhaps a reading.
         let userWords: [[String]]
         let allowOffensive: Bool
     }
@@ -36,6 +36,7 @@ struct Fixtures: Decodable {
         let replaces: [UInt32]?
         let needsSpace: Bool?
         let correction: [UInt32]?
+        let used: Int?
     }
 
     struct Case: Decodable {
@@ -77,20 +78,31 @@ struct Fixtures: Decodable {
 }
 
 extension Fixtures.Request {
-    func run(on model: LanguageModel) throws(VPackError) -> [ScoredText] {
+    var kind: String { count == nil ? "rankings" : reading == nil ? "completions" : "conversions" }
+
+    func run(on model: LanguageModel) throws(VPackError) -> Answer {
         (model.userWords, model.allowsOffensiveWords) = (UserWords(), allowOffensive)
         for step in userWords {
             switch step[0] {
-            case "add": model.userWords.add(step[1])
+            case "add": model.userWords.add(step[1], reading: step.dropFirst(2).joined())
             case "block": model.userWords.block(step[1])
             default: model.userWords.learn(step[1])
             }
         }
-        if let count { return try model.complete(String(text), count: count) }
-        return try model.rank(
-            candidates.map { String($0) }, after: String(text), priors: priors, reading: reading.map { String($0) },
-            wholeWords: wholeWords, keepEnd: keepEnd)
+        if let count, let reading {
+            return try .converted(model.convert(String(reading), after: String(text), count: count))
+        }
+        if let count { return try .scored(model.complete(String(text), count: count)) }
+        return try .scored(
+            model.rank(
+                candidates.map { String($0) }, after: String(text), priors: priors, reading: reading.map { String($0) },
+                wholeWords: wholeWords, keepEnd: keepEnd))
     }
+}
+
+enum Answer {
+    case scored([ScoredText])
+    case converted([Conversion])
 }
 
 extension VPackError {

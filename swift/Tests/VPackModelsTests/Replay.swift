@@ -27,7 +27,7 @@ struct Replay {
             let (loads, start) = (model.statistics.loads, ContinuousClock.now)
             let outcome = Result { () throws(VPackError) in try each.request.run(on: model) }
             let milliseconds = start.duration(to: .now) / .milliseconds(1)
-            let kind = each.refusal != nil ? "refusals" : each.request.count == nil ? "rankings" : "completions"
+            let kind = each.refusal != nil ? "refusals" : each.request.kind
             let problem = compare(outcome, with: each)
             check(
                 kind, problem == nil, "after \(String(each.request.text.suffix(30)).debugDescription): \(problem ?? "")"
@@ -46,11 +46,13 @@ struct Replay {
     }
 
     /// Says what is wrong with an outcome, if anything is.
-    private mutating func compare(_ outcome: Result<[ScoredText], VPackError>, with wanted: Fixtures.Case) -> String? {
+    private mutating func compare(_ outcome: Result<Answer, VPackError>, with wanted: Fixtures.Case) -> String? {
         switch outcome {
         case .failure(let error):
             return error.refusal == wanted.refusal ? nil : "\(error)"
-        case .success(let found):
+        case .success(.converted(let found)):
+            return compare(found, with: (wanted.results ?? []) + wanted.runnersUp)
+        case .success(.scored(let found)):
             guard let expected = wanted.results else { return "it was not refused as \(wanted.refusal ?? "")" }
             let (count, others) = (expected.count, expected + wanted.runnersUp)
             guard found.correction?.codePoints == expected.first?.correction else {
@@ -80,6 +82,23 @@ struct Replay {
             }
             return nil
         }
+    }
+
+    /// Rounding may change which of two poor texts the search keeps. So only the best must be one of Python's.
+    private mutating func compare(_ found: [Conversion], with expected: [Fixtures.Expected]) -> String? {
+        func own(_ item: Conversion) -> Fixtures.Expected? {
+            expected.first { $0.text == item.text.codePoints && $0.used == item.used }
+        }
+        guard let best = found.first, own(best) != nil, error(expected.first?.score, best.score)?.share ?? 2 <= 1 else {
+            return "Python did not give \(found.first?.text ?? "nothing") first"
+        }
+        for item in found {
+            guard let error = own(item).flatMap({ error($0.score, item.score) }) else { continue }
+            result.largestError = max(result.largestError, error.size)
+            result.toleranceUsed = max(result.toleranceUsed, error.share)
+            if error.share > 1 { return "\(item) has another score than in Python" }
+        }
+        return nil
     }
 
     /// Gives the error, and the share of the tolerance that it takes. Nil if only one of the two exists.

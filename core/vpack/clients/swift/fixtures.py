@@ -13,15 +13,17 @@ from vpack.errors import InputError, PackageError, RunError, UnscorableError
 from vpack.graphs import GRAPHS
 from vpack.graphs.checks.tolerance import ATOL, RTOL
 from vpack.inference.completer import Completer
+from vpack.inference.converter import Converter
 from vpack.inference.scorer import Scorer
 from vpack.io.folders import PROBES
 from vpack.io.table import Content
+from vpack.lexicon.user_words import UserWords
 from vpack.release.folder import Release
 from vpack.release.probes import read_probes
 from vpack.tokenizer.loss import SPACE_MARK
 from vpack.types import FixtureTexts
 
-_POOLS, _PROMPTS, _TYPOS, _LONG_LIST = 6, 3, 3, 40
+_POOLS, _PROMPTS, _TYPOS, _LONG_LIST, _WORDS, _KEYS = 6, 3, 3, 40, 5, 12
 _HARD_TEXTS = (
     "",
     "\ufeffa",
@@ -37,7 +39,7 @@ _HARD_TEXTS = (
 
 @dataclass(frozen=True)
 class Request:
-    """A call of `complete` if it has a `count`, and else of `rank`."""
+    """With a `count`, a call of `convert` if it has a `reading`, and else of `complete`. Without one, of `rank`."""
 
     text: str
     candidates: tuple[str, ...] = ()
@@ -46,8 +48,8 @@ class Request:
     keep_end: bool = True
     count: int | None = None
     priors: tuple[float, ...] | None = None
-    user_words: tuple[tuple[str, str], ...] = ()
-    """What a new user did before `complete`: a method of `UserWords`, and its word."""
+    user_words: tuple[tuple[str, ...], ...] = ()
+    """What a new user did first: a method of `UserWords`, its word, and perhaps a reading."""
     allow_offensive: bool = False
 
     def to_json(self) -> Content:
@@ -68,7 +70,9 @@ class PythonAnswers:
         try:
             if (request.count is not None or request.whole_words) and not self._completion:
                 return {"refusal": "invalid_request"}
-            return {"results": self._ranked(request) if request.count is None else self._completed(request)}
+            if request.count is None:
+                return {"results": self._ranked(request)}
+            return {"results": self._completed(request) if request.reading is None else self._converted(request)}
         except (PackageError, RunError):
             raise
         except InputError as error:
@@ -97,9 +101,7 @@ class PythonAnswers:
     def _completed(self, request: Request) -> list[Content]:
         completer = self._completer
         if request.user_words or request.allow_offensive:
-            completer = self._release.completer(self._completion, allow_offensive=request.allow_offensive)
-            for method, word in request.user_words:
-                getattr(completer.user_words, method)(word)
+            completer = self._release.completer(self._completion, **_user(request))
         found = completer.complete(request.text, request.count or 0)
         return [
             {
@@ -112,9 +114,29 @@ class PythonAnswers:
             for each in found
         ]
 
+    def _converted(self, request: Request) -> list[Content]:
+        converter = self._converter
+        if request.user_words or request.allow_offensive:
+            converter = self._release.converter(converter.engine.runner.graph, **_user(request))
+        return [
+            {"score": each.score, "used": each.used, "text": _points(each.text), "written": _points(each.reading)}
+            for each in converter.convert(request.reading or "", request.text, request.count or 0)
+        ]
+
+    @cached_property
+    def _converter(self) -> Converter:
+        return self._release.converter(self._scorer.engine.runner.graph)
+
     @cached_property
     def _completer(self) -> Completer:
         return self._release.completer(self._completion)
+
+
+def _user(request: Request) -> Content:
+    words = UserWords()
+    for method, *arguments in request.user_words:
+        getattr(words, method)(*arguments)
+    return {"user_words": words, "allow_offensive": request.allow_offensive}
 
 
 def fixtures(release: Release, ranking: str, completion: str | None) -> Content:
@@ -124,6 +146,7 @@ def fixtures(release: Release, ranking: str, completion: str | None) -> Content:
     answers, scale = PythonAnswers(release, ranking, completion), release.manifest.allowance.predictions
     requests = [*_rankings(release, texts, GRAPHS[ranking].keeps_cache), *_completions(texts)]
     requests += [*(_corrections(texts) if release.manifest.lexicon else ()), *_refusals(release)]
+    requests += _conversions(release, texts) if release.manifest.conversion else ()
     return {
         "tolerance": {"absolute": ATOL * scale, "relative": RTOL * scale},
         "tokenization": [
@@ -175,6 +198,17 @@ def _corrections(texts: FixtureTexts) -> Iterator[Request]:
         yield Request(head + word[:2], count=3, user_words=(("block", word), ("add", f"{word[:2]}xo")))
     start = texts.prompts[0]
     yield Request(start, count=3, user_words=(("learn", start[-2:] + start[:2]),) * 3, allow_offensive=True)
+
+
+def _conversions(release: Release, texts: FixtureTexts) -> Iterator[Request]:
+    """Type the lexicon's commonest words in a row, and delete some keys."""
+    assert release.lexicon.readings
+    words, keys = list(islice(release.lexicon.readings.commonest(), _WORDS)), release.lexicon.readings.syllables.keys
+    typed, context = keys("".join(word.units for word in words))[:_KEYS], texts.prompts[0]
+    lengths = (1, 2, len(typed) - 1, len(typed), len(typed) // 2)
+    yield from (Request(context, reading=typed[:length], count=5) for length in lengths)
+    steps = (("block", words[0].text), ("add", context[:4].strip() or "a", keys(words[-1].units)))
+    yield Request("", reading=f"{typed}7\U0001f600", count=5, user_words=steps)
 
 
 def _refusals(release: Release) -> Iterator[Request]:

@@ -91,7 +91,7 @@ struct Candidates {
         let columns = used...(used == typed.count ? used + 1 : used)
         // A word for all the keys leaves no rest that could suffer, so it may be listed however it reads them.
         let most = used == typed.count && !onlyPicked ? .infinity : after[0] + Self.slack
-        let words = lattice.columns[columns].flatMap { $0.words.prefix { $0.start == 0 && $0.origin <= .user } }
+        let words = columns.flatMap(lattice.firstWords)
             .filter { $0.spelling + after[used] <= most && ($0.picks > 0 || !onlyPicked) }
         if words.isEmpty { return [] }
         let scores = Dictionary(paths.columns[columns].joined().map { ($0.text, $0.score) }) { $1 }
@@ -99,7 +99,10 @@ struct Candidates {
         let places = words.map { word in
             let own = scores[word.text] ?? -.infinity
             let score = word.picks > 0 ? max(own, least) + 2 * log(Double(word.picks)) : own
-            return (word.picks > 0 ? 0 : 1, -score, word.cost + word.spelling + lattice.readings.connection(0, word.classes.left))
+            return (
+                word.picks > 0 ? 0 : 1, -score,
+                word.cost + word.spelling + lattice.readings.connection(0, word.classes.left)
+            )
         }
         known.move(to: [], typed: [])
         return words.indices.sorted { places[$0] < places[$1] }.map { words[$0] }

@@ -41,7 +41,7 @@ final class Converter {
             try paths
             ?? Paths(readings: lattice.readings, known: known, scorer: scorer, weight: weights.model, context: context)
         self.paths = paths
-        try paths.extend(kept: kept, to: lattice.columns.map(\.words))
+        try paths.extend(kept: kept, to: lattice)
         let candidates = Candidates(reading, lattice: lattice, paths: paths, known: known)
         return try candidates.first(count, with: rescored(candidates, after: context))
     }

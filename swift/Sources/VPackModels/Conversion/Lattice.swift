@@ -22,9 +22,10 @@ struct Word {
 /// The words that some keys can spell. lattice.py explains its constants.
 ///
 /// Column n has the words that end after n keys. One more column has those whose last syllable is unfinished.
+/// A column may have thousands, so words are made when they are asked for, and only the last few columns are kept.
 final class Lattice {
     /// The entries whose readings start with what some keys spell: under a node of the trie, or else listed.
-    fileprivate struct Match {
+    private struct Match {
         let start: Int
         var units = Text()
         let origin: Word.Origin
@@ -34,12 +35,9 @@ final class Lattice {
         var entries: [Listed] = []
     }
 
-    struct Column {
-        fileprivate let edges: [Edge]
-        /// The lexicon's come first, in the order of their starts.
-        let words: [Word]
-        fileprivate let matches: [Match]
-        fileprivate let runs: [(script: Int, word: Word)]
+    private struct Column {
+        let matches: [Match]
+        let runs: [(script: Int, word: Word)]
     }
 
     private struct Key: Hashable {
@@ -49,10 +47,16 @@ final class Lattice {
 
     private static let (maxMatches, maxRun, usersCost, addedPicks) = (40, 20, 10, 5)
     private static let (passingCost, unreadCost) = (4.0, 20.0)
+    private static let keptColumns = 12
 
     let readings: Readings
     private(set) var edges: [Edge] = []
-    private(set) var columns: [Column] = []
+    /// The edges that end at each column.
+    private(set) var ending: [[Edge]] = []
+    /// The oldest first.
+    private var columns: [(index: Int, column: Column)] = []
+    /// Each column's matches from the reading's start. Few reach far.
+    private var firstMatches: [Int: [Match]] = [:]
     private var followed: (words: UserWords, revision: Int)?
     /// By units and text, and then by the reading as it was written.
     private var picks: [Key: [String: Int]] = [:]
@@ -64,20 +68,29 @@ final class Lattice {
     /// Takes up the keys, and returns how many columns are as they were.
     func move(to typed: Text) -> Int {
         edges = readings.syllables.edges(of: typed)
-        var ending = [[Edge]](repeating: [], count: typed.count + 2)
-        for edge in edges { ending[edge.end + (edge.rule.kind == .unfinished ? 1 : 0)].append(edge) }
-        let kept = columns.lazy.map(\.edges).commonLength(with: ending)
-        columns.removeLast(columns.count - kept)
-        for edges in ending[kept...] { columns.append(column(of: edges)) }
+        var new = [[Edge]](repeating: [], count: typed.count + 2)
+        for edge in edges { new[edge.end + (edge.rule.kind == .unfinished ? 1 : 0)].append(edge) }
+        let kept = ending.commonLength(with: new)
+        columns.removeAll { $0.index >= kept }
+        for index in kept..<max(kept, ending.count) { firstMatches[index] = nil }
+        ending = new
         return kept
     }
+
+    func words(at index: Int) -> [Word] {
+        let column = column(at: index)
+        return words(of: column.matches) + column.runs.map(\.word) + ending[index].map(asTyped)
+    }
+
+    /// Lists the lexicon's words from the reading's start to a column whose words have been asked for.
+    func firstWords(at index: Int) -> [Word] { firstMatches[index].map(words) ?? [] }
 
     /// Takes up any changes to the user's words.
     func follow(_ userWords: UserWords) {
         let since = followed?.words === userWords ? followed?.revision : nil
         let changes = userWords.changes(since: since)
         if changes.revision == since { return }
-        (followed, columns) = ((userWords, changes.revision), [])
+        (followed, ending, firstMatches) = ((userWords, changes.revision), [], [:])
         if changes.blocked != nil { (picks, own) = ([:], [:]) }
         for word in changes.readings {
             let key = Key(units: readings.syllables.units(of: Text(word.reading)), text: Text(word.text))
@@ -90,10 +103,19 @@ final class Lattice {
         }
     }
 
-    private func column(of edges: [Edge]) -> Column {
+    private func column(at index: Int) -> Column {
+        if ending[index].isEmpty { return Column(matches: [], runs: []) }
+        if let kept = columns.last(where: { $0.index == index }) { return kept.column }
+        let column = Column(matches: matches(of: ending[index]), runs: runs(of: ending[index]))
+        columns = columns.suffix(Self.keptColumns - 1) + [(index, column)]
+        firstMatches[index] = column.matches.first?.start == 0 ? Array(column.matches.prefix { $0.start == 0 }) : nil
+        return column
+    }
+
+    private func matches(of edges: [Edge]) -> [Match] {
         var found: [Match] = []
         for edge in edges {
-            var open = columns[edge.start].matches
+            var open = column(at: edge.start).matches
             open += [Match(start: edge.start, origin: .listed, node: 0), Match(start: edge.start, origin: .user)]
             for choices in edge.rule.units { open = open.flatMap { longer($0, by: choices) } }
             for index in open.indices { open[index].spelling += edge.rule.cost }
@@ -114,9 +136,7 @@ final class Lattice {
             else { continue }
             matches.append(match)
         }
-        let runs = runs(of: edges)
-        let words = words(of: matches) + runs.map(\.word) + edges.map(asTyped)
-        return Column(edges: edges, words: words, matches: matches, runs: runs)
+        return matches
     }
 
     /// Follows each of the units that may come next.
@@ -176,8 +196,8 @@ final class Lattice {
         for edge in edges {
             for (number, script) in readings.syllables.scripts.enumerated() {
                 guard let text = script.text(of: edge), let first = text.first else { continue }
-                let classes = first.properties.numericType == .decimal ? readings.numberClasses : readings.usualClasses
-                let earlier = columns[edge.start].runs.filter { $0.script == number }.map(\.word)
+                let classes = classes(ofUnlisted: first)
+                let earlier = column(at: edge.start).runs.filter { $0.script == number }.map(\.word)
                 let units = edge.units
                 for var word in earlier + [
                     Word(start: edge.start, origin: .script, classes: classes, cost: script.cost)
@@ -197,17 +217,19 @@ final class Lattice {
         return runs.sorted { ($0.word.start, $0.script) < ($1.word.start, $1.script) }
     }
 
-    /// Any keys may pass through, so that there is always a way. Punctuation ends a sentence.
+    /// Any keys may pass through, so that there is always a way.
     private func asTyped(_ edge: Edge) -> Word {
-        let classes =
-            switch edge.keys[0].properties.generalCategory {
-            case .decimalNumber: readings.numberClasses
-            case .uppercaseLetter, .lowercaseLetter, .titlecaseLetter, .modifierLetter, .otherLetter:
-                readings.usualClasses
-            default: Classes.edge
-            }
-        return Word(
-            start: edge.start, units: edge.keys, text: edge.keys, classes: classes, cost: Self.passingCost,
-            spelling: edge.rule.cost + (edge.rule.kind == .unspelled ? 0 : Self.unreadCost))
+        Word(
+            start: edge.start, units: edge.keys, text: edge.keys, classes: classes(ofUnlisted: edge.keys[0]),
+            cost: Self.passingCost, spelling: edge.rule.cost + (edge.rule.kind == .unspelled ? 0 : Self.unreadCost))
+    }
+
+    /// Guesses them from a text's first character. Punctuation ends a sentence.
+    private func classes(ofUnlisted first: Unicode.Scalar) -> Classes {
+        switch first.properties.generalCategory {
+        case .decimalNumber: readings.numberClasses
+        case .uppercaseLetter, .lowercaseLetter, .titlecaseLetter, .modifierLetter, .otherLetter: readings.usualClasses
+        default: .edge
+        }
     }
 }

@@ -1,6 +1,8 @@
 /// One text, however it is split into words. The rest is of its cheapest split.
 final class Path {
-    let text: Text
+    var text: Text { kept ?? (parent?.text ?? []) + word.text }
+    /// Only a path that others may follow keeps its text and its tokens.
+    fileprivate var kept: Text?
     let parent: Path?
     let word: Word
     /// In nats, by the right class of its last word. They are weighted already.
@@ -16,7 +18,7 @@ final class Path {
     fileprivate(set) var score = 0.0
 
     fileprivate init(_ text: Text, parent: Path? = nil, word: Word = Word()) {
-        (self.text, self.parent, self.word) = (text, parent, word)
+        (kept, self.parent, self.word) = (text, parent, word)
     }
 
     var words: [Word] { sequence(first: self, next: \.parent).dropLast().map(\.word).reversed() }
@@ -46,17 +48,25 @@ final class Paths {
     }
 
     /// Follows a lattice, whose first `kept` columns have not changed.
-    func extend(kept: Int, to words: [[Word]]) throws {
+    func extend(kept: Int, to lattice: Lattice) throws {
         (columns, beams) = (Array(columns.prefix(max(kept, 1))), Array(beams.prefix(max(kept, 1))))
-        let last = words.count - 2
-        while case let at = columns.count, at < words.count {
+        let last = lattice.ending.count - 2
+        while case let at = columns.count, at <= last + 1 {
             // The unfinished words do not follow the last column's, so they share its call, and get a third of it.
-            let isShared = !words[last].isEmpty && !words[last + 1].isEmpty
-            let found = (at...at + (at == last ? 1 : 0)).map { proposed(words[$0], isShared && $0 > last ? 3 : 1) }
+            let isShared = !lattice.ending[last].isEmpty && !lattice.ending[last + 1].isEmpty
+            let found = (at...at + (at == last ? 1 : 0)).map {
+                proposed(lattice.words(at: $0), isShared && $0 > last ? 3 : 1)
+            }
             if weight > 0 { try score(Array(found.joined()), column: min(at, last)) }
             for paths in found.map({ $0.sorted { $0.score > $1.score } }) {
                 var beam: [Path] = []
-                for path in paths where beam.count < Self.beam && isAllowed(path) { beam.append(path) }
+                for path in paths {
+                    if beam.count < Self.beam, isAllowed(path) {
+                        beam.append(path)
+                    } else {
+                        (path.kept, path.ids, path.sums, path.recent) = (nil, [], [], [])
+                    }
+                }
                 columns.append(paths)
                 beams.append(beam)
             }

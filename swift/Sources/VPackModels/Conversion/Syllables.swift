@@ -3,7 +3,7 @@ struct Edge: Equatable {
     let start: Int
     let end: Int
     let keys: Text
-    let rule: Syllables.Rule
+    var rule: Syllables.Rule
 
     /// The first choice for each.
     var units: Text { rule.units.compactMap(\.first) }
@@ -20,7 +20,7 @@ final class Syllables: Decodable {
         /// For each unit in turn, the ones that it may be.
         var units: [Text] { choices.map(\.wrappedValue) }
         let choices: [Points]
-        let cost: Double
+        var cost: Double
         let kind: Kind
         @Points var before = Text()
         @Points var notBefore = Text()
@@ -66,7 +66,9 @@ final class Syllables: Decodable {
     /// Reads a user's reading, which has no initials and is not unfinished.
     func units(of reading: Text) -> Text {
         reading.split(whereSeparator: \.properties.isWhitespace).flatMap { part in
-            allEdges(of: folded(Text(part)), isListed: true).cheapestWay(length: part.count).flatMap(\.units)
+            var edges = allEdges(of: folded(Text(part)), isListed: true)
+            for index in edges.indices { edges[index].rule.cost += 1 }  // so that lue is not lu and e
+            return edges.cheapestWay(length: part.count).flatMap(\.units)
         }
     }
 

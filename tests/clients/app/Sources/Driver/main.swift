@@ -43,12 +43,14 @@ struct Scored: Encodable, Equatable {
     let text: [UInt32]
     let index: Int
     let score: Double?
-    let reading: Double?
-    let plain: Double?
-    let problem: String?
-    let replaces: [UInt32]
-    let needsSpace: Bool
-    let correction: [UInt32]?
+    var reading: Double?
+    var plain: Double?
+    var problem: String?
+    var replaces: [UInt32] = []
+    var needsSpace = false
+    var correction: [UInt32]?
+    var used: Int?
+    var written: [UInt32]?
 }
 
 struct Reply: Encodable {
@@ -88,7 +90,7 @@ func change(_ model: LanguageModel, by steps: [[String]]) throws(VPackError) {
     for step in steps {
         switch step[0] {
         case "add": model.userWords.add(step[1], reading: step.dropFirst(2).joined())
-        case "learn": model.userWords.learn(step[1])
+        case "learn": model.userWords.learn(step[1], reading: step.dropFirst(2).joined())
         case "block": model.userWords.block(step[1])
         case "forget": model.userWords.forget(step[1])
         case "save": try model.userWords.save(to: URL(fileURLWithPath: step[1]))
@@ -102,6 +104,15 @@ func answer(_ request: Request, on model: LanguageModel) -> Reply {
     do throws(VPackError) {
         try change(model, by: request.userWords)
         model.allowsOffensiveWords = request.allowOffensive
+        if let count = request.count, let reading = request.reading {
+            let found = try model.convert(string(reading), after: string(request.text), count: count)
+            return Reply(
+                results: found.enumerated().map {
+                    Scored(
+                        text: $1.text.unicodeScalars.map(\.value), index: $0, score: $1.score, used: $1.used,
+                        written: $1.reading.unicodeScalars.map(\.value))
+                })
+        }
         let found =
             if let count = request.count {
                 try model.complete(string(request.text), count: count)
