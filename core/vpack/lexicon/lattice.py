@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from vpack.lexicon.readings import EDGE, Listed, Readings
-from vpack.lexicon.syllables import Edge, Kind
+from vpack.lexicon.syllables import UNFINISHED, Edge, Kind
 from vpack.lexicon.trie import UNIT
 from vpack.lexicon.user_words import UserWords
 
@@ -17,6 +17,8 @@ MAX_MATCHES, MAX_RUN = 40, 20
 """For each start, the most readings that stay open, and the most characters that a script writes at once."""
 USERS_COST, PASSING_COST, UNREAD_COST = 10, 4.0, 20.0
 """In nats: of a user's word that is not listed, of keys that pass through, and more if a rule could read those."""
+GUESSED = 7
+"""An initial stands for thousands of words. Of a guessed reading, only those within so many nats of the best count."""
 ADDED_PICKS, MAX_BOOST = 5, 3.0
 
 
@@ -136,7 +138,7 @@ class Lattice:
             Word(match.start, units, text, match.origin, classes, cost / UNIT, match.spelling)
             for match in matches
             for units, text, cost, classes in self._entries(match)
-            if len(units) == len(match.units)
+            if len(units) == len(match.units) and (match.spelling < UNFINISHED or cost <= match.least + GUESSED * UNIT)
         ]
         if not self._picks:
             return words

@@ -46,7 +46,7 @@ final class Lattice {
     }
 
     private static let (maxMatches, maxRun, usersCost, addedPicks) = (40, 20, 10, 5)
-    private static let (passingCost, unreadCost) = (4.0, 20.0)
+    private static let (passingCost, unreadCost, unfinishedCost, guessed) = (4.0, 20.0, 4.0, 7)
     private static let keptColumns = 12
 
     let readings: Readings
@@ -153,21 +153,23 @@ final class Lattice {
             }
         }
         let entries =
-            depth == 0 ? choices.flatMap { own[$0] ?? [] } : entries(of: match) { $0.map(choices.contains) ?? false }
+            depth == 0
+            ? choices.flatMap { own[$0] ?? [] } : entries(of: match) { unit, _ in unit.map(choices.contains) ?? false }
         if entries.isEmpty { return [] }
         return Dictionary(grouping: entries) { $0.units[depth] }.map { unit, group in
             next(unit, least: group.lazy.map(\.cost).min() ?? 0, entries: group)
         }
     }
 
-    private func entries(of match: Match, wanted: (Unicode.Scalar?) -> Bool) -> [Listed] {
+    private func entries(of match: Match, wanted: (Unicode.Scalar?, _ cost: Int) -> Bool) -> [Listed] {
         if let node = match.node { return readings.bucket(at: node, start: match.units, wanted: wanted) }
-        return match.entries.filter { wanted($0.units.dropFirst(match.units.count).first) }
+        return match.entries.filter { wanted($0.units.dropFirst(match.units.count).first, $0.cost) }
     }
 
     private func words(of matches: [Match]) -> [Word] {
         let words = matches.flatMap { match in
-            var ending = entries(of: match) { $0 == nil }
+            let most = match.spelling < Self.unfinishedCost ? .max : match.least + Self.guessed * Cost.unit
+            var ending = entries(of: match) { $0 == nil && $1 <= most }
             if match.origin == .user { ending.sort { $0.text.lexicographicallyPrecedes($1.text) } }
             return ending.map {
                 Word(

@@ -39,10 +39,10 @@ final class Readings: Decodable {
         Double(connections[right * Int(classCount) + left]) / Double(Cost.unit)
     }
 
-    /// Lists the entries at a node, to which `start` leads. Only those whose next unit is wanted are made.
+    /// Lists the entries at a node, to which `start` leads. Only those whose next unit and cost are wanted are made.
     ///
     /// An entry whose reading ends there has no next unit.
-    func bucket(at node: Int, start: Text, wanted: (Unicode.Scalar?) -> Bool) -> [Listed] {
+    func bucket(at node: Int, start: Text, wanted: (Unicode.Scalar?, _ cost: Int) -> Bool) -> [Listed] {
         let bytes = starts.packedForm(at: node)
         var (entries, at, text) = ([Listed](), 0, Text())
         func number() -> Int {
@@ -60,7 +60,7 @@ final class Readings: Decodable {
             text.removeLast(max(0, text.count - shared))
             for _ in 0..<min(rest, bytes.count - at) { units.append(letter()) }
             for _ in 0..<min(added, bytes.count - at) { text.append(letter()) }
-            guard !text.isEmpty, wanted(units.count > start.count ? units[start.count] : nil) else { continue }
+            guard !text.isEmpty, wanted(units.count > start.count ? units[start.count] : nil, cost) else { continue }
             let classes = Classes(left: classes.number(2 * pair), right: classes.number(2 * pair + 1))
             entries.append(Listed(units: units, text: text, cost: cost, classes: classes))
         }
