@@ -38,7 +38,7 @@ def against_textbook(folder: Path, lang: str, rounds: int) -> None:
 
 
 def build_command(folder: Path, lang: str) -> list[object]:
-    graphs = ("--graphs", "stateless,kv")  # those that the textbook build converts
+    graphs = ("--graphs", "stateless,kv", "--lexicon", "none")  # what the textbook build makes
     return [
         *VPACK,
         "build",

@@ -23,7 +23,19 @@ def main() -> None:
         if (release := arguments.release) is None:
             source, release = write_model(work / "source", "zh"), work / "release"
             timed(
-                [*VPACK, "build", "--lang", "zh", "--source", source, "--graphs", arguments.graph, "--output", release]
+                [
+                    *VPACK,
+                    "build",
+                    "--lang",
+                    "zh",
+                    "--lexicon=none",
+                    "--source",
+                    source,
+                    "--graphs",
+                    arguments.graph,
+                    "--output",
+                    release,
+                ]
             )
         cases = work / "cases.jsonl"
         command = [*VPACK, "evaluate", release, "--cases", cases, "--graph", arguments.graph]

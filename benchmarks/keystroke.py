@@ -61,7 +61,9 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         source = write_model(Path(folder, "source"), "zh")
-        built = vpack.build("zh", source=source, graphs="stateless,kv,rank,batch", output=Path(folder, "release"))
+        built = vpack.build(
+            "zh", source=source, lexicon="none", graphs="stateless,kv,rank,batch", output=Path(folder, "release")
+        )
         with threadpool_limits(1):
             compare(vpack.Release.open(built.output, "portable"), arguments.rounds)
 

@@ -63,7 +63,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         if release is None:
             source, graphs = write_model(Path(folder, "source"), "zh"), "stateless,kv,rank,batch"
-            release = vpack.build("zh", source=source, graphs=graphs, output=Path(folder, "release")).output
+            release = vpack.build(
+                "zh", source=source, lexicon="none", graphs=graphs, output=Path(folder, "release")
+            ).output
         with threadpool_limits(1):
             compare(release)
 

@@ -106,6 +106,7 @@ def main() -> None:
             built = vpack.build(
                 language,
                 source=source,
+                lexicon="none",
                 recipe=recipe,
                 max_size=size or None,
                 calibration=calibration if vpack.Recipe.parse(recipe).calibrated and not arguments.samples else None,

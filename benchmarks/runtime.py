@@ -44,7 +44,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         source = write_model(Path(folder, "source"), "zh")
-        built = vpack.build("zh", source=source, graphs="stateless", output=Path(folder, "release"))
+        built = vpack.build("zh", source=source, lexicon="none", graphs="stateless", output=Path(folder, "release"))
         torch.set_num_threads(arguments.threads)
         with threadpool_limits(arguments.threads):
             compare(built.output / built.manifest.graphs["stateless"].path, arguments.rounds)

@@ -15,7 +15,17 @@ LARGE = replace(ZH_V1, d_model=1024, n_layers=15, n_heads=16, n_kv_heads=16, d_f
 def main() -> None:
     configs = {"zh-v1": ZH_V1, "ten times": LARGE}
     with tempfile.TemporaryDirectory() as folder:
-        build = [*VPACK, "build", "--lang", "zh", "--no-cache", "--force", "--output", Path(folder, "release")]
+        build = [
+            *VPACK,
+            "build",
+            "--lang",
+            "zh",
+            "--no-cache",
+            "--lexicon=none",
+            "--force",
+            "--output",
+            Path(folder, "release"),
+        ]
         sources = {name: write_model(Path(folder, name), "zh", config) for name, config in configs.items()}
         build += ["--graphs", "stateless,kv"]  # as in build.py
         runs = side_by_side({name: [*build, "--source", source] for name, source in sources.items()}, rounds=1)

@@ -155,7 +155,7 @@ def main() -> None:
         if not releases:
             source = write_model(scratch / "source", "zh")
             releases = [
-                vpack.build("zh", source=source, graphs=graph, output=scratch / f"zh-{graph}").output
+                vpack.build("zh", source=source, lexicon="none", graphs=graph, output=scratch / f"zh-{graph}").output
                 for graph in ("rank", "batch", "stateless")
             ]
         package = vpack.swift(releases, scratch / "Models")

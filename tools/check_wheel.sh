@@ -15,6 +15,8 @@ for lang in en ja zh; do
     venv/bin/vpack build --lang "$lang" --no-cache
     venv/bin/vpack verify "dist/$lang"
 done
+venv/bin/vpack convert dist/zh jintiantianqihenhao | grep 今天天气很好
+venv/bin/vpack convert dist/ja kyouhaiitenki | grep 今日はいい天気
 # Without its extra, Core AI is refused with the command that installs it.
 refusal=$(! venv/bin/vpack build --lang zh --backend coreai --output refused 2>&1)
 grep -q 'pip install.*coreai' <<<"$refusal"

@@ -133,6 +133,15 @@ def test_a_prompt_rescores_the_best_in_one_more_call(converter):
     assert prompted.calls == plain.calls + 1
 
 
+def test_a_key_costs_under_two_calls_with_a_prompt_too(converter):
+    converter.release.encoder = replace(
+        converter.release.encoder, rules=replace(tiny.RULES, reading_prompt=tiny.PROMPT)
+    )
+    entries, connections = random_lexicon(random.Random(0), SYLLABLES, 60)
+    own, keys = converter(entries, PINYIN, 0.5, 1, connections=lambda: connections), "zhongguoxianhanageni"
+    assert len(keys) * 1.3 < sum(own.convert(keys[: end + 1]).calls for end in range(len(keys))) < 2 * len(keys)
+
+
 def test_the_table_gives_back_every_entry_even_with_more_letters_than_utf_8_has_before_its_gap(converter):
     rng, letters = random.Random(0), [chr(code) for code in range(0x20000, 0x20000 + 56_100)]
     texts = ["".join(letters[at : at + 187]) for at in range(0, len(letters), 187)]

@@ -19,19 +19,26 @@ from vpack.types import Case
 STAGE = "Fitting the conversion"
 MAX_CLAUSES, MAX_CASES = 64, 1000
 """So many of the held-out text's clauses, or of the user's cases, are used."""
-_MODEL_WEIGHTS, _PROMPT_WEIGHTS = np.arange(17) / 20, (0, 0.125, 0.25, 0.5, 1, 2, 4)
+_WITHOUT_RANK = (
+    "Conversion takes several calls for a key, as there is no rank graph. Add that to --graphs, or give "
+    "--lexicon none if your app converts for itself."
+)
+_MODEL_WEIGHTS, _PROMPT_WEIGHTS = (0, *(step / 20 for step in range(3, 17))), (0, 0.125, 0.25, 0.5, 1, 2, 4)
+"""A smaller weight would not be worth its calls."""
 _SCALES = np.geomspace(0.25, 2, 7)
 _USUAL, _PULL = 0.65, 10
 """A few cases say little, so a weight costs this many nats times the square of its distance from the usual one."""
 
 
-def fit_weights(release: Release, plan: BuildPlan, progress: Progress) -> tuple[ConversionWeights, str]:
-    """Give the weights, and a note on how they did."""
-    assert plan.lexicon
-    if plan.conversion_cases:
-        cases, origin = plan.conversion_cases, "of --cases"
-    else:
-        cases, origin = spread(plan.lexicon.cases, len(plan.lexicon.cases), MAX_CLAUSES), "from the gates' text"
+def fit_weights(release: Release, plan: BuildPlan, progress: Progress) -> tuple[ConversionWeights, list[str]]:
+    """Give the weights, and notes on how they did."""
+    has_rank, clauses = "rank" in plan.graphs, plan.lexicon.cases if plan.lexicon else ()
+    cases = plan.conversion_cases or spread(clauses, len(clauses), MAX_CLAUSES if has_rank else MAX_CLAUSES // 4)
+    weights, note = _fit(release, cases, "of --cases" if plan.conversion_cases else "from the gates' text", progress)
+    return weights, [note] if has_rank or not weights.model else [note, _WITHOUT_RANK]
+
+
+def _fit(release: Release, cases: Sequence[Case], origin: str, progress: Progress) -> tuple[ConversionWeights, str]:
     if not cases:
         return ConversionWeights(), (
             "Conversion uses the dictionary alone, as that spells none of the gates' text; "
@@ -72,7 +79,7 @@ def _likeliest_weights(release: Release, cases: Sequence[Case], pools: Sequence[
     That takes one call for each case, where a search takes one for each key and weight. It is also steadier than top-1.
     """
     scorer, has_prompt = release.scorer(), release.manifest.text_rules.reading_prompt is not None
-    grid = list(product(_MODEL_WEIGHTS.tolist(), _PROMPT_WEIGHTS if has_prompt else [0]))
+    grid = list(product(_MODEL_WEIGHTS, _PROMPT_WEIGHTS if has_prompt else [0]))
     factors = np.array([(1 - model, model, prompt) for model, prompt in grid])
     losses = np.tile(_PULL * (factors[:, 1] - _USUAL) ** 2, (len(_SCALES), 1))
     for case, pool in zip(cases, pools, strict=True):

@@ -54,8 +54,8 @@ def make_release(job: BuildJob, staging: Staging, on_plan: Callable[[BuildPlan],
         del compression, shipped  # the packages have the compressed weights, and the peak of memory is still to come
         if plan.lexicon and plan.lexicon.record.readings:
             timer.start(fitting.STAGE)
-            weights, note = fitting.fit_weights(release, plan, timer)
-            release.manifest = replace(release.manifest, conversion=weights, notes=(*release.manifest.notes, note))
+            weights, notes = fitting.fit_weights(release, plan, timer)
+            release.manifest = replace(release.manifest, conversion=weights, notes=(*release.manifest.notes, *notes))
             report = replace(report, notes=release.manifest.notes)
         timer.start("Writing the fixtures")
         assemble.record_probes(release, plan, calls)

@@ -9,7 +9,7 @@ from vpack.inference.paths import BEAM, Path, Paths
 from vpack.lexicon.known import KnownWords
 from vpack.lexicon.lattice import Lattice, Origin, Word
 from vpack.lexicon.readings import EDGE
-from vpack.lexicon.syllables import cheapest_way, costs_after
+from vpack.lexicon.syllables import Kind, cheapest_way, costs_after
 
 # Candidates.swift has the same.
 BEFORE_LITERALS = 5
@@ -36,6 +36,7 @@ class Candidates:
     def __init__(self, typed: str, lattice: Lattice, paths: Paths, known: KnownWords) -> None:
         self._typed, self._lattice, self._paths, self._known = typed, lattice, paths, known
         self._syllables, self._after = lattice.readings.syllables, costs_after(lattice.edges, len(typed))
+        self._way = list(cheapest_way(lattice.edges, len(typed)))
 
     def sentences(self) -> dict[Path, float]:
         """Give the best paths through all the keys, with their scores, best first."""
@@ -48,11 +49,17 @@ class Candidates:
             best.setdefault(path.text, path)
         return {path: scores[path] for path in best.values()}
 
+    @property
+    def is_within_syllable(self) -> bool:
+        """Say whether the keys are typed in full, but for the last syllable."""
+        kinds = {edge.rule.kind for edge in self._way}
+        return Kind.UNFINISHED in kinds and Kind.INITIAL not in kinds
+
     def literals(self) -> Iterator[str]:
         """Write the reading in each script, and as it was typed."""
-        edges, scripts = list(cheapest_way(self._lattice.edges, len(self._typed))), self._syllables.scripts
+        scripts = self._syllables.scripts
         for script in scripts:
-            yield "".join(script.text_of(edge) or scripts[0].text_of(edge) or edge.keys for edge in edges)
+            yield "".join(script.text_of(edge) or scripts[0].text_of(edge) or edge.keys for edge in self._way)
         yield self._typed
 
     def first(self, count: int, sentences: dict[Path, float]) -> list[Conversion]:

@@ -117,7 +117,8 @@ class Converter:
     def _rescored(self, candidates: Candidates, context: str) -> dict[Path, float]:
         """Add the scores after the reading's prompt, for as many as fit in a call. The others get the worst."""
         scores = candidates.sentences()
-        if not self.weights.prompt or len(scores) < 2:
+        # More keys are sure to follow half a syllable, so the call is saved.
+        if not self.weights.prompt or len(scores) < 2 or candidates.is_within_syllable:
             return scores
         fitting, call = {}, Call(BEAM, MAX_NODES)
         with suppress(UnscorableError):  # the reading is too long for the prompt, or the tokenizer would lose some

@@ -40,9 +40,14 @@ struct Candidates {
         return best
     }
 
+    /// Whether the keys are typed in full, but for the last syllable.
+    var isWithinSyllable: Bool { way.last?.rule.kind == .unfinished && !way.contains { $0.rule.kind == .initial } }
+
+    private var way: [Edge] { lattice.edges.cheapestWay(length: typed.count) }
+
     /// The reading in each script, and as it was typed.
     var literals: [Text] {
-        let (edges, scripts) = (lattice.edges.cheapestWay(length: typed.count), lattice.readings.syllables.scripts)
+        let (edges, scripts) = (way, lattice.readings.syllables.scripts)
         return scripts.map { script in edges.flatMap { script.text(of: $0) ?? scripts[0].text(of: $0) ?? $0.keys } } + [
             typed
         ]

@@ -49,8 +49,8 @@ final class Converter {
     /// Adds the scores after the reading's prompt, for as many as fit in a call. The others get the worst.
     private func rescored(_ candidates: Candidates, after context: Text) throws -> Candidates.Sentences {
         let sentences = candidates.sentences
-        // The reading may be too long for the prompt, or the tokenizer may lose some of it.
-        guard weights.prompt > 0, sentences.count > 1,
+        // More keys are sure to follow half a syllable. And the prompt may not hold the reading.
+        guard weights.prompt > 0, sentences.count > 1, !candidates.isWithinSyllable,
             let prompter = try? Prompter(
                 scorer.encoder, context: context, reading: candidates.literals[0], keepEnd: true)
         else { return sentences }
