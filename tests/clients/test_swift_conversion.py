@@ -19,7 +19,7 @@ TYPED = {
         "我们明天早上八点在学校门口见面，",
         "women'yiqiqu xi'an zhrmghg2024nianlvse,ATMjisbzhangjunhenh",
         (
-            ("add", "张珺", "zhang1 jun4"),
+            ("add", "张珺", "Zhang1 jun4"),
             ("learn", "意气", "yiqi"),
             ("learn", "窝"),
             ("block", "一起"),
@@ -28,8 +28,15 @@ TYPED = {
     ),
     "ja": (
         "明日は雨が降るそうですが、私",
-        "hawatanabesantoｶﾞｯｺｳde3.5jikanmatcha-wononndeNHKのさんびゃくえんしねpikachuu",
-        (("add", "渡邉", "ワタナベ"), ("learn", "葉", "は"), ("learn", "歯"), ("block", "学校")),
+        "hawatanabesantoｶﾞｯｺｳde3.5jikanmatcha-wononndeNHKのごひゃくごじゅうしねpikachuu",
+        (
+            ("add", "渡邉", "ワタナベ"),
+            ("learn", "葉", "は"),
+            ("learn", "歯"),
+            ("add", "笑", "wm"),
+            ("learn", "wm", "wm"),
+            ("block", "学校"),
+        ),
     ),
 }
 

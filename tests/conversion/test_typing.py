@@ -11,10 +11,11 @@ from vpack_zh_v1.pinyin import RULES as PINYIN
 
 _CHINESE = """中国 zhong guo 3, 中 zhong 4, 重 zhong 5, 国 guo 4, 先 xian 3, 西安 xi'an 4, 西 xi 4, 安 an 4,
     绿色 lǜ sè 4, 虐 nue 5, 旅行 lv3 xing2 4, 天气 tianqi 3, 田七 tian qi 7, 天 tian 4, 田 tian 5, 气 qi 5,
-    很好 hen hao 3, 上海 shang hai 5, 局 ju 4, T恤 t xu 5, 笨蛋 ben dan 3, 本 ben 4, 笨 ben 5, 蛋 dan 4"""
+    很好 hen hao 3, 上海 shang hai 5, 局 ju 4, T恤 t xu 5, 笨蛋 ben dan 3, 本 ben 4, 笨 ben 5, 蛋 dan 4,
+    北京 Bei3jing1 4, 吕布 Lu:3 bu0 5, 一会儿 yi hui er 4"""
 _JAPANESE = """今日 きょう 3, は は 2, 天気 テンキ 3, 天 てん 4, 切手 きって 4, 本 ほん 3, 骨 ほね 5,
     記念 きねん 3, 禁煙 きんえん 4, こんにちは こんにちは 3, 抹茶 まっちゃ 4, 新聞 しんぶん 4, 円 えん 3,
-    コーヒー こーひー 4, 学校 がっこう 4"""
+    コーヒー こーひー 4, 学校 がっこう 4, 年 ねん 3, 今夜 こんや 4"""
 CHINESE, JAPANESE = _CHINESE.split(","), _JAPANESE.split(",")
 
 
@@ -32,6 +33,9 @@ def test_pinyin(converter):
         "旅行": "lvxing",
         "虐": "nve nue",
         "上海": "sh",
+        "北京": "beijing",
+        "吕布": "lvbu",
+        "一会儿": "yihuir yihuier",
         "局": "ju jv",
         "中国天气很好": "zhongguotianqihenhao zgtqhh zhonggtianqhenh",
         "上海天气": "shtq",
@@ -60,6 +64,10 @@ def test_kana_and_romaji(converter):
         "新聞": "shimbun sinbun",
         "コーヒー、本。": "ko-hi-,hon.",
         "300円": "さんびゃくえん 300en",
+        "2024年": "にせんにじゅうよねん",
+        "20日": "はつか",
+        "今夜": "konya",
+        "0123456789" * 3: "0123456789" * 3,
         "3.5円": "3.5en",
         "NHKは": "NHKha",
     }
@@ -69,6 +77,7 @@ def test_kana_and_romaji(converter):
     assert {"てんき", "テンキ", "tenki"} <= {*texts(convert("tenki", count=10))}
     assert {"てんk", "テンk"} <= {*texts(convert("tenk", count=10))}
     assert {"123", "１２３", "一二三"} <= {*texts(convert("123", count=12))}
+    assert [text for text in texts(convert("ごひゃくごじゅう", count=20)) if text.isdecimal()] == ["550"]
     assert "ピカチュウは" in texts(convert("pikachuuha"))
 
 
@@ -122,6 +131,20 @@ def test_a_users_words_and_picks(converter):
     assert not any(
         "天气" in text or "珺" in text for keys in ("tianqihenhao", "zj") for text in texts(convert(keys, count=20))
     )
+
+
+def test_a_picked_sentence_comes_first_and_hides_no_other(converter):
+    convert = converter(CHINESE, PINYIN, user_words=(mine := vpack.UserWords())).convert
+    first, second, *_ = convert(keys := "zhongguotianqihenhao" * 3)
+    mine.learn(second.text, keys)
+    assert texts(convert(keys))[:2] == [second.text, first.text]
+
+
+def test_a_shortcut_need_not_be_a_reading(converter):
+    convert = converter(JAPANESE, KANA, user_words=(mine := vpack.UserWords())).convert
+    for text, keys in (("東京都港区", "addr"), ("笑", "w"), ("二番目", "hon2")):
+        mine.add(text, keys)
+        assert convert(keys)[0].text == text
 
 
 def test_a_users_word_wins_in_a_sentence_though_the_model_never_saw_it(converter):

@@ -66,8 +66,7 @@ def test_a_plugin_adds_zhuyin_to_a_dictionary_of_pinyin():
     runpy.run_path("write_model.py")
     Path("words.txt").write_text("你好\tni hao\t9\n天气\ttianqi\t9\n好\thao\t9\n", "utf-8")
     language = vpack.Language("ko", importlib.import_module("vpack_tw"))
-    Path("text.txt").write_text("\n".join(tiny.sentences(60, seed=0)))
-    built = vpack.build(language, source="model", lexicon="words.txt", texts="text.txt", recipe="fp32")
+    built = vpack.build(language, source="model", lexicon="words.txt", recipe="fp32")
     typed = ("ㄋㄧˇㄏㄠˇ", "ㄋㄏ", "ㄊㄧㄢㄑㄧˋㄏ")
     assert [vpack.convert(built.output, keys)[0].text for keys in typed] == ["你好", "你好", "天气好"]
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, takewhile
+from itertools import chain, filterfalse, islice, takewhile
 
 from vpack.inference.paths import BEAM, Path, Paths
 from vpack.lexicon.known import KnownWords
@@ -72,9 +72,17 @@ class Candidates:
         length = len(self._typed)
         found = {path.text: self._conversion(path.words(), length, score) for path, score in sentences.items()}
         picked = (found.get(each.text, each) for each in self._words(length, only_picked=True))
-        literals = (found.get(text) or Conversion(text, length, "", self._typed) for text in self.literals())
+        shortcuts, literals = (
+            (found.get(text) or Conversion(text, length, "", self._typed) for text in texts)
+            for texts in (self._shortcuts(), self.literals())
+        )
         best = list(found.values())
-        return chain(picked, best[:BEFORE_LITERALS], literals, best, self._words(length))
+        return chain(picked, shortcuts, best[:BEFORE_LITERALS], literals, best, self._words(length))
+
+    def _shortcuts(self) -> list[str]:
+        picks = self._lattice.shortcuts.get(self._typed, {})
+        self._known.move_to("", "")
+        return sorted(filterfalse(self._known.is_blocked, picks), key=lambda text: (-picks[text], text))
 
     def _parts(self, best: Path | None) -> Iterator[Conversion]:
         """First comes the best sentence's first word, then the others of its length, and then the longest."""

@@ -86,7 +86,9 @@ class Paths:
 
     def final_score(self, path: Path) -> float:
         """Score a path as a whole text."""
-        return self._weight * path.log_probability - self._joining(path, EDGE[0])
+        connection, share = self._readings.connection, 1 - self._weight
+        ended = (cost + share * connection(right, EDGE[0]) for right, cost in path.costs.items())
+        return self._weight * path.log_probability - min(ended)
 
     def is_allowed(self, path: Path) -> bool:
         """What is written as it was typed is never blocked."""
@@ -107,10 +109,6 @@ class Paths:
         [values] = self._scorer.score_tails(root.ids[:shared], [root.ids[shared:]]) if ids else [[]]
         root.sums = [0] * shared + list(accumulate(values, initial=0))
         return root
-
-    def _joining(self, path: Path, left: int) -> float:
-        connection = self._readings.connection
-        return min(cost + (1 - self._weight) * connection(right, left) for right, cost in path.costs.items())
 
     def _proposed(self, words: list[Word], divisor: int) -> list[Path]:
         """Add the words to the paths before them, and keep the most promising texts that fit in a call."""
@@ -137,6 +135,7 @@ class Paths:
             (guess + own(word), cost + own(word) - weight * word.cost, parent, word)
             for word in best
             for guess, cost, parent in joined(word.start, word.classes[0])
+            if word.may_follow(parent.word)
         ]
         steps.sort(key=lambda step: step[0])
         paths: dict[str, Path] = {}
@@ -189,9 +188,8 @@ class Paths:
             shared = min(common_length(*(path.ids for path in unread)), *(len(path.sums) - 1 for path in unread))
             shared = max(shared, cut)
             tails = [path.ids[shared:] for path in unread]
-            for path, values in zip(
-                unread, self._scorer.score_tails(start + unread[0].ids[cut:shared], tails), strict=True
-            ):
+            found = self._scorer.score_tails(start + unread[0].ids[cut:shared], tails)
+            for path, values in zip(unread, found, strict=True):
                 path.sums = [*path.sums[:-1], *accumulate(values[len(path.sums) - 1 - shared :], initial=path.sums[-1])]
         for path in paths:
             parent = path.parent or path

@@ -15,8 +15,10 @@ from vpack.lexicon.user_words import UserWords
 # Lattice.swift has the same.
 MAX_MATCHES, MAX_RUN = 40, 20
 """For each start, the most readings that stay open, and the most characters that a script writes at once."""
-USERS_COST, PASSING_COST, UNREAD_COST = 10, 4.0, 20.0
-"""In nats: of a user's word that is not listed, of keys that pass through, and more if a rule could read those."""
+USERS_COST, USERS_COST_PER_UNIT = 10, 4
+"""In nats, of a user's word that is not listed. A picked sentence must not be so cheap that it hides all others."""
+PASSING_COST, UNREAD_COST = 4.0, 20.0
+"""Of keys that pass through, and what is added if a rule could read them."""
 GUESSED = 7
 """An initial stands for thousands of words. Of a guessed reading, only those within so many nats of the best count."""
 ADDED_PICKS, MAX_BOOST = 5, 3.0
@@ -42,6 +44,11 @@ class Word(NamedTuple):
     def boost(self) -> float:
         """A single character gets none, as it fits into too many sentences."""
         return min(1.5 + math.log(self.picks), MAX_BOOST) if self.picks and len(self.text) > 1 else 0
+
+    def may_follow(self, other: "Word") -> bool:
+        """A number is one word: 20 and 4 do not make 204, and typed digits do not change their script halfway."""
+        is_number = self.origin is not Origin.KEYS and (self.text[0].isdecimal() or self.units[0].isdecimal())
+        return not (is_number and (other.text[-1:].isdecimal() or other.units[-1:].isdecimal()))
 
 
 class _Match(NamedTuple):
@@ -80,6 +87,8 @@ class Lattice:
         """By units and text, and then by the reading as it was written."""
         self._own = defaultdict[str, list[Listed]](list)
         """By their first unit."""
+        self.shortcuts: dict[str, dict[str, int]] = {}
+        """The user's picks by their readings as written, which need not be syllables, and then by text."""
 
     def move_to(self, typed: str) -> int:
         """Take up the keys, and any changes to the user's words. Return how many columns are as they were."""
@@ -190,8 +199,12 @@ class Lattice:
         if changes.blocked is not None:
             self._picks.clear()
             self._own.clear()
+            self.shortcuts.clear()
         for word in changes.readings:
             units = self.readings.syllables.units(word.reading)
             if units and (units, word.text) not in self._picks:
-                insort(self._own[units[0]], Listed(units, word.text, USERS_COST * UNIT, self.readings.usual_classes))
-            self._picks.setdefault((units, word.text), {})[word.reading] = word.picks + ADDED_PICKS * word.added
+                cost = max(USERS_COST, USERS_COST_PER_UNIT * min(len(units), len(word.text)))
+                insort(self._own[units[0]], Listed(units, word.text, cost * UNIT, self.readings.usual_classes))
+            picks = word.picks + ADDED_PICKS * word.added
+            self.shortcuts.setdefault(word.reading, {})[word.text] = picks
+            self._picks.setdefault((units, word.text), {})[word.reading] = picks

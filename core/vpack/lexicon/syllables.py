@@ -120,6 +120,7 @@ class Syllables:
         # Most of a dictionary's million readings need no search of their own: they are kana, or spaced syllables.
         listed = ((keys, rule) for keys, rules in self._rules.items() for rule in rules if rule.kind in _LISTED)
         self._changed = {keys[-1] for keys, rule in listed if rule.units != (keys,)} | {*self._separators, *self._tones}
+        self._changed |= {key.upper() for key in self._changed}
         self._searched = lru_cache(1 << 16)(self._search)
 
     def edges(self, typed: str) -> list[Edge]:
@@ -150,10 +151,13 @@ class Syllables:
         return {unit: keys for keys, rule in ranked for unit in rule.units[0]}
 
     def _search(self, part: str) -> str:
-        """Each syllable costs 1 here, so that lue is not lu and e."""
-        found = self._all_edges(part, is_listed=True)
-        edges = [edge._replace(rule=edge.rule._replace(cost=edge.rule.cost + 1)) for edge in found]
-        return "".join(edge.units for edge in cheapest_way(edges, len(part)))
+        """Each syllable costs 1 here, so that lue is not lu and e. A name's capital goes, if that makes a syllable."""
+        ways = []
+        for keys in dict.fromkeys((part, part.lower())):
+            found = self._all_edges(keys.translate(self._same), is_listed=True)
+            edges = [edge._replace(rule=edge.rule._replace(cost=edge.rule.cost + 1)) for edge in found]
+            ways.append((costs_after(edges, len(keys))[0], cheapest_way(edges, len(keys))))
+        return "".join(edge.units for edge in min(ways, key=lambda way: way[0])[1])
 
     def _all_edges(self, typed: str, is_listed: bool) -> Iterator[Edge]:
         keys, skipped = typed.translate(self._same), self._separators + self._tones * is_listed

@@ -1,6 +1,7 @@
 """How Japanese is typed: in hiragana, katakana or romaji. And how its numbers are read."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import product
@@ -58,6 +59,7 @@ def _syllables() -> Iterator[vpack.Syllable]:
     yield from (vpack.Syllable(key, "っ", before=key + "c" * (key == "t")) for key in "bcdfghjklmpqrstvwxyz")
     # One n is enough where no vowel follows, so konnichiha and konnnichiha both work.
     yield vpack.Syllable("n", "ん", 0.3, not_before="aiueoy'")
+    yield vpack.Syllable("n", "ん", 2, before="y")
     yield from (
         vpack.Syllable("nn", "ん", 0.5),
         vpack.Syllable("n'", "ん"),
@@ -86,11 +88,15 @@ _PLACES: tuple[tuple[str, dict[int, str]], ...] = (
 )
 _BEFORE_COUNTERS = {"いち": "いっ", "よん": "よ し", "ろく": "ろっ", "なな": "しち", "はち": "はっ", "きゅう": "く"}
 _BEFORE_COUNTERS |= {"じゅう": "じゅっ じっ", "ゃく": "ゃっ"}
+_COUNTED = """ついたち1日 ふつか2日 みっか3日 よっか4日 いつか5日 むいか6日 なのか7日 ようか8日 ここのか9日
+    とおか10日 じゅうよっか14日 はつか20日 にじゅうよっか24日 ひとり1人 ふたり2人 はたち20歳 ひとつ1つ ふたつ2つ
+    みっつ3つ よっつ4つ いつつ5つ むっつ6つ ななつ7つ やっつ8つ ここのつ9つ ついたち一日 はつか二十日"""
 
 
 def numbers() -> Iterator[vpack.Entry]:
     """Give the numbers under 10,000 in digits. A dictionary spells them in kanji, a place at a time."""
     yield from (vpack.Entry("0", reading, 6) for reading in ("ぜろ", "れい"))
+    yield from (vpack.Entry(text, reading, 7) for reading, text in re.findall(r"([ぁ-ん]+)(\S+)", _COUNTED))
     for *higher, last in product(range(10), repeat=4):
         places = zip(higher, _PLACES, strict=True)
         reading = "".join(odd.get(n, _ONES[n * (n > 1)] + word) for n, (word, odd) in places if n) + _ONES[last]
@@ -98,7 +104,7 @@ def numbers() -> Iterator[vpack.Entry]:
             text = "".join(map(str, (*higher, last))).lstrip("0")
             yield vpack.Entry(text, reading, cost := 4 + 1.5 * math.log(int(text)))
             for end, others in _BEFORE_COUNTERS.items():
-                if reading.endswith(end) and len(text) < 4:
+                if reading.endswith(end):
                     yield from (
                         vpack.Entry(text, reading.removesuffix(end) + other, cost + 2) for other in others.split()
                     )

@@ -55,8 +55,11 @@ _SAID = {"嗯": "en"}
 
 
 def _syllables() -> Iterator[vpack.Syllable]:
+    yield vpack.Syllable("r", "er", 4)  # as in yihuir
     for each in SYLLABLES:
         yield vpack.Syllable(each, each)
+        if "v" in each:  # as CC-CEDICT writes it, at such a cost that lu is not taken for an unfinished lu:
+            yield vpack.Syllable(each.replace("v", "u:"), each, 2)
         # Where only ü can stand, people type u and v alike.
         if each.endswith("ve"):
             yield vpack.Syllable(each.replace("v", "u"), each, 0.25)
@@ -68,7 +71,7 @@ RULES = vpack.ReadingRules(
     syllables=tuple(_syllables()),
     initials=(*" ".join(_FINALS).split(), "a", "e", "o"),
     separators="' ",
-    tones="12345",
+    tones="012345",
     same=_PLAIN | {"’": "'"},
 )
 

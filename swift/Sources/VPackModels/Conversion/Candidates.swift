@@ -76,12 +76,17 @@ struct Candidates {
             add(word.text) { conversion([word], used: typed.count) }
         }
         let texts = sentences.map(\.path.text)
-        let literals = wholes.most > min(texts.count, Self.beforeLiterals) ? literals : []
-        for text in Array(texts.prefix(Self.beforeLiterals)) + literals + texts {
+        for text in shortcuts + Array(texts.prefix(Self.beforeLiterals)) + literals + texts {
             add(text) { Conversion(text: text.string, used: typed.count, rest: "", reading: typed.string, score: nil) }
         }
         addWords(using: typed.count, to: &wholes)
         return Array((wholes.found + parts.found).prefix(count))
+    }
+
+    private var shortcuts: [Text] {
+        known.move(to: [], typed: [])
+        return lattice.shortcuts[typed, default: [:]].filter { !known.isBlocked($0.key) }
+            .sorted { $0.value == $1.value ? $0.key.lexicographicallyPrecedes($1.key) : $0.value > $1.value }.map(\.key)
     }
 
     private func addWords(using used: Int, to list: inout Distinct) {

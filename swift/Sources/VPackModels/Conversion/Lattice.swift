@@ -17,6 +17,13 @@ struct Word {
 
     /// A single character gets none, as it fits into too many sentences.
     var boost: Double { picks > 0 && text.count > 1 ? min(1.5 + log(Double(picks)), 3) : 0 }
+
+    /// A number is one word: 20 and 4 do not make 204, and typed digits do not change their script halfway.
+    func mayFollow(_ other: Word) -> Bool {
+        func isDigit(_ scalar: Unicode.Scalar?) -> Bool { scalar?.properties.generalCategory == .decimalNumber }
+        let isNumber = origin != .keys && (isDigit(text.first) || isDigit(units.first))
+        return !(isNumber && (isDigit(other.text.last) || isDigit(other.units.last)))
+    }
 }
 
 /// The words that some keys can spell. lattice.py explains its constants.
@@ -45,7 +52,7 @@ final class Lattice {
         let text: Text
     }
 
-    private static let (maxMatches, maxRun, usersCost, addedPicks) = (40, 20, 10, 5)
+    private static let (maxMatches, maxRun, usersCost, usersCostPerUnit, addedPicks) = (40, 20, 10, 4, 5)
     private static let (passingCost, unreadCost, unfinishedCost, guessed) = (4.0, 20.0, 4.0, 7)
     private static let keptColumns = 12
 
@@ -62,6 +69,8 @@ final class Lattice {
     private var picks: [Key: [String: Int]] = [:]
     /// By their first unit.
     private var own: [Unicode.Scalar: [Listed]] = [:]
+    /// The user's picks by their readings as written, which need not be syllables, and then by text.
+    private(set) var shortcuts: [Text: [Text: Int]] = [:]
 
     init(_ readings: Readings) { self.readings = readings }
 
@@ -91,15 +100,17 @@ final class Lattice {
         let changes = userWords.changes(since: since)
         if changes.revision == since { return }
         (followed, ending, firstMatches) = ((userWords, changes.revision), [], [:])
-        if changes.blocked != nil { (picks, own) = ([:], [:]) }
+        if changes.blocked != nil { (picks, own, shortcuts) = ([:], [:], [:]) }
         for word in changes.readings {
             let key = Key(units: readings.syllables.units(of: Text(word.reading)), text: Text(word.text))
             if let first = key.units.first, picks[key] == nil {
-                let cost = Self.usersCost * Cost.unit
+                let cost = max(Self.usersCost, Self.usersCostPerUnit * min(key.units.count, key.text.count)) * Cost.unit
                 own[first, default: []].append(
                     Listed(units: key.units, text: key.text, cost: cost, classes: readings.usualClasses))
             }
-            picks[key, default: [:]][word.reading] = word.picks + (word.added ? Self.addedPicks : 0)
+            let count = word.picks + (word.added ? Self.addedPicks : 0)
+            picks[key, default: [:]][word.reading] = count
+            shortcuts[Text(word.reading), default: [:]][key.text] = count
         }
     }
 

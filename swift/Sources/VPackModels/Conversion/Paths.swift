@@ -124,7 +124,7 @@ final class Paths {
         let best = words.indices.compactMap { at in joined(words[at]).first.map { (guess: $0.guess + own[at], at: at) }
         }
         let steps = best.sorted { $0.guess < $1.guess }.prefix(2 * Self.maxTexts).flatMap { _, at in
-            joined(words[at]).map {
+            joined(words[at]).filter { words[at].mayFollow(beams[words[at].start][$0.parent].word) }.map {
                 ($0.guess + own[at], $0.cost + own[at] - weight * words[at].cost, $0.parent, at) as Step
             }
         }.sorted { $0.guess < $1.guess }

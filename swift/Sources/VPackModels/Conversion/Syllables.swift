@@ -66,9 +66,13 @@ final class Syllables: Decodable {
     /// Reads a user's reading, which has no initials and is not unfinished.
     func units(of reading: Text) -> Text {
         reading.split(whereSeparator: \.properties.isWhitespace).flatMap { part in
-            var edges = allEdges(of: folded(Text(part)), isListed: true)
-            for index in edges.indices { edges[index].rule.cost += 1 }  // so that lue is not lu and e
-            return edges.cheapestWay(length: part.count).flatMap(\.units)
+            // A name's capital goes, if that makes a syllable.
+            let ways = [Text(part), Text(Text(part).string.lowercased())].map { keys in
+                var edges = allEdges(of: folded(keys), isListed: true)
+                for index in edges.indices { edges[index].rule.cost += 1 }  // so that lue is not lu and e
+                return (cost: edges.costsAfter(length: keys.count)[0], edges: edges.cheapestWay(length: keys.count))
+            }
+            return ways[ways[1].cost < ways[0].cost ? 1 : 0].edges.flatMap(\.units)
         }
     }
 
