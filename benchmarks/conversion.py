@@ -27,6 +27,7 @@ from threadpoolctl import threadpool_limits
 
 import vpack
 from vpack.cases.metrics import case_metrics
+from vpack_ja_v2.kana_index import HIRAGANA, KATAKANA
 
 Convert = Callable[[vpack.Case], tuple[list[str], float]]
 """Gives the best texts, and the seconds that they took."""
@@ -59,7 +60,7 @@ def mozc(scratch: Path) -> Iterator[Convert]:
         ask("(0 CreateSession)")
 
         def convert(case: vpack.Case) -> tuple[list[str], float]:
-            for kana in case.reading:
+            for kana in case.reading.translate(str.maketrans(KATAKANA, HIRAGANA)):
                 ask(f'(0 SendKey 1 97 "{kana}")')
             answer, seconds = ask("(0 SendKey 1 space)")
             ask("(0 SendKey 1 escape)")

@@ -115,6 +115,24 @@ def test_a_weight_that_does_worse_than_the_dictionary_is_never_shipped(tiny_sour
         tiny.build(tiny_source, tmp_path / "other", cases=keys["cases"])
 
 
+def test_a_prompt_that_knows_the_answers_gets_a_weight(converter):
+    """The answers are made to be those that the untrained prompt prefers."""
+    release, words = converter.release, ("sat", "mat", "hat", "ran")
+    release.encoder = replace(release.encoder, rules=replace(tiny.RULES, reading_prompt=tiny.PROMPT))
+    converter([f"{word} k {3 + at / 8}" for at, word in enumerate(words)])
+
+    def case(context):
+        best = max(release.scorer().score(context, words, reading="k").candidates, key=lambda each: each.gen_score)
+        return vpack.Case(id="", context=context, reading="k", candidates=(), answers=(best.text,))
+
+    weights, note = fitting._fit(
+        release, [case(f"{text} ") for text in tiny.sentences(12, seed=3)], "here", lambda _: None
+    )
+    assert weights.prompt >= 1
+    assert "top-1 is 100%" in note
+    assert "100% with the dictionary" not in note
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

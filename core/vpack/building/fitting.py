@@ -78,7 +78,7 @@ def _likeliest_weights(release: Release, cases: Sequence[Case], pools: Sequence[
 
     That takes one call for each case, where a search takes one for each key and weight. It is also steadier than top-1.
     """
-    scorer, has_prompt = release.scorer(), release.manifest.text_rules.reading_prompt is not None
+    scorer, has_prompt = release.scorer(), release.encoder.rules.reading_prompt is not None
     grid = list(product(_MODEL_WEIGHTS, _PROMPT_WEIGHTS if has_prompt else [0]))
     factors = np.array([(1 - model, model, prompt) for model, prompt in grid])
     losses = np.tile(_PULL * (factors[:, 1] - _USUAL) ** 2, (len(_SCALES), 1))

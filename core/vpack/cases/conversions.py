@@ -26,6 +26,7 @@ def convert_cases(new: Callable[[], Converter], cases: Iterable[Case], count: in
     def wholes(case: Case) -> list[Conversion]:
         return [each for each in new().convert(case.reading or "", case.context, count) if not each.rest]
 
+    new()  # opens the release's files before the threads need them
     waiting = iter(cases)
     while run := list(islice(waiting, RUN_LENGTH)):
         yield from map_threads(wholes, run)

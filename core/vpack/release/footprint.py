@@ -194,7 +194,7 @@ class Estimator:
             methods={
                 "load": f"{counted(len(self.loads), 'function')}; extrapolated from one model on one iPhone",
                 "call": self.problem or f"up to {longest} tokens; worked out from the saved program",
-                "caches": ", and ".join(kept + [counted(predictions, "prediction")] * bool(predictions)),
+                "caches": ", ".join(kept + [counted(predictions, "prediction")] * bool(predictions)),
                 "lexicon": "its words, which are mapped but read all over; not its readings",
                 "weights": self._weights_method(),
             },
