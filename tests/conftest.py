@@ -125,15 +125,20 @@ def default_words():
 @pytest.fixture(scope="session")
 def starter_releases(run_folder, default_words):
     """The folder of the default Chinese and Japanese builds, for `full` tests. Workers share it."""
+    with default_words():
+        return _built_once(run_folder / "starters", "zh", "ja")
+
+
+def _built_once(root, *codes):
     import vpack
     from vpack.io.folders import locked
 
-    (lock := run_folder / "starters/lock").mkdir(parents=True, exist_ok=True)
-    with locked(lock), default_words():
-        for code in ("zh", "ja"):
-            if not (folder := lock.with_name("dist") / code).exists():
-                vpack.build(code, output=folder)
-    return folder.parent
+    (root / "lock").mkdir(parents=True, exist_ok=True)
+    with locked(root / "lock"):
+        for code in codes:
+            if not (root / "dist" / code).exists():
+                vpack.build(code, output=root / "dist" / code)
+    return root / "dist"
 
 
 @pytest.fixture
@@ -172,14 +177,7 @@ def tiny_release(tiny_source, tmp_path_factory):
 @pytest.fixture(scope="session")
 def english_release(run_folder):
     """The folder of the default English build. Workers share it."""
-    import vpack
-    from vpack.io.folders import locked
-
-    (lock := run_folder / "english/lock").mkdir(parents=True, exist_ok=True)
-    with locked(lock):
-        if not (folder := lock.with_name("en")).exists():
-            vpack.build("en", output=folder)
-    return folder
+    return _built_once(run_folder / "english", "en") / "en"
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from vpack.cases.sheet import LAYOUT, find_sheet, read_sheet
+from vpack.cases.sheet import LAYOUT, find_sheet, kind_of, read_sheet
 from vpack.errors import InputError
 from vpack.io.fields import Fields, Row, read_rows, row_fields
 from vpack.io.text import require_file, require_no_workbook, text_start
@@ -22,7 +22,7 @@ def read_cases(path: Path) -> Iterator[Case]:
     rows, remedy = _rows(path)
     for number, read in enumerate(rows, 1):
         row = _known_keys(given := replace(row_fields(read, path), remedy=remedy))
-        kind = next((key for key in ("candidates", "typed", "reading") if key in row.values), "candidates")
+        kind = kind_of(row.values)
         if remedy == _REMEDY and kind != "candidates":
             row = replace(row, remedy=f'write each row as {{"context": "...", "{kind}": "...", "answer": "..."}}')
         name = row.values.get("id")

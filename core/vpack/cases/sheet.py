@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -45,8 +45,7 @@ class Sheet:
 
     @property
     def kind(self) -> str:
-        """Name the column that tells what its cases measure."""
-        return next((key for key in ("candidates", "typed", "reading") if key in self.columns), "candidates")
+        return kind_of(self.columns)
 
     @property
     def needed(self) -> tuple[str, ...]:
@@ -66,6 +65,11 @@ class Sheet:
 
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {problem}")
+
+
+def kind_of(keys: Container[str]) -> str:
+    """Name the key that tells what a case measures. Beside candidates, the other two are only notes on them."""
+    return next((key for key in ("candidates", "typed", "reading") if key in keys), "candidates")
 
 
 def find_sheet(path: Path) -> Sheet | None:

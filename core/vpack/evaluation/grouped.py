@@ -87,12 +87,8 @@ class GroupedEvaluation(ABC, Generic[Figures]):
             digest = sha256_json([digest, *cls._identity(case), case.answers, case.groups])
         graph = cls._graph(release, graph)
 
-        def measure(each: Release, stage: str, write: Callable[[str], object]) -> Any:
-            has_it = graph in each.manifest.graphs and each.runner(graph).gives_logits
-            own, sums = (
-                cls._graph(each, graph if has_it or each is release else None),
-                defaultdict[str, Counter[str]](Counter),
-            )
+        def measure(each: Release, own: str, stage: str, write: Callable[[str], object]) -> Any:
+            sums = defaultdict[str, Counter[str]](Counter)
             for done, (case, (row, figures)) in enumerate(zip(read(), cls._outcomes(each, own, read), strict=False), 1):
                 write(json_text(row, indent=None) + "\n")
                 for group in dict.fromkeys((ALL, *filter(None, map(trimmed, case.groups)))):
@@ -110,13 +106,14 @@ class GroupedEvaluation(ABC, Generic[Figures]):
             )
             stack.enter_context(single_threaded())
             if isinstance(other, Release):
-                old = measure(other, "Typing on the baseline", len)
+                has_it = graph in other.manifest.graphs and other.runner(graph).gives_logits
+                old = measure(other, cls._graph(other, graph if has_it else None), "Typing on the baseline", len)
             elif other:
                 old = parse_record(cls, read_json(saved := checked_file(other, METRICS)), saved)
             if old and old.cases_sha256 != digest:
                 raise InputError(f"{baseline}: holds figures for other cases; evaluate the baseline on these again")
             with (staging / SCORES if staging else Path(os.devnull)).open("w", encoding="utf-8") as rows:
-                evaluation: Self = measure(release, "Typing the cases", rows.write)
+                evaluation: Self = measure(release, graph, "Typing the cases", rows.write)
             if old:
                 evaluation = replace(evaluation, baseline=old.release, baseline_metrics=old.metrics)
             require_unchanged(before)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, filterfalse, islice, takewhile
 
 from vpack.inference.paths import BEAM, Path, Paths
 from vpack.lexicon.known import KnownWords
 from vpack.lexicon.lattice import Lattice, Origin, Word
 from vpack.lexicon.readings import EDGE
-from vpack.lexicon.syllables import Kind, cheapest_way, costs_after
+from vpack.lexicon.syllables import Edge, Kind, cheapest_way, costs_after
 
 # Candidates.swift has the same.
 BEFORE_LITERALS = 5
@@ -36,7 +37,10 @@ class Candidates:
     def __init__(self, typed: str, lattice: Lattice, paths: Paths, known: KnownWords) -> None:
         self._typed, self._lattice, self._paths, self._known = typed, lattice, paths, known
         self._syllables, self._after = lattice.readings.syllables, costs_after(lattice.edges, len(typed))
-        self._way = list(cheapest_way(lattice.edges, len(typed)))
+
+    @cached_property
+    def _way(self) -> list[Edge]:
+        return list(cheapest_way(self._lattice.edges, len(self._typed)))
 
     def sentences(self) -> dict[Path, float]:
         """Give the best paths through all the keys, with their scores, best first."""

@@ -1,8 +1,9 @@
 """Whole words that finish, follow or correct what was typed. docs/inference.md and docs/lexicon.md state the rules."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import overload
+from typing import Self, TypeVar, overload
 
 from vpack.errors import InputError
 from vpack.graphs.engine import Engine
@@ -15,10 +16,31 @@ from vpack.lexicon.table import LexiconTable
 from vpack.lexicon.user_words import UserWords
 
 MAX_COUNT = 100
+Item = TypeVar("Item")
+
+
+class Suggestions(Sequence[Item]):
+    """An answer that can be used as the sequence of its suggestions."""
+
+    @property
+    @abstractmethod
+    def _items(self) -> tuple[Item, ...]: ...
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Item]: ...
+
+    def __getitem__(self, index: int | slice) -> Item | Sequence[Item]:
+        return self._items[index]
 
 
 @dataclass(frozen=True)
-class Completions(Sequence[Completion]):
+class Completions(Suggestions[Completion]):
     """A sequence of suggestions, best first, and what they cost."""
 
     completions: tuple[Completion, ...]
@@ -30,27 +52,23 @@ class Completions(Sequence[Completion]):
     correction: str | None = None
     """What a space should commit in place of `typed`. None leaves it alone."""
 
-    def __len__(self) -> int:
-        return len(self.completions)
-
-    @overload
-    def __getitem__(self, index: int) -> Completion: ...
-
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Completion]: ...
-
-    def __getitem__(self, index: int | slice) -> Completion | Sequence[Completion]:
-        return self.completions[index]
+    @property
+    def _items(self) -> tuple[Completion, ...]:
+        return self.completions
 
 
 @dataclass(frozen=True)
 class CompleterStats:
-    """Totals since the completer was made."""
+    """Totals since the completer or the converter was made."""
 
     texts: int
     calls: int
     tokens_computed: int
     multiply_adds: int | None
+
+    @classmethod
+    def of(cls, engine: Engine, texts: int) -> Self:
+        return cls(texts, engine.usage.calls, engine.tokens_computed, engine.usage.multiply_adds)
 
 
 class Completer:
@@ -70,8 +88,7 @@ class Completer:
 
     @property
     def stats(self) -> CompleterStats:
-        usage = self.engine.usage
-        return CompleterStats(self._texts, usage.calls, self.engine.tokens_computed, usage.multiply_adds)
+        return CompleterStats.of(self.engine, self._texts)
 
     def forget(self) -> None:
         """Drop the cache. The suggestions do not depend on it."""

@@ -1,15 +1,13 @@
 """From a reading, such as pinyin or kana, to text. docs/conversion.md states the rules."""
 
 import math
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import overload
 
 from vpack.errors import InputError, UnscorableError
 from vpack.graphs.engine import Engine
 from vpack.inference.candidates import Candidates, Conversion
-from vpack.inference.completer import CompleterStats
+from vpack.inference.completer import CompleterStats, Suggestions
 from vpack.inference.encoder import TextEncoder
 from vpack.inference.paths import BEAM, MAX_NODES, Path, Paths
 from vpack.inference.reading import Prompter
@@ -38,7 +36,7 @@ class ConversionWeights:
 
 
 @dataclass(frozen=True)
-class Conversions(Sequence[Conversion]):
+class Conversions(Suggestions[Conversion]):
     """A sequence of texts for the whole reading, best first, and then of words for its start."""
 
     conversions: tuple[Conversion, ...]
@@ -46,17 +44,9 @@ class Conversions(Sequence[Conversion]):
     runtime: str
     calls: int
 
-    def __len__(self) -> int:
-        return len(self.conversions)
-
-    @overload
-    def __getitem__(self, index: int) -> Conversion: ...
-
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Conversion]: ...
-
-    def __getitem__(self, index: int | slice) -> Conversion | Sequence[Conversion]:
-        return self.conversions[index]
+    @property
+    def _items(self) -> tuple[Conversion, ...]:
+        return self.conversions
 
 
 class Converter:
@@ -80,8 +70,7 @@ class Converter:
 
     @property
     def stats(self) -> CompleterStats:
-        usage = self.engine.usage
-        return CompleterStats(self._texts, usage.calls, self.engine.tokens_computed, usage.multiply_adds)
+        return CompleterStats.of(self.engine, self._texts)
 
     def forget(self) -> None:
         """Drop the cache. The results do not depend on it."""

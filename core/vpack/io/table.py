@@ -74,6 +74,11 @@ def int32s(values: Iterable[int]) -> Array:
     return np.fromiter(values, np.int32)
 
 
+def code_points(text: str) -> list[int]:
+    """Store a text so for Swift, whose strings do not compare their characters one by one."""
+    return list(map(ord, text))
+
+
 def starts_of(items: Iterable[Sequence[Any]]) -> Array:
     """Give where each item starts if they are joined, and where the last one ends."""
     return int32s(accumulate(map(len, items), initial=0))

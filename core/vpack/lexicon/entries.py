@@ -47,7 +47,7 @@ class Entries:
         for source, costs, is_spaced in sources:
             own = classes if source is main else repeat(self._usual)
             for reading, text, cost, pair in zip(source.readings, source.texts, costs, own, strict=False):
-                if units := self._syllables.units(unicodedata.normalize("NFC", reading)):
+                if reading and (units := self._syllables.units(unicodedata.normalize("NFC", reading))):
                     self.listed.append(Listed(units, text, cost, pair))
                 elif not is_spaced:
                     unread.append(Listed("", text, cost, pair))

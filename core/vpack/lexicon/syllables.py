@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
-from vpack.io.table import Content
+from vpack.io.table import Content, code_points
 from vpack.types import ReadingRules
 
 # In nats. Syllables.swift has the same.
@@ -87,16 +87,16 @@ def rules_content(rules: ReadingRules) -> Content:
             last_units[keys, lead, INITIAL, kind, "", ""].add(keys)
     return {
         "rules": [
-            {"keys": _points(keys), "units": list(map(_points, (*lead, "".join(sorted(last))))), "cost": cost}
-            | {"kind": kind, "before": _points(before), "not_before": _points(not_before)}
+            {"keys": code_points(keys), "units": list(map(code_points, (*lead, "".join(sorted(last))))), "cost": cost}
+            | {"kind": kind, "before": code_points(before), "not_before": code_points(not_before)}
             for (keys, lead, cost, kind, before, not_before), last in sorted(last_units.items())
         ],
-        "names": list(map(_points, names)),
-        "separators": _points(rules.separators),
-        "tones": _points(rules.tones),
+        "names": list(map(code_points, names)),
+        "separators": code_points(rules.separators),
+        "tones": code_points(rules.tones),
         "same": {ord(old): ord(new) for old, new in rules.same.items()},
         "scripts": [
-            vars(each) | {"letters": {ord(codes.get(unit, unit)): _points(to) for unit, to in each.letters.items()}}
+            vars(each) | {"letters": {ord(codes.get(unit, unit)): code_points(to) for unit, to in each.letters.items()}}
             for each in rules.scripts
         ],
     }
@@ -131,8 +131,8 @@ class Syllables:
 
     def units(self, reading: str) -> str:
         """Read a dictionary's or a user's reading, which has no initials and is not unfinished."""
-        if self._changed.isdisjoint(reading := reading.translate(self._same)) and reading.isalpha():
-            return reading
+        if self._changed.isdisjoint(folded := reading.translate(self._same)) and folded.isalpha():
+            return folded
         return "".join(map(self._searched, reading.split()))
 
     def written(self, units: str) -> str:
@@ -154,7 +154,7 @@ class Syllables:
         """Each syllable costs 1 here, so that lue is not lu and e. A name's capital goes, if that makes a syllable."""
         ways = []
         for keys in dict.fromkeys((part, part.lower())):
-            found = self._all_edges(keys.translate(self._same), is_listed=True)
+            found = self._all_edges(keys, is_listed=True)
             edges = [edge._replace(rule=edge.rule._replace(cost=edge.rule.cost + 1)) for edge in found]
             ways.append((costs_after(edges, len(keys))[0], cheapest_way(edges, len(keys))))
         return "".join(edge.units for edge in min(ways, key=lambda way: way[0])[1])
@@ -198,10 +198,6 @@ def _costs_before(edges: list[Edge], length: int) -> list[float]:
     for edge in edges:
         costs[edge.end] = min(costs[edge.end], costs[edge.start] + edge.rule.cost)
     return costs
-
-
-def _points(text: str) -> list[int]:
-    return list(map(ord, text))
 
 
 def _text(points: list[int]) -> str:

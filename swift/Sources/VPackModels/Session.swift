@@ -43,19 +43,20 @@ final class Session {
         guard let limits = manifest.completion else {
             throw VPackError.invalidRequest("\(manifest.name) has no graph that gives logits; build it again")
         }
-        let (table, known) = try words ?? readWords(limits)
+        let (table, known) = try readWords(limits)
         let cache = limits.graph == manifest.rankingGraph ? caches.text : PrefixCache(manifest.cache)
         let tree = TokenTree(graph: try graphs.named(limits.graph), cache: cache, capacity: predictions)
         let completer = Completer(
             tree: tree, encoder: encoder, vocabulary: Vocabulary(table), known: known, limits: limits)
-        (words, caches.completer) = ((table, known), completer)
+        caches.completer = completer
         return completer
     }
 
     func converter() throws -> Converter {
         if let made = caches.converter { return made }
-        if words == nil, manifest.conversion != nil { words = try manifest.completion.map(readWords) }
-        guard let weights = manifest.conversion, let known = words?.known, let readings = known.readings else {
+        guard let weights = manifest.conversion, let known = try manifest.completion.map(readWords)?.known,
+            let readings = known.readings
+        else {
             throw VPackError.invalidRequest(
                 "\(manifest.name) has no words with readings; build it again, with its language's or with --lexicon")
         }
@@ -66,7 +67,9 @@ final class Session {
 
     func dropCaches() { caches = Caches(manifest.cache) }
 
-    private func readWords(_ limits: Manifest.Completion) throws -> (Vocabulary.Table, KnownWords) {
+    /// Reads them once. They outlast the caches.
+    private func readWords(_ limits: Manifest.Completion) throws -> (table: Vocabulary.Table, known: KnownWords) {
+        if let words { return words }
         let table = try manifest.table(limits.words, in: folder).decode(Vocabulary.Table.self)
         guard table.spellings.count <= manifest.vocabSize else {
             throw VPackError.unreadableFile(
@@ -80,6 +83,8 @@ final class Session {
             }
             return lexicon
         }
-        return (table, KnownWords(table.words, lexicon: lexicon))
+        let read = (table, KnownWords(table.words, lexicon: lexicon))
+        words = read
+        return read
     }
 }

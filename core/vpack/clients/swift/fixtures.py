@@ -16,7 +16,7 @@ from vpack.inference.completer import Completer
 from vpack.inference.converter import Converter
 from vpack.inference.scorer import Scorer
 from vpack.io.folders import PROBES
-from vpack.io.table import Content
+from vpack.io.table import Content, code_points
 from vpack.lexicon.user_words import UserWords
 from vpack.release.folder import Release
 from vpack.release.probes import read_probes
@@ -53,8 +53,12 @@ class Request:
     allow_offensive: bool = False
 
     def to_json(self) -> Content:
-        reading = None if self.reading is None else _points(self.reading)
-        texts = {"text": _points(self.text), "candidates": list(map(_points, self.candidates)), "reading": reading}
+        reading = None if self.reading is None else code_points(self.reading)
+        texts = {
+            "text": code_points(self.text),
+            "candidates": list(map(code_points, self.candidates)),
+            "reading": reading,
+        }
         return vars(self) | texts
 
 
@@ -89,7 +93,7 @@ class PythonAnswers:
         )
         return [
             {
-                "text": _points(each.text),
+                "text": code_points(each.text),
                 "score": each.final_score,
                 "reading": each.gen_score,
                 "plain": each.lm_score,
@@ -105,11 +109,11 @@ class PythonAnswers:
         found = completer.complete(request.text, request.count or 0)
         return [
             {
-                "text": _points(each.text),
+                "text": code_points(each.text),
                 "score": each.log_probability,
-                "replaces": _points(found.typed),
+                "replaces": code_points(found.typed),
                 "needs_space": each.needs_space,
-                "correction": found.correction and _points(found.correction),
+                "correction": found.correction and code_points(found.correction),
             }
             for each in found
         ]
@@ -119,7 +123,12 @@ class PythonAnswers:
         if request.user_words or request.allow_offensive:
             converter = self._release.converter(converter.engine.runner.graph, **_user(request))
         return [
-            {"score": each.score, "used": each.used, "text": _points(each.text), "written": _points(each.reading)}
+            {
+                "score": each.score,
+                "used": each.used,
+                "text": code_points(each.text),
+                "written": code_points(each.reading),
+            }
             for each in converter.convert(request.reading or "", request.text, request.count or 0)
         ]
 
@@ -150,7 +159,7 @@ def fixtures(release: Release, ranking: str, completion: str | None) -> Content:
     return {
         "tolerance": {"absolute": ATOL * scale, "relative": RTOL * scale},
         "tokenization": [
-            {"text": _points(text), "ids": tokenizer.encode(text)}
+            {"text": code_points(text), "ids": tokenizer.encode(text)}
             for text in (*texts.tokenization, *_HARD_TEXTS, controls)
         ],
         "cases": [_case(request, answers) for request in requests],
@@ -216,7 +225,3 @@ def _refusals(release: Release) -> Iterator[Request]:
     yield Request("a, " * release.manifest.config.context_length, ("b",), keep_end=False)
     yield Request("a", ("b",), reading="")
     yield Request("a", count=0)
-
-
-def _points(text: str) -> list[int]:
-    return list(map(ord, text))

@@ -13,7 +13,7 @@ from vpack.inference.encoder import LINE_BREAKS, MAX_CHARACTERS_PER_TOKEN, TextE
 from vpack.inference.scorer import MAX_CANDIDATES
 from vpack.io.folders import LEXICON_TABLE
 from vpack.io.hashes import sha256_json
-from vpack.io.table import Content, checksum
+from vpack.io.table import Content, checksum, code_points
 from vpack.release.folder import Release
 from vpack.release.footprint import Estimator
 from vpack.types import Axis, ReadingPrompt, TensorSpec
@@ -52,12 +52,13 @@ def model_json(
         "width": speller.WIDTH,
         "margin": speller.MARGIN,
     }
-    needed: Content = {
+    conversion = release.manifest.conversion if lexicon else None
+    needed = {
         "completion": completion,
         "lexicon": lexicon,
         "readings": release.manifest.text_rules.reading_prompt,
+        "conversion": conversion,
     }
-    needed["conversion"] = conversion = release.manifest.conversion if lexicon else None
     sizes = [
         {key: getattr(each, key) for key in ("tokens_per_call", "predictions", "total")} for each in estimator.choices
     ]
@@ -88,7 +89,7 @@ def _rules(encoder: TextEncoder) -> Content:
     return {
         "start": encoder.start,
         "opening": encoder.possible_opening,
-        "strange_line_breaks": None if encoder.knows_line_breaks else list(map(ord, LINE_BREAKS)),
+        "strange_line_breaks": None if encoder.knows_line_breaks else code_points(LINE_BREAKS),
         "sums_in_float32": rules.sum_dtype == "float32",
         "max_candidates": MAX_CANDIDATES,
         "max_characters_per_token": MAX_CHARACTERS_PER_TOKEN,
@@ -99,13 +100,11 @@ def _rules(encoder: TextEncoder) -> Content:
 
 
 def _reading_prompt(prompt: ReadingPrompt) -> Content:
-    """Characters are written as code points, since a Swift string does not compare them one by one."""
-
     def parts(template: Template) -> list[Content]:
         return [{part: {}} if isinstance(part, str) else {"token": {"id": part}} for part in template]
 
     def mapped(texts: tuple[str, str]) -> Content:
-        return {"pairs": {ord(old): list(map(ord, new)) for old, new in zip_longest(*texts, fillvalue="")}}
+        return {"pairs": {ord(old): code_points(new) for old, new in zip_longest(*texts, fillvalue="")}}
 
     return {
         "template": parts(prompt.template),
@@ -113,8 +112,8 @@ def _reading_prompt(prompt: ReadingPrompt) -> Content:
         "end_ids": prompt.end_ids,
         "lm_weight": prompt.lm_weight,
         "context_characters": prompt.context_characters,
-        "context_after": list(map(ord, prompt.context_after)),
-        "spaces": list(map(ord, white_space())),
+        "context_after": code_points(prompt.context_after),
+        "spaces": code_points(white_space()),
         "context_map": mapped(prompt.context_map),
         "reading_map": mapped(prompt.reading_map),
     }

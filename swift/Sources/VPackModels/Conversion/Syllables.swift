@@ -68,7 +68,7 @@ final class Syllables: Decodable {
         reading.split(whereSeparator: \.properties.isWhitespace).flatMap { part in
             // A name's capital goes, if that makes a syllable.
             let ways = [Text(part), Text(Text(part).string.lowercased())].map { keys in
-                var edges = allEdges(of: folded(keys), isListed: true)
+                var edges = allEdges(of: keys, isListed: true)
                 for index in edges.indices { edges[index].rule.cost += 1 }  // so that lue is not lu and e
                 return (cost: edges.costsAfter(length: keys.count)[0], edges: edges.cheapestWay(length: keys.count))
             }
@@ -85,10 +85,9 @@ final class Syllables: Decodable {
         return Text(parts.joined(separator: names.isEmpty ? [] : [" "]))
     }
 
-    private func folded(_ typed: Text) -> Text { typed.map { same[Int($0.value)].flatMap(Unicode.Scalar.init) ?? $0 } }
-
     private func allEdges(of typed: Text, isListed: Bool) -> [Edge] {
-        let (keys, skipped) = (folded(typed), separators + (isListed ? tones : []))
+        let keys = typed.map { same[Int($0.value)].flatMap(Unicode.Scalar.init) ?? $0 }
+        let skipped = separators + (isListed ? tones : [])
         var edges: [Edge] = []
         for start in keys.indices {
             for end in stride(from: min(start + longest, keys.count), to: start, by: -1) {
