@@ -1,4 +1,4 @@
-"""Random valid calls of each function, from docs/graphs.md alone: they share no code with the gates' calls."""
+"""Random valid calls of each function, from docs/reference/graphs.md alone. They share no code with the gates."""
 
 import numpy as np
 

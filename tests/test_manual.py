@@ -35,11 +35,11 @@ def test_the_readme_links_to_every_page():
 
 def test_every_public_name_is_in_the_reference():
     public = set(re.findall(r" as (\w+)", (ROOT / "core/vpack/__init__.pyi").read_text("utf-8")))
-    listed = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", prose(ROOT / "docs/api.md")))))
+    listed = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", prose(ROOT / "docs/reference/api.md")))))
     assert public - listed == set()
 
 
 def test_every_gate_of_a_build_has_a_remedy():
-    table = prose(ROOT / "docs/gates.md").split("## When a gate fails")[1].split("\n## ")[0]
+    table = prose(ROOT / "docs/reference/gates.md").split("## When a gate fails")[1].split("\n## ")[0]
     named = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (.*?) \|", table, re.MULTILINE)))
     assert set(named) == {spec.name for spec in GATES} - {"files", "probes", "gated"}  # those are `vpack verify`'s

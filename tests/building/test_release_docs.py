@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def page(name):
-    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+    return (ROOT / "docs/reference" / name).read_text(encoding="utf-8")
 
 
 def blocks(name, language):

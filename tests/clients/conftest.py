@@ -33,7 +33,7 @@ def _build(root, releases):
     shutil.copytree(releases, root / "dist")
     vpack.swift(root / "dist", root / "Models")
     app = shutil.copytree(ROOT / "tests/clients/app", root / "App")
-    pages = ("README.md", "docs/swift.md", "docs/conversion.md", "swift/README.md")
+    pages = ("README.md", "docs/reference/swift.md", "docs/reference/conversion.md", "swift/README.md")
     blocks = [block for page in pages for block in swift_blocks(page)]
     programs = [f"do {{\n{block.replace('import VPackModels', '')}}}\n" for block in blocks if "UIKit" not in block]
     for target, name, code in (

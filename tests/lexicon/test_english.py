@@ -175,7 +175,7 @@ def test_the_release_has_the_lists_licence_and_counts_their_memory(english):
 
 def test_the_code_of_the_manual(english_release, tmp_path, monkeypatch, capsys):
     [code] = re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/lexicon.md").read_text("utf-8"), re.S
+        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/reference/lexicon.md").read_text("utf-8"), re.S
     )
     monkeypatch.chdir(tmp_path)
     Path("dist").symlink_to(english_release.parent)

@@ -25,7 +25,7 @@ def table_of(tmp_path_factory):
 
 
 def distance(typed, meant):
-    """The cheapest way to get the typed keys from the meant ones, by the rules of docs/lexicon.md."""
+    """The cheapest way to get the typed keys from the meant ones, by the rules of docs/reference/lexicon.md."""
 
     @cache
     def rest(i, j):

@@ -1,4 +1,4 @@
-"""The examples of docs/plugins.md and docs/models.md, each put in the file that its first line names."""
+"""The examples of the pages on plugins and models, each put in the file that its first line names."""
 
 import importlib
 import re
@@ -13,7 +13,9 @@ import vpack
 from support import tiny
 from vpack.plugins.language import HOOKS
 
-PAGE = "".join((Path(__file__).parents[2] / "docs" / name).read_text("utf-8") for name in ("plugins.md", "models.md"))
+PAGE = "".join(
+    (Path(__file__).parents[2] / "docs/reference" / name).read_text("utf-8") for name in ("plugins.md", "models.md")
+)
 
 
 @pytest.fixture(autouse=True)

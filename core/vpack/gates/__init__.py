@@ -1,4 +1,4 @@
-"""The gates, in the order in which they run. docs/gates.md says what each proves."""
+"""The gates, in the order in which they run. docs/reference/gates.md says what each proves."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""`GraphSpec`, and the tensors that several graphs have. docs/graphs.md explains them and the letters of shapes."""
+"""`GraphSpec`, and the tensors that several graphs have. docs/reference/graphs.md explains their shapes."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Whole words that finish, follow or correct what was typed. docs/inference.md and docs/lexicon.md state the rules."""
+"""Whole words that finish, follow or correct what was typed. docs/reference/completion.md states the rules."""
 
 from abc import abstractmethod
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""From a reading, such as pinyin or kana, to text. docs/conversion.md states the rules."""
+"""From a reading, such as pinyin or kana, to text. docs/reference/conversion.md states the rules."""
 
 import math
 from contextlib import suppress

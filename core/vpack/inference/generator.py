@@ -1,6 +1,6 @@
 """Continue a prompt: greedily or by seeded sampling, as next pieces, or as phrases from a beam search.
 
-docs/inference.md states the beam's rules.
+docs/reference/generation.md states the beam's rules.
 """
 
 import math

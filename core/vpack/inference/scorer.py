@@ -62,7 +62,7 @@ class Scorer:
         whole_words: bool = False,
         keep_end: bool = True,
     ) -> Scores:
-        """Score each candidate after the context, or give it a `problem`. docs/inference.md states the rules.
+        """Score each candidate after the context, or give it a `problem`. docs/reference/ranking.md states the rules.
 
         Each of `priors` is added to its candidate's score. With a `reading`, candidates are also scored as its
         conversions. `whole_words` scores the end of each one's last word too. Without `keep_end`, a context that the

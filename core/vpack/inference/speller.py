@@ -1,4 +1,4 @@
-"""The words that the model spells by itself, by a best-first search of its tokens. docs/inference.md has the rules."""
+"""The words that the model spells by itself, by a best-first search of its tokens. See docs/reference/completion.md."""
 
 import heapq
 import math

@@ -1,4 +1,4 @@
-"""Merge dictionaries into one table. docs/formats.md describes it."""
+"""Merge dictionaries into one table. docs/reference/formats.md describes it."""
 
 import math
 import unicodedata

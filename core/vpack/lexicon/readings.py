@@ -1,4 +1,4 @@
-"""Words by their readings, packed so that Mozc's 1.3 million take under 30 MB. docs/formats.md has the layout.
+"""Words by their readings, packed so that Mozc's 1.3 million take under 30 MB. See docs/reference/formats.md.
 
 A trie of the readings' starts leads to buckets. A bucket has a few entries as one text, which is decoded when needed.
 """

@@ -1,4 +1,4 @@
-"""The words that some keys could be meant for, by an A* search of a trie. docs/lexicon.md lists the costs."""
+"""The words that some keys could be meant for, by an A* search of a trie. docs/reference/lexicon.md lists the costs."""
 
 import heapq
 import math

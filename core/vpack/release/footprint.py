@@ -1,6 +1,6 @@
 """What the Swift library takes of a keyboard's memory: loading, its largest call, and its caches.
 
-docs/gates.md gives the method, and the figures from a phone on which it rests.
+docs/reference/memory.md gives the method, and the figures from a phone on which it rests.
 """
 
 import math

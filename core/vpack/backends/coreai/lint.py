@@ -1,4 +1,4 @@
-"""Known faults of Core AI packages, and the constants that the gates read back. docs/core-ai.md lists the rules."""
+"""Known faults of Core AI packages, and the constants that the gates read back. See docs/reference/core-ai.md."""
 
 import re
 from collections.abc import Iterator, Sequence

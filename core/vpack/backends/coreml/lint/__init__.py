@@ -1,4 +1,4 @@
-"""Known faults of Core ML packages, as far as a saved package can show them. docs/runtime.md lists the rules."""
+"""Known faults of Core ML packages, as far as a saved package can show them. See docs/reference/runtime.md."""
 
 from typing import get_args
 

@@ -1,4 +1,4 @@
-"""Estimate a package's memory from its saved program alone. docs/gates.md says what is counted."""
+"""Estimate a package's memory from its saved program alone. docs/reference/memory.md says what is counted."""
 
 import math
 from collections.abc import Callable, Iterable
