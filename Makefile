@@ -11,7 +11,8 @@ READY := $(VENV)/.installed
 demo: $(READY)
 	$(BIN)/vpack build --lang zh --force
 	$(BIN)/vpack build --lang ja --force
-	$(BIN)/vpack score dist/zh --context 今天的 田七 天气 天启
+	$(BIN)/vpack convert dist/zh jintiantianqihenhao
+	@echo "Now type on it yourself: $(BIN)/vpack try dist/zh"
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal -m "not full"

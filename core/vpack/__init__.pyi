@@ -33,6 +33,8 @@ from .commands.swift import SwiftPackage as SwiftPackage
 from .commands.swift import swift as swift
 from .commands.train import Trained as Trained
 from .commands.train import train as train
+from .commands.try_keys import KeyboardState as KeyboardState
+from .commands.try_keys import try_keys as try_keys
 from .commands.verify import Verification as Verification
 from .commands.verify import verify as verify
 from .commands.verify import verify_targets as verify_targets

@@ -107,6 +107,16 @@ def test_candidates_are_ranked_after_the_text_and_replace_their_keys(driver):
     assert (ranked, field) == (["天气", "田七"], "今天的天气。")
 
 
+def test_a_conversion_replaces_its_keys_and_leaves_the_rest_typed(driver, workspace):
+    found = vpack.convert(workspace / "dist/zh", "tianqihenhao", "今天的")
+    assert found[-1].rest
+    for tap, picked in (("<tap>", found[0]), ("<tap last>", found[-1])):
+        keys = ("今天的tianqihenhao", "<convert tianqihenhao>", "<wait>", tap, "。", "<wait>")
+        [(_, bar, _), (field, _, _)] = shown(driver, "zh", *keys)
+        assert (bar, field) == ([each.text for each in found], f"今天的{picked.text}{picked.rest}。")
+    assert shown(driver, "ko", "ni", "<convert ni>", "<wait>") == [("ni", ["ni"], "model_not_found")]
+
+
 def test_an_error_is_shown_with_the_dictionarys_order_and_is_tried_again_on_appearing(driver, workspace, tmp_path):
     assert shown(driver, "ko", "<rank x b a>", "<wait>") == [("", ["b", "a"], "model_not_found")]
     model = shutil.copytree(model_folder(workspace / "Models", "zh"), tmp_path / "zh")

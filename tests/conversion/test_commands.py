@@ -39,6 +39,17 @@ def test_a_model_that_helps_gets_a_weight(chinese):
     assert vpack.convert(chinese.output, "haohao", count=1)[0].reading == "hao hao"
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("code", ["zh", "ja"])
+def test_the_report_shows_conversions(starter_releases, code):
+    samples = vpack.read_json(starter_releases / code / "report.json")["samples"]["conversions"]
+    assert len(samples) == 4
+    for each in samples:
+        assert (
+            each["suggestions"][0] == vpack.convert(starter_releases / code, each["reading"], each["context"])[0].text
+        )
+
+
 def test_the_command(chinese):
     result = invoke("convert", chinese.output, "tianqihenhao", "--context", "今天的", "--count", "3")
     lines = [line.split() for line in result.stdout.splitlines()]

@@ -3,11 +3,13 @@ from dataclasses import replace
 
 import pytest
 
+import vpack
+from support.cli import invoke
 from vpack.compression.formats import CurvePoint
 from vpack.release.page import curve as size_curve
 from vpack.release.page import margin
 from vpack.release.page import render_report as render
-from vpack.release.report import Check, Gate, Report
+from vpack.release.report import Check, ConversionSample, CorrectionSample, Gate, Report, Samples
 
 MARKUP = "<script>`<b id=x>`</script>\"'&"
 
@@ -24,10 +26,43 @@ def report(tiny_release):
 def test_the_verdict_comes_first_and_the_page_needs_nothing_else(report, tiny_release):
     page = render_report(report)
     assert page == (tiny_release / "report.html").read_text()
-    assert re.findall("<h[12]>(.*)</h", page)[:4] == ["Passed", "Gates", "Where the bytes go", "Estimated memory"]
+    assert re.findall("<h[12]>(.*)</h", page)[:3] == ["Passed", "What it suggests", "Size and quality"]
+    assert report.footprint.verdict in page[: page.index("</header>")]
     assert "portable runtime, not Core ML</b>: fp32, compressed, quality" in page
     assert page.count('"state">not run') == len(report.not_run) > 0
     assert not re.search(r"<script|src=|href=|url\(", page)
+
+
+def test_the_samples_are_what_the_release_answers(english_release):
+    samples, page = Report.read(english_release).samples, (english_release / "report.html").read_text()
+    assert (len(samples.completions), len(samples.corrections), samples.conversions) == (4, 4, ())
+    completer = vpack.Release.open(english_release).completer()
+    for each in samples.completions:
+        assert each.suggestions == tuple(word.text for word in completer.complete(each.text)) != ()
+        assert f">{each.suggestions[0]}</span>" in page
+    for each in samples.corrections:
+        assert each.typed != each.meant
+        assert each.correction == completer.complete(each.context + each.typed).correction
+
+
+def test_a_wrong_sample_says_what_was_meant(report):
+    corrections = (CorrectionSample("a ", "cta", "cat", "cat"), CorrectionSample("a ", "dgo", "dog", None))
+    conversions = (ConversionSample("", "tianqi", "天气", ("天启", "天气")),)
+    page = render_report(replace(report, samples=Samples((), corrections, conversions)))
+    rows = re.findall('<section class="sample">(.*?)</section>', page, re.DOTALL)
+    assert [" ".join(re.sub("<.*?>", "", row).split()) for row in rows] == [
+        "a cta cat",
+        "a dgo left as typed meant dog",
+        "tianqi 天启 天气 meant 天气",
+    ]
+
+
+def test_an_operation_that_no_phone_has_run_is_in_the_header_and_is_printed(report, tiny_source, plugin, tmp_path):
+    assert "Warning:" not in render_report(report)
+    arguments = ("--lang", "xx", "--source", tiny_source, "--recipe", "pal6", "--graphs", "stateless")
+    printed = invoke("build", *arguments, "--output", tmp_path / "out").stdout
+    header = (tmp_path / "out/report.html").read_text().partition("</header>")[0]
+    assert all(re.search("Warning:.*known to run in a keyboard: constexpr_lut", text) for text in (printed, header))
 
 
 def test_users_text_stays_text(report):
@@ -39,7 +74,8 @@ def test_users_text_stays_text(report):
     quality = replace(quality, figures=quality.figures | texts, checks=(Check(MARKUP, error=MARKUP),))
     tensors = (replace(report.tensors[0], name=MARKUP, reason=MARKUP),)
     changes = {"model_version": MARKUP, "notes": (MARKUP,), "sizes": {MARKUP: 1}, "tensors": tensors}
-    page = render_report(replace(report, gates=(*others, quality), **changes))
+    samples = Samples((), (), (ConversionSample(MARKUP, MARKUP, MARKUP + "a", (MARKUP,)),))
+    page = render_report(replace(report, gates=(*others, quality), samples=samples, **changes))
     assert "<script" not in page
     assert "<b id" not in page
     assert 'lang="xx">&lt;script&gt;' in page
@@ -90,6 +126,7 @@ def test_a_build_that_failed_at_once(report):
     assert "<h1>Failed" in page
     assert "a holds NaN" in page[: page.index("</header>")]
     assert "No package was run" in page
+    assert re.findall("<h2>(.*)</h", page)[0] == "Gates"
 
 
 def test_each_runtime_is_named_with_its_own_gates(report):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import product
 from statistics import fmean
+from typing import TypeVar
 
 import numpy as np
 
@@ -28,6 +29,7 @@ _MODEL_WEIGHTS, _PROMPT_WEIGHTS = (0, *(step / 20 for step in range(3, 17))), (0
 _SCALES = np.geomspace(0.25, 2, 7)
 _USUAL, _PULL = 0.65, 10
 """A few cases say little, so a weight costs this many nats times the square of its distance from the usual one."""
+_Item = TypeVar("_Item")
 
 
 def fit_weights(release: Release, plan: BuildPlan, progress: Progress) -> tuple[ConversionWeights, list[str]]:
@@ -68,9 +70,9 @@ def _fit(release: Release, cases: Sequence[Case], origin: str, progress: Progres
     return ConversionWeights(), f"Conversion uses the dictionary alone, as the model did not help on {measured}."
 
 
-def spread(cases: Iterable[Case], count: int, most: int) -> tuple[Case, ...]:
-    """Take at most so many of `count` cases, evenly."""
-    return tuple(case for at, case in enumerate(cases) if at * most % count < most)
+def spread(items: Iterable[_Item], count: int, most: int) -> tuple[_Item, ...]:
+    """Take at most so many of `count` items, evenly."""
+    return tuple(item for at, item in enumerate(items) if at * most % count < most)
 
 
 def _likeliest_weights(release: Release, cases: Sequence[Case], pools: Sequence[list[Conversion]]) -> ConversionWeights:

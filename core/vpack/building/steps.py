@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from vpack.backends.protocol import WeightPool
-from vpack.building import assemble, convert, fitting, packages, planning
+from vpack.building import assemble, convert, fitting, packages, planning, samples
 from vpack.building.job import BuildJob
 from vpack.compression import compress
 from vpack.gates.results import Loaded, SavedFp32, SavedToShip
@@ -57,6 +57,8 @@ def make_release(job: BuildJob, staging: Staging, on_plan: Callable[[BuildPlan],
             weights, notes = fitting.fit_weights(release, plan, timer)
             release.manifest = replace(release.manifest, conversion=weights, notes=(*release.manifest.notes, *notes))
             report = replace(report, notes=release.manifest.notes)
+        timer.start("Taking samples")
+        report = replace(report, samples=samples.take_samples(release, plan))
         timer.start("Writing the fixtures")
         assemble.record_probes(release, plan, calls)
         manifest = assemble.write_documents(release, language, plan.texts)

@@ -5,13 +5,13 @@ import sys
 
 import typer
 
-from vpack.cli import build, evaluate, inference, installation, swift, train, verify
+from vpack.cli import build, evaluate, inference, installation, swift, train, try_keys, verify
 from vpack.cli.command import global_options, protect_streams, report_error, supervised
 from vpack.cli.output import Output
 from vpack.errors import memory_limit
 
 app = typer.Typer(
-    help="Package small language models for Core ML or Core AI, and prove them right on any machine.",
+    help="Package small language models for iOS keyboards and apps, and prove them right on any machine.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -19,24 +19,26 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.callback()(global_options)
-for command in (
+for command in (  # as the help lists them: a keyboard's commands come first
     build.build,
-    build.export,
-    train.train,
-    verify.verify,
-    build.compile,
+    try_keys.try_keys,
     swift.swift,
-    verify.inspect,
-    inference.score,
+    build.compile,
+    train.train,
     inference.complete,
     inference.convert,
-    inference.generate,
-    inference.choose,
+    inference.score,
     evaluate.evaluate,
     evaluate.diff,
+    verify.verify,
+    verify.inspect,
+    build.export,
+    inference.generate,
+    inference.choose,
     installation.doctor,
 ):
-    app.command(context_settings={"ignore_unknown_options": command is inference.convert})(command)
+    name = "try" if command is try_keys.try_keys else None
+    app.command(name, context_settings={"ignore_unknown_options": command is inference.convert})(command)
 app.command(hidden=True)(swift.swift_predictor)
 app.add_typer(installation.plugins_app, name="plugins")
 app.add_typer(installation.cache_app, name="cache")

@@ -149,6 +149,8 @@ def built_json(built: vpack.Built) -> dict[str, Any]:
 
 
 def print_built(out: Output, built: vpack.Built) -> None:
+    from vpack.release.page import device_warnings
+
     report = built.report
     if built.up_to_date:
         out.line(f"Up to date: {built.output}, {report.model_version} (checked {report.created})", bold=True)
@@ -161,6 +163,8 @@ def print_built(out: Output, built: vpack.Built) -> None:
     if report.footprint:
         print_footprint(out, report.footprint)
     print_gates(out, report.gates, report.not_run, report.runtime)
+    for lint in (gate for gate in report.gates if gate.name == "lint"):
+        print_notes(out, (f"Warning: {each}" for each in device_warnings(lint.figures)))
     print_notes(out, report.notes)
 
 
@@ -169,11 +173,8 @@ def _print_next_steps(out: Output, built: vpack.Built) -> None:
 
     folder, backend = shell_path(built.output), backend_of(built.manifest)
     steps = [("read the report", shell_path(built.output / "report.html"))]
-    steps += [("try it", f"vpack score {folder} --context TEXT CANDIDATE...")]
-    if built.report.footprint and built.report.footprint.predictions:
-        steps += [("", f"vpack complete {folder} TEXT")]
-    if built.manifest.conversion:
-        steps += [("", f"vpack convert {folder} READING")]
+    can_type = built.manifest.conversion or (built.report.footprint and built.report.footprint.predictions)
+    steps += [("try it", f"vpack try {folder}" if can_type else f"vpack score {folder} --context TEXT CANDIDATE...")]
     if backend.compiler and not all(entry.compiled for entry in built.manifest.graphs.values()):
         steps += [("on a Mac", f"vpack compile {folder}")]
     by_hand = f"bundle the files in {shell_path(built.output / 'Resources')}"

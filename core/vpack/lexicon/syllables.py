@@ -129,6 +129,10 @@ class Syllables:
         before, after = _costs_before(edges, len(typed)), costs_after(edges, len(typed))
         return [edge for edge in edges if before[edge.start] + edge.rule.cost + after[edge.end] <= after[0] + MARGIN]
 
+    def are_keys(self, text: str) -> bool:
+        """Say whether each character is one that a syllable is typed with, or a separator."""
+        return set(text.translate(self._same)) <= {*"".join(self._rules), *self._separators}
+
     def units(self, reading: str) -> str:
         """Read a dictionary's or a user's reading, which has no initials and is not unfinished."""
         if self._changed.isdisjoint(folded := reading.translate(self._same)) and folded.isalpha():

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 import jinja2
 
 from vpack.backends import MODEL_SUFFIXES
+from vpack.io.folders import LEXICON_TABLE
 from vpack.io.text import json_text
 from vpack.messages import (
     FOOTPRINT_PARTS,
@@ -34,6 +35,7 @@ Json: TypeAlias = Mapping[str, Any]
 
 _LAYER = re.compile(r"(.*?)\.(\d+)\.(.+)")
 _MIN_KL = 1e-8
+_UNTRIED = ("untried-operation", "scaled-palette")
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -126,7 +128,7 @@ def render_report(report: Json) -> str:
     # Round-trip through JSON, so that a new report and one that was read back give the same page.
     document = json.loads(json_text(report, indent=None))
     gates = {gate["name"]: gate for gate in document["gates"]}
-    page = _template().render(report=document, gates=gates, runtimes=RUNTIMES, parts_of_memory=FOOTPRINT_PARTS)
+    page = _template().render(report=document, gates=gates)
     return "\n".join(map(printable, page.split("\n")))  # the escapes are plain text in HTML too
 
 
@@ -141,8 +143,9 @@ def _template() -> jinja2.Template:
     )
     environment.filters.update(size=size_text, number=number_text, percent=percent, shortened=shortened)
     environment.filters.update(work=work_text, call=call_text)
-    tables = (check_groups, error_grid, largest_package, margin, parts, histogram, curve, passed_text)
+    tables = (check_groups, error_grid, largest_package, margin, parts, histogram, curve, passed_text, device_warnings)
     environment.globals.update({table.__name__: table for table in tables})
+    environment.globals.update(runtimes=RUNTIMES, parts_of_memory=FOOTPRINT_PARTS, lexicon_file=LEXICON_TABLE)
     return environment.get_template("report.html.jinja")
 
 
@@ -152,6 +155,15 @@ def percent(share: float, decimals: int = 1) -> str:
 
 def largest_package(sizes: Mapping[str, int]) -> int:
     return max((count for name, count in sizes.items() if name.endswith(MODEL_SUFFIXES)), default=0)
+
+
+def device_warnings(lint: Json) -> list[str]:
+    """Word the lint's findings that put a phone in doubt: its warnings, and operations that none is known to run."""
+    packages = defaultdict[str, list[str]](list)
+    for finding in lint.get("findings", ()):
+        if finding["severity"] != "note" or finding["rule"] in _UNTRIED:
+            packages[finding["message"]].append(finding["package"])
+    return [f"{', '.join(names)}: {message}." for message, names in packages.items()]
 
 
 def margin(gate: Json) -> Margin | None:

@@ -70,6 +70,35 @@ class Gate:
         return {"name": self.name, "passed": self.passed, **plain, **figures, "checks": checks}
 
 
+@dataclass(frozen=True)
+class CompletionSample:
+    text: str
+    suggestions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class CorrectionSample:
+    context: str
+    typed: str
+    meant: str
+    correction: str | None
+
+
+@dataclass(frozen=True)
+class ConversionSample:
+    context: str
+    reading: str
+    meant: str
+    suggestions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Samples:
+    completions: tuple[CompletionSample, ...]
+    corrections: tuple[CorrectionSample, ...]
+    conversions: tuple[ConversionSample, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Report:
     language: str
@@ -94,6 +123,8 @@ class Report:
     """The estimates for each package, by file name. Empty if the build stopped before it had compressed them."""
     footprint: Footprint | None = None
     """What the Swift library would take by default. None in that case too, and in format version 1."""
+    samples: Samples | None = None
+    """What the release suggests. None if a gate failed, and in format version 1."""
 
     @property
     def passed(self) -> bool:

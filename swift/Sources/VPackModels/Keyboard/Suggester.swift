@@ -2,7 +2,7 @@
 ///
 /// The model runs off the main thread, one request at a time, and only the newest request is answered.
 @MainActor public final class Suggester {
-    /// Gets each new list. After an error it has no words, or the candidates in the order given.
+    /// Gets each new list. After an error it has no words, the keys as typed, or the candidates in the order given.
     public typealias Handler = @MainActor ([Suggestion], VPackError?) -> Void
 
     /// Nil if it could not be opened.
@@ -59,6 +59,16 @@
     public func correct(in proxy: any TextProxy) -> String? {
         guard let correction, correction.isCurrent(in: proxy), correction.apply(to: proxy) else { return nil }
         return correction.text
+    }
+
+    /// Suggests texts for the pinyin or kana that was typed into the field, just before the cursor.
+    public func convert(_ keys: String, in proxy: any TextProxy, count: Int = 5) {
+        let place = Suggestion.Place(in: proxy)
+        let before = place.before.removingSuffix(Text(keys)).string
+        request(otherwise: [Suggestion(keys, replacing: keys, at: place)]) { model throws(VPackError) in
+            let found = try model.convert(keys, after: before, count: count)
+            return Answer(suggestions: found.map { Suggestion($0, of: keys, at: place) })
+        }
     }
 
     /// Suggests a dictionary's candidates, best first.

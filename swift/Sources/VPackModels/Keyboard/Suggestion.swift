@@ -15,10 +15,12 @@ public struct Suggestion: Sendable {
     }
 
     public let text: String
+    /// Set if it came from `Suggester.convert`. It has the keys that are left, and the reading to learn.
+    public private(set) var conversion: Conversion?
     /// The text that stays before it, the typed end that it replaces, what it puts there, and what follows.
     private let kept: Text
     private let replaced: Text
-    private let inserted: Text
+    private var inserted: Text
     private let following: Text
 
     /// Makes a suggestion of your own for the field as it is now. It `replaces` that end of the text before the cursor.
@@ -34,6 +36,13 @@ public struct Suggestion: Sendable {
         replaced = Text(place.before.dropFirst(kept.count))
         inserted = (needsSpace ? [" "] : []) + Text(text)
         following = place.after
+    }
+
+    /// The keys that the conversion leaves stay in the field.
+    init(_ conversion: Conversion, of keys: String, at place: Place) {
+        self.init(conversion.text, replacing: keys, at: place)
+        self.conversion = conversion
+        if !replaced.isEmpty { inserted += Text(conversion.rest) }
     }
 
     /// Puts the suggestion in place of what was typed for it, even if the user has typed or deleted part of it since.

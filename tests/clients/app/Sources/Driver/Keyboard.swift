@@ -94,6 +94,8 @@ struct Shown: Encodable {
             try? FileManager.default.moveItem(atPath: paths[1], toPath: paths[2])
         case "<correct>": suggester.correct(in: field)
         case "<tap>": bar.first?.apply(to: field)
+        case "<tap last>": bar.last?.apply(to: field)
+        case _ where key.hasPrefix("<convert "): suggester.convert(String(key.dropFirst(9).dropLast()), in: field)
         case _ where key.hasPrefix("<rank "):
             let words = key.dropLast().split(separator: " ").dropFirst().map(String.init)
             suggester.rank(Array(words.dropFirst()), replacing: words[0], in: field)
