@@ -57,10 +57,8 @@ def size_text(size: float) -> str:
 
 
 def passed_text(fits: bool | None) -> str:
-    """Word a pass, so that none is plain unless the model is known to fit a keyboard."""
-    return {True: "passed", False: "passed, but too large for a keyboard", None: "passed, with its memory unknown"}[
-        fits
-    ]
+    """Say "passed", with a caveat unless the model is known to fit a keyboard."""
+    return "passed" + {True: "", False: ", but too large for a keyboard", None: ", with its memory unknown"}[fits]
 
 
 def work_text(multiply_adds: int | None) -> str:

@@ -13,7 +13,7 @@ from vpack.io.hashes import folder_problems, sha256_bytes
 from vpack.messages import listed
 from vpack.plugins.language import Language
 from vpack.release.folder import Release
-from vpack.release.manifest import Manifest, backend_of, is_compiled, run_by_core_ml
+from vpack.release.manifest import Manifest, backend_of, is_compiled, model_paths, run_by_core_ml
 from vpack.release.plan import BuildPlan
 from vpack.release.probes import read_probes
 from vpack.release.report import Report, portable_gates
@@ -98,7 +98,7 @@ def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> list[str
 
 def _portable(manifest: Manifest) -> Manifest:
     """Undo all that compiling changes in a manifest. The gate records still have each package's hash."""
-    models = [f"{path}/" for entry in manifest.graphs.values() for path in (entry.path, entry.compiled) if path]
+    models = tuple(f"{path}/" for path in model_paths(manifest))
     return replace(
         manifest,
         graphs={
@@ -110,6 +110,6 @@ def _portable(manifest: Manifest) -> Manifest:
         files={
             name: record
             for name, record in manifest.files.items()
-            if name not in manifest.documents and not name.startswith(tuple(models))
+            if name not in manifest.documents and not name.startswith(models)
         },
     )

@@ -100,10 +100,8 @@ def read_sheet(sheet: Sheet) -> Iterator[Row]:
             }
             if sheet.kind != "candidates":
                 answers = [item.strip() for cell in sheet.under("answers", cells) for item in _items(cell.strip())]
-                values[sheet.kind], problem = (
-                    sheet.under(sheet.kind, cells)[0],
-                    _misfit(sheet, cells, may_be_short=False),
-                )
+                problem = _misfit(sheet, cells, may_be_short=False)
+                values[sheet.kind] = sheet.under(sheet.kind, cells)[0]
             else:
                 pool, answers = _texts(sheet, cells)
                 problem = _shift(sheet, cells, pool, answers) or _separators(sheet, cells, pool, answers)

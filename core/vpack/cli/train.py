@@ -78,7 +78,7 @@ def train(
             ]
         )
         if (best := min(done.losses, key=done.losses.__getitem__)) and done.losses[best] < done.held_out_loss - 0.1:
-            out.line(f"Note: the loss was lowest at step {best:,}; give more text or fewer --steps.", fg="yellow")
+            print_notes(out, [f"the loss was lowest at step {best:,}; give more text or fewer --steps."])
         print_notes(out, done.notes)
         out.line(f"Next: vpack build --lang {shlex.quote(lang)} --source {shell_path(output)}")
 

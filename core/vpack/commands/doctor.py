@@ -46,10 +46,8 @@ class Diagnosis:
 @exclusive()
 def doctor(*, progress: Progress = silent) -> Diagnosis:
     """Diagnose this installation. A broken library fails its check; a back end that is not installed has no check."""
-    plugins, installed = (
-        tuple(list_plugins()),
-        [each for each in BACKENDS if not (each.extra and missing_module(each.extra))],
-    )
+    plugins = tuple(list_plugins())
+    installed = [each for each in BACKENDS if not (each.extra and missing_module(each.extra))]
     libraries = (*(name for each in BACKENDS for name in building_libraries(each)), "pluggy", "transformers")
     progress(Step("Converting and running a tiny model"))
     return Diagnosis(

@@ -15,13 +15,12 @@ from vpack.cases.outcomes import count_cases
 from vpack.cases.spelling import trimmed
 from vpack.errors import InputError
 from vpack.evaluation.baseline import open_baseline, output_folder
-from vpack.evaluation.result import METRICS, SCORES, Subject, subject_of
-from vpack.evaluation.saved import checked_file, finish_folder
+from vpack.evaluation.result import SCORES, Subject, subject_of
+from vpack.evaluation.saved import finish_folder, saved_evaluation
 from vpack.evaluation.summary import described, table
 from vpack.io.hashes import sha256_json
-from vpack.io.records import parse_record
 from vpack.io.stamps import require_unchanged, stamps_of
-from vpack.io.text import json_text, read_json
+from vpack.io.text import json_text
 from vpack.messages import Progress, Step, shortened
 from vpack.parallel import single_threaded
 from vpack.plugins.language import Language
@@ -109,7 +108,7 @@ class GroupedEvaluation(ABC, Generic[Figures]):
                 has_it = graph in other.manifest.graphs and other.runner(graph).gives_logits
                 old = measure(other, cls._graph(other, graph if has_it else None), "Typing on the baseline", len)
             elif other:
-                old = parse_record(cls, read_json(saved := checked_file(other, METRICS)), saved)
+                old = saved_evaluation(other, cls)
             if old and old.cases_sha256 != digest:
                 raise InputError(f"{baseline}: holds figures for other cases; evaluate the baseline on these again")
             with (staging / SCORES if staging else Path(os.devnull)).open("w", encoding="utf-8") as rows:

@@ -13,7 +13,7 @@ from vpack.evaluation.result import FORMAT, METRICS, SCORES, SUMMARY, VERSION, S
 from vpack.io.fields import read_tables
 from vpack.io.folders import MANIFEST
 from vpack.io.hashes import FileRecord, check_file, inventory
-from vpack.io.records import parse_record, require_format
+from vpack.io.records import Record, parse_record, require_format
 from vpack.io.text import json_bytes, read_json, to_plain
 from vpack.messages import printable
 from vpack.types import Case
@@ -47,7 +47,11 @@ def saved_subject(folder: Path, kind: str, version: int) -> Subject:
     return parse_record(Subject, document.get("release"), origin)
 
 
-def checked_file(folder: Path, name: str) -> Path:
+def saved_evaluation(folder: Path, kind: type[Record]) -> Record:
+    return parse_record(kind, read_json(path := _checked_file(folder, METRICS)), path)
+
+
+def _checked_file(folder: Path, name: str) -> Path:
     listed = parse_record(dict[str, FileRecord], read_json(origin := folder / MANIFEST).get("files"), origin)
     if name not in listed:
         raise InputError(f"{origin}: does not list {name}; restore the file")
@@ -63,7 +67,7 @@ class SavedScores:
     @classmethod
     def open(cls, folder: Path) -> SavedScores:
         subject = saved_subject(folder, FORMAT, VERSION)
-        return cls(checked_file(folder, SCORES), subject)
+        return cls(_checked_file(folder, SCORES), subject)
 
     def outcomes(self) -> Iterator[Outcome]:
         for row in read_tables(self.path):

@@ -13,16 +13,8 @@ from vpack.errors import InputError, UnscorableError
 from vpack.evaluation.baseline import baseline_engine, open_baseline, output_folder
 from vpack.evaluation.keystrokes import SUGGESTIONS, Typist
 from vpack.evaluation.result import Subject, subject_of
-from vpack.evaluation.saved import finish_folder
-from vpack.evaluation.text_result import (
-    FORMAT,
-    TextEvaluation,
-    TextMetrics,
-    TextSample,
-    Typing,
-    read_saved,
-    summary_lines,
-)
+from vpack.evaluation.saved import finish_folder, saved_evaluation
+from vpack.evaluation.text_result import FORMAT, TextEvaluation, TextMetrics, TextSample, Typing, summary_lines
 from vpack.graphs.engine import EMPTY, NO_LOGITS, Engine
 from vpack.inference.encoder import TextEncoder
 from vpack.io.passages import read_passages
@@ -109,7 +101,7 @@ def evaluate_text(
         other: Release | TextEvaluation | None = None
         if baseline is not None:
             found = open_baseline(stack, baseline, release, engine.runner.graph, language, FORMAT, progress)
-            other = found if isinstance(found, Release) else read_saved(found)
+            other = found if isinstance(found, Release) else saved_evaluation(found, TextEvaluation)
             if isinstance(other, TextEvaluation) and (other.scored, other.typed) != (scored, typed):
                 raise InputError(
                     f"{baseline}: holds figures for another text, or another --characters; evaluate the baseline again"

@@ -1,14 +1,10 @@
-"""The result of evaluating on plain text: its figures, its summary, and the folder that keeps them."""
+"""The result of evaluating on plain text: its figures and its summary."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
-from vpack.evaluation.result import METRICS, Subject
-from vpack.evaluation.saved import checked_file
+from vpack.evaluation.result import Subject
 from vpack.evaluation.summary import described, sample_lines, table
-from vpack.io.records import parse_record
-from vpack.io.text import read_json
 from vpack.messages import counted
 
 FORMAT, VERSION = "vpack_text_evaluation", 1
@@ -57,11 +53,6 @@ class TextEvaluation:
     not_run: Mapping[str, str]
     baseline: Subject | None = None
     baseline_metrics: TextMetrics | None = None
-
-
-def read_saved(folder: Path) -> TextEvaluation:
-    path = checked_file(folder, METRICS)
-    return parse_record(TextEvaluation, read_json(path), path)
 
 
 def summary_lines(evaluation: TextEvaluation) -> Iterator[str]:

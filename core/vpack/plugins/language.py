@@ -127,12 +127,6 @@ class Language:
             return True
         return all(self._ask_plugin("trace_graph", bundle=bundle, graph=graph, role=r) for r in GRAPH_ROLES[graph])
 
-    def trace_graph(self, bundle: Bundle, graph: str, role: str) -> tuple[TracedGraph, bool]:
-        """Return the traced function, and whether it is vpack's own."""
-        if traced := self.foreign_graph(bundle, graph, role):
-            return traced, False
-        return self._ask_default("trace_graph", bundle=bundle, graph=graph, role=role), True
-
     def foreign_graph(self, bundle: Bundle, graph: str, role: str) -> TracedGraph | None:
         """Trace a function of the plugin's, or of the bundle's module. None means that vpack's own is to be used."""
         traced: TracedGraph | None = self._ask_plugin("trace_graph", bundle=bundle, graph=graph, role=role)
@@ -195,13 +189,12 @@ class Language:
         return names
 
     def client_documents(self, release: Release, texts: FixtureTexts) -> list[Document]:
-        from vpack.release.manifest import backend_of  # listing the plugins needs no release
+        from vpack.release.manifest import backend_of, model_paths  # listing the plugins needs no release
 
         def check(documents: Sequence[Document]) -> None:
             manifest = release.manifest
-            models = {path for entry in manifest.graphs.values() for path in (entry.path, entry.compiled) if path}
             others = manifest.files.keys() - manifest.documents
-            validation.check_documents(documents, [manifest.tokenizer, *models, *others])
+            validation.check_documents(documents, [manifest.tokenizer, *model_paths(manifest), *others])
 
         if not backend_of(release.manifest).has_clients:  # a plugin's documents would describe another format
             check(documents := self._ask_default("client_documents", release=release, texts=texts))

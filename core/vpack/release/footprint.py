@@ -92,7 +92,7 @@ def _least_bytes_per_token(width: int) -> int:
 
 def fitting_vocabulary(config: ModelConfig) -> int:
     """Give a decoder's own vocabulary if it can fit a keyboard, or else a smaller one that does, or else 0."""
-    cache = 2 * 4 * math.prod(config.cache_shape(min(config.context_length, TrainingSetup.context_length)))
+    cache = _kv_bytes(config, min(config.context_length, TrainingSetup.context_length))
     room, each = KEYBOARD_BYTES - RUNTIME_BYTES - cache, _least_bytes_per_token(config.d_model)
     if config.vocab_size * each <= room:
         return config.vocab_size
@@ -229,8 +229,7 @@ class Estimator:
         return max(peaks) - self._kv_cache(graph)
 
     def _kv_cache(self, graph: str) -> int:
-        config = self._config
-        return 2 * 4 * math.prod(config.cache_shape(config.context_length)) if GRAPHS[graph].keeps_cache else 0
+        return _kv_bytes(self._config, self._config.context_length) if GRAPHS[graph].keeps_cache else 0
 
     def _weights_method(self) -> str:
         if self._decoded:
@@ -241,6 +240,10 @@ class Estimator:
                 f"decoded, they would add {size_text(_fp32_bytes(untried))}"
             )
         return "mapped from their file, which iOS does not count"
+
+
+def _kv_bytes(config: ModelConfig, slots: int) -> int:
+    return 2 * 4 * math.prod(config.cache_shape(slots))
 
 
 def _fp32_bytes(tensors: Iterable[TensorRecord]) -> int:

@@ -125,8 +125,7 @@ class Manifest:
                 raise InputError(
                     f"{path}: the graph {graph!r} has functions that vpack does not know; restore the file"
                 )
-        named = (place for entry in manifest.graphs.values() for place in (entry.path, entry.compiled) if place)
-        for relative in (manifest.tokenizer, *named, *manifest.documents, *manifest.files):
+        for relative in (manifest.tokenizer, *model_paths(manifest), *manifest.documents, *manifest.files):
             path_inside(folder, relative)
         return manifest
 
@@ -142,6 +141,11 @@ class Manifest:
 
 def backend_of(manifest: Manifest) -> Backend:
     return backend_for(next(iter(manifest.graphs.values())).path)
+
+
+def model_paths(manifest: Manifest) -> list[str]:
+    """List each graph's package, and its compiled model if it has one."""
+    return [path for entry in manifest.graphs.values() for path in (entry.path, entry.compiled) if path]
 
 
 def listed_files(root: Path, known: dict[str, FileRecord] | None = None) -> dict[str, FileRecord]:
