@@ -8,7 +8,7 @@ import pytest
 import vpack
 from support import tiny
 from support.cli import invoke
-from vpack.building.lexicon import Given, build_lexicon
+from vpack.building.lexicon import GivenLists, build_lexicon
 from vpack.config.file import read_config
 
 OWN = vpack.WordList(name="own", licence="CC0", counts=lambda: {"cat": 3, "darn": 2, "darns": 2, "heck": 1, "hecks": 1})
@@ -77,7 +77,7 @@ def test_a_config_names_lists_from_its_own_folder(write):
 def test_a_short_text_does_not_limit_a_model_that_learned_its_language_elsewhere(tiny_source, details, has_list):
     bundle = vpack.read_bundle(tiny_source)
     bundle = replace(bundle, words={"cat": 2}, texts=("a cat",), provenance=replace(bundle.provenance, details=details))
-    lexicon, notes = build_lexicon(Given([], [], True), vpack.Language("xx", tiny.Plugin()), bundle, ())
+    lexicon, notes = build_lexicon(GivenLists([], [], True), vpack.Language("xx", tiny.Plugin()), bundle, ())
     assert (bool(lexicon), any("too few" in note for note in notes)) == (has_list, not has_list)
 
 

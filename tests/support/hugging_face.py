@@ -164,7 +164,7 @@ class Plugin:
 
 
 def english():
-    """The example plugin with a few of its texts, as each one costs seconds on a pretrained model."""
+    """The English plugin with a few of its texts, as each one costs seconds on a pretrained model."""
     import vpack_en
 
     class Few:

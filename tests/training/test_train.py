@@ -10,7 +10,7 @@ import vpack
 from support import tiny
 from support.cli import invoke
 from support.grammar import LINES
-from vpack.commands.train import _to_fit
+from vpack.commands.train import _size_remedy
 from vpack.training.scratch import model_config
 from vpack.training.sizes import default_vocabulary, parameter_count
 
@@ -98,8 +98,8 @@ def test_a_model_has_nearly_the_parameters_asked_for_and_a_usual_shape(size, tok
 
 @pytest.mark.parametrize("millions", [12, 20, 50])
 def test_the_vocabulary_named_for_a_new_model_still_fits_once_the_model_is_wider(millions):
-    tokens = int(_to_fit(model_config(size := millions * 10**6, 32_000, 128), size).split()[-1])
-    assert _to_fit(model_config(size, tokens, 128), size) is None
+    tokens = int(_size_remedy(model_config(size := millions * 10**6, 32_000, 128), size).split()[-1])
+    assert _size_remedy(model_config(size, tokens, 128), size) is None
 
 
 def test_the_sizes_asked_for_reach_the_bundle(text, tmp_path):

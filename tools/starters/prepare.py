@@ -22,7 +22,7 @@ HARMLESS = """
     13. 13点 九游 刚度 成人 激情 私服 老二 祖宗 靠北 靠背 妈的 他妈 你妈 娘的 性交 性爱 性器 日你 日批 老母 口交
 """.split()  # noqa: SIM905
 """Listed words that are mostly innocent, or mostly occur inside innocent ones."""
-ALSO = {
+ALSO_OFFENSIVE = {
     "en": r"fuck|shit|\b(?:damn\w*|crap\w*|piss\w*|retard\w*|wtf|lmf?ao|dumbass|badass)\b",
     "ja": "死ね|キチガイ|きちがい|気違い|クソ|ちんちん|ガイジ|支那人|土人|アナル(?!コ)",
     "zh": "他妈的|你妈的|(?<![妈爸姑姨舅大])妈的|卧槽|我操|尼玛|去死|王八蛋|混蛋|脑残|弱智|黑鬼|支那人",
@@ -73,8 +73,8 @@ def offensive(lang: str, clones: Path) -> re.Pattern[str]:
         return [re.escape(word) for word in map(str.strip, words) if len(word) > 1 and word not in HARMLESS]
 
     if lang == "en":
-        return re.compile(rf"\b(?:{'|'.join(listed('en'))})(?:e?s|ed|ing|ers?)?\b|{ALSO[lang]}")
-    return re.compile("|".join([ALSO[lang], *(word for word in listed(lang) if not word.isascii())]))
+        return re.compile(rf"\b(?:{'|'.join(listed('en'))})(?:e?s|ed|ing|ers?)?\b|{ALSO_OFFENSIVE[lang]}")
+    return re.compile("|".join([ALSO_OFFENSIVE[lang], *(word for word in listed(lang) if not word.isascii())]))
 
 
 def runs(line: str, lang: str) -> set[str]:

@@ -15,7 +15,7 @@ from vpack.messages import counted, listed
 from vpack.plugins.language import Language
 from vpack.types import Bundle, ReadingList, WordList
 
-_OWN_NAME, _ENOUGH, _FEW = "the model's own text", 0.9, 1000
+_OWN_LIST_NAME, _MIN_COVERAGE, _FEW_WORDS = "the model's own text", 0.9, 1000
 _LEFT_OUT = (
     "The words of the text that this model was adapted on are too few to stand for its language, so it has no word "
     "list and corrects nothing; give one with --lexicon."
@@ -23,7 +23,7 @@ _LEFT_OUT = (
 
 
 @dataclass(frozen=True)
-class Given:
+class GivenLists:
     """What the settings name. It is read before the model, so that a bad line costs no time."""
 
     dictionaries: list[Dictionary]
@@ -31,17 +31,17 @@ class Given:
     keeps_default: bool
 
 
-def read_given(settings: Settings) -> Given:
+def read_given_lists(settings: Settings) -> GivenLists:
     before = stamps_of(path for path in (*settings.lexicon_paths, *settings.block) if path.is_file())
     blocked = [word for path in settings.block for word in read_blocked(path)]
     keeps_default = DEFAULT_LEXICON in settings.lexicon or not settings.lexicon
-    given = Given(list(map(read_dictionary, settings.lexicon_paths)), blocked, keeps_default)
+    given = GivenLists(list(map(read_dictionary, settings.lexicon_paths)), blocked, keeps_default)
     require_unchanged(before)
     return given
 
 
 def build_lexicon(
-    given: Given, language: Language, bundle: Bundle, passages: Sequence[str]
+    given: GivenLists, language: Language, bundle: Bundle, passages: Sequence[str]
 ) -> tuple[CompiledLexicon | None, list[str]]:
     """Give the lexicon, unless there is nothing to put in it, and notes on it."""
     lexicon, words = language.lexicon(), Words(bundle.rules.words, language.code)
@@ -49,11 +49,11 @@ def build_lexicon(
     if given.keeps_default and bundle.words:
         # A model that was trained elsewhere first knows far more words than a short text has.
         is_adapted = "trained_from" in bundle.provenance.details
-        if is_adapted and not (lists or given.dictionaries) and _coverage(bundle, words) < _ENOUGH:
+        if is_adapted and not (lists or given.dictionaries) and _coverage(bundle, words) < _MIN_COVERAGE:
             notes.append(_LEFT_OUT)
         else:
             licence = bundle.provenance.licence or "They come under the model's terms."
-            lists.append(WordList(name=_OWN_NAME, licence=licence, counts=lambda: bundle.words))
+            lists.append(WordList(name=_OWN_LIST_NAME, licence=licence, counts=lambda: bundle.words))
     sources = [*map(read_dictionary, lists), *given.dictionaries]
     own = (read_blocked(each) if isinstance(each, Path) else [each] for each in lexicon.blocked)
     blocked = set(given.blocked).union(*own)
@@ -76,7 +76,7 @@ def _notes(sources: Sequence[Dictionary], compiled: CompiledLexicon) -> Iterator
         yield from source.notes
         if not source.licence:
             yield f"{source.name} states no licence. If it has one, put it in a file LICENSE beside it, to ship it."
-    if 0 < (count := compiled.record.words) < _FEW:
+    if 0 < (count := compiled.record.words) < _FEW_WORDS:
         yield (
             f"Warning: the lexicon has only {counted(count, 'word')}, and others will be taken for typos; "
             "give a fuller list, or keep a language's own with --lexicon default."

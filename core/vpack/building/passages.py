@@ -32,7 +32,7 @@ def read_sample(job: BuildJob) -> tuple[str, ...]:
     return passages
 
 
-def other_passages(
+def replacement_passages(
     job: BuildJob, bundle: Bundle, sample: Sequence[str], of_plugin: Sequence[str]
 ) -> tuple[tuple[str, ...], list[str]]:
     """Give the passages that replace the plugin's, with notes on them. Give none if the plugin's are to be used."""

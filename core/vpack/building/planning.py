@@ -10,9 +10,9 @@ from vpack.backends import MODEL_SUFFIXES
 from vpack.building.derived_texts import completed_texts
 from vpack.building.fitting import MAX_CASES, spread
 from vpack.building.job import BuildJob
-from vpack.building.lexicon import build_lexicon, read_given
+from vpack.building.lexicon import build_lexicon, read_given_lists
 from vpack.building.packages import Selection, uncompressed_warning
-from vpack.building.passages import other_passages, read_sample
+from vpack.building.passages import read_sample, replacement_passages
 from vpack.building.start_token import with_start_token
 from vpack.building.usable_texts import encodable_texts, with_usable_readings
 from vpack.cases.outcomes import count_cases
@@ -47,7 +47,7 @@ def plan_build(job: BuildJob) -> BuildPlan:
     if settings.calibration:
         read_excerpts(settings.calibration)
     sample = read_sample(job)
-    given = read_given(settings)
+    given = read_given_lists(settings)
     whole = language.load_bundle(source)
     if settings.source_sha256 and not matches_pin(whole, settings.source_sha256):
         raise InputError(
@@ -72,12 +72,12 @@ def plan_build(job: BuildJob) -> BuildPlan:
         )
     if recipe.calibrated and any(pool.reading for pool in texts.scoring) and not texts.calibration_readings:
         notes.append(_SHARED_READINGS_NOTE)
-    lexicon, on_lexicon = build_lexicon(given, language, bundle, texts.quality)
+    lexicon, lexicon_notes = build_lexicon(given, language, bundle, texts.quality)
     if conversion_cases and not (lexicon and lexicon.record.readings):
         raise InputError(
             f"{settings.cases}: has readings to convert, but no word has one; give a dictionary as --lexicon"
         )
-    bundle = replace(bundle, notes=(*bundle.notes, *notes, *on_lexicon))
+    bundle = replace(bundle, notes=(*bundle.notes, *notes, *lexicon_notes))
     names, version = _names_and_version(language, settings, bundle, recipe)
     plan = BuildPlan(
         language=language.code,
@@ -115,16 +115,16 @@ def _with_texts(job: BuildJob, bundle: Bundle, sample: Sequence[str]) -> tuple[B
     """Settle the texts and the start token, which the passages choose, and with which the pools must fit."""
     language, tokenizer, wanted = job.language, bundle.tokenizer, job.settings.start_token
     texts = language.fixture_texts(bundle)
-    passages, notes = other_passages(job, bundle, sample, texts.quality)
+    passages, notes = replacement_passages(job, bundle, sample, texts.quality)
     # A plugin that gives all the texts answers for them. Otherwise its pools and prompts are used where they fit.
-    is_whole = not passages and all(map(any, (texts.tokenization, texts.scoring, texts.prompts)))
+    plugin_gives_all = not passages and all(map(any, (texts.tokenization, texts.scoring, texts.prompts)))
     texts, left_out = replace(texts, quality=passages or texts.quality), list[str]()
-    if is_whole:
+    if plugin_gives_all:
         texts, left_out = encodable_texts(texts, tokenizer, str(job.settings.parsed_source), language.code)
     if not any(len(tokenizer.encode(passage)) > 1 for passage in texts.quality):
         raise language.blame("fixture_texts", "quality has no passage of two or more tokens; give about 2,000 tokens")
     bundle = replace(bundle, notes=(*bundle.notes, *notes, *left_out))
-    if is_whole:
+    if plugin_gives_all:
         return with_start_token(bundle, texts, wanted), texts
     bundle = with_start_token(bundle, replace(texts, scoring=(), prompts=()), wanted)
     texts, notes = completed_texts(texts, TextEncoder(tokenizer, bundle.rules, bundle.config.context_length))

@@ -1,4 +1,4 @@
-"""Cases from CSV or TSV. The csv module splits the cells, and a row that has a second reading is refused."""
+"""Cases from CSV or TSV. The csv module splits the cells, and an ambiguous row is refused."""
 
 import csv
 import json
@@ -100,11 +100,11 @@ def read_sheet(sheet: Sheet) -> Iterator[Row]:
             }
             if sheet.kind != "candidates":
                 answers = [item.strip() for cell in sheet.under("answers", cells) for item in _items(cell.strip())]
-                problem = _misfit(sheet, cells, may_be_short=False)
+                problem = _width_problem(sheet, cells, may_be_short=False)
                 values[sheet.kind] = sheet.under(sheet.kind, cells)[0]
             else:
-                pool, answers = _texts(sheet, cells)
-                problem = _shift(sheet, cells, pool, answers) or _separators(sheet, cells, pool, answers)
+                pool, answers = _pool_and_answers(sheet, cells)
+                problem = _shift_problem(sheet, cells, pool, answers) or _separator_problem(sheet, cells, pool, answers)
                 values["candidates"] = pool
             yield Row(line, values | {"answers": answers}, problem)
 
@@ -133,7 +133,7 @@ def _check_header(sheet: Sheet) -> None:
     if sheet.kind != "candidates":
         return  # with no pool to hold its answer, a case cannot be told from a title
     for number, line in enumerate(islice(read_lines(sheet.path), sheet.line - 1), 1):
-        pool, answers = _texts(sheet, line.split(sheet.delimiter))
+        pool, answers = _pool_and_answers(sheet, line.split(sheet.delimiter))
         if {*pool} & {*answers} - {" "}:
             raise sheet.error(number, f"a case stands above the header, in line {sheet.line}; move the header up")
 
@@ -210,7 +210,7 @@ def _is_quoted(sheet: Sheet) -> bool:
     return "text" not in first
 
 
-def _texts(sheet: Sheet, cells: Sequence[str]) -> tuple[list[str], list[str]]:
+def _pool_and_answers(sheet: Sheet, cells: Sequence[str]) -> tuple[list[str], list[str]]:
     first, *others = sheet.under("candidates", cells)
     pool = [*filter(None, [first, *others])] if others else _items(first)
     return pool, [item for cell in sheet.under("answers", cells) for item in ([cell] if cell in pool else _items(cell))]
@@ -227,7 +227,7 @@ def _items(cell: str) -> list[str]:
     return [*filter(None, cell.split("|"))] if (items := _json_list(cell)) is None else items
 
 
-def _misfit(sheet: Sheet, cells: Sequence[str], may_be_short: bool) -> str | None:
+def _width_problem(sheet: Sheet, cells: Sequence[str], may_be_short: bool) -> str | None:
     remedy = sheet.quoting_remedy
     named = [at for at, name in enumerate(sheet.names) if name.strip()]
     # A column of row numbers may come first, without a name.
@@ -238,11 +238,11 @@ def _misfit(sheet: Sheet, cells: Sequence[str], may_be_short: bool) -> str | Non
     return None
 
 
-def _shift(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: list[str]) -> str | None:
+def _shift_problem(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: list[str]) -> str | None:
     """Detect cells under the wrong names. An answer that is in its pool vouches for the cells before the two."""
     remedy = sheet.quoting_remedy
     is_found, is_last = bool(correct_candidates(answers, pool)), sheet.columns["context"] == [sheet.end - 1]
-    if problem := _misfit(sheet, cells, is_found and not is_last):
+    if problem := _width_problem(sheet, cells, is_found and not is_last):
         return problem
     own, groups = sheet.under("candidates", cells), sheet.columns.get("groups", ())
     has_bar = any("|" in cell for at, cell in enumerate(cells) if at not in groups)
@@ -258,7 +258,7 @@ def _shift(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: list[st
     return f"its cells seem to be shifted; {remedy}, or save the sheet as TSV if they are right" if is_shifted else None
 
 
-def _separators(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: list[str]) -> str | None:
+def _separator_problem(sheet: Sheet, cells: Sequence[str], pool: list[str], answers: list[str]) -> str | None:
     """Detect another separator than |, and padding, either of which would be scored as part of a text."""
     first, *others = sheet.under("candidates", cells)
     known, [context] = {*map(trimmed, pool)}, sheet.under("context", cells)

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import TypedDict, Unpack, overload
 
 from vpack.errors import InputError
-from vpack.evaluation.cases import evaluate_cases
 from vpack.evaluation.conversions import ConversionEvaluation
 from vpack.evaluation.corrections import CorrectionEvaluation
+from vpack.evaluation.ranking import evaluate_ranking
 from vpack.evaluation.result import Evaluation
 from vpack.evaluation.text import CHARACTERS, evaluate_text
 from vpack.evaluation.text_result import TextEvaluation
@@ -77,7 +77,9 @@ def evaluate(
     arguments = (release, path, baseline, output, force, graph, reader, progress)
     if first and first.kind == "typed":
         return CorrectionEvaluation.measure(*arguments)
-    return ConversionEvaluation.measure(*arguments) if first and first.kind == "reading" else evaluate_cases(*arguments)
+    if first and first.kind == "reading":
+        return ConversionEvaluation.measure(*arguments)
+    return evaluate_ranking(*arguments)
 
 
 def _language_of(release: Release) -> Language:

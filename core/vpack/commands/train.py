@@ -106,7 +106,7 @@ def train(
                 pieces = train_tokenizer(corpus, setup, vocabulary or sizes.default_vocabulary(setup.vocab_size, size))
             start = new_model(SentencePiece(pieces), setup, size, seed)
         notes = [*_notes(start, base, vocabulary), *language.notes]
-        if remedy := _to_fit(start.config, None if base else size):
+        if remedy := _size_remedy(start.config, None if base else size):
             notes.append(f"It is too large for a keyboard's memory; to fit, {remedy}.")
             progress(Step(f"Too large for a keyboard: {remedy}"))  # before hours are spent
         with single_threaded():
@@ -186,7 +186,7 @@ def _load(language: Language, source: Path | str, tokenizer: Path | str | None, 
     return replace(bundle, notes=(*bundle.notes, *warnings))
 
 
-def _to_fit(config: ModelConfig, parameters: int | None) -> str | None:
+def _size_remedy(config: ModelConfig, parameters: int | None) -> str | None:
     """Say what would bring a model within a keyboard's memory, unless it is already."""
     if (tokens := fitting_vocabulary(config)) == config.vocab_size:
         return None

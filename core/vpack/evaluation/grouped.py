@@ -86,15 +86,15 @@ class GroupedEvaluation(ABC, Generic[Figures]):
             digest = sha256_json([digest, *cls._identity(case), case.answers, case.groups])
         graph = cls._graph(release, graph)
 
-        def measure(each: Release, own: str, stage: str, write: Callable[[str], object]) -> Any:
+        def run(each: Release, on: str, stage: str, write: Callable[[str], object]) -> Any:
             sums = defaultdict[str, Counter[str]](Counter)
-            for done, (case, (row, figures)) in enumerate(zip(read(), cls._outcomes(each, own, read), strict=False), 1):
+            for done, (case, (row, figures)) in enumerate(zip(read(), cls._outcomes(each, on, read), strict=False), 1):
                 write(json_text(row, indent=None) + "\n")
                 for group in dict.fromkeys((ALL, *filter(None, map(trimmed, case.groups)))):
                     sums[group].update(figures)
                 progress(Step(stage, done, count))
             metrics = {group: cls._figures(found) for group, found in sums.items()}
-            return cls(release=subject_of(each, own), cases=count, cases_sha256=digest, metrics=metrics)
+            return cls(release=subject_of(each, on), cases=count, cases_sha256=digest, metrics=metrics)
 
         with ExitStack() as stack:
             staging, old = output_folder(stack, output, force, release, [path, baseline], cls.format), None
@@ -105,14 +105,14 @@ class GroupedEvaluation(ABC, Generic[Figures]):
             )
             stack.enter_context(single_threaded())
             if isinstance(other, Release):
-                has_it = graph in other.manifest.graphs and other.runner(graph).gives_logits
-                old = measure(other, cls._graph(other, graph if has_it else None), "Typing on the baseline", len)
+                has_graph = graph in other.manifest.graphs and other.runner(graph).gives_logits
+                old = run(other, cls._graph(other, graph if has_graph else None), "Typing on the baseline", len)
             elif other:
                 old = saved_evaluation(other, cls)
             if old and old.cases_sha256 != digest:
                 raise InputError(f"{baseline}: holds figures for other cases; evaluate the baseline on these again")
             with (staging / SCORES if staging else Path(os.devnull)).open("w", encoding="utf-8") as rows:
-                evaluation: Self = measure(release, graph, "Typing the cases", rows.write)
+                evaluation: Self = run(release, graph, "Typing the cases", rows.write)
             if old:
                 evaluation = replace(evaluation, baseline=old.release, baseline_metrics=old.metrics)
             require_unchanged(before)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from vpack.gates.results import Loaded, SavedFp32, SavedToShip
 from vpack.messages import size_text
-from vpack.release.footprint import RUNTIME_BYTES, Estimator, table_bytes, table_lever
+from vpack.release.footprint import RUNTIME_BYTES, Estimator, head_bytes, table_lever
 from vpack.release.manifest import TensorRecord
 from vpack.release.plan import BuildPlan
 from vpack.release.report import Check, Gate
@@ -18,7 +18,7 @@ def memory_gate(shipped: SavedToShip) -> Gate:
 def early_memory_of_table(loaded: Loaded) -> list[Gate]:
     """Check the limit against loading alone, before converting."""
     bundle, limit = loaded.plan.bundle, loaded.plan.settings.max_memory or 0
-    table = table_bytes(bundle.config, (weight.shape for weight in bundle.weights.values()))
+    table = head_bytes(bundle.config, (weight.shape for weight in bundle.weights.values()))
     # A plugin's own program may leave some weights out.
     if bundle.forward is not None or (least := RUNTIME_BYTES + table) <= limit:
         return []

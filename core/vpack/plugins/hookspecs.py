@@ -69,7 +69,7 @@ def client_documents(release: Release, texts: FixtureTexts) -> Sequence[Document
 
 @_hookspec
 def load_cases(path: Path) -> Iterable[Case] | None:
-    """Read ranking cases in a benchmark's own format. The default reads JSON Lines, CSV and TSV."""
+    """Read cases in a benchmark's own format. The default reads JSON Lines, CSV and TSV."""
 
 
 @_hookspec

@@ -33,7 +33,7 @@ _SPARE_PREDICTIONS, _MAX_PREDICTIONS = 16, 128
 """The cache has room for a call's tokens and some more. With 16 in all, a keystroke took three times the calls."""
 _WORD_ENDS = 16
 """The lists of tokens that Vocabulary.swift keeps, each as large as a prediction."""
-_CONVERSION = 3_000_000
+_CONVERSION_BYTES = 3_000_000
 """What the Swift library keeps of the search for a reading of 64 keys, as measured on Linux."""
 
 
@@ -80,7 +80,7 @@ class Footprint:
     """For each part and for `weights`, how it was found."""
 
 
-def table_bytes(config: ModelConfig, shapes: Iterable[tuple[int, ...]]) -> int:
+def head_bytes(config: ModelConfig, shapes: Iterable[tuple[int, ...]]) -> int:
     """Give the FP32 size of the output head: the largest weight with a row or a column for each token."""
     return 4 * max((math.prod(shape) for shape in shapes if config.vocab_size in shape), default=0)
 
@@ -125,7 +125,7 @@ class Estimator:
         self._lexicon = lexicon.searched_bytes if lexicon and self.graphs.completion else 0
         self._converts = bool(lexicon and lexicon.readings and self.graphs.completion)
         self._config = runners[self.graphs.ranking].config
-        self._table = table_bytes(self._config, (tensor.shape for tensor in tensors))
+        self._table = head_bytes(self._config, (tensor.shape for tensor in tensors))
         self._decoded = 0 if backend.maps_weights else _fp32_bytes(tensors)
         self._untried = [each for each in tensors if backend.maps_weights and each.format not in _MAPPED_FORMATS]
         # Each graph has a KV cache for the text, and ranking has another for a reading's prompt.
@@ -172,7 +172,7 @@ class Estimator:
         load = first - self._table + max(self._table, sum(others))  # the first table is freed before the next loads
         predictions = min(tokens + _SPARE_PREDICTIONS, _MAX_PREDICTIONS) if self.graphs.completion else 0
         caches = self._kv_caches + (predictions and predictions + _WORD_ENDS) * 4 * config.vocab_size
-        caches += _CONVERSION * self._converts
+        caches += _CONVERSION_BYTES * self._converts
         total = load + call + caches + self._lexicon
         fits, verdict = self._verdict(total)
         # Only a trie can be split anywhere. A row of another graph may be as long as the context.

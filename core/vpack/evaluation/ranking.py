@@ -1,4 +1,4 @@
-"""Measure a release on labelled cases, and compare it with a baseline."""
+"""Measure a release on cases with candidates: how well it ranks them, beside a baseline."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -22,7 +22,7 @@ from vpack.release.folder import Release
 from vpack.types import Case
 
 
-def evaluate_cases(
+def evaluate_ranking(
     release: Release,
     path: Path,
     baseline: Path | str | None,
