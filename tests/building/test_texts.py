@@ -20,7 +20,7 @@ from vpack.config.settings import make_settings
 from vpack.inference.encoder import TextEncoder
 from vpack.messages import silent
 from vpack.plugins.defaults import fixture_texts
-from vpack.sources.held_out import sample_passages
+from vpack.sources.held_out import read_held_out
 from vpack.tokenizer.sentence_piece import SentencePiece, train_pieces
 
 OWN, GIVEN = tiny.sentences(30, seed=20), tiny.sentences(30, seed=21)
@@ -179,7 +179,7 @@ def test_one_file_for_the_gates_and_for_calibration_is_split_between_them(source
         bundle=made.bundle, recipe=made.recipe, selected=(), calibration=path, held_out=made.texts.quality
     )
     calibrated = made.bundle.tokenizer.decode(calibration_for(job).windows.ids.ravel().tolist())
-    assert made.texts.quality == sample_passages(path)[: len(made.texts.quality)]
+    assert made.texts.quality == read_held_out(path)[: len(made.texts.quality)]
     assert len(calibrated) > 3000
     assert [text for text in made.texts.quality if text in calibrated] == []
 

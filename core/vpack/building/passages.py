@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from vpack.building.job import BuildJob
 from vpack.errors import InputError
-from vpack.sources.held_out import enough_passages, sample_passages
+from vpack.sources.held_out import enough_passages, read_held_out
 from vpack.tokenizer.loss import lost_characters, named
 from vpack.types import Bundle, Tokenizer
 
@@ -23,7 +23,7 @@ def read_sample(job: BuildJob) -> tuple[str, ...]:
         if job.settings.parsed_source.hub and not (job.language.hooks or job.texts):
             raise _no_text(job)
         return ()
-    passages = sample_passages(path)
+    passages = read_held_out(path)
     if (size := len("".join(passages).encode())) < _MIN_BYTES:
         raise InputError(
             f"{path}: too little text: {size:,} bytes in different lines; the gates need at least {_MIN_BYTES} bytes, "

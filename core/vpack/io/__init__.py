@@ -1,1 +1,1 @@
-"""File input and output: hashes, text decoding, JSON, atomic folder writes, and tracking of reads."""
+"""File input and output: hashes, text decoding, JSON, mapped tables, and atomic folder writes."""

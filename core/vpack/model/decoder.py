@@ -27,7 +27,7 @@ class Pass:
     view: View
     rows: int
     """The batch size; while tracing a flexible one, the tracer's stand-in for it."""
-    visible: dict[int | None, Sequence[Tensor]]
+    masks: dict[int | None, Sequence[Tensor]]
     """For each window size, the mask to add to the scores of each of the view's segments."""
     rotations: dict[Rotary, tuple[Tensor, Tensor]]
     """For each kind of rotary positions, the tokens' cosines and sines."""
@@ -104,7 +104,7 @@ class Attention(nn.Module):
             query, key = (rotate(heads, *shared.rotations[rotary], width) for heads in (query, key))
         query = query * config.score_scale
         segments = shared.view.segments(self.layer, Segment(key, value))
-        masks = shared.visible[config.window(self.layer)]
+        masks = shared.masks[config.window(self.layer)]
         if (group := config.n_heads // config.n_kv_heads) == 1:
             mixed = attend(query, segments, masks).transpose(1, 2)
         else:
@@ -188,24 +188,21 @@ class Decoder(nn.Module):
     def head(self) -> Table:
         return self.token_embedding if self.config.tie_embeddings else self.lm_head
 
-    def begin(self, ids: Tensor, positions: Tensor, view: View, rows: int) -> tuple[Tensor, Pass]:
-        """Embed ids [B, T] at positions [B or 1, T], and make the masks and RoPE tables that the blocks share."""
-        config, x = self.config, self.token_embedding(ids)
+    def states(self, ids: Tensor, positions: Tensor, view: View, rows: int = 1) -> Tensor:
+        """Run the blocks on ids [B, T] at positions [B or 1, T]. Give the states [B, T, D] before the final norm."""
+        config = self.config
+        x: Tensor = self.token_embedding(ids)
         if config.embedding_scale != 1:
             x = x * config.embedding_scale
         rotations = {kind: tables(positions) for kind, tables in zip(self.rotaries, self.rotary_tables, strict=True)}
         if not config.rotary:
             x = x + self.position_embedding(positions)
         grouped = config.n_heads > config.n_kv_heads
-        visible: dict[int | None, Sequence[Tensor]] = {
+        masks: dict[int | None, Sequence[Tensor]] = {
             window: [attention_mask(positions, keys, window, grouped) for keys in view.key_positions]
             for window in dict.fromkeys(map(config.window, range(config.n_layers)))
         }
-        return x, Pass(view, rows, visible, rotations)
-
-    def states(self, ids: Tensor, positions: Tensor, view: View, rows: int = 1) -> Tensor:
-        """Run the blocks on ids [B, T], and return the hidden states [B, T, D] before the final norm."""
-        x, shared = self.begin(ids, positions, view, rows)
+        shared = Pass(view, rows, masks, rotations)
         for block in self.blocks:
             x = block(x, shared)
         return x

@@ -19,7 +19,7 @@ from vpack.io.hashes import FileRecord, folder_problems, hash_file, inventory, s
 from vpack.io.records import parse_record, require_format
 from vpack.io.text import json_bytes, read_json
 from vpack.sources.frozen import FROZEN, freeze, read_frozen
-from vpack.sources.held_out import HELD_OUT, sample_passages, write_held_out
+from vpack.sources.held_out import HELD_OUT, read_held_out, write_held_out
 from vpack.sources.hugging_face.families import FAMILIES
 from vpack.sources.hugging_face.hub import ADAPTER_CONFIG, lone_adapter
 from vpack.sources.hugging_face.reader import read_hugging_face
@@ -140,7 +140,7 @@ def read_bundle(folder: Path | str) -> Bundle:
         rules=manifest.text_rules,
         compared=manifest.compared,
         frozen=read_frozen(folder / FROZEN, config) if FROZEN in manifest.files else None,
-        texts=sample_passages(folder / HELD_OUT) if HELD_OUT in manifest.files else (),
+        texts=read_held_out(folder / HELD_OUT) if HELD_OUT in manifest.files else (),
         words=parse_record(dict[str, int], read_json(folder / WORDS), folder / WORDS)
         if WORDS in manifest.files
         else {},

@@ -13,7 +13,7 @@ HELD_OUT = "held_out.txt"
 _MAX_PASSAGES, _TOKENS = 1000, 3000
 
 
-def sample_passages(path: Path) -> tuple[str, ...]:
+def read_held_out(path: Path) -> tuple[str, ...]:
     """Take distinct passages in the order of their hashes, so that any first few are spread over the whole file."""
 
     def first(passages: set[str]) -> list[str]:
@@ -46,7 +46,7 @@ def write_held_out(path: Path, texts: Iterable[str] | Path | str, tokenizer: Tok
         texts = path
     elif not os.path.exists(texts):  # noqa: PTH110 - Path.exists raises on a passage that is too long for a name
         raise InputError("write_bundle: texts names no file; give a list of strings, or a file's path")
-    if passages := enough_passages(sample_passages(Path(texts)), tokenizer):
+    if passages := enough_passages(read_held_out(Path(texts)), tokenizer):
         path.write_bytes("".join(f"{passage}\n" for passage in passages).encode())
     else:
         path.unlink(missing_ok=True)

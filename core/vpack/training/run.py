@@ -1,4 +1,4 @@
-"""One run of training: from a model and a text to the trained weights."""
+"""Set up a run of training: its batches, steps, optimizers and loss, for a model and a text."""
 
 import torch
 
