@@ -10,10 +10,11 @@ import torch
 
 import vpack
 from support import tiny
-from vpack.compression.calibration import calibration_for, pack, passage_view
+from vpack.compression.calibration import calibration_for, pack
 from vpack.compression.calibration_text import HeldOut
 from vpack.compression.sampling import sample_passages
 from vpack.errors import InputError
+from vpack.model.attention import passage_view
 
 LINES = tiny.sentences(400, seed=11)
 GATE = ("The ferry left at seven,\nand by noon the island was a grey line.", "明天下午三点开会", "Yes.")

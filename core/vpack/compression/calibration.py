@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from vpack.compression.calibration_text import HeldOut, read_excerpts
 from vpack.compression.job import CalibrationRecord, CompressionJob
@@ -15,7 +13,6 @@ from vpack.compression.sampling import sample_passages
 from vpack.errors import InputError
 from vpack.io.hashes import sha256_bytes
 from vpack.messages import Step, counted
-from vpack.model.attention import HIDDEN, Causal, View
 from vpack.parallel import map_threads
 from vpack.types import Array
 
@@ -109,13 +106,6 @@ def pack(passages: Iterable[Sequence[int]], bos: int | None, length: int, rows: 
             break
     size = min(rows, len(ids) // length) * length
     return Windows(*(np.array(part[:size], np.int64).reshape(-1, length) for part in (ids, positions)))
-
-
-def passage_view(positions: Tensor) -> View:
-    """Make an attention view in which each token sees only its own passage. `positions` is [rows, length]."""
-    view, passage = Causal(positions), (positions == 0).cumsum(1)
-    view.key_positions = [torch.where(passage[:, :, None] == passage[:, None], positions[:, None], HIDDEN)]
-    return view
 
 
 class _Passages:

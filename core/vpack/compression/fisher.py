@@ -15,10 +15,11 @@ from typing import TypeAlias
 import torch
 from torch import Tensor, nn
 
-from vpack.compression.calibration import Windows, passage_view
+from vpack.compression.calibration import Windows
 from vpack.compression.gptq import HessianFactor
 from vpack.errors import InputError
 from vpack.messages import Progress, Step
+from vpack.model.attention import passage_view
 from vpack.model.decoder import Decoder, Table
 from vpack.parallel import map_threads
 from vpack.types import Bundle

@@ -116,12 +116,15 @@ def allowed_formats(job: CompressionJob) -> dict[str, list[Format]]:
             f"of its own; use a recipe with plain rounding, such as {DEFAULT_RECIPE}"
         )
     check_overrides(job.recipe, job.selected)
-    allowed = {}
-    for name in job.selected:
-        asked, shape = requested_format(job.recipe, name), job.bundle.weights[name].shape
-        allowed[name] = [fitted(asked, shape)] if asked else candidates(shape, job.holds)
+    allowed = {name: formats_for(job.recipe, name, job.bundle.weights[name].shape, job.holds) for name in job.selected}
     _check_budget(job, sum(stored_bytes(allowed[name][0], job.bundle.weights[name].shape) for name in allowed))
     return allowed
+
+
+def formats_for(
+    recipe: Recipe, name: str, shape: tuple[int, ...], holds: Callable[[Format], bool] | None
+) -> list[Format]:
+    return [fitted(asked, shape)] if (asked := _requested_format(recipe, name)) else candidates(shape, holds)
 
 
 def tensor_choices(job: CompressionJob, formats: Mapping[str, Format]) -> dict[str, TensorChoice]:
@@ -132,7 +135,7 @@ def block_notes(job: CompressionJob, formats: Mapping[str, Format]) -> list[str]
     """Write a note for each shape that does not divide into the requested blocks, or whose blocks save nothing."""
     changed: dict[str, list[str]] = {}
     for name, stored in formats.items():
-        if (asked := requested_format(job.recipe, name)) and asked != stored:
+        if (asked := _requested_format(job.recipe, name)) and asked != stored:
             changed.setdefault(f"{_block_mismatch(job, name, asked)}, so it is stored as {stored}", []).append(name)
         shape = job.bundle.weights[name].shape
         if asked and stored.bits < 8 and (bits := 8 * stored_bytes(stored, shape) / math.prod(shape)) >= 9:
@@ -161,7 +164,7 @@ def check_overrides(recipe: Recipe, names: Collection[str]) -> None:
         decided |= matched
 
 
-def requested_format(recipe: Recipe, name: str) -> Format | None:
+def _requested_format(recipe: Recipe, name: str) -> Format | None:
     return recipe.override(name) or recipe.format
 
 
@@ -178,7 +181,7 @@ def _check_budget(job: CompressionJob, needed: int) -> None:
 
 
 def _choice(job: CompressionJob, name: str, stored: Format) -> TensorChoice:
-    asked = requested_format(job.recipe, name)
+    asked = _requested_format(job.recipe, name)
     if pattern := next((pattern for pattern, _ in job.recipe.overrides if fnmatchcase(name, pattern)), None):
         reason = f"the override {pattern!r}"
     else:

@@ -16,7 +16,7 @@ from vpack.gates.noise import NOT_MEASURED, Noise
 from vpack.graphs.checks.base import CheckTexts
 from vpack.graphs.checks.calls import CallPlan
 from vpack.graphs.engine import GraphRunner
-from vpack.io.hashes import list_files, sha256_folder
+from vpack.io.hashes import folder_bytes, sha256_folder
 from vpack.messages import Progress
 from vpack.parallel import map_threads
 from vpack.release.footprint import Estimator
@@ -49,7 +49,7 @@ class SavedPackages:
         }
         hashes = dict(zip(programs, map_threads(sha256_folder, paths), strict=True))
         shipped = sorted(path for path in paths if path.parent == root / RESOURCES)
-        sizes = {path.name: sum((path / name).stat().st_size for name in list_files(path)) for path in shipped}
+        sizes = {path.name: folder_bytes(path) for path in shipped}
         return cls(root, backend, runners, programs, hashes, sizes)
 
     @property

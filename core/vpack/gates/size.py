@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from vpack.compression.formats import candidates, fitted, stored_bytes
-from vpack.compression.job import requested_format
+from vpack.compression.formats import stored_bytes
+from vpack.compression.job import formats_for
 from vpack.errors import InputError
 from vpack.gates.results import Loaded, SavedFp32, SavedToShip
 from vpack.release.plan import BuildPlan
@@ -56,8 +56,8 @@ def early_size_of_packages(fp32: SavedFp32) -> list[Gate]:
 def _max_bytes_saved(plan: BuildPlan, names: Iterable[str]) -> int:
     saved = 0
     for name in names:
-        weight, asked = plan.bundle.weights[name], requested_format(plan.recipe, name)
-        smallest = fitted(asked, weight.shape) if asked else candidates(weight.shape, plan.backend.holds)[0]
+        weight = plan.bundle.weights[name]
+        smallest = formats_for(plan.recipe, name, weight.shape, plan.backend.holds)[0]
         saved += max(0, weight.nbytes - stored_bytes(smallest, weight.shape))
     return saved
 

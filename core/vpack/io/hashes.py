@@ -62,6 +62,10 @@ def list_files(folder: Path) -> list[str]:
     return sorted(walk_files(folder))
 
 
+def folder_bytes(folder: Path) -> int:
+    return sum((folder / name).lstat().st_size for name in walk_files(folder))
+
+
 def inventory(folder: Path) -> dict[str, FileRecord]:
     return {name: hash_file(folder / name) for name in list_files(folder)}
 

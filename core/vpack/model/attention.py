@@ -62,6 +62,13 @@ class Causal:
         return [new]
 
 
+def passage_view(positions: Tensor) -> View:
+    """Make an attention view in which each token sees only its own passage. `positions` is [rows, length]."""
+    view, passage = Causal(positions), (positions == 0).cumsum(1)
+    view.key_positions = [torch.where(passage[:, :, None] == passage[:, None], positions[:, None], HIDDEN)]
+    return view
+
+
 class Recording(Causal):
     """Causal attention that records each layer's keys and values. The gates compare KV caches with these."""
 

@@ -13,11 +13,11 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 from vpack.errors import InputError
 from vpack.tokenizer.sentence_piece import SentencePiece
 from vpack.tokenizer.settings import ADDED
-from vpack.tokenizer.tokenizer_json import TokenizerJson
+from vpack.tokenizer.spelling import BYTE_PIECE
+from vpack.tokenizer.tokenizer_json import TokenizerJson, merge_pair
 
 _PRIOR_TOKENS = 100_000
 """A tokenizer lists its commonest tokens first. That order weighs as much as this many tokens of the text."""
-_BYTE = re.compile("<0x[0-9A-F]{2}>")
 _RESERVED = re.compile(r"<unused\d+>")
 """Gemma has thousands of these. Every other added token stays."""
 _SPACES = ("▁", " ")
@@ -82,11 +82,11 @@ def _json_pieces(tokenizer: TokenizerJson) -> _Pieces:
     if model.get("type") == "WordLevel" or model.get("end_of_word_suffix") or (inner and "merges" in model):
         raise InputError("vpack cannot cut a tokenizer of whole words, or BPE that marks them; leave out --vocabulary")
     ids = {piece: token for token, (piece, _) in enumerate(listed)} if isinstance(listed, list) else listed
-    bytes_ = {token for piece, token in ids.items() if model.get("byte_fallback") and _BYTE.fullmatch(piece)}
+    bytes_ = {token for piece, token in ids.items() if model.get("byte_fallback") and BYTE_PIECE.fullmatch(piece)}
     has_bytes = len(bytes_) == 256 and "ByteFallback" in str(document.get("decoder"))
     named = (model.get("unk_id"), ids.get(model.get("unk_token")), *tokenizer.as_run().encode("").ids)
     fixed = {*bytes_, *added, *_alphabet(ids, has_bytes, inner), *(each for each in named if each is not None)}
-    parts = _merged_from(map(_pair, model["merges"]), ids) if "merges" in model else _characters(ids)
+    parts = _merged_from(map(merge_pair, model["merges"]), ids) if "merges" in model else _characters(ids)
     return _Pieces(ids, parts, fixed)
 
 
@@ -97,7 +97,9 @@ def _alphabet(ids: Mapping[str, int], has_bytes: bool, inner_prefix: str = "") -
 
 
 def _characters(ids: Mapping[str, int]) -> dict[str, Sequence[str]]:
-    return {piece: [each for each in piece if each in ids] for piece in ids if piece[1:] and not _BYTE.match(piece)}
+    return {
+        piece: [each for each in piece if each in ids] for piece in ids if piece[1:] and not BYTE_PIECE.match(piece)
+    }
 
 
 def _merged_from(pairs: Iterable[Sequence[str]], ids: Mapping[str, int]) -> dict[str, Sequence[str]]:
@@ -110,10 +112,6 @@ def _merged_from(pairs: Iterable[Sequence[str]], ids: Mapping[str, int]) -> dict
         piece: min(found, key=lambda pair: max(ids[half] if half[1:] else 0 for half in pair))
         for piece, found in ways.items()
     }
-
-
-def _pair(merge: str | Sequence[str]) -> Sequence[str]:
-    return merge.split(" ") if isinstance(merge, str) else merge
 
 
 def _cut_model(content: bytes, new: Mapping[int, int]) -> bytes:
@@ -135,7 +133,9 @@ def _cut_document(document: dict[str, Any], new: Mapping[int, int]) -> dict[str,
     else:
         model["vocab"] = ids = {piece: new[token] for piece, token in model["vocab"].items() if token in new}
     if "merges" in model:
-        model["merges"] = [each for each in model["merges"] if {*_pair(each), "".join(_pair(each))} <= ids.keys()]
+        model["merges"] = [
+            each for each in model["merges"] if {*merge_pair(each), "".join(merge_pair(each))} <= ids.keys()
+        ]
     added = [token | {"id": new[token["id"]]} for token in document.get("added_tokens") or () if token["id"] in new]
     return document | {
         "added_tokens": added,

@@ -17,7 +17,6 @@ from vpack.io.text import read_bytes
 from vpack.tokenizer.settings import ADDED, SETTINGS, named_token, settings_bytes, token_pattern
 from vpack.types import SpecialIds
 
-BOS, EOS = 2, 3
 FIXED_PIECES = 4 + 256
 """The special tokens and the bytes, which every model from `train_pieces` has."""
 
@@ -167,8 +166,8 @@ def train_pieces(sentences: Iterable[str], **options: Any) -> bytes:
         minloglevel=2,
         pad_id=0,
         unk_id=1,
-        bos_id=BOS,
-        eos_id=EOS,
+        bos_id=2,
+        eos_id=3,
         **options,
     )
     return model.getvalue()

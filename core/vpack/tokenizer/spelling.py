@@ -6,7 +6,7 @@ from functools import cached_property
 from vpack.types import Tokenizer
 
 LINE_BREAK_BYTE = "<0x0A>"
-_BYTE_PIECE = re.compile("<0x([0-9A-F]{2})>")
+BYTE_PIECE = re.compile("<0x([0-9A-F]{2})>")
 _BROKEN = "\ufffd"
 # Byte-level BPE writes a printable byte as itself, and the others, in order, as the characters from U+0100 on.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -26,7 +26,7 @@ class Spelling:
         if token >= tokenizer.vocab_size or token == tokenizer.special.unk:
             return b""
         piece = tokenizer.piece(token)
-        if (byte := _BYTE_PIECE.fullmatch(piece)) and tokenizer.decode([token]) != piece:
+        if (byte := BYTE_PIECE.fullmatch(piece)) and tokenizer.decode([token]) != piece:
             return bytes.fromhex(byte[1])
         anchor, before, after = self._anchor
         text = tokenizer.decode([anchor, token, anchor]).removeprefix(before).removesuffix(after)

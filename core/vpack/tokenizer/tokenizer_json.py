@@ -197,8 +197,12 @@ def _rename_tokens(document: dict[str, Any], names: Mapping[str, str]) -> None:
     if model.get("unk_token") in names:
         model["unk_token"] = names[model["unk_token"]]
     if "merges" in model:
-        pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
+        pairs = map(merge_pair, model["merges"])
         model["merges"] = [pair for pair in pairs if names.keys().isdisjoint((*pair, "".join(pair)))]
+
+
+def merge_pair(merge: str | Sequence[str]) -> Sequence[str]:
+    return merge.split(" ") if isinstance(merge, str) else merge
 
 
 def flat_steps(step: dict[str, Any] | None) -> Iterator[dict[str, Any]]:

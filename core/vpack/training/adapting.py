@@ -6,7 +6,7 @@ from typing import Any
 
 from vpack.errors import InputError
 from vpack.parallel import worker_count
-from vpack.sources.weights import machine_memory
+from vpack.sources.weights import EMBEDDING, HEAD, machine_memory
 from vpack.tokenizer.cut import cut_tokenizer, needed_tokens
 from vpack.tokenizer.loss import lost_characters, named
 from vpack.tokenizer.sentence_piece import SentencePiece
@@ -16,7 +16,6 @@ from vpack.training.loop import CPU_PART_TOKENS
 from vpack.types import POSITIONS, Bundle, ModelConfig, TextRules, Tokenizer
 
 _COUNTED_BYTES = 8_000_000
-_TABLES = ("token_embedding.weight", "lm_head.weight")
 
 
 def cut_model(bundle: Bundle, corpus: Corpus, vocabulary: int | None, context_length: int) -> Bundle:
@@ -35,7 +34,7 @@ def cut_model(bundle: Bundle, corpus: Corpus, vocabulary: int | None, context_le
     return replace(
         bundle,
         config=replace(config, vocab_size=len(kept)),
-        weights={name: weight[kept] if name in _TABLES else weight for name, weight in weights.items()},
+        weights={name: weight[kept] if name in (EMBEDDING, HEAD) else weight for name, weight in weights.items()},
         tokenizer=cut_tokenizer(tokenizer, kept),
         rules=_renumbered(rules, {token: place for place, token in enumerate(kept)}),
     )

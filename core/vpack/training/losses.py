@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vpack.compression.calibration import passage_view
-from vpack.model.attention import Causal
+from vpack.model.attention import Causal, passage_view
 from vpack.model.decoder import Decoder
 from vpack.parallel import map_threads
 from vpack.training.batches import Batch

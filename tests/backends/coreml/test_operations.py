@@ -12,8 +12,8 @@ from coremltools.converters.mil.mil import Function, types
 from coremltools.converters.mil.mil.ops.registry import SSAOpRegistry
 
 from support.programs import floats, ints, save
-from vpack.backends.coreml.interpreter.kernels import CONVERSIONS
-from vpack.backends.coreml.interpreter.ops import KERNELS, blas
+from vpack.backends.coreml.interpreter.kernels import CONVERSIONS, KERNELS
+from vpack.backends.coreml.interpreter.ops import blas
 from vpack.backends.coreml.lint.device import DEVICE_OPERATIONS
 from vpack.backends.coreml.memory.shapes import RULES, SIZE_PARAMETERS, placeholder
 from vpack.errors import RunError

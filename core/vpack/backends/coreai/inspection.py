@@ -9,14 +9,14 @@ from vpack.backends.coreai.lint import lint
 from vpack.backends.coreai.memory import estimate_memory
 from vpack.backends.coreai.package import AIPackage, AITensor
 from vpack.backends.protocol import FunctionInfo, PackageInfo, TensorInfo
-from vpack.io.hashes import list_files
+from vpack.io.hashes import folder_bytes
 
 
 def inspect_package(path: Path, minimum_os: str) -> PackageInfo:
     package = AIPackage(path)
     return PackageInfo(
         path=str(path),
-        bytes=sum((path / name).lstat().st_size for name in list_files(path)),
+        bytes=folder_bytes(path),
         specification_version=format_version(path),
         default_function=package.default_function,
         functions=tuple(

@@ -12,7 +12,7 @@ from vpack.backends.coreml.package import Package
 from vpack.backends.coreml.values import BlobAddress
 from vpack.backends.protocol import FunctionInfo, PackageInfo, TensorInfo
 from vpack.errors import PackageError
-from vpack.io.hashes import list_files
+from vpack.io.hashes import folder_bytes
 
 _LISTED_INLINE_BYTES = 256  # smaller inline constants are axes, shapes and the like
 
@@ -22,7 +22,7 @@ def inspect_package(path: Path) -> PackageInfo:
     package = Package(path)
     index = index_package(package)
     try:
-        size = sum((package.path / name).lstat().st_size for name in list_files(package.path))
+        size = folder_bytes(package.path)
         findings = lint(index)
     except OSError as error:
         raise PackageError(f"{path}: cannot read {error.filename}: {error.strerror}") from error

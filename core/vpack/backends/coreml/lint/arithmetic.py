@@ -7,9 +7,9 @@ from vpack.backends.coreml.mil import Operation
 from vpack.backends.coreml.values import Constant
 from vpack.backends.protocol import Finding, Scalar
 
-# The pattern of coremltools' rms_norm, from its mean backwards: each parameter, and the operations that may feed it.
-_RMS_NORM = (("x", ("square", "mul", "pow")), ("x", ("real_div",)), ("y", ("reduce_max",)), ("x", ("abs",)))
 _SQUARES, _SUMS = ("square", "mul", "pow"), ("reduce_mean", "reduce_sum", "reduce_sum_square")
+# The pattern of coremltools' rms_norm, from its mean backwards: each parameter, and the operations that may feed it.
+_RMS_NORM = (("x", _SQUARES), ("x", ("real_div",)), ("y", ("reduce_max",)), ("x", ("abs",)))
 _AROUND_A_SUM = ("add", "mul", "real_div", "maximum", "clip", "cast", "expand_dims", "reshape")
 _MAX_STEPS = 5
 _FP16_ROOT = 256  # the least number whose square FP16 cannot hold

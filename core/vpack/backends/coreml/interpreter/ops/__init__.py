@@ -1,6 +1,5 @@
 """The operations of the portable runtime, one NumPy function each. Importing this registers them in `KERNELS`."""
 
-from vpack.backends.coreml.interpreter.kernels import KERNELS
 from vpack.backends.coreml.interpreter.ops import (
     compressed,
     elementwise,
@@ -11,4 +10,4 @@ from vpack.backends.coreml.interpreter.ops import (
     sequences,
 )
 
-__all__ = ["KERNELS", "compressed", "elementwise", "indexing", "layout", "products", "reductions", "sequences"]
+__all__ = ["compressed", "elementwise", "indexing", "layout", "products", "reductions", "sequences"]
