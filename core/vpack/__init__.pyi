@@ -72,6 +72,7 @@ from .inference.generator import Generation as Generation
 from .inference.generator import Generator as Generator
 from .inference.generator import Phrase as Phrase
 from .inference.generator import Sampling as Sampling
+from .inference.keystroke import Completion as Completion
 from .inference.scorer import Scorer as Scorer
 from .inference.scores import CandidateScore as CandidateScore
 from .inference.scores import Scores as Scores

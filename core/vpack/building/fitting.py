@@ -25,10 +25,10 @@ _WITHOUT_RANK = (
     "--lexicon none if your app converts for itself."
 )
 _MODEL_WEIGHTS, _PROMPT_WEIGHTS = (0, *(step / 20 for step in range(3, 17))), (0, 0.125, 0.25, 0.5, 1, 2, 4)
-"""A smaller weight would not be worth its calls."""
-_SCALES = np.geomspace(0.25, 2, 7)
-_USUAL, _PULL = 0.65, 10
-"""A few cases say little, so a weight costs this many nats times the square of its distance from the usual one."""
+"""The weights to try. A model's weight under 0.15 would not be worth its calls."""
+_INVERSE_TEMPERATURES = np.geomspace(0.25, 2, 7)
+_PRIOR_WEIGHT, _PRIOR_STRENGTH = 0.65, 10
+"""A few cases say little, so a weight costs the strength times the square of its distance from the prior."""
 _Item = TypeVar("_Item")
 
 
@@ -83,7 +83,7 @@ def _likeliest_weights(release: Release, cases: Sequence[Case], pools: Sequence[
     scorer, has_prompt = release.scorer(), release.encoder.rules.reading_prompt is not None
     grid = list(product(_MODEL_WEIGHTS, _PROMPT_WEIGHTS if has_prompt else [0]))
     factors = np.array([(1 - model, model, prompt) for model, prompt in grid])
-    losses = np.tile(_PULL * (factors[:, 1] - _USUAL) ** 2, (len(_SCALES), 1))
+    losses = np.tile(_PRIOR_STRENGTH * (factors[:, 1] - _PRIOR_WEIGHT) ** 2, (len(_INVERSE_TEMPERATURES), 1))
     for case, pool in zip(cases, pools, strict=True):
         own = {each.text: each.score for each in pool if each.score is not None}
         plain = scorer.score(case.context, list(own)).candidates
@@ -94,7 +94,7 @@ def _likeliest_weights(release: Release, cases: Sequence[Case], pools: Sequence[
             if not (each.problem or other.problem)
         }
         if right := correct_candidates(case.answers, list(rows)):
-            scores = _SCALES[:, None, None] * (factors @ np.array(list(rows.values())).T)
+            scores = _INVERSE_TEMPERATURES[:, None, None] * (factors @ np.array(list(rows.values())).T)
             is_right = [text in right for text in rows]
             losses += np.logaddexp.reduce(scores, -1) - np.logaddexp.reduce(scores[..., is_right], -1)
     return ConversionWeights(*grid[int(losses.min(0).argmin())])

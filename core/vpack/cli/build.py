@@ -31,6 +31,7 @@ _RECIPES = (
 )
 _MAX_MEMORY = "The most that loading, calls and caches are estimated to take, such as 40MB."
 _TEXTS = "Text that the model was not trained on, for the gates. Default: the plugin's, or the bundle's."
+_CASES = "Your own cases, on which to check the ranking, or readings on which to fit the conversion."
 _LEXICON = (
     "The words to suggest: a list or spreadsheet, Android's .combined, Rime's .dict.yaml, or Mozc's folder. Several "
     "merge. `default` keeps the language's and the model's own too, and `none` is no list."
@@ -61,6 +62,7 @@ def build(
     calibration: Annotated[Path | None, _option("FILE", "Text for calibrated rounding; turns it on.")] = None,
     max_size: Annotated[str | None, _option("SIZE", "The most that a package may weigh, such as 15MB.")] = None,
     max_memory: Annotated[str | None, _option("SIZE", _MAX_MEMORY)] = None,
+    cases: Annotated[Path | None, _option("FILE", _CASES)] = None,
     model_version: Annotated[str | None, _option("TEXT", "The version that the app sees.")] = None,
     config: Annotated[Path | None, _option("FILE", "Build the targets of a TOML file; flags override it.")] = None,
     target: Annotated[list[str] | None, _option("NAME", "Build only this target. May be repeated.")] = None,
@@ -170,6 +172,7 @@ def print_built(out: Output, built: vpack.Built) -> None:
 
 def _print_next_steps(out: Output, built: vpack.Built) -> None:
     from vpack.release.manifest import backend_of
+    from vpack.types import RESOURCES
 
     folder, backend = shell_path(built.output), backend_of(built.manifest)
     steps = [("read the report", shell_path(built.output / "report.html"))]
@@ -177,7 +180,7 @@ def _print_next_steps(out: Output, built: vpack.Built) -> None:
     steps += [("try it", f"vpack try {folder}" if can_type else f"vpack score {folder} --context TEXT CANDIDATE...")]
     if backend.compiler and not all(entry.compiled for entry in built.manifest.graphs.values()):
         steps += [("on a Mac", f"vpack compile {folder}")]
-    by_hand = f"bundle the files in {shell_path(built.output / 'Resources')}"
+    by_hand = f"bundle the files in {shell_path(built.output / RESOURCES)}"
     if backend.has_clients and any(GRAPHS[graph].runs_in_swift for graph in built.manifest.graphs):
         names = (f"Models{number if number > 1 else ''}" for number in itertools.count(1))
         package = next(name for name in names if not Path(name).exists())

@@ -20,7 +20,7 @@ def score(
     folder: ReleaseFolder,
     candidates: Annotated[list[str], typer.Argument(metavar="CANDIDATE...", help="Texts that could come next.")],
     context: Annotated[str, typer.Option(metavar="TEXT", help="The text before the candidates.")] = "",
-    reading: Annotated[str | None, typer.Option(metavar="TEXT", help="What was typed, such as kana or pinyin.")] = None,
+    reading: Annotated[str | None, typer.Option(metavar="TEXT", help=_READING)] = None,
     prior: Annotated[
         list[float] | None,
         typer.Option(metavar="X", help="Added to a score. Give one for each candidate, in order."),
@@ -52,9 +52,13 @@ def score(
         columns = {"log p": "lm_score"} if reading is None else {"gen": "gen_score", "lm": "lm_score"}
         _print_ranking(out, scores, {"final": "final_score"} | columns if prior or reading is not None else columns)
         work = "" if scores.multiply_adds is None else f", {scores.multiply_adds / 1e6:,.1f} M multiply-adds"
-        out.line(f"{scores.graph} graph, {scores.runtime} runtime: {counted(scores.calls, 'call')}{work}", dim=True)
+        out.line(_cost(scores) + work, dim=True)
         if not context:
             out.line("Scored as the start of a text; give the text before the candidates with --context.", dim=True)
+
+
+def _cost(result: "vpack.Scores | vpack.Completions | vpack.Conversions") -> str:
+    return f"{result.graph} graph, {result.runtime} runtime: {counted(result.calls, 'call')}"
 
 
 def _print_ranking(out: Output, scores: "vpack.Scores", columns: dict[str, str]) -> None:
@@ -89,7 +93,7 @@ def complete(
             out.line("No suggestions: no known word fits the last one, it is too long, or the model cannot spell it.")
         if found.correction:
             out.line(f"A space corrects {found.typed} to {found.correction}.")
-        out.line(f"{found.graph} graph, {found.runtime} runtime: {counted(found.calls, 'call')}", dim=True)
+        out.line(_cost(found), dim=True)
 
 
 def convert(
@@ -129,7 +133,7 @@ def convert(
             out.table([("rank", "score", "text", ""), *rows], right=[0, 1], indent="")
         else:
             out.line("No candidates, as the reading is empty.")
-        out.line(f"{found.graph} graph, {found.runtime} runtime: {counted(found.calls, 'call')}", dim=True)
+        out.line(_cost(found), dim=True)
 
 
 def generate(

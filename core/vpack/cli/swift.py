@@ -62,7 +62,7 @@ def print_swift_package(out: Output, package: vpack.SwiftPackage) -> None:
             ("in Xcode", "add the folder as a local package, and its library VPackModels to your target"),
             ("in Swift", "import VPackModels"),
             ("", f'let model = try LanguageModel.shared("{package.models[0].name}")'),
-            ("", "let ranked = try model.rank(candidates, after: context)"),
+            ("", "then call model.complete, model.convert or model.rank"),
             ("in a keyboard", f"use a Suggester, as {shell_path(package.output / 'README.md')} shows"),
         ]
     )

@@ -1,4 +1,4 @@
-"""`try`: a keyboard that types into a text of its own. docs/reference/commands.md lists its keys."""
+"""`try`: a keyboard that types into a text of its own. docs/reference/try.md lists its keys."""
 
 import time
 import unicodedata

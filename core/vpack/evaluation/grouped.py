@@ -80,7 +80,7 @@ class GroupedEvaluation(ABC, Generic[Figures]):
         language: Language,
         progress: Progress,
     ) -> Self:
-        read, before = partial(language.load_cases, path), stamps_of([path])
+        read, before = partial(language.load_cases, path), stamps_of([path] if path.is_file() else [])
         count, digest = count_cases(read(), path, cls.KIND), ""
         for case in read():
             digest = sha256_json([digest, *cls._identity(case), case.answers, case.groups])

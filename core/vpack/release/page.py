@@ -143,8 +143,8 @@ def _template() -> jinja2.Template:
     )
     environment.filters.update(size=size_text, number=number_text, percent=percent, shortened=shortened)
     environment.filters.update(work=work_text, call=call_text)
-    tables = (check_groups, error_grid, largest_package, margin, parts, histogram, curve, passed_text, device_warnings)
-    environment.globals.update({table.__name__: table for table in tables})
+    helpers = (check_groups, error_grid, largest_package, margin, parts, histogram, curve, passed_text, device_warnings)
+    environment.globals.update({helper.__name__: helper for helper in helpers})
     environment.globals.update(runtimes=RUNTIMES, parts_of_memory=FOOTPRINT_PARTS, lexicon_file=LEXICON_TABLE)
     return environment.get_template("report.html.jinja")
 

@@ -4,8 +4,15 @@ import VPackModels
 
 @MainActor public protocol UITextInput: AnyObject {}
 
+public enum UITextAutocorrectionType {
+    case `default`, no, yes
+}
+
 /// On iOS the two are one type.
-@MainActor public protocol UITextDocumentProxy: TextProxy {}
+@MainActor public protocol UITextDocumentProxy: TextProxy {
+    /// An optional requirement on iOS, and so read as an optional.
+    var autocorrectionType: UITextAutocorrectionType? { get }
+}
 
 @MainActor open class UIInputViewController {
     open var textDocumentProxy: any UITextDocumentProxy { preconditionFailure("only compiled, never run") }
@@ -13,5 +20,4 @@ import VPackModels
     open func viewWillAppear(_ animated: Bool) {}
     open func viewDidDisappear(_ animated: Bool) {}
     open func textDidChange(_ textInput: (any UITextInput)?) {}
-    open func didReceiveMemoryWarning() {}
 }
