@@ -11,7 +11,7 @@ from vpack.clients.swift.contents import RELEASES, Files, ServedRelease, records
 from vpack.commands.verify import target_folders
 from vpack.errors import InputError
 from vpack.io.folders import FAILED_SUFFIX, MANIFEST, SWIFT_FORMAT, check_destination, staged_folder
-from vpack.io.hashes import FileRecord, is_ignored_file
+from vpack.io.hashes import FileRecord, hash_file, is_ignored_file
 from vpack.io.text import json_bytes
 from vpack.messages import Progress, Step, silent
 from vpack.parallel import single_threaded
@@ -59,7 +59,7 @@ def swift(
             files |= each.files()
     listed = records(files)
     files[MANIFEST] = json_bytes({"format": SWIFT_FORMAT, "format_version": VERSION, "files": listed})
-    up_to_date = not force and _has_files(destination, files)
+    up_to_date = not force and _has_files(destination, listed | records({MANIFEST: files[MANIFEST]}))
     if not up_to_date:
         with staged_folder(destination, force, named.values(), SWIFT_FORMAT) as staging:
             _write(files, staging.folder)
@@ -100,9 +100,8 @@ def _release_folders(given: Iterable[Path]) -> Iterator[Path]:
             yield target
 
 
-def _has_files(folder: Path, files: Files) -> bool:
-    present: Files = {name: folder / name for name in files if (folder / name).is_file()}
-    return records(present) == records(files)
+def _has_files(folder: Path, listed: dict[str, FileRecord]) -> bool:
+    return all((folder / name).is_file() and hash_file(folder / name) == record for name, record in listed.items())
 
 
 def _write(files: Files, folder: Path) -> None:
