@@ -8,7 +8,7 @@ from support.hugging_face import save_tokenizer
 from support.lexicons import WORDS, compiled
 from support.reciter import Reciter
 from vpack.inference.encoder import TextEncoder
-from vpack.lexicon.blocking import holds_blocked
+from vpack.lexicon.blocking import contains_blocked
 from vpack.lexicon.counting import count_words
 
 STEMS = {"talo": 5, "on": 9, "me": 9, "asumme": 3, "iso": 4}
@@ -84,7 +84,7 @@ def test_a_rich_morphology_gets_the_inflections_that_its_list_lacks(parts, tmp_p
     ],
 )
 def test_what_a_blocked_word_matches(tmp_path, blocked, before, text, expected):
-    assert holds_blocked(compiled(tmp_path, blocked=blocked.split(",")).blocked, before, text, WORDS) is expected
+    assert contains_blocked(compiled(tmp_path, blocked=blocked.split(",")).blocked, before, text, WORDS) is expected
 
 
 def test_a_blocked_phrase_is_neither_completed_nor_generated(parts, tmp_path):
@@ -103,9 +103,9 @@ def test_a_blocked_phrase_is_neither_completed_nor_generated(parts, tmp_path):
 def test_chinese_and_japanese_block_words_too(tmp_path, code, before, text):
     [path] = vpack.load_language(code).lexicon().blocked
     trie = compiled(tmp_path, blocked=path.read_text("utf-8").splitlines()[2:]).blocked
-    assert holds_blocked(trie, before, text, WORDS)
+    assert contains_blocked(trie, before, text, WORDS)
     assert not any(
-        holds_blocked(trie, "", line, WORDS) for line in path.with_name("passages.txt").read_text("utf-8").split()
+        contains_blocked(trie, "", line, WORDS) for line in path.with_name("passages.txt").read_text("utf-8").split()
     )
 
 

@@ -58,7 +58,7 @@ def with_usable_readings(texts: FixtureTexts, bundle: Bundle) -> tuple[FixtureTe
 
     def is_usable(context: str, reading: str, candidates: Sequence[str]) -> bool:
         with suppress(UnscorableError):
-            return has_prompt and not Prompter(encoder, context, reading).conversions(candidates)[1]
+            return has_prompt and not Prompter(encoder, context, reading).tokens(candidates)[1]
         return False
 
     pools = tuple(

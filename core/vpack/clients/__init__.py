@@ -1,1 +1,1 @@
-"""What an app gets beside the packages: resource names and client documents."""
+"""What an app gets beside the packages: resource names, client documents and the Swift package."""

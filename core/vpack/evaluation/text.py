@@ -136,7 +136,7 @@ def _with_progress(passages: _SampledText, sample: TextSample, stage: str, progr
 
 def _total_loss(engine: Engine, encoder: TextEncoder, passages: Iterator[str], path: Path) -> tuple[float, int]:
     """Add up the passages' negative log-probabilities, and count their tokens. Each is the start of a text."""
-    start, nats, tokens = encoder.start or encoder.opening, 0.0, 0
+    start, nats, tokens = encoder.opening, 0.0, 0
     room = encoder.context_length + 1 - len(start)
     for text in passages:
         ids, at = tuple(encoder.tokenizer.encode(text)), 0

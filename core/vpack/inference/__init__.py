@@ -1,1 +1,1 @@
-"""Scoring and generation on a saved package, over any graph and any runtime."""
+"""Scoring, completion, conversion and generation on a saved package, over any graph and any runtime."""

@@ -112,11 +112,11 @@ class Converter:
         fitting, call = {}, Call(BEAM, MAX_NODES)
         with suppress(UnscorableError):  # the reading is too long for the prompt, or the tokenizer would lose some
             prompter = Prompter(self._scorer.encoder, context, next(candidates.literals()), keep_end=True)
-            found, _ = prompter.conversions([path.text for path in scores])
+            found, _ = prompter.tokens([path.text for path in scores])
             fitting = {text: ids for text, ids in found.items() if call.takes(ids.output[:-1])}
         if len(fitting) < 2:
             return scores
-        sums = self._scorer.generated(fitting)
+        sums = self._scorer.score_prompted(fitting)
         worst = min(sums.values())
         scores = {path: score + self.weights.prompt * sums.get(path.text, worst) for path, score in scores.items()}
         return dict(sorted(scores.items(), key=lambda each: -each[1]))

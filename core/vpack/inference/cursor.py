@@ -59,8 +59,9 @@ class Cursor:
     room: int
     """The most tokens that may follow `ids`."""
     recent: str
-    """The last characters before the word, and the tokens that were taken back of them."""
+    """The last characters before the word."""
     taken_back: Ids
+    """The tokens that token healing took off their end."""
 
     def tokens(self, word: str) -> Ids:
         """Give the tokenizer's own tokens for a word here. There are none if it would lose or change anything."""
@@ -166,7 +167,7 @@ def back_up(text: str, encoder: TextEncoder) -> Cursor | None:
     lead, read_ids = " " * has_space, ids
     if not has_space:
         ids, lead = _healed(ids, vocabulary)
-    start, taken_back = encoder.start or encoder.opening, read_ids[len(ids) :]
+    start, taken_back = encoder.opening, read_ids[len(ids) :]
     room = min(MAX_TOKENS, encoder.cut_step)
     ids = start + ids[encoder.dropped(len(start) + len(ids) + room - encoder.context_length) :]
     word = Typed(vocabulary, whole, stem, typed and (read_word or typed), is_shouted, is_quoted(text, words))

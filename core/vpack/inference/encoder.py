@@ -51,10 +51,10 @@ class TextEncoder:
 
     @property
     def opening(self) -> Ids:
-        """Return the token to put before a text when `start` is empty, as it can be in a release of format 1."""
-        if not self.possible_opening:
+        """Return the tokens that predict a text's first: `start`, unless that is empty, as it can be in format 1."""
+        if not (ids := self.start or self.possible_opening):
             raise UnscorableError("this model has no token to start from; give it a longer context", "empty_context")
-        return self.possible_opening
+        return ids
 
     @property
     def possible_opening(self) -> Ids:
@@ -131,7 +131,7 @@ class TextEncoder:
         context = self.readable_end(context) if keep_end else context
         alone, start = self.encode(context, "the context"), self.start
         if not keep_end:
-            self.require_held(context, alone, "the context", "context")
+            self.require_lossless(context, alone, "the context", "context")
             self.require_fit(len(start + alone), self.context_length, "the context")
         room = self.context_length + (not reads_last)  # the last token is scored but not read
         tail_room = room - max(len(start), 1)
@@ -173,13 +173,13 @@ class TextEncoder:
         if not candidate:
             raise UnscorableError("the candidate is empty; leave it out", "empty_candidate")
         what = f"the candidate {quoted(candidate)}"
-        self.require_held(context + candidate, ids := self.encode(context + candidate, what), what, "candidate")
+        self.require_lossless(context + candidate, ids := self.encode(context + candidate, what), what, "candidate")
         if ids == context_ids[: len(ids)]:
             raise UnscorableError(f"{what} adds no token to score", "nothing_to_score")
         return ids
 
     def prompt(self, text: str) -> Ids:
-        self.require_held(text, alone := self.encode(text, "the prompt"), "the prompt", "context")
+        self.require_lossless(text, alone := self.encode(text, "the prompt"), "the prompt", "context")
         ids = self.start + alone or self.opening
         self.require_fit(len(ids), self.context_length, "the prompt")
         return ids
@@ -217,7 +217,7 @@ class TextEncoder:
             raise UnscorableError(f"{what} is not valid Unicode; pass it as UTF-8", "invalid_text") from None
         return tuple(self.tokenizer.encode(text))
 
-    def require_held(self, text: str, ids: Ids, what: str, part: str) -> None:
+    def require_lossless(self, text: str, ids: Ids, what: str, part: str) -> None:
         if lost := lost_characters(self.tokenizer, text, list(ids)):
             raise UnscorableError(
                 f"{what} would lose {named(lost)}, for which this model's tokenizer has no token; "

@@ -14,7 +14,7 @@ import numpy as np
 from vpack.errors import InputError
 from vpack.graphs.engine import EMPTY, Advanced, Branch, Engine
 from vpack.inference.encoder import TextEncoder
-from vpack.lexicon.blocking import holds_blocked
+from vpack.lexicon.blocking import contains_blocked
 from vpack.lexicon.table import LexiconTable
 from vpack.model.tokens import Ids, best_tokens, log_softmax
 from vpack.types import Array
@@ -221,7 +221,7 @@ class PhraseSearch:
         return list(phrases.values())[:MAX_PHRASES]
 
     def _is_blocked(self, beam: _Beam) -> bool:
-        return holds_blocked(self._blocked, self._prompt, beam.continuation, self._encoder.words)
+        return contains_blocked(self._blocked, self._prompt, beam.continuation, self._encoder.words)
 
     def _visible(self, beam: _Beam) -> str:
         return beam.continuation.lstrip(" \n\t" + self._encoder.rules.separators).rstrip(self._ends)

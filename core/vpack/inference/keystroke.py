@@ -159,7 +159,7 @@ class Keystroke:
         ]
 
     def _completion(self, scored: Scored) -> Completion:
-        text, *_, listed = scored.proposal
+        text, listed = scored.proposal.text, scored.proposal.listed
         # A capital that no list has may be chance, or be for a sentence's start. It stays if one token has the word so.
         if listed and not len(self._cursor.tokens(text)) == 1 < len(self._cursor.tokens(listed)):
             text = listed

@@ -64,7 +64,7 @@ class Paths:
         """`weight` is the model's share of a score. At 0 it is never called."""
         self._readings, self._known, self._scorer, self._weight = readings, known, scorer, weight
         self._encoder, self.context = scorer.encoder, context
-        self._start = self._encoder.start or self._encoder.opening
+        self._start = self._encoder.opening
         self.columns: list[list[Path]] = [[self._root()]]
         """Each is sorted, the best first."""
         self._beams = [self.columns[0]]

@@ -26,7 +26,7 @@ class Prompter:
         self.reading = encoder.encode(typed := _mapped(reading, rules.reading_map), "the reading")
         if not self.reading:
             raise UnscorableError("the reading is empty; give what was typed, or leave it out", "empty_reading")
-        encoder.require_held(typed, self.reading, "the reading", "reading")
+        encoder.require_lossless(typed, self.reading, "the reading", "reading")
         context = _mapped(self._end_of(encoder.last_characters(context) if keep_end else context), rules.context_map)
         self.context = encoder.encode(encoder.readable_end(context) if keep_end else context, "the context")
         encoder.require_fit(len(self.prompt(0)), encoder.context_length, "the reading's prompt")
@@ -38,18 +38,18 @@ class Prompter:
         template = self.rules.template if parts["context"] else self.rules.without_context or self.rules.template
         return tuple(token for part in template for token in (parts[part] if isinstance(part, str) else (part,)))
 
-    def conversions(self, candidates: Sequence[str]) -> tuple[dict[str, PromptedIds], dict[str, UnscorableError]]:
+    def tokens(self, candidates: Sequence[str]) -> tuple[dict[str, PromptedIds], dict[str, UnscorableError]]:
         """Return the tokens of each candidate that can follow the prompt, and why each other one cannot."""
         found: dict[str, PromptedIds] = {}
         refused: dict[str, UnscorableError] = {}
         for text in dict.fromkeys(candidates):
             try:
-                found[text] = self._conversion(text)
+                found[text] = self._tokens_of(text)
             except UnscorableError as error:
                 refused[text] = error
         return found, refused
 
-    def _conversion(self, text: str) -> PromptedIds:
+    def _tokens_of(self, text: str) -> PromptedIds:
         encoder = self.encoder
         output = (*encoder.encode_candidate("", (), text), *self.rules.end_ids)
         room = encoder.context_length + 1  # the last token is never read

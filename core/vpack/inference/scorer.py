@@ -73,19 +73,19 @@ class Scorer:
         if reading is not None and whole_words:
             raise InputError("a reading's prompt scores its own end; leave out --whole-words or --reading")
         before, prompt = self.stats, self.encoder.rules.reading_prompt
-        conversions, refused = self._conversions(context, candidates, reading, keep_end)
+        prompted, refused = self._prompted(context, candidates, reading, keep_end)
         weight = prompt.lm_weight if prompt and reading is not None else 1.0
         pool = _UNSCORED
-        if weight or not conversions:  # with nothing converted, the plain score is all that there is to go by
+        if weight or not prompted:  # with no prompt scored, the plain score is all that there is to go by
             pool = self.encoder.scorable_pool(context, candidates, keep_end=keep_end, reads_last=whole_words)
-        generated, plain = self.generated(conversions), self._plain(pool, whole_words)
+        generated, plain = self.score_prompted(prompted), self._plain(pool, whole_words)
 
         def scored(text: str, prior: float | None) -> CandidateScore:
             if prior is None or not math.isfinite(prior := float(prior)):
                 problem = f"its prior is {prior}; give a finite number, such as the logarithm of a count plus one"
                 return CandidateScore(text=text, final_score=None, problem=problem, reason="invalid_prior")
             own = replace(plain.get(text) or CandidateScore(text=text, final_score=None), prior=prior)
-            if ids := conversions.get(text):
+            if ids := prompted.get(text):
                 own = replace(own, gen_score=generated[text], prompt_ids=ids.prompt, output_ids=ids.output)
             if error := refused.get(text) or pool.problems.get(text):
                 return replace(own, problem=str(error), reason=error.reason)
@@ -138,7 +138,7 @@ class Scorer:
     def _word_ends(self, sequences: Sequence[Ids]) -> dict[Ids, float]:
         """Score the end of the word that each sequence ends in. After anything else, such as a phrase, it is 0."""
         vocabulary, engine, trunk = self.encoder.vocabulary, self._logits_engine, self.snapshot
-        words = {ids: vocabulary.words.trailing(vocabulary.text_of(ids)) for ids in sequences}
+        words = {ids: vocabulary.last_word(ids) for ids in sequences}
         ends = dict.fromkeys(words, 0.0)
         for group in in_groups(sorted(filter(words.get, words), key=len), engine.rows):
             read = engine.grow(trunk, [Branch(EMPTY, ids[len(trunk.ids) :]) for ids in group])
@@ -153,7 +153,7 @@ class Scorer:
             self._engines[-1].usage = self.engine.usage
         return self._engines[-1]
 
-    def _conversions(
+    def _prompted(
         self, context: str, candidates: Sequence[str], reading: str | None, keep_end: bool
     ) -> tuple[dict[str, PromptedIds], dict[str, UnscorableError]]:
         if reading is None:
@@ -162,13 +162,13 @@ class Scorer:
             prompter = Prompter(self.encoder, context, reading, keep_end)
         except UnscorableError as error:  # a reading that cannot be used is every candidate's problem
             return {}, dict.fromkeys(candidates, error)
-        return prompter.conversions(candidates)
+        return prompter.tokens(candidates)
 
-    def generated(self, conversions: Mapping[str, PromptedIds]) -> dict[str, float]:
+    def score_prompted(self, prompted: Mapping[str, PromptedIds]) -> dict[str, float]:
         """Score each output after its prompt. Prompts cut for a long output go first, so the full one stays cached."""
         sums: dict[str, float] = {}
-        for prompt in sorted({each.prompt for each in conversions.values()}, key=len):
-            outputs = {text: each.output for text, each in conversions.items() if each.prompt == prompt}
+        for prompt in sorted({each.prompt for each in prompted.values()}, key=len):
+            outputs = {text: each.output for text, each in prompted.items() if each.prompt == prompt}
             scores, self._prompt_snapshot = self._run(self._prompt_snapshot, prompt, list(outputs.values()))
             sums |= {text: self._sum(text, values) for text, values in zip(outputs, scores, strict=True)}
         return sums

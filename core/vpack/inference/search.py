@@ -1,4 +1,4 @@
-"""The one search: a lexicon proposes texts, each at a cost, and the model scores the likeliest in one call."""
+"""The search of proposals: a lexicon proposes texts, each at a cost, and the model scores the likeliest in one call."""
 
 import math
 from collections.abc import Iterable
@@ -76,8 +76,7 @@ def search(tree: TokenTree, cursor: Cursor, proposals: Iterable[Proposal], neede
     def log_probability(ids: Ids) -> float:
         if not ids:
             return -math.inf
-        word = vocabulary.words.trailing(vocabulary.text_of(ids))
-        end = min(vocabulary.end_log_probability(rows[ids], word), 0) if word else 0
+        end = min(vocabulary.end_log_probability(rows[ids], vocabulary.last_word(ids)), 0)
         return sum(float(rows[ids[:at]][token]) for at, token in enumerate(ids)) + end
 
     return [Scored(proposal, log_probability(ids)) for proposal, ids in tails.items()]

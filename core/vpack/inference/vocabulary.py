@@ -78,6 +78,10 @@ class Vocabulary:
         """Spell tokens as the model reads them, with U+FFFD for what is not text."""
         return self.joined(b"".join(self.spellings[token] or b"\xff" for token in ids).decode(errors="replace"))
 
+    def last_word(self, ids: Iterable[int]) -> str:
+        """Give the word that some tokens end in. It is empty after anything else, such as a phrase."""
+        return self.words.trailing(self.text_of(ids))
+
     def joined(self, text: str) -> str:
         """Undo the spaces that this tokenizer puts inside a word, if it does."""
         return self.words.joined(text) if self.splits_words else text
@@ -119,7 +123,9 @@ class Vocabulary:
         return self._ends(self._stub(word), partial)
 
     def end_log_probability(self, values: Array, word: str, partial: bytes = b"") -> float:
-        """Add up the probabilities of `ends`, given the log-probabilities of all tokens."""
+        """Add up the probabilities of `ends`, given the log-probabilities of all tokens. With no word, it is 0."""
+        if not word:
+            return 0
         ending = values[: len(self.spellings)][self.ends(word, partial)]
         if not len(ending):
             return -np.inf

@@ -26,7 +26,7 @@ def patterns(blocked: str, words: Words) -> Iterator[str]:
     yield from (start + inside + end for start in starts)
 
 
-def holds_blocked(trie: WordTrie, before: str, text: str, words: Words) -> bool:
+def contains_blocked(trie: WordTrie, before: str, text: str, words: Words) -> bool:
     """Say whether a pattern ends within the text. What was typed before it is the user's own affair."""
     if trie.least[0] == NO_WORD:
         return False

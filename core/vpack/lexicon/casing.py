@@ -13,7 +13,8 @@ class Casing:
     """Each method maps a character at a time, but for Greek's diaeresis, so that tables can stand in for it."""
 
     def __init__(self, language: str) -> None:
-        code = re.split("[-_]", language.lower())[0]
+        self.code = code = re.split("[-_]", language.lower())[0]
+        """The language's, without a region or a script."""
         self.is_turkic = code in _TURKIC
         self.digraph = "IJ" * (code == "nl")
         """Two letters that take a capital together."""

@@ -1,9 +1,9 @@
-"""All the words that a completer knows: the release's, the user's and the context's, less the blocked ones."""
+"""The words known to a completer or a converter: the release's, the user's and the context's, less the blocked."""
 
 import math
 from collections.abc import Iterator
 
-from vpack.lexicon.blocking import holds_blocked, patterns
+from vpack.lexicon.blocking import BLOCKS, contains_blocked, patterns
 from vpack.lexicon.table import LexiconTable, has_stem
 from vpack.lexicon.trie import UNIT, Form, GrowingTrie
 from vpack.lexicon.typos import Match, Typos
@@ -89,7 +89,7 @@ class KnownWords:
 
     def is_offensive(self, word: str) -> bool:
         """Say whether the release or the user blocks a word, even if the app allows it."""
-        return any(holds_blocked(trie, "", word, self._words) for trie in (self.table.blocked, self._user_blocked))
+        return any(contains_blocked(trie, "", word, self._words) for trie in (self.table.blocked, self._user_blocked))
 
     def is_blocked(self, text: str) -> bool:
         """Say whether a suggestion would finish something blocked. One that was typed in full is not refused."""
@@ -99,7 +99,7 @@ class KnownWords:
         wholes = (self._words.folded(self._head[len(self._head) - length :]) + folded for length in starts)
         is_lifted = self._allow_offensive or not self._added.isdisjoint(wholes)
         tries = (self._user_blocked,) if is_lifted else (self._user_blocked, self.table.blocked)
-        return any(holds_blocked(trie, self._head, text, self._words) for trie in tries)
+        return any(contains_blocked(trie, self._head, text, self._words) for trie in tries)
 
     def unlisted_cost(self, word: str, is_whole: bool) -> float:
         """Give the cost of a word that the model spelled, or of the start of one. It is infinite for a non-word."""
@@ -143,7 +143,7 @@ class KnownWords:
             self._user, self._added = _Counted(self._words, USER_SHARE, USER_DAMPING), set[str]()
             self._user_blocked = GrowingTrie()
             for pattern in (pattern for word in blocked for pattern in patterns(word, self._words)):
-                self._user_blocked.add(pattern, "", 0)
+                self._user_blocked.add(pattern, "", BLOCKS)
         for word in gained:
             self._user.set(word.text if word.added else self._as_listed(word.text), max(1, word.picks + word.added))
             if word.added:

@@ -113,11 +113,9 @@ class Lattice:
                 found = [longer for match in found for longer in self._longer(match, choices)]
             for match in found:
                 match = match._replace(spelling=match.spelling + edge.rule.cost)
-                if (
-                    match.spelling
-                    < by_start[match.start].setdefault(key := (match.units, match.origin), match).spelling
-                ):
-                    by_start[match.start][key] = match
+                cheapest, key = by_start[match.start], (match.units, match.origin)
+                if match.spelling < cheapest.setdefault(key, match).spelling:
+                    cheapest[key] = match
         ranked = (sorted(found.values(), key=_Match.place) for _, found in sorted(by_start.items()))
         matches = [match for each in ranked for match in each[:MAX_MATCHES]]
         runs = self._runs(edges)

@@ -1,6 +1,5 @@
 """A language's keyboard and spelling, turned into the mistakes that `Typos` tries."""
 
-import re
 from collections import defaultdict
 from itertools import permutations
 
@@ -22,7 +21,7 @@ _LAYOUTS = {
 
 
 def slips_of(lexicon: Lexicon, words: Words) -> Slips:
-    code = re.split("[-_]", words.language.lower())[0]
+    code = words.casing.code
     rows = lexicon.layout or next((rows for codes, rows in _LAYOUTS.items() if code in codes.split()), QWERTY).split()
     # A phone centres each row.
     places = [

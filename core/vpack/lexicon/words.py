@@ -52,7 +52,7 @@ class Words:
     """A word is a letter, then letters, inner characters and marks. A phrase is a run of an unspaced script."""
 
     def __init__(self, rules: WordRules, language: str = "") -> None:
-        self.rules, self.language, self.casing = rules, language, Casing(language)
+        self.rules, self.casing = rules, Casing(language)
         self.kind, self._keys_of, self.is_optional = cache(self._kind), cache(self._keys), cache(self._is_optional)
         # I is also the capital of ı, and in Turkish i is the small letter of İ. So in a word they have those marks.
         implied = {ord("I"): f"I{STROKE}"} | ({ord("i"): "i\u0307"} if self.casing.is_turkic else {})

@@ -77,7 +77,7 @@ class BuildPlan:
     def conversions(self) -> list[PromptedIds]:
         """The tokens of each candidate of the pools that have a reading."""
         prompters = ((Prompter(self.encoder, p.context, p.reading), p) for p in self.texts.scoring if p.reading)
-        return [each for prompter, pool in prompters for each in prompter.conversions(pool.candidates)[0].values()]
+        return [each for prompter, pool in prompters for each in prompter.tokens(pool.candidates)[0].values()]
 
     @cached_property
     def check_texts(self) -> CheckTexts:

@@ -109,9 +109,8 @@ def _names() -> dict[str, str]:
 
     dictionary = Dictionary.from_files(str(_data("spylls", "spylls/hunspell/data/en/en_US")))
     names = {name.lower(): name for name in sorted(word.stem for word in dictionary.dic.words) if not name.islower()}
-    return {small: name for small, name in names.items() if not dictionary.lookup(small) and small not in _BRITISH} | {
-        "i": "I"
-    }
+    names = {small: name for small, name in names.items() if not dictionary.lookup(small) and small not in _BRITISH}
+    return names | {"i": "I"}
 
 
 def _with_capitals(word: str, names: Mapping[str, str]) -> str:

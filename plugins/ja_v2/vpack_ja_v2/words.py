@@ -59,9 +59,8 @@ def _model() -> tuple[list[vpack.Entry], vpack.Array]:
             after = starting / (before @ joins)
     joins *= after
     cost = -np.log(share / starting[left])
-    return list(map(vpack.Entry, texts, readings, cost.tolist(), lefts, rights)), -np.log(
-        joins / joins.sum(1, keepdims=True)
-    )
+    connections = -np.log(joins / joins.sum(1, keepdims=True))
+    return list(map(vpack.Entry, texts, readings, cost.tolist(), lefts, rights)), connections
 
 
 def words() -> vpack.ReadingList:

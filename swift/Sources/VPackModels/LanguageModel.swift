@@ -192,8 +192,7 @@ public final class LanguageModel: Sendable {
 
     private func completer(of session: Session) throws -> Completer {
         let completer = try session.completer()
-        completer.known.follow(userWords)
-        completer.known.allowsOffensive = allowsOffensiveWords
+        completer.known.follow(userWords, allowsOffensive: allowsOffensiveWords)
         return completer
     }
 

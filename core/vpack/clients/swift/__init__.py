@@ -1,1 +1,1 @@
-"""The Swift package. `source/` is the same for every model; the modules here write what varies."""
+"""The Swift package. The repository's `swift/` is the same for every model; the modules here write what varies."""

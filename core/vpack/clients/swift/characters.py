@@ -30,14 +30,14 @@ def white_space() -> str:
     return "".join(filter(str.isspace, all_characters()))
 
 
-def code_points(text: str) -> Array:
+def _scalars(text: str) -> Array:
     return np.frombuffer(text.encode("utf-32-le"), "<i4")
 
 
 def scalar_set(characters: Iterable[str], *, is_inverted: bool = False) -> Array:
     """Give the start and the end of each range of the characters, or of all others."""
     is_member = np.full(0x110000, is_inverted)
-    is_member[code_points("".join(characters))] = not is_inverted
+    is_member[_scalars("".join(characters))] = not is_inverted
     return int32s(np.flatnonzero(np.diff(is_member, prepend=False, append=False)))
 
 
@@ -49,9 +49,9 @@ def scalar_map(replacements: Mapping[str, str]) -> Content:
     keys = sorted(kept if splits else replacements)
     values = [replacements[key] for key in keys]
     return {
-        "keys": code_points("".join(keys)),
+        "keys": _scalars("".join(keys)),
         "starts": starts_of(values),
-        "values": code_points("".join(values)),
+        "values": _scalars("".join(values)),
         "splits_hangul": splits,
     }
 
@@ -79,7 +79,7 @@ def normal_form(name: str, normalize: Callable[[str, str], str], more: Mapping[s
     ranks = _mark_ranks(lambda text: normalize("NFD", text), decomposed)
     return {
         "decompositions": scalar_map(changes(lambda text: normalize("NFKD", text)) if "K" in name else decomposed),
-        "marks": code_points("".join(sorted(ranks))),
+        "marks": _scalars("".join(sorted(ranks))),
         "classes": int32s(ranks[mark] for mark in sorted(ranks)),
         **{key: int32s(ord(pair[at]) for pair in pairs) for at, key in enumerate(("firsts", "seconds", "composites"))},
     }

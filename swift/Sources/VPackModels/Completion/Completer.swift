@@ -23,7 +23,7 @@ struct Completer {
 
     /// Scores the end of the word that each candidate ends in. After anything else, such as a phrase, it is 0.
     func wordEnds(of pool: Pool) throws -> [Double] {
-        func word(_ tail: Ids) -> Text { vocabulary.words.trailing(vocabulary.text(of: pool.shared + tail)) }
+        func word(_ tail: Ids) -> Text { vocabulary.lastWord(of: pool.shared + tail) }
         let tails = Set(pool.tails).filter { !word($0).isEmpty }.sorted { $0.lexicographicallyPrecedes($1) }
         tree.trunk = pool.shared
         var ends: [Ids: Double] = [:]

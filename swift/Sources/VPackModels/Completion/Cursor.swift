@@ -43,7 +43,7 @@ struct Cursor {
         let (end, isShouted) = words.unshouted(given.suffix(2 * encoder.rules.cutCharacters), typed: whole)
         let text = Text(given.dropLast(2 * encoder.rules.cutCharacters)) + end
         let plain = Text(text.suffix(whole.count))
-        guard encoder.tokenizer.encoding(of: plain, like: nil).lost.isEmpty else { return nil }
+        guard encoder.tokenizer.encoding(of: plain).lost.isEmpty else { return nil }
         let isLong = plain.count > limits.maxSearched ?? .max  // then only its last letter is spelled again
         let stem = Text(plain.prefix(isLong ? plain.lastIndex { words.kind(of: $0) == .letter } ?? 0 : 0))
         let typed = Text(plain.dropFirst(stem.count))
@@ -71,7 +71,7 @@ struct Cursor {
         lead = hasSpace ? [" "] : vocabulary.heal(&ids, lookBack: limits.lookBack)
         takenBack = Ids(readIds.dropFirst(ids.count))
         let recent = Text(head.suffix(limits.lookBack))
-        self.recent = (recent, encoder.tokenizer.encoding(of: recent.removingSuffix([" "]), like: nil).ids)
+        self.recent = (recent, encoder.tokenizer.encoding(of: recent.removingSuffix([" "])).ids)
         let (start, room) = (try encoder.opening(), min(limits.maxTokens, encoder.rules.cutTokens))
         self.ids = start + ids.dropFirst(encoder.dropped(over: start.count + ids.count + room - encoder.contextLength))
         (self.vocabulary, self.room) = (vocabulary, min(limits.maxTokens, encoder.contextLength - self.ids.count))
@@ -88,7 +88,7 @@ struct Cursor {
 
     /// Gives the tokenizer's own tokens for a word here. There are none if it would lose or change anything.
     func tokens(of word: Text) -> Ids {
-        let encoding = typed.tokenizer.encoding(of: recent.text + word, like: nil)
+        let encoding = typed.tokenizer.encoding(of: recent.text + word)
         let shared = recent.ids.commonLength(with: encoding.ids)
         let kept = takenBack.count - (recent.ids.count - shared)
         guard kept >= 0, encoding.lost.isEmpty else { return [] }

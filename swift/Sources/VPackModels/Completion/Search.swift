@@ -43,13 +43,14 @@ struct Call {
     }
 }
 
-/// The one search: a lexicon proposes texts, each at a cost, and the model scores the likeliest in one call.
+/// The search of proposals: a lexicon proposes texts, each at a cost, and the model scores the likeliest in one call.
 struct Search {
     /// What one call scores. search.py has the same.
     private static let (maxProposals, maxNodes, rarest) = (20, 64, -20.0)
 
     let tree: TokenTree
     let cursor: Cursor
+    private var vocabulary: Vocabulary { cursor.vocabulary }
 
     /// Scores the most promising texts after the cursor. If there are any, the `needed` ones share their call.
     func run(_ proposals: [Proposal], needed: [Proposal]) throws -> [Scored] {
@@ -78,7 +79,9 @@ struct Search {
         try tree.read(paths.sorted { $0.lexicographicallyPrecedes($1) }) { path, values in
             var end: Double?
             for (index, tail) in tails.enumerated() where tail.ids.starts(with: path) {
-                if tail.ids == path { end = end ?? min(cursor.vocabulary.endLogProbability(after: path, values), 0) }
+                if tail.ids == path {
+                    end = end ?? min(vocabulary.endLogProbability(of: vocabulary.lastWord(of: path), values), 0)
+                }
                 sums[index] += tail.ids == path ? end ?? 0 : Double(values[tail.ids[path.count]])
             }
         }

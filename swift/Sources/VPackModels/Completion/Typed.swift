@@ -86,7 +86,7 @@ struct Typed {
     }
 
     /// A tokenizer learns the spellings that are common, so they take fewer tokens.
-    private func tokens(of word: Text) -> Int { tokenizer.encoding(of: [" "] + word, like: nil).ids.count }
+    private func tokens(of word: Text) -> Int { tokenizer.encoding(of: [" "] + word).ids.count }
 }
 
 extension Words {

@@ -51,6 +51,9 @@ final class Vocabulary {
         joined(Text(utf8: ids.map(spelling).flatMap { $0.isEmpty ? [0xFF] : $0 }))
     }
 
+    /// The word that some tokens end in. It is empty after anything else, such as a phrase.
+    func lastWord(of ids: Ids) -> Text { words.trailing(text(of: ids)) }
+
     /// Undoes the spaces that this tokenizer puts inside a word, if it does.
     func joined(_ text: Text) -> Text { splitsWords ? words.joined(text) : text }
 
@@ -104,16 +107,11 @@ final class Vocabulary {
         word.isEmpty ? tokens(after: partial) : followers(of: word, partial: partial).others
     }
 
-    /// Adds up the probabilities of the tokens that end the word, given the log-probabilities of all.
+    /// Adds up the probabilities of the tokens that end the word, given all log-probabilities. With no word, it is 0.
     func endLogProbability(of word: Text, partial: [UInt8] = [], _ values: [Float]) -> Double {
+        if word.isEmpty { return 0 }
         let ending = followers(of: word, partial: partial).ending
         return ending.map { Int($0) < values.count ? values[Int($0)] : .nan }.withUnsafeBufferPointer(logSumExp)
-    }
-
-    /// The same for the word that some tokens end in. After anything else, such as a phrase, it is 0.
-    func endLogProbability(after ids: Ids, _ values: [Float]) -> Double {
-        let word = words.trailing(text(of: ids))
-        return word.isEmpty ? 0 : endLogProbability(of: word, values)
     }
 
     /// Searches tokens that are sorted by some key of their text.

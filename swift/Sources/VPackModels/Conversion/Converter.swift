@@ -20,8 +20,7 @@ final class Converter {
 
     func follow(_ userWords: UserWords, allowsOffensive: Bool) {
         if allowsOffensive != self.allowsOffensive { (paths, self.allowsOffensive) = (nil, allowsOffensive) }
-        known.follow(userWords)
-        known.allowsOffensive = allowsOffensive
+        known.follow(userWords, allowsOffensive: allowsOffensive)
         lattice.follow(userWords)
     }
 
@@ -60,7 +59,7 @@ final class Converter {
             if call.takes(ids.output.dropLast()) { fitting[index] = ids }
         }
         guard fitting.count > 1 else { return sentences }
-        let sums = try scorer.sums(of: fitting)
+        let sums = try scorer.scorePrompted(fitting)
         let worst = sums.values.min() ?? 0
         return sentences.enumerated().map { ($1.path, $1.score + weights.prompt * (sums[$0] ?? worst)) }
             .sorted { $0.score > $1.score }

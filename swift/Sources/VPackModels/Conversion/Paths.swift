@@ -166,15 +166,15 @@ final class Paths {
     /// Gives a path its tokens, and returns how many of them its parent has scored.
     private func tokenize(_ path: Path) -> Int {
         let (parent, tokenizer) = (path.parent ?? path, scorer.encoder.tokenizer)
-        let before = parent.recentIds ?? tokenizer.encoding(of: parent.recent, like: nil).ids
+        let before = parent.recentIds ?? tokenizer.encoding(of: parent.recent).ids
         parent.recentIds = before
         var text = parent.recent + path.word.text
-        var after = tokenizer.encoding(of: text, like: nil)
+        var after = tokenizer.encoding(of: text)
         var shared = before.commonLength(with: after.ids)
         var kept = parent.ids.count - (before.count - shared)
         if kept < start.count || parent.ids[kept...] != before[shared...] {  // `recent` starts within a token
             (text, kept, shared) = (path.word.text, parent.ids.count, 0)
-            after = tokenizer.encoding(of: text, like: nil)
+            after = tokenizer.encoding(of: text)
         }
         (path.ids, path.recent) = (Ids(parent.ids[..<kept] + after.ids[shared...]), text.suffix(Self.lookBack))
         // The model reads on as if it were not there.

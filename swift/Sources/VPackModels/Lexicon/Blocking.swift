@@ -14,7 +14,7 @@ extension Words {
     }
 
     /// Says whether a pattern ends within the text. What was typed before it is the user's own affair.
-    func holds(_ blocked: some WordTrie, in text: Text, after head: Text) -> Bool {
+    func containsBlocked(_ blocked: some WordTrie, in text: Text, after head: Text) -> Bool {
         if blocked.isEmpty { return false }
         let before = Text(head.suffix(Self.lookBack))
         let (whole, own) = (spaced(before + text), spaced(before).count - 1)

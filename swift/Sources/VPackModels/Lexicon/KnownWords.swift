@@ -41,7 +41,7 @@ final class KnownWords {
     /// Nil unless it lists words.
     let list: Lexicon?
     let readings: Readings?
-    var allowsOffensive = false
+    private var allowsOffensive = false
     private let blocked: MappedTrie?
     private let words: Words
     private var (head, typed) = (Text(), Text())
@@ -56,8 +56,9 @@ final class KnownWords {
         (context, user) = (Self.newContext(words), Self.newUser(words))
     }
 
-    /// Takes up any changes to the user's words.
-    func follow(_ userWords: UserWords) {
+    /// Takes up any changes to the user's words, and to what the app allows.
+    func follow(_ userWords: UserWords, allowsOffensive: Bool) {
+        self.allowsOffensive = allowsOffensive
         let changes = userWords.changes(since: followed?.words === userWords ? followed?.revision : nil)
         followed = (userWords, changes.revision)
         if let blocked = changes.blocked {
@@ -111,18 +112,19 @@ final class KnownWords {
 
     /// Says whether the release or the user blocks a word, even if the app allows it.
     func isOffensive(_ word: Text) -> Bool {
-        words.holds(userBlocked, in: word, after: []) || blocked.map { words.holds($0, in: word, after: []) } == true
+        words.containsBlocked(userBlocked, in: word, after: [])
+            || blocked.map { words.containsBlocked($0, in: word, after: []) } == true
     }
 
     /// Says whether a suggestion would finish something blocked. One that was typed in full is not refused.
     func isBlocked(_ text: Text) -> Bool {
         let folded = words.folded(text)
         if folded == typed { return false }
-        if words.holds(userBlocked, in: text, after: head) { return true }
+        if words.containsBlocked(userBlocked, in: text, after: head) { return true }
         let starts = 0...(!added.isEmpty && words.isPhrase(text) ? min(head.count, Self.addedStart) : 0)
         let isAdded = starts.contains { added.contains(words.folded(Text(head.suffix($0))) + folded) }
         guard let blocked, !allowsOffensive, !isAdded else { return false }
-        return words.holds(blocked, in: text, after: head)
+        return words.containsBlocked(blocked, in: text, after: head)
     }
 
     /// Gives the cost of a word that the model spelled, or of the start of one. It is infinite for a non-word.

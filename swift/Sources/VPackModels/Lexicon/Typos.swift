@@ -62,7 +62,7 @@ final class Typos {
     }
 
     /// Finds the likeliest whole words, and pairs of words that lack their space. `ceiling` is in nats.
-    func words(in trie: some WordTrie, most: Int, ceiling: Double = .infinity) -> [Match] {
+    func words(in trie: some WordTrie, most: Int, ceiling: Double) -> [Match] {
         var ceiling = max(ceiling * Double(Cost.unit), 0)
         if ceiling > Double(Self.lone) { ceiling = max(ceiling, Double(Self.otherKey + Self.firstKey)) }
         let limit = min(44 + 20 * Double(keys.count), 176, ceiling)

@@ -60,7 +60,7 @@ struct Prompter {
         if typed.ids.isEmpty {
             throw VPackError.unscorable(.emptyReading, "the reading is empty; give what was typed, or leave it out")
         }
-        try typed.requireWhole("the reading", else: .readingLosesCharacters)
+        try typed.requireLossless("the reading", else: .readingLosesCharacters)
         self.rules = rules
         self.encoder = encoder
         self.reading = typed.ids

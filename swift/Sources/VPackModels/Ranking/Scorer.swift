@@ -11,16 +11,16 @@ struct Scorer {
     func rank(
         _ candidates: [Text], after context: Text, priors: [Double], reading: Text?, keepEnd: Bool, ends: Completer?
     ) throws -> [ScoredText] {
-        let (conversions, refused) =
-            try reading.map { try self.conversions(of: $0, to: candidates, after: context, keepEnd: keepEnd) }
+        let (prompted, refused) =
+            try reading.map { try self.prompted(candidates, reading: $0, after: context, keepEnd: keepEnd) }
             ?? ([:], [:])
         let weight = reading == nil ? 1 : encoder.rules.readingPrompt?.lmWeight ?? 1
         var pool = Pool(shared: [], tails: [], places: [])
-        // With nothing converted, the plain score is all that there is to go by.
-        if weight > 0 || conversions.isEmpty {
+        // With no prompt scored, the plain score is all that there is to go by.
+        if weight > 0 || prompted.isEmpty {
             pool = try encoder.pool(candidates, after: context, keepEnd: keepEnd, readsLast: ends != nil)
         }
-        let converted = try sums(of: conversions)
+        let converted = try scorePrompted(prompted)
         let plain = try sums(of: pool, cache: contextCache, ends: ends)
 
         let placed = zip(candidates, priors).enumerated().map { index, given in
@@ -55,7 +55,7 @@ struct Scorer {
         return tails.compactMap { places[$0].map { found[$0] } }
     }
 
-    private func conversions(of reading: Text, to candidates: [Text], after context: Text, keepEnd: Bool) throws
+    private func prompted(_ candidates: [Text], reading: Text, after context: Text, keepEnd: Bool) throws
         -> ([Int: Prompter.Tokens], [Int: VPackError])
     {
         // A reading that cannot be used is every candidate's problem.
@@ -71,9 +71,9 @@ struct Scorer {
     }
 
     /// Scores each output after its prompt. Prompts cut for a long output go first, so the full one stays cached.
-    func sums(of conversions: [Int: Prompter.Tokens]) throws -> [Int: Double] {
+    func scorePrompted(_ prompted: [Int: Prompter.Tokens]) throws -> [Int: Double] {
         var found: [Int: Double] = [:]
-        let byPrompt = Dictionary(grouping: conversions.sorted { $0.key < $1.key }, by: \.value.prompt)
+        let byPrompt = Dictionary(grouping: prompted.sorted { $0.key < $1.key }, by: \.value.prompt)
         for (prompt, group) in byPrompt.sorted(by: { $0.key.count < $1.key.count }) {
             let pool = Pool(shared: prompt, tails: group.map(\.value.output), places: group.map(\.key))
             found.merge(try sums(of: pool, cache: promptCache)) { $1 }

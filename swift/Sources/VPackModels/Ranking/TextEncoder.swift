@@ -39,13 +39,13 @@ struct TextEncoder {
         if let breaks = rules.strangeLineBreaks, let last = text.lastIndex(where: { breaks.contains($0.value) }) {
             text.removeFirst(last + 1)
         }
-        let encoding = tokenizer.encoding(of: text, like: nil)
+        let encoding = tokenizer.encoding(of: text)
         if encoding.lost.isEmpty { return (text, encoding) }
         // By bisection, as a tokenizer cannot say where in a text it lost something.
-        var (lossy, kept) = (0, (text: Text(), encoding: tokenizer.encoding(of: [], like: nil)))
+        var (lossy, kept) = (0, (text: Text(), encoding: tokenizer.encoding(of: [])))
         while text.count - kept.text.count - lossy > 1 {
             let middle = (lossy + text.count - kept.text.count) / 2
-            let encoding = tokenizer.encoding(of: Text(text[middle...]), like: nil)
+            let encoding = tokenizer.encoding(of: Text(text[middle...]))
             if encoding.lost.isEmpty { kept = (Text(text[middle...]), encoding) } else { lossy = middle }
         }
         return kept
@@ -55,7 +55,7 @@ struct TextEncoder {
     func pool(_ candidates: [Text], after given: Text, keepEnd: Bool, readsLast: Bool) throws -> Pool {
         let (context, alone) = keepEnd ? readableEnd(of: given) : (given, try encode(given, "the context"))
         if !keepEnd {
-            try alone.requireWhole("the context", else: .contextLosesCharacters)
+            try alone.requireLossless("the context", else: .contextLosesCharacters)
             try requireFit(rules.start.count + alone.ids.count, in: contextLength, "the context")
         }
         let room = contextLength + (readsLast ? 0 : 1)  // the last token is scored but not read
@@ -101,7 +101,7 @@ struct TextEncoder {
         if candidate.isEmpty { throw VPackError.unscorable(.emptyCandidate, "the candidate is empty; leave it out") }
         var what: String { "the candidate \(candidate.quoted)" }
         let whole = try encode(context + candidate, what, like: alone)
-        try whole.requireWhole(what, else: .candidateLosesCharacters)
+        try whole.requireLossless(what, else: .candidateLosesCharacters)
         if (alone?.ids ?? []).starts(with: whole.ids) {
             throw VPackError.unscorable(.nothingToScore, "\(what) adds no token to score")
         }
@@ -129,7 +129,7 @@ struct TextEncoder {
 }
 
 extension Encoding {
-    func requireWhole(_ what: @autoclosure () -> String, else reason: VPackError.Reason) throws {
+    func requireLossless(_ what: @autoclosure () -> String, else reason: VPackError.Reason) throws {
         guard !lost.isEmpty else { return }
         throw VPackError.unscorable(
             reason,

@@ -4,8 +4,6 @@ typealias Bytes = ArraySlice<UInt8>
 extension UInt8 {
     static let space = UInt8(ascii: " ")
 
-    var isContinuation: Bool { self & 0xC0 == 0x80 }
-
     /// The length of the character that starts with this byte.
     var characterLength: Int { self < 0xC0 ? 1 : self < 0xE0 ? 2 : self < 0xF0 ? 3 : 4 }
 }
@@ -19,7 +17,7 @@ extension ArraySlice<UInt8> {
     /// The index of the character that ends at `index`.
     func characterStart(before index: Int) -> Int {
         var start = index - 1
-        while start > startIndex, self[start].isContinuation { start -= 1 }
+        while start > startIndex, UTF8.isContinuation(self[start]) { start -= 1 }
         return start
     }
 

@@ -1,6 +1,6 @@
 // What the library knows of Unicode comes from these tables. vpack fills them by asking the very libraries that
-// Python runs, so results do not change with the Unicode version of a device. The one exception is `CharsMap`,
-// whose `appliedByGrapheme` takes the boundaries of graphemes from the standard library.
+// Python runs, so results do not change with the Unicode version of a device. The standard library gives only the
+// graphemes in `CharsMap`, the kinds of characters in conversion, and the case and spaces of a user's words.
 
 struct ScalarSet: Decodable {
     /// The start and the end of each range, in order.

@@ -62,7 +62,7 @@ final class WordPiece: Decodable, Sendable {
 
     func encode(_ word: Bytes, into encoding: inout Encoding) {
         var (ids, start, root) = (Ids(), word.startIndex, Int?.some(0))
-        let fits = word.lazy.filter { !$0.isContinuation }.count <= maxCharacters
+        let fits = word.lazy.filter { !UTF8.isContinuation($0) }.count <= maxCharacters
         while fits, let node = root, let (end, id) = pieces.longestMatch(in: word, from: start, root: node) {
             ids.append(id)
             (start, root) = (end, pieces.node(after: innerPrefix))

@@ -39,7 +39,7 @@ public final class Tokenizer: Sendable {
     var count: Int { stages.vocabSize }
 
     /// `earlier` is the encoding of a text that starts alike, whose words need not be split into tokens again.
-    func encoding(of text: Text, like earlier: Encoding?) -> Encoding {
+    func encoding(of text: Text, like earlier: Encoding? = nil) -> Encoding {
         var encoding = encoding(of: text.utf8[...], like: earlier)
         if let mark = text.first(where: { $0.value == stages.spaceMark }) { encoding.lost.append(mark) }
         return encoding
