@@ -11,12 +11,11 @@ import pytest
 import vpack
 from support import vimeml
 from support.cli import invoke
+from support.manual import ROOT, code_in
 from vpack.building.assemble import STARTER_NOTE
 from vpack.config.file import read_config
 from vpack.config.settings import NAME_KEYS, Limits, Settings
 from vpack.model.weights import model_sha256
-
-ROOT = Path(__file__).parents[2]
 
 
 def page(name):
@@ -24,7 +23,7 @@ def page(name):
 
 
 def blocks(name, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page(name), re.DOTALL | re.MULTILINE)
+    return code_in(f"docs/reference/{name}", language)
 
 
 def keys_in_tables(name):

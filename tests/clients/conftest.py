@@ -1,18 +1,12 @@
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
 import vpack
+from support.manual import GUIDES, ROOT, code_in
 from support.swift import Driver, swift
 from vpack.io.folders import locked
-
-ROOT = Path(__file__).parents[2]
-
-
-def swift_blocks(page):
-    return re.findall(r"^```swift\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
 @pytest.fixture(scope="session")
@@ -33,12 +27,16 @@ def _build(root, releases):
     shutil.copytree(releases, root / "dist")
     vpack.swift(root / "dist", root / "Models")
     app = shutil.copytree(ROOT / "tests/clients/app", root / "App")
-    pages = ("README.md", "docs/reference/swift.md", "docs/reference/conversion.md", "swift/README.md")
-    blocks = [block for page in pages for block in swift_blocks(page)]
-    programs = [f"do {{\n{block.replace('import VPackModels', '')}}}\n" for block in blocks if "UIKit" not in block]
+    # The guides' programs run in test_guides.py. Their controllers can only be compiled, each under a name of its own.
+    programs = [
+        re.sub("import .*", "", code) for page in ("README.md", "swift/README.md") for code in code_in(page, "swift")
+    ]
+    controllers = [code for page in GUIDES for code in code_in(page, "swift") if "UIKit" in code]
+    assert len(controllers) == 3
+    renamed = (code.replace("KeyboardViewController", f"Controller{at}") for at, code in enumerate(controllers))
     for target, name, code in (
-        ("Manual", "main.swift", "import VPackModels\n" + "".join(programs)),
-        ("Keyboard", "Keyboard.swift", "".join(block for block in blocks if "UIKit" in block)),
+        ("Manual", "main.swift", "import VPackModels\n" + "".join(f"do {{\n{code}}}\n" for code in programs)),
+        ("Keyboard", "Keyboard.swift", "".join(renamed)),
     ):
         (app / "Sources" / target).mkdir()
         (app / "Sources" / target / name).write_text(code, encoding="utf-8")

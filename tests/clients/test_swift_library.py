@@ -49,16 +49,10 @@ def edit(model, change):
 def test_the_code_of_the_manual_runs(workspace):
     ran = swift("run", workspace / "App", "--skip-build", "-c", "release", "Manual", home=workspace / "cache")
     best = vpack.score(workspace / "dist/zh", "今天的", ["田七", "天气"]).ranked()[0]
-    converted = [line for line in ran.stdout.splitlines() if "→" in line]
-    assert (len(converted), converted[18].split()[-1], converted[-1].split()[-1]) == (
-        38,
-        "今天天气很好",
-        "今日はいい天気ですね",
-    )
-    printed = [line.split()[:2] for line in ran.stdout.splitlines() if "→" not in line]
-    assert [(text, float(score)) for text, score in printed] == [
-        (best.text, pytest.approx(best.log_probability_sum, abs=1e-4))
-    ] * 2
+    converted, suggested, ranked = ran.stdout.splitlines()
+    assert converted == "今天天气很好"
+    assert json.loads(suggested) == [each.text for each in vpack.complete(workspace / "dist/zh", "今天的")]
+    assert (ranked.split()[0], float(ranked.split()[1])) == (best.text, pytest.approx(best.lm_score, abs=1e-4))
 
 
 def test_an_unknown_name_lists_the_models(driver):
