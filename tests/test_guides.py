@@ -27,7 +27,7 @@ def follow(tmp_path, monkeypatch, run_folder, default_words, saved):
 
     def run(line, page):
         if page.stem == "own-model":  # a tiny model stands in for the download
-            line = line.replace("hf:distilbert/distilgpt2", str(saved("gpt2"))).replace("7500", "300")
+            line = line.replace("hf:distilbert/distilgpt2", str(saved("gpt2"))).replace("7000", "300")
         program, command, *arguments = shlex.split(line)
         if program == "swift":
             ran = swift(command, arguments[1], home=run_folder / "swift/cache")

@@ -17,6 +17,9 @@ for lang in en ja zh; do
 done
 venv/bin/vpack convert dist/zh jintiantianqihenhao | grep 今天天气很好
 venv/bin/vpack convert dist/ja kyouhaiitenki | grep 今日はいい天気
+# pip may pick newer libraries here than the extras allow, and a tokenizer.json must still open.
+echo '{"model": {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []}}' >tokenizer.json
+venv/bin/python -c 'import vpack; assert vpack.load_tokenizer("tokenizer.json").encode("ba") == [1, 0]'
 # Without its extra, Core AI is refused with the command that installs it.
 refusal=$(! venv/bin/vpack build --lang zh --backend coreai --output refused 2>&1)
 grep -q 'pip install.*coreai' <<<"$refusal"

@@ -16,7 +16,7 @@ FOOTPRINT_PARTS = {
     "caches": "caches",
     "lexicon": "lexicon",
     "total": "total",
-    "weights": "weights, apart",
+    "weights": "weights, not counted",
 }
 
 

@@ -29,6 +29,8 @@ def chinese(tiny_source, tmp_path_factory):
     ("keys", "text"),
     [
         ("I went to teh ", "I went to the "),
+        ("Go to teh, then to teh\n", "Go to the, then to the\n"),
+        (f"I went to teh!{BACKSPACE}", "I went to teh"),
         (f"I went to teh{ESCAPE} ", "I went to teh "),
         (f"I went to teh {BACKSPACE}", "I went to teh"),
         (f"I went to teh {BACKSPACE} and to teh ", "I went to teh and to teh "),

@@ -114,6 +114,6 @@ def test_distilgpt2_fits_a_keyboard_at_the_vocabulary_that_vpack_names(tmp_path)
     source = f"hf:{hugging_face.require_hub('distilbert/distilgpt2')}"
     vocabulary = fitting_vocabulary(vpack.load_source(vpack.Source.parse(source)).config)
     done = vpack.train("en", text, tmp_path / "model", source=source, vocabulary=vocabulary, steps=1)
-    built = vpack.build(hugging_face.english(), source=done.output, output=tmp_path / "release")
+    built = vpack.build("en", source=done.output, output=tmp_path / "release")
     assert (built.report.passed, built.report.footprint.fits, done.notes) == (True, True, ())
-    assert vocabulary > 7000
+    assert vocabulary == 7000  # as the guide has it

@@ -62,9 +62,10 @@ def _fit(release: Release, cases: Sequence[Case], origin: str, progress: Progres
     alone, best = merit(pools), _likeliest_weights(release, cases, pools)
     for weights in (best, ConversionWeights(best.model / 2, best.prompt / 2)) if best != ConversionWeights() else ():
         if (helped := merit(convert(weights))) >= alone:
-            prompt = f", and its prompt {weights.prompt:g}" * bool(weights.prompt)
+            prompt = f", and adds the reading's prompt by {weights.prompt:g}" * bool(weights.prompt)
             return weights, (
-                f"In conversion the model has the weight {weights.model:g}{prompt}. It was fitted on {measured}, "
+                f"Conversion weighs the model by {weights.model:g} and the dictionary by {1 - weights.model:g}"
+                f"{prompt}. That was fitted on {measured}, "
                 f"where top-1 is {helped[0]:.0%}, and {alone[0]:.0%} with the dictionary alone."
             )
     return ConversionWeights(), f"Conversion uses the dictionary alone, as the model did not help on {measured}."

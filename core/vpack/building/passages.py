@@ -58,7 +58,7 @@ def replacement_passages(
         raise _no_text(job)
     origin = "--texts" if sample else "the bundle's held-out text"
     origin += ", as the plugin's is in another script" if any(of_plugin) and not sample else ""
-    note = f"The gates use {sum(lengths):,} tokens of {origin}. The release quotes it, but not in Resources/."
+    note = f"The gates use {sum(lengths):,} tokens of {origin}. The reports quote it, but an app does not ship it."
     note += " Give --texts about 2,000 tokens for a steadier figure of quality." * (sum(lengths) < _FEW_TOKENS)
     return passages, [note, *_spelling_warning(passages, tokenizer)]
 

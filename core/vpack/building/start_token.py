@@ -38,7 +38,7 @@ def with_start_token(bundle: Bundle, texts: FixtureTexts, wanted: str | int | No
         best, why = candidates[0], "the usual choice, since no token makes the language's texts likelier than chance"
     note = (
         f"The tokenizer adds no BOS, so every text starts with {_shown(bundle, best)}, {why}. "
-        "An app must put it first too; start_token sets another."
+        "The Swift library adds it, and an app that makes its own calls must too; start_token sets another."
     )
     return replace(_starting_with(bundle, best), notes=(*bundle.notes, note))
 

@@ -180,7 +180,7 @@ def _print_next_steps(out: Output, built: vpack.Built) -> None:
     steps += [("try it", f"vpack try {folder}" if can_type else f"vpack score {folder} --context TEXT CANDIDATE...")]
     if backend.compiler and not all(entry.compiled for entry in built.manifest.graphs.values()):
         steps += [("on a Mac", f"vpack compile {folder}")]
-    by_hand = f"bundle the files in {shell_path(built.output / RESOURCES)}"
+    by_hand = f"call the models in {shell_path(built.output / RESOURCES)} from your own code"
     if backend.has_clients and any(GRAPHS[graph].runs_in_swift for graph in built.manifest.graphs):
         names = (f"Models{number if number > 1 else ''}" for number in itertools.count(1))
         package = next(name for name in names if not Path(name).exists())

@@ -57,7 +57,7 @@ def type_in_terminal(keyboard: Keyboard, keys: TextIO, screen: TextIO) -> None:
     def hints() -> StyleAndTextTuples:
         space = "Space converts" if keyboard.is_converting else "Space corrects"
         switch = [f"Ctrl-T {'types letters' if keyboard.is_converting else 'converts'}"] * keyboard.can_convert
-        parts = ("Tab or a number picks", space, "Esc hides the bar", *switch, "Ctrl-D quits")
+        parts = ("Tab or a number picks", space, "Esc, then a digit, types it", *switch, "Ctrl-D quits")
         return _wrapped([("dim", part) for part in parts], width(), ("dim", " · "))
 
     def status() -> StyleAndTextTuples:
@@ -91,7 +91,7 @@ def _bar(state: KeyboardState, width: int) -> StyleAndTextTuples:
         for number, text in enumerate(state.suggestions, start=1)
     ]
     if by_space and by_space not in state.suggestions:
-        cells.append(("reverse", f" Space {printable(by_space)} "))
+        cells.append(("reverse", f" Space → {printable(by_space)} "))
     return _wrapped(cells, width, ("", " "))
 
 

@@ -53,7 +53,10 @@ def print_swift_package(out: Output, package: vpack.SwiftPackage) -> None:
         )
         for each in package.models
     ]
-    out.table([("model", "version", "ranks on", "completes on", "in the app", "estimated memory"), *rows], right=[4, 5])
+    out.table(
+        [("model", "version", "ranking graph", "completion graph", "size in the app", "estimated memory"), *rows],
+        right=[4, 5],
+    )
     print_notes(out, package.notes)
     out.line("Next", bold=True)
     out.table(

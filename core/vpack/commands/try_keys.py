@@ -83,10 +83,10 @@ class Keyboard:
         elif key == SWITCH:
             self.is_converting = self.can_convert and not self.is_converting
             did = self._commit(self._reading)
-        elif key == ENTER or (key == " " and self._reading):
-            did = self._commit(self._reading or key)
-        elif key == " ":
-            did = self._space()
+        elif key in (ENTER, " ") and self._reading:
+            did = self._commit(self._reading)
+        elif key in (ENTER, " ") or (key in _CLOSING and not self.is_converting):
+            did = self._end_word(key)
         elif _is_text(key):
             did = self._type(key)
         else:
@@ -130,16 +130,16 @@ class Keyboard:
         self._text = self._text.removesuffix(found.typed) + " " * word.needs_space + word.text + space
         return _LastKey(added_space=bool(space))
 
-    def _space(self) -> _LastKey:
+    def _end_word(self, key: str) -> _LastKey:
+        if self._last.added_space and key != ENTER:
+            self._text = f"{self._text[:-1]}{key.strip()} "
+            return _LastKey(added_space=key != " ")
         if isinstance(found := self._ask()[0], Completions) and found.correction:
-            self._text = f"{self._text.removesuffix(found.typed)}{found.correction} "
+            self._text = self._text.removesuffix(found.typed) + found.correction + key
             return _LastKey(corrected=found)
-        return self._commit("" if self._last.added_space else " ")
+        return self._commit(key)
 
     def _type(self, key: str) -> _LastKey:
-        if self._last.added_space and key in _CLOSING:
-            self._text = f"{self._text[:-1]}{key} "
-            return self._last
         if not self.is_converting:
             return self._commit(key)
         if len(self._reading) == MAX_READING:
@@ -149,7 +149,7 @@ class Keyboard:
 
     def _delete(self) -> _LastKey:
         if found := self._last.corrected:
-            self._text = self._text.removesuffix(f"{found.correction} ") + found.typed
+            self._text = self._text[:-1].removesuffix(found.correction or "") + found.typed
             self._words.learn(found.typed)
         elif self._reading:
             self._reading = _without_last(self._reading)

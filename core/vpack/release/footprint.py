@@ -35,6 +35,8 @@ _WORD_ENDS = 16
 """The lists of tokens that Vocabulary.swift keeps, each as large as a prediction."""
 _CONVERSION_BYTES = 3_000_000
 """What the Swift library keeps of the search for a reading of 64 keys, as measured on Linux."""
+_WORD_LIST = 2_500_000
+"""Room for a list as long as the English one, when a vocabulary is named before the list is known."""
 
 
 class SwiftGraphs(NamedTuple):
@@ -93,10 +95,10 @@ def _least_bytes_per_token(width: int) -> int:
 def fitting_vocabulary(config: ModelConfig) -> int:
     """Give a decoder's own vocabulary if it can fit a keyboard, or else a smaller one that does, or else 0."""
     cache = _kv_bytes(config, min(config.context_length, TrainingSetup.context_length))
-    room, each = KEYBOARD_BYTES - RUNTIME_BYTES - cache, _least_bytes_per_token(config.d_model)
+    room, each = KEYBOARD_BYTES - RUNTIME_BYTES - _WORD_LIST - cache, _least_bytes_per_token(config.d_model)
     if config.vocab_size * each <= room:
         return config.vocab_size
-    return max(0, (room - cache // 4 - 500_000) // each // 500 * 500)  # a call also has its activations
+    return max(0, (room - max(cache // 4, 1_000_000)) // each // 500 * 500)  # a call also has its activations
 
 
 def table_lever(config: ModelConfig, table: int) -> str:
@@ -195,7 +197,7 @@ class Estimator:
                 "load": f"{counted(len(self.loads), 'function')}; extrapolated from one model on one iPhone",
                 "call": self.problem or f"up to {longest} tokens; worked out from the saved program",
                 "caches": ", ".join(kept + [counted(predictions, "prediction")] * bool(predictions)),
-                "lexicon": "its words, which are mapped but read all over; not its readings",
+                "lexicon": "its words, since each search reads many of them; its readings are not counted",
                 "weights": self._weights_method(),
             },
         )
