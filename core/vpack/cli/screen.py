@@ -55,9 +55,9 @@ def type_in_terminal(keyboard: Keyboard, keys: TextIO, screen: TextIO) -> None:
         return app.output.get_size().columns
 
     def hints() -> StyleAndTextTuples:
-        space = "Space converts" if keyboard.is_converting else "Space corrects"
+        space = ["Space converts"] if keyboard.is_converting else ["Space corrects"] * keyboard.can_correct
         switch = [f"Ctrl-T {'types letters' if keyboard.is_converting else 'converts'}"] * keyboard.can_convert
-        parts = ("Tab or a number picks", space, "Esc, then a digit, types it", *switch, "Ctrl-D quits")
+        parts = ("Tab or a number picks", *space, "Esc, then a digit, types it", *switch, "Ctrl-D quits")
         return _wrapped([("dim", part) for part in parts], width(), ("dim", " · "))
 
     def status() -> StyleAndTextTuples:

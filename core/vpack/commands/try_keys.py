@@ -55,6 +55,7 @@ class Keyboard:
         only_converts = self._converter and not self._converter.engine.runner.gives_logits
         self._completer = None if only_converts else release.completer(graph, user_words=self._words)
         self.can_convert = self.is_converting = self._converter is not None
+        self.can_correct = release.lexicon.has_words
         self._text, self._reading, self._last = "", "", _LastKey()
         self._answer: tuple[Completions | Conversions | None, float] | None = None
 
