@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vpack.inference.encoder import TextEncoder
+from vpack.inference.partial_characters import decoded
 from vpack.inference.typed import Typed, is_quoted, unshouted
-from vpack.inference.vocabulary import Vocabulary, decoded
+from vpack.inference.vocabulary import Vocabulary
 from vpack.lexicon.words import HALVES, JOINERS
 from vpack.model.tokens import Ids, common_length
 from vpack.tokenizer.loss import lost_characters
@@ -117,8 +118,8 @@ class Cursor:
             return None
         if "''" in (keys := words.folded(word)):
             return None
-        fits = not found.partial or vocabulary.may_continue(word, found.partial, owed)
-        is_mark = not fits and bool(word and owed) and vocabulary.may_be_optional(found.partial)
+        fits = not found.partial or vocabulary.partial.may_continue(word, found.partial, owed)
+        is_mark = not fits and bool(word and owed) and vocabulary.partial.may_be_optional(found.partial)
         is_whole = words.is_phrase(word) and len(word) >= words.rules.phrase_length and word[-1] not in UNFINISHED
         is_over = word != rest or is_whole or not (fits or is_mark)
         if is_over and (owed or not word):

@@ -1,15 +1,13 @@
 """A model's tokens as parts of words: which of them could come next, and which end a word."""
 
-import codecs
 import re
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
+from vpack.inference.partial_characters import decoded, partial_characters
 from vpack.lexicon.words import Kind, Words
 from vpack.tokenizer.spelling import Spelling
 from vpack.types import Array, TextRules, Tokenizer
@@ -17,32 +15,6 @@ from vpack.types import Array, TextRules, Tokenizer
 # A token's opening, which alone decides if it ends a word: the rest of a character, or any space and one character.
 _OPENING = re.compile(rb"[\x80-\xbf]+| ?.?[\x80-\xbf]*", re.DOTALL)
 _LAST = chr(0x10FFFF)
-
-
-class Decoded(NamedTuple):
-    text: str
-    partial: bytes
-    """The first bytes of one more character."""
-
-
-def decoded(spelled: bytes) -> Decoded | None:
-    """Decode bytes that may stop within a character. None if no further bytes could make them UTF-8."""
-    try:
-        text, used = codecs.utf_8_decode(spelled, "strict", False)
-    except UnicodeDecodeError:
-        return None
-    return Decoded(text, spelled[used:])
-
-
-def _code_points(partial: bytes) -> range:
-    """List the characters whose bytes start so."""
-    length = 2 + (partial[0] >= 0xE0) + (partial[0] >= 0xF0)
-    value = partial[0] & 0x7F >> length
-    for byte in partial[1:]:
-        value = value << 6 | byte & 0x3F
-    open_bits = 6 * (length - len(partial))
-    least = (0x80, 0x800, 0x10000)[length - 2]
-    return range(max(value << open_bits, least), min(value + 1 << open_bits, 0x110000))
 
 
 class Vocabulary:
@@ -68,11 +40,8 @@ class Vocabulary:
             if token in ends or not (self.spellings[token] or token in barred or not tokenizer.piece(token))
         ]
         """The tokens that spell nothing, and so end any word."""
-        self._ends, self._completed = lru_cache(256)(self._find_ends), lru_cache(1024)(self._find_completed)
-        self._fits = lru_cache(8192)(self._find_fit)
-        self.may_be_optional = lru_cache(1024)(self._find_optional)
-        """Whether a character that starts with some bytes could be one that may be left out."""
-        self._firsts: dict[Kind, str] = {}
+        self.partial = partial_characters(words)
+        self._ends = lru_cache(256)(self._find_ends)
 
     def text_of(self, ids: Iterable[int]) -> str:
         """Spell tokens as the model reads them, with U+FFFD for what is not text."""
@@ -102,7 +71,7 @@ class Vocabulary:
         for token in self.starting(self.words.folded(found.text)) if found else self.continuing:
             longer = self.spellings[token]
             if longer.startswith(spelled) and (rest := decoded(longer[len(spelled) :])):
-                is_within = not rest.text and bool(rest.partial) and self.may_continue("", rest.partial)
+                is_within = not rest.text and bool(rest.partial) and self.partial.may_continue("", rest.partial)
                 if is_within or self.words.leading(rest.text):
                     return True
         return False
@@ -111,12 +80,6 @@ class Vocabulary:
     def continuing(self) -> Array:
         """List the tokens that start within a character."""
         return np.flatnonzero([b"\x80" <= spelled[:1] <= b"\xbf" for spelled in self.spellings])
-
-    def may_continue(self, word: str, partial: bytes, owed: str = "") -> bool:
-        """Say whether a character that starts with these bytes could be the word's next, and agree with `owed`."""
-        if len(partial) == 1 and partial[0] >= 0xF0:  # a quarter of a million characters, of every kind
-            return not owed or ord(owed[0]) > 0xFFFF
-        return self._fits(self._stub(word)[:1], partial, owed)
 
     def ends(self, word: str, partial: bytes = b"") -> Array:
         """Mark the tokens after which the word is surely over, and no longer than it is."""
@@ -133,39 +96,21 @@ class Vocabulary:
 
     def _stub(self, word: str) -> str:
         """Give a short word after which the same characters may come, so that a few tables serve all words."""
-        if not word:
-            return ""
-        first = self._firsts.setdefault(self.words.kind(word[0]), word[0])
-        return first + word[-1] * (self.splits_words and self.words.kind(word[-1]) is Kind.INNER)
+        is_split = self.splits_words and bool(word) and self.words.kind(word[-1]) is Kind.INNER
+        return self.partial.stand_in(word) + word[-1:] * is_split
 
     def _find_ends(self, word: str, partial: bytes) -> Array:
         def is_end(opening: bytes) -> bool:
             if not opening or (found := decoded(partial + opening)) is None:
                 return False
             if not found.text or (found.text == " " and found.partial and self.splits_words):
-                return not self.may_continue(word, found.partial)
+                return not self.partial.may_continue(word, found.partial)
             return self.words.leading(self.joined(word + found.text)) == word
 
         openings, opening_of = self.openings
         mask: Array = np.array([is_end(opening) for opening in openings])[opening_of]
         mask[self.controls] = not partial
         return mask
-
-    def _find_fit(self, word: str, partial: bytes, owed: str) -> bool:
-        if not owed:
-            return any(self.words.next_characters(word, _code_points(partial)))
-        fitting = self._completed(word, partial).get(owed[0], ())
-        return any(self.words.still_owed(owed, keys) is not None for keys in fitting)
-
-    def _find_completed(self, word: str, partial: bytes) -> dict[str, set[str]]:
-        """Give the keys of the word's next characters that start with these bytes, by their first key."""
-        found = defaultdict[str, set[str]](set)
-        for keys in map(self.words.offered, self.words.next_characters(word, _code_points(partial))):
-            found[keys[0]].add(keys)
-        return found
-
-    def _find_optional(self, partial: bytes) -> bool:
-        return any(map(self.words.is_optional, map(chr, _code_points(partial))))
 
     @cached_property
     def openings(self) -> tuple[list[bytes], Array]:

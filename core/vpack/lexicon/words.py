@@ -59,6 +59,12 @@ class Words:
         self.implied = implied if rules.ignore_case and rules.decompose else {}
         self._bare = _Translation(lambda character: self.required(self.folded(character)))
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Words) and (self.rules, self.casing.code) == (other.rules, other.casing.code)
+
+    def __hash__(self) -> int:
+        return hash(self.casing.code)
+
     def is_phrase(self, word: str) -> bool:
         return bool(word) and self.kind(word[0]) is Kind.UNSPACED
 
