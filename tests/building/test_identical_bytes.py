@@ -32,6 +32,7 @@ def fixed_files(folder):
     return {name: record for name, record in inventory(folder).items() if name not in REPORTS}
 
 
+@pytest.mark.full
 def test_another_folder_day_zone_seed_and_number_of_threads_and_cores(plugin, tiny_source, tmp_path):
     build = ("build", "--lang", "xx", "--source", tiny_source, "--graphs", "kv")
     assert invoke(*build, "--output", tmp_path / "here").exit_code == 0

@@ -49,6 +49,7 @@ def test_a_closed_stream_keeps_the_status(closed):
     assert in_shell(f'"$@" {closed}', "build", "--json").returncode == 2
 
 
+@pytest.mark.full
 def test_a_build_with_every_stream_closed(plugin, tiny_source, tmp_path):
     build = ("build", "--lang", "xx", "--source", tiny_source, "--graphs", "stateless", "--output", tmp_path / "out")
     assert in_shell('"$@" <&- >&- 2>&-', *build).returncode == 0

@@ -113,6 +113,7 @@ def digest(folder):
 """
 
 
+@pytest.mark.full
 def test_the_result_does_not_depend_on_threads_cores_or_hash_seed(tmp_path, monkeypatch):
     tiny.write_model(folder := tmp_path / "model", d_model=128, d_ff=256, n_layers=1)  # BLAS would use threads
     names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PYTHONHASHSEED")
