@@ -184,6 +184,7 @@ def test_one_file_for_the_gates_and_for_calibration_is_split_between_them(source
     assert [text for text in made.texts.quality if text in calibrated] == []
 
 
+@pytest.mark.full
 def test_a_config_builds_with_no_plugin_and_the_rest_works_and_ships_none_of_the_text(tiny_source, saved_text, xcrun):
     path = saved_text(GIVEN)
     (config := path.with_name("release.toml")).write_text(

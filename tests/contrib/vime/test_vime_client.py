@@ -29,6 +29,8 @@ from support.vime_client import (
 )
 from support.vimeml import PLUGINS, VOCAB_SIZE
 
+pytestmark = pytest.mark.full  # builds and compiles a whole config
+
 CONFIG = Path(__file__).parents[3] / "configs/vime.toml"
 SHAPE = Shape(layers=2, heads=2, head_width=32, vocabulary=VOCAB_SIZE)
 FIXTURE = "KVBatchV4Fixture-fp32kv-"
