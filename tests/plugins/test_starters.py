@@ -58,7 +58,7 @@ def test_a_starter_has_learned_word_order(starter):
     assert mean_loss(bundle, passages) < mean_loss(bundle, backwards) - 1
 
 
-@pytest.mark.parametrize("lang", ["zh", *(pytest.param(code, marks=pytest.mark.full) for code in ("ja", "en"))])
+@pytest.mark.parametrize("lang", [pytest.param(code, marks=[pytest.mark.full] * (code != "zh")) for code in GREETINGS])
 def test_the_default_build_is_one_function_that_fits_and_finishes_greetings(lang, tmp_path):
     printed = invoke("build", "--lang", lang, "--output", tmp_path / "out").stdout
     assert ("fits the 40 MB" in printed, "vime" in printed.lower()) == (True, False)
